@@ -1,0 +1,3 @@
+from rigbench.cli.main import main
+
+main(prog_name="rigbench")

@@ -1,0 +1,1 @@
+"""The Python API: benchmark and measure."""

@@ -1,0 +1,1 @@
+"""The controller's half of a run: ship, start, collect."""

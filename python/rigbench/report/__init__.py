@@ -1,0 +1,1 @@
+"""Terminal, Markdown, LaTeX and HTML views of a run."""

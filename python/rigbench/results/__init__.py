@@ -1,0 +1,1 @@
+"""The stored format: the only code that knows its file names and keys."""

@@ -1,0 +1,156 @@
+"""The keys of run.json, host.json and trial.json."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Optional, TypedDict, Union
+
+Scalar = Union[str, int, float, bool, None]
+# Each name ends in its unit. None means not measured, and `missing` then says why.
+Metrics = dict[str, Optional[float]]
+# A list is kept whole; its last value enters tables and statistics.
+Reported = dict[str, Union[float, str, list[float]]]
+TrialStatus = Literal["ok", "failed", "timeout", "cancelled", "skipped"]
+HostStatus = Literal["pending", "running", "ok", "failed", "unreachable", "cancelled"]
+
+
+class Phase(TypedDict):
+    name: str  # A nested phase is "outer/inner". A name may recur.
+    start_s: float
+    metrics: Metrics
+    missing: dict[str, str]
+    reported: Reported
+
+
+class Device(TypedDict):
+    kind: Literal["cpu", "dram", "platform", "gpu"]
+    id: str  # "package-0", or a GPU's UUID.
+    column: str  # The prefix of this device's columns in samples.csv, such as "gpu0".
+    energy_method: Literal["counter", "power"] | None
+    metrics: Metrics
+    missing: dict[str, str]
+
+
+class ProfiledFunction(TypedDict):
+    name: str
+    location: str  # "train.py:12"
+    calls: int
+    own_s: float
+    total_s: float
+
+
+class ProfiledCall(TypedDict):
+    caller: int  # Positions in `functions`.
+    callee: int
+    calls: int
+    total_s: float
+
+
+class Profile(TypedDict):
+    functions: list[ProfiledFunction]
+    calls: list[ProfiledCall]
+
+
+class _MeasurementExtras(TypedDict, total=False):
+    image: dict[str, str]  # name, digest
+    profile: Profile
+
+
+class Measurement(_MeasurementExtras):
+    """What one run of a command gave."""
+
+    started: str
+    status: TrialStatus
+    exit_code: int | None
+    error: str | None  # Why the status is not ok, as a sentence.
+    metrics: Metrics
+    energy_parts: list[str]
+    missing: dict[str, str]
+    reported: Reported
+    phases: list[Phase]
+    devices: list[Device]
+    flags: list[str]
+    flag_details: dict[str, str]
+
+
+class _TrialExtras(TypedDict, total=False):
+    profiled: bool  # The extra run under cProfile, which enters no statistic.
+    tuning: dict[str, Any]  # governor, gpu_power_limit_w, gpu_clock_mhz, as read back.
+
+
+class Trial(Measurement, _TrialExtras):
+    """trial.json. Of several attempts at one case and repetition, the last one counts."""
+
+    format: int
+    id: str
+    case: str
+    host: str
+    workload: str
+    task: str
+    params: dict[str, Scalar]
+    repetition: int
+    attempt: int
+
+
+class IdlePower(TypedDict):
+    seconds: float
+    cpu_power_w: float | None
+    dram_power_w: float | None
+    gpu_power_w: dict[str, float | None]  # By UUID.
+    missing: dict[str, str]
+
+
+class Facts(TypedDict):
+    # cpu_model, cpu_sockets, cpu_cores, cpu_threads, memory_bytes, machine,
+    # gpus: [{uuid, index, name, memory_bytes}]
+    hardware: dict[str, Any]
+    # hostname, os, kernel, python, nvidia_driver, cuda_driver, docker
+    software: dict[str, Any]
+    # governor, scaling_driver, turbo, smt, gpus: {uuid: {power_limit_w, persistence, ...}}
+    settings: dict[str, Any]
+    energy_parts: list[str]
+    missing: dict[str, str]  # By metric or fact: why it cannot be had here, and the fix.
+
+
+class Host(Facts):
+    """host.json."""
+
+    format: int
+    host: str
+    idle: IdlePower | None
+    packages: dict[str, dict[str, str]]  # By workload: its pip environment's versions.
+
+
+class MetricMeaning(TypedDict):
+    unit: str | None
+    better: Literal["lower", "higher"] | None
+
+
+class Case(TypedDict):
+    case: str
+    workload: str
+    task: str
+    params: dict[str, Scalar]
+    metrics: dict[str, MetricMeaning]  # From the spec's `metrics:`.
+
+
+class HostOutcome(TypedDict):
+    status: HostStatus
+    message: str | None
+
+
+class Run(TypedDict):
+    """run.json."""
+
+    format: int
+    id: str
+    experiment: str
+    started: str
+    finished: str | None
+    seed: int
+    spec_file: str
+    spec: dict[str, Any]  # With defaults and overrides applied.
+    options: dict[str, Any]  # repetitions, task, only, set, no_skip: what the command line chose.
+    files: dict[str, str]  # The digest of each file or folder that the spec ships.
+    cases: list[Case]
+    versions: dict[str, str]  # rigbench, ansible_core, python
+    hosts: dict[str, HostOutcome]
