@@ -1,0 +1,92 @@
+"""What every framework's harness shares: the options, the timed loop and what is reported."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from rigbench import metric, phase
+
+LEARNING_RATE = 0.01
+SEED = 0
+
+Result = TypeVar("Result")
+
+
+def positive(text: str) -> int:
+    number = int(text)
+    if number < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
+    return number
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        choices=["cpu", "gpu", "auto"],
+        required=True,
+        help="gpu fails where the framework sees none; auto takes a GPU if it sees one",
+    )
+
+
+def step_options(models: Iterable[str]) -> argparse.ArgumentParser:
+    """The options of a workload that repeats one step on one batch."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--model", choices=list(models), required=True)
+    parser.add_argument("--task", choices=["train", "infer"], required=True)
+    parser.add_argument("--batch", type=positive, required=True, help="over all processes")
+    parser.add_argument("--steps", type=positive, required=True, help="timed steps")
+    parser.add_argument("--warmup-steps", type=positive, default=2, help="untimed steps")
+    add_device_option(parser)
+    return parser
+
+
+def time_steps(
+    step: Callable[[], Result],
+    synchronise: Callable[[], object],
+    options: argparse.Namespace,
+    *,
+    tokens_per_sample: int | None = None,
+    reporting: bool = True,
+) -> Result:
+    """Warm up, then time the steps in a phase named after the task. Returns the last result.
+
+    Of several processes that share a batch, only one may be `reporting`.
+    """
+    for _ in range(options.warmup_steps):
+        step()
+    synchronise()
+
+    with phase(options.task) if reporting else contextlib.nullcontext():
+        started = time.perf_counter()
+        for _ in range(options.steps):
+            result = step()
+        # A GPU is still working through its queue when the last call returns.
+        synchronise()
+        seconds = time.perf_counter() - started
+
+        if reporting:
+            samples = options.steps * options.batch
+            report(
+                samples=samples,
+                samples_per_second=samples / seconds,
+                seconds_per_batch=seconds / options.steps,
+            )
+            if tokens_per_sample:
+                tokens = samples * tokens_per_sample
+                report(tokens=tokens, tokens_per_second=tokens / seconds)
+    return result
+
+
+def report(**figures: float | str) -> None:
+    """Hand figures to rigbench, and print them for whoever runs the script alone."""
+    for name, value in figures.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            # Arithmetic on NaN runs at a speed of its own, so the timing is void too.
+            raise SystemExit(f"{name} is {value}: the model diverged")
+        metric(name, value)
+        print(f"{name}: {value}")

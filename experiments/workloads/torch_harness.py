@@ -1,0 +1,140 @@
+"""Times training or inference steps of a PyTorch model, alone or under torchrun."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from protocol import LEARNING_RATE, SEED, report, time_steps
+from torch import Tensor, distributed, nn
+
+Batch = tuple[Tensor, ...]
+
+
+def classify(model: nn.Module, batch: Batch) -> Tensor:
+    """The model's scores for a batch whose last tensor holds the labels."""
+    scores: Tensor = model(*batch[:-1])
+    return scores
+
+
+def cross_entropy(model: nn.Module, batch: Batch) -> Tensor:
+    return nn.functional.cross_entropy(classify(model, batch).flatten(0, -2), batch[-1].flatten())
+
+
+@dataclass
+class Network:
+    """A model, how to make up a batch for it, and what to compute from one."""
+
+    model: nn.Module
+    make_batch: Callable[[int], Batch]
+    loss: Callable[[nn.Module, Batch], Tensor] = cross_entropy
+    predict: Callable[[nn.Module, Batch], Any] = classify
+    tokens_per_sample: int | None = None
+    learning_rate: float = LEARNING_RATE
+
+
+def open_device(wanted: str) -> torch.device:
+    """Choose this process's device, and fix the settings that a timing depends on."""
+    # Full FP32 with tuned convolutions and no denormals, as in the TensorFlow harness.
+    torch.set_flush_denormal(True)
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    torch.manual_seed(SEED)
+
+    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(os.environ.get("LOCAL_RANK", "0"))
+    if not torch.cuda.is_available() or index >= torch.cuda.device_count():
+        raise SystemExit(
+            f"asked for a GPU, but PyTorch {torch.__version__} can use none for process {index}: "
+            "check nvidia-smi, and that this build of PyTorch has CUDA and suits the driver"
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def device_of(model: nn.Module) -> str:
+    """Where the weights really are."""
+    device = next(model.parameters()).device
+    return f"gpu ({torch.cuda.get_device_name(device)})" if device.type == "cuda" else device.type
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(weights.numel() for weights in model.parameters())
+
+
+def synchronise(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    if distributed.is_initialized():
+        distributed.barrier()
+
+
+def run(build: Callable[[], Network], options: argparse.Namespace) -> None:
+    device = open_device(options.device)
+    rank, processes = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+    if options.batch % processes:
+        raise SystemExit(f"a batch of {options.batch} does not split over {processes} processes")
+
+    network = build()
+    model = network.model.to(device).train(options.task == "train")
+    # Every process makes the same batch and keeps its share: their number changes no result.
+    share = [part.chunk(processes)[rank] for part in network.make_batch(options.batch)]
+    if processes > 1:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        model = nn.parallel.DistributedDataParallel(model)
+
+    def fetch() -> Batch:
+        return tuple(part.to(device) for part in share)
+
+    make_step = training_step if options.task == "train" else inference_step
+    result = time_steps(
+        make_step(network, model, fetch),
+        lambda: synchronise(device),
+        options,
+        tokens_per_sample=network.tokens_per_sample,
+        reporting=rank == 0,
+    )
+
+    with torch.no_grad():
+        loss = result if options.task == "train" else network.loss(model, fetch())
+    if processes > 1:
+        distributed.all_reduce(loss)
+        distributed.destroy_process_group()
+    if rank == 0:
+        report(
+            loss=loss.item() / processes,
+            device=device_of(model),
+            batch=options.batch,
+            parameters=count_parameters(model),
+        )
+
+
+def training_step(
+    network: Network, model: nn.Module, fetch: Callable[[], Batch]
+) -> Callable[[], Any]:
+    optimiser = torch.optim.SGD(model.parameters(), lr=network.learning_rate)
+
+    def step() -> Tensor:
+        optimiser.zero_grad()
+        loss = network.loss(model, fetch())
+        torch.autograd.backward(loss)
+        optimiser.step()
+        return loss.detach()
+
+    return step
+
+
+def inference_step(
+    network: Network, model: nn.Module, fetch: Callable[[], Batch]
+) -> Callable[[], Any]:
+    def step() -> Any:
+        with torch.no_grad():
+            return network.predict(model, fetch())
+
+    return step
