@@ -1,0 +1,60 @@
+"""What a log format must offer, and how the formats are found."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import importlib
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple, Protocol, Union
+
+from rigbench.logs import formats
+
+
+class Missing(NamedTuple):
+    """Stands in for a figure that this log should give and does not."""
+
+    reason: str
+
+
+# None leaves the figure out without comment: many logs simply do not print it.
+Figures = Mapping[str, Union[float, str, list[float], Missing, None]]
+
+
+class Match(enum.Enum):
+    NO = enum.auto()
+    MAYBE = enum.auto()  # Other programs print the same lines; read only when named.
+    YES = enum.auto()
+
+
+class Format(Protocol):
+    """Reads one log. Its memory must not grow with the log's length."""
+
+    ID: ClassVar[str]
+    # Feeding starts at the first block that holds one of these, so the first line that matters
+    # must hold one. Rare words keep the format from slowing down the others.
+    MARKERS: ClassVar[tuple[str, ...]]
+
+    def feed(self, text: str) -> None:
+        """Take the next lines. Only a last line that may be cut off lacks its newline."""
+
+    def match(self) -> Match:
+        """Whether what was fed is in this format."""
+
+    def figures(self) -> Figures:
+        """The metrics of what was fed."""
+
+
+@functools.cache
+def all_formats() -> dict[str, type[Format]]:
+    import pkgutil  # Slow to import, and a trial that printed nothing never gets here.
+
+    readers = (
+        importlib.import_module(f"{formats.__name__}.{module.name}").Reader
+        for module in pkgutil.iter_modules(formats.__path__)
+    )
+    return {reader.ID: reader for reader in readers}
+
+
+def format_ids() -> list[str]:
+    return sorted(all_formats())

@@ -1,0 +1,110 @@
+"""Reads a log once, offering each block to every format, and settles which format it is in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import IO, NamedTuple, Union
+
+from rigbench.errors import InputError
+from rigbench.logs.format import Format, Match, Missing, all_formats, format_ids
+from rigbench.logs.search import holds
+from rigbench.logs.source import UnreadableLog, text_blocks
+
+AUTO = "auto"
+Values = dict[str, Union[float, str, list[float]]]
+
+
+class ParsedLog(NamedTuple):
+    format: str
+    metrics: Values
+    missing: dict[str, str]  # By metric: why this log does not give it.
+
+
+class UnknownFormat(InputError):
+    """The log is in no format that is known, or could be in several."""
+
+    def __init__(self, candidates: Sequence[str]) -> None:
+        self.candidates = list(candidates)
+        if len(candidates) > 1:
+            message = f"the format is ambiguous: it could be {' or '.join(candidates)}"
+        elif candidates:
+            message = f"the format is not certain: it could be {candidates[0]}"
+        else:
+            message = f"the format is not recognised; the known ones are {', '.join(format_ids())}"
+        super().__init__(message)
+
+
+class LogReader:
+    """Takes the blocks of one log, in the named format or in whichever it turns out to be."""
+
+    def __init__(self, format_id: str = AUTO) -> None:
+        known = all_formats()
+        if format_id != AUTO and format_id not in known:
+            raise InputError(f"{format_id!r} is no log format; choose {', '.join(format_ids())}")
+        self._named = None if format_id == AUTO else known[format_id]()
+        self._waiting = [] if self._named else list(known.values())
+        self._reading: list[Format] = [self._named] if self._named else []
+        # One format's trouble with another format's log must not stop the reading.
+        self._troubles: dict[str, str] = {}
+
+    def feed(self, text: str) -> None:
+        for kind in self._waiting[:]:
+            if any(holds(text, marker) for marker in kind.MARKERS):
+                self._waiting.remove(kind)
+                self._reading.append(kind())
+        for reader in self._reading:
+            try:
+                reader.feed(text)
+            except UnreadableLog as error:
+                self._troubles.setdefault(reader.ID, str(error))
+
+    def result(self) -> ParsedLog:
+        """Raises UnknownFormat, or InputError if the log gives no figure."""
+        reader = self._named or self._detected()
+        if reader.ID in self._troubles:
+            raise InputError(self._troubles[reader.ID])
+        if reader.match() is Match.NO:
+            raise InputError(f"it holds no {reader.ID} figures")
+        try:
+            log = _sorted_out(reader)
+        except UnreadableLog as error:
+            raise InputError(str(error)) from error
+        if not log.metrics:
+            reasons = "".join(f"; {reason}" for reason in dict.fromkeys(log.missing.values()))
+            raise InputError(f"it holds no {reader.ID} figures{reasons}")
+        return log
+
+    def _detected(self) -> Format:
+        certain = [reader for reader in self._reading if reader.match() is Match.YES]
+        if len(certain) == 1:
+            return certain[0]
+        possible = certain or [reader for reader in self._reading if reader.match() is Match.MAYBE]
+        raise UnknownFormat(sorted(reader.ID for reader in possible))
+
+
+def _sorted_out(reader: Format) -> ParsedLog:
+    log = ParsedLog(reader.ID, {}, {})
+    for name, value in reader.figures().items():
+        if value is None or value == []:
+            continue
+        if isinstance(value, Missing):
+            log.missing[name] = value.reason
+        elif isinstance(value, str) or all(
+            map(math.isfinite, value if isinstance(value, list) else [value])
+        ):
+            log.metrics[name] = value
+        else:
+            log.missing[name] = "the log gives NaN or infinity for it"
+    return log
+
+
+def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
+    """The format and the metrics of a log. Raises InputError, which does not name the file."""
+    reader = LogReader(format_id)
+    try:
+        for text in text_blocks(stream):
+            reader.feed(text)
+    except UnreadableLog as error:
+        raise InputError(str(error)) from error
+    return reader.result()

@@ -1,0 +1,81 @@
+"""A metric that a spec picks out of a log with its own regular expression."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from rigbench.logs.format import Missing
+from rigbench.logs.numbers import to_number
+from rigbench.logs.source import UnreadableLog
+
+MAX_VALUES = 1_000_000
+_MAX_PIECE_CHARS = 1 << 14
+
+
+class Rule:
+    """The value is the group named `value`, else the first that matched, else the whole match."""
+
+    def __init__(self, pattern: str) -> None:
+        self._pattern = re.compile(pattern)
+        self._values: deque[float] = deque(maxlen=MAX_VALUES)
+        self._trouble: str | None = None
+        self._unclear: str | None = None
+
+    def feed(self, lines: list[str]) -> None:
+        for line in filter(self._pattern.search, lines):
+            for match in self._pattern.finditer(line):
+                self._take(match)
+
+    def _take(self, match: re.Match[str]) -> None:
+        if "value" in self._pattern.groupindex:
+            text = match["value"] or ""
+        else:
+            text = next((group for group in match.groups() if group is not None), match[0])
+        try:
+            # Loose patterns such as ([\d.]+) also catch the punctuation after a number.
+            value = to_number(text.strip().rstrip(".,;"), match.string if "," in text else "")
+        except UnreadableLog as error:
+            self._unclear = str(error)
+            return
+        except ValueError:
+            value = math.nan
+        if math.isfinite(value):
+            self._values.append(value)
+            self._trouble = None
+        else:
+            self._trouble = f"its pattern last matched {text[:40]!r}, which is not a finite number"
+
+    def value(self) -> float | list[float] | Missing:
+        # A run that ends in `loss nan` must not be credited with the last loss before that.
+        trouble = self._unclear or self._trouble
+        if trouble:
+            return Missing(trouble)
+        if not self._values:
+            return Missing(f"no line of the output matches {self._pattern.pattern}")
+        return self._values[0] if len(self._values) == 1 else list(self._values)
+
+
+def short_lines(text: str) -> list[str]:
+    """The lines of a block, long ones in pieces: most patterns take quadratic time on some line."""
+    lines = text.removesuffix("\n").split("\n")
+    if max(map(len, lines)) <= _MAX_PIECE_CHARS:
+        return lines
+    return [piece for line in lines for piece in _pieces(line)]
+
+
+def _pieces(line: str) -> Iterator[str]:
+    start = 0
+    while len(line) - start > _MAX_PIECE_CHARS:
+        end = start + _MAX_PIECE_CHARS
+        cut = line.rfind(", ", start, end) + 1 or line.rfind(" ", start, end)
+        if cut > start:
+            yield line[start:cut]
+            start = cut
+        else:  # One endless word, in which any cut could split a number.
+            start = line.find(" ", end)
+            if start < 0:
+                return
+    yield line[start:]

@@ -1,0 +1,66 @@
+"""Finding lines in a block. A loop over every line would be ten times too slow for long logs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+_RANK = r"\[\d+,\d+\](?=<std)|\[(?i:rank|default) ?\d+\]|^ *\d+(?=: )|^\[\d+\]"
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
+# What launchers and log collectors put before a line: ranks, service names and times.
+PREFIX = (
+    r"(?:[ \t]*(?:\[(?!N/A|Not |Unknown|GPU )[^\]\n]{1,60}\](?:<std(?:out|err)>)?:?|\d+: "
+    rf"|[\w.-]{{1,60}} +\| |(?:\d{{4}}-\d\d-\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d ){_CLOCK}:? )){{0,4}}"
+    r"[ \t]*"
+)
+
+
+def holds(text: str, word: str) -> bool:
+    """`word in text`, but quicker: a long log tends to lack one of the word's letters entirely."""
+    return all(letter in text for letter in word) and word in text
+
+
+def lines_with(text: str, word: str) -> Iterator[str]:
+    """The lines that hold `word`, with their newlines."""
+    at = text.find(word)
+    while at >= 0:
+        end = text.find("\n", at) + 1 or len(text)
+        yield text[text.rfind("\n", 0, at) + 1 : end]
+        at = text.find(word, end)
+
+
+def lines_backwards(text: str, word: str) -> Iterator[str]:
+    """The same lines, last first."""
+    at = text.rfind(word) if holds(text, word) else -1
+    while at >= 0:
+        start = text.rfind("\n", 0, at) + 1
+        yield text[start : text.find("\n", at) + 1 or len(text)]
+        at = text.rfind(word, 0, start)
+
+
+def last_match(text: str, word: str, pattern: str) -> re.Match[str] | None:
+    """The last match of `pattern` among the lines that hold `word`."""
+    for line in lines_backwards(text, word):
+        matches = list(re.finditer(pattern, line))
+        if matches:
+            return matches[-1]
+    return None
+
+
+def line_at(text: str, position: int) -> str:
+    return text[text.rfind("\n", 0, position) + 1 : text.find("\n", position) + 1 or len(text)]
+
+
+class OneRank:
+    """Keeps to the first rank that speaks, so that what every rank prints counts once."""
+
+    def __init__(self) -> None:
+        self._rank: str | None = None
+
+    def wrote(self, line: str) -> bool:
+        label = re.search(_RANK, line[:80])
+        if not label:
+            return True
+        if self._rank is None:
+            self._rank = label[0]
+        return label[0] == self._rank
