@@ -75,6 +75,7 @@ class PlannedCase(TypedDict):
     task: str
     params: dict[str, Scalar]
     selected: bool  # False: here only because a selected case needs its output.
+    keep_output: bool  # Some workload of the spec needs it, in this run or a later one.
     command: Command
     env: dict[str, str]
     secrets: dict[str, str]  # Environment variable: the inventory variable to take it from.

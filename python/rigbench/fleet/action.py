@@ -1,0 +1,123 @@
+"""The controller's half of every module that runs from the runtime."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from rigbench.errors import RigbenchError
+from rigbench.fleet.runtime import runtime_archive, runtime_id
+from rigbench.host.lock import PATH_VARIABLE, TOKEN_VARIABLE
+
+Result = dict[str, Any]
+
+# Without this, a connection that drops during a long trial is waited on for ever.
+_KEEP_ALIVE = "-o ServerAliveInterval=30"
+
+
+class Variables(Mapping[str, Any]):
+    """A host's Ansible variables, each templated only when it is read."""
+
+    def __init__(self, raw: Mapping[str, Any], templar: Any) -> None:
+        self._raw = raw
+        self._templar = templar
+
+    def __getitem__(self, name: str) -> Any:
+        return self._templar.template(self._raw[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._raw)
+
+    def __len__(self) -> int:
+        return len(self._raw)
+
+
+class RuntimeAction(ActionBase):  # type: ignore[misc]
+    """Runs the module of the same name, and ships the runtime if the host lacks it."""
+
+    _supports_check_mode = True
+    with_docker = False
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        self.task_vars = dict(task_vars or {})
+        self.variables = Variables(self.task_vars, self._templar)
+        self._tune_connection()
+        try:
+            return self.perform()
+        except RigbenchError as error:
+            return {"failed": True, "msg": str(error)}
+        finally:
+            self.remove_sent_files()
+
+    def perform(self) -> Result:
+        return self.call(self._task.args)
+
+    def call(self, arguments: Mapping[str, Any]) -> Result:
+        runtime = {
+            "id": runtime_id(self.with_docker),
+            "home": self.variables.get("rigbench_home"),
+            "root_home": self.variables.get("rigbench_root_home"),
+            "become": self.becomes_another_user(),
+        }
+        arguments = {**arguments, "_runtime": runtime, "_environment": self._environment()}
+        result: Result = self._execute_module(module_args=dict(arguments), task_vars=self.task_vars)
+        if target := result.get("rigbench_needs_runtime"):
+            archive = runtime_archive(self.with_docker, target, self.scratch)
+            runtime["archive"] = self.send(archive)
+            result = self._execute_module(module_args=dict(arguments), task_vars=self.task_vars)
+        result.pop("invocation", None)
+        return result
+
+    @property
+    def scratch(self) -> Path:
+        """A private folder on the controller that lasts as long as this ansible-playbook."""
+        return Path(constants.DEFAULT_LOCAL_TMP)
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport == "local")
+
+    def send(self, file: Path) -> str:
+        """Copy a file to the host for the rest of this task, and return its path there."""
+        folder = self._connection._shell.tmpdir or self._make_tmp_path()
+        remote: str = self._connection._shell.join_path(folder, file.name)
+        self._transfer_file(str(file), remote)
+        self._fixup_perms2((folder, remote))
+        return remote
+
+    def remove_sent_files(self) -> None:
+        self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    def becomes_another_user(self) -> bool:
+        if not self._connection.become:
+            return False
+        return bool(self.get_become_option("become_user") != self._get_remote_user())
+
+    def _environment(self) -> str | None:
+        extra = self.variables.get("rigbench_env") or {}
+        if not isinstance(extra, Mapping):
+            raise RigbenchError("rigbench_env must map names to values, such as {HF_HOME: /data}")
+        environment = {str(name): str(value) for name, value in extra.items()}
+        # Neither SSH nor sudo passes these on, and a CI job may reach its own host through either.
+        for name in (TOKEN_VARIABLE, *([PATH_VARIABLE] if self.is_local else [])):
+            if name in os.environ:
+                environment.setdefault(name, os.environ[name])
+        if lock := self.variables.get("rigbench_lock"):
+            environment[PATH_VARIABLE] = str(lock)
+        return json.dumps(environment) if environment else None
+
+    def _tune_connection(self) -> None:
+        if self.is_local:
+            # Discovery can pick a version manager's dead shim; our own Python is known to work.
+            self.task_vars.setdefault("ansible_python_interpreter", sys.executable)
+        elif self._connection.transport == "ssh":
+            given = self._connection.get_option("ssh_common_args") or ""
+            self._connection.set_option("ssh_common_args", f"{given} {_KEEP_ALIVE}")
