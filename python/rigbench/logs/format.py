@@ -52,6 +52,7 @@ def all_formats() -> dict[str, type[Format]]:
     readers = (
         importlib.import_module(f"{formats.__name__}.{module.name}").Reader
         for module in pkgutil.iter_modules(formats.__path__)
+        if not module.name.startswith("_")
     )
     return {reader.ID: reader for reader in readers}
 

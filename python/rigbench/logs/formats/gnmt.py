@@ -1,0 +1,60 @@
+"""NVIDIA's GNMT for TensorFlow. The metrics keep the names that its own `parse_log.py` gives."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+
+from rigbench.logs.format import Figures, Match
+from rigbench.logs.numbers import ANY_NUMBER, to_decimal, to_number, with_decimals
+from rigbench.logs.search import OneRank, last_match, lines_with
+
+_MAX_EPOCHS = 100_000
+_BLEU = rf"\bbleu is ({with_decimals(2)}|\d+\.\d{{6}}\Z)"
+_SPEED = (
+    rf"\b(training|eval) time for (epoch|ckpt) ?\d*: \S+ mins "
+    rf"\(({ANY_NUMBER}) sent/sec, ({ANY_NUMBER}) tokens/sec"
+)
+
+
+class Reader:
+    ID = "gnmt"
+    MARKERS = ("bleu is ", " sent/sec, ", "Experiment took ")
+
+    def __init__(self) -> None:
+        self._lists: dict[tuple[str, str], deque[float]] = defaultdict(
+            lambda: deque(maxlen=_MAX_EPOCHS)
+        )
+        self._minutes: float | None = None
+        self._bleu_rank = OneRank()
+        self._speed_rank = OneRank()
+
+    def feed(self, text: str) -> None:
+        for line in filter(self._bleu_rank.wrote, lines_with(text, "bleu is ")):
+            if bleu := re.search(_BLEU, line):
+                self._lists["bleu", "epoch"].append(to_decimal(bleu[1]))
+        for line in filter(self._speed_rank.wrote, lines_with(text, " sent/sec, ")):
+            if speed := re.search(_SPEED, line):
+                task, unit, sentences, tokens = speed.groups()
+                self._lists[f"{task}_sentences_per_sec", unit].append(to_decimal(sentences))
+                self._lists[f"{task}_tokens_per_sec", unit].append(to_decimal(tokens))
+        if took := last_match(text, "Experiment took ", rf"took ({ANY_NUMBER}) min"):
+            # Whole minutes, so a comma before three digits groups thousands.
+            self._minutes = to_number(took[1], context="0.0")
+
+    def match(self) -> Match:
+        if self._lists:
+            return Match.YES
+        return Match.NO if self._minutes is None else Match.MAYBE
+
+    def figures(self) -> Figures:
+        names = ["bleu"] + [
+            f"{task}_{what}_per_sec"
+            for task in ("training", "eval")
+            for what in ("tokens", "sentences")
+        ]
+        lists = {
+            name: list(self._lists.get((name, "epoch")) or self._lists.get((name, "ckpt"), ()))
+            for name in names
+        }
+        return {**lists, "duration": self._minutes}

@@ -1,0 +1,94 @@
+"""Keras 1 to 3, with a bar (`verbose=1`) or without (`verbose=2`)."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from rigbench.logs.format import Figures, Match
+from rigbench.logs.numbers import NUMBER, to_decimal
+from rigbench.logs.search import PREFIX, OneRank, holds
+
+_HEADING = r"Epoch \d+/\d+\s"
+_CLOSING = (
+    r"(?:(?<![\d/])(?P<steps>\d{1,12})/(?P=steps) (?:\[[=>.]+\] -|-|(?P<bar>[^\w\s]+))"
+    rf"|^{PREFIX}-?)"
+    r" ?(?P<seconds>\d{1,9})s (?:- )?(?:(?P<each>\d{1,9})(?P<unit>[mu]?s)/\w+ )?"
+    # Small losses end in an exponent, so only 0.1234 shows that it was not cut off.
+    rf"(?:.{{0,2000}}? )??- loss: (?P<loss>{NUMBER}|0\.\d{{4}}\Z)"
+)
+_UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
+_FEW_BARS = 8
+
+
+class _Epoch(NamedTuple):
+    steps: str | None
+    seconds: int
+    loss: float
+
+
+class Reader:
+    ID = "keras"
+    MARKERS = ("Epoch ", " - val_loss: ")
+
+    def __init__(self) -> None:
+        self._rank = OneRank()
+        self._headings = False
+        self._open = False  # Bars outside an epoch are those of downloads and evaluations.
+        self._may_be_redrawn = False
+        self._epochs = 0
+        self._seconds = 0
+        self._last: _Epoch | None = None
+
+    def feed(self, text: str) -> None:
+        if not holds(text, "- loss: "):
+            starts = _line_starts(text, [_HEADING])[-_FEW_BARS:]
+        else:
+            starts = _line_starts(text, [_HEADING, *_closing_hints(text)])
+        heading, closing = re.compile(_HEADING), re.compile(_CLOSING)
+        for start in starts:
+            line = text[start : text.find("\n", start) + 1 or len(text)]
+            if heading.search(line):
+                if self._rank.wrote(line):
+                    self._headings = self._open = True
+                    self._may_be_redrawn = False
+            elif (match := closing.search(line)) and self._rank.wrote(line):
+                self._close(match, validated=" - val_" in line)
+
+    def _close(self, line: re.Match[str], validated: bool) -> None:
+        epoch = _Epoch(line["steps"], int(line["seconds"]), to_decimal(line["loss"]))
+        # Keras 3 draws a full bar with "0s" left to go, then again with the time it took.
+        doubtful = bool(line["bar"]) and not epoch.seconds and not validated
+        if doubtful and line["each"]:
+            at_least_s = (int(line["each"]) - 0.5) * _UNITS_S[line["unit"]] * int(line["steps"])
+            if at_least_s >= 1:
+                return
+        if self._may_be_redrawn and self._last and self._last.steps == epoch.steps:
+            doubtful = False
+        elif self._open or (validated and not self._headings):  # A lone epoch has no heading.
+            self._epochs += 1
+        else:
+            return
+        self._seconds += epoch.seconds
+        self._last, self._open, self._may_be_redrawn = epoch, False, doubtful
+
+    def match(self) -> Match:
+        return Match.YES if self._last else Match.NO
+
+    def figures(self) -> Figures:
+        loss = self._last.loss if self._last else None
+        return {"epochs": self._epochs, "final_loss": loss, "elapsed_s": self._seconds}
+
+
+def _closing_hints(text: str) -> list[str]:
+    """Quick patterns that between them find every closing line, and few of the redraws."""
+    without_bar = r"s - loss: (?<!ETA: \ds - loss: )(?<!ETA: \d\ds - loss: )"
+    totals = set(re.findall(r"/(\d+) ", text))
+    if len(totals) > _FEW_BARS:
+        return [without_bar, r"(?<!\d)(\d+)/\1 "]
+    return [without_bar, *(f"{total}/{total} " for total in totals)]
+
+
+def _line_starts(text: str, patterns: list[str]) -> list[int]:
+    found = (match.start() for pattern in patterns for match in re.finditer(pattern, text))
+    return sorted({text.rfind("\n", 0, at) + 1 for at in found})

@@ -1,0 +1,79 @@
+"""MLPerf training events: `:::MLLOG` records, and the `:::MLL` and `:::MLPv0.5.0` lines before."""
+
+from __future__ import annotations
+
+import re
+
+from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.numbers import NUMBER, to_decimal
+from rigbench.logs.search import line_at
+
+_KEYS = "run_start|run_stop|epoch_stop|global_batch_size"
+_EVENT = (
+    rf':::ML(?:LOG \{{.{{0,400}}?"key": ?"(?P<key>{_KEYS})"'
+    rf"|(?:L|Pv0\.5\.0 \S+) (?P<time>\d+\.\d+) (?:\(\S+\) )?(?P<old_key>{_KEYS})(?=[:\s]))"
+)
+
+
+class Reader:
+    ID = "mlperf"
+    MARKERS = (":::ML",)
+
+    def __init__(self) -> None:
+        self._seen = False
+        self._batch: float | None = None
+        self._start_run(None)
+
+    def _start_run(self, time_ms: float | None) -> None:
+        self._start_ms = time_ms
+        self._stop_ms: float | None = None
+        self._status: str | None = None
+        self._epochs = 0
+        self._last_epoch = -1.0
+        self._whole_epochs = True
+
+    def feed(self, text: str) -> None:
+        self._seen = self._seen or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
+        for event in re.finditer(_EVENT, text):
+            line = line_at(text, event.start())
+            time_ms = float(event["time"]) * 1000 if event["time"] else _field(line, "time_ms")
+            self._take(event["key"] or event["old_key"], time_ms, line)
+
+    def _take(self, key: str, time_ms: float | None, line: str) -> None:
+        if key == "run_start":  # Of several runs in one file, the last counts.
+            self._start_run(time_ms)
+        elif key == "global_batch_size":
+            self._batch = _field(line, "value") or self._batch
+        elif key == "run_stop" and self._stop_ms is None:
+            self._stop_ms = time_ms
+            status = re.search(r'"status": ?"(\w+)"', line)
+            self._status = status[1] if status else None
+        elif key == "epoch_stop" and line.rstrip().endswith("}"):
+            epoch = _field(line, "epoch_num")
+            if epoch is None or epoch > self._last_epoch:  # Several ranks may log each one.
+                self._epochs += 1
+            if epoch is not None:
+                self._last_epoch = max(epoch, self._last_epoch)
+                self._whole_epochs &= epoch.is_integer()
+
+    def match(self) -> Match:
+        return Match.YES if self._seen else Match.NO
+
+    def figures(self) -> Figures:
+        elapsed_s: float | Missing
+        if self._start_ms is None or self._stop_ms is None:
+            elapsed_s = Missing(f"it has no run_{'start' if self._start_ms is None else 'stop'}")
+        else:
+            elapsed_s = round(self._stop_ms - self._start_ms, 3) / 1000
+        return {
+            "elapsed_s": elapsed_s,
+            "batch_size": int(self._batch) if self._batch else None,
+            "epochs": self._epochs if self._epochs and self._whole_epochs else None,
+            # An aborted run has a time too, but not a time to train.
+            "run_status": self._status,
+        }
+
+
+def _field(line: str, name: str) -> float | None:
+    match = re.search(rf'"{name}": ?"?(?=\d{{1,18}}\b)({NUMBER})', line)
+    return to_decimal(match[1]) if match else None

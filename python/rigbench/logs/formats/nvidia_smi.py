@@ -1,0 +1,126 @@
+"""`nvidia-smi --query-gpu` as CSV, with or without header and units, and `nvidia-smi dmon`."""
+
+from __future__ import annotations
+
+import re
+
+from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.numbers import ANY_NUMBER, Mean, reading
+from rigbench.logs.search import PREFIX, holds
+
+# Each in order of preference.
+_POWER = ("power.draw", "power.draw.average", "power.draw.instant", "pwr")
+_UTILIZATION = ("utilization.gpu", "sm")
+_HEADER_WORDS = ("power.draw", "utilization.gpu", "# gpu ", "#Date ", "#Time ")
+_ROW_WORDS = (" W\n", " W,", "[N/A]\n")
+_DMON_HEADER = r"# ?((?:Date +)?(?:Time +)?gpu +(?!pid)\w.*)"
+_WATTS = r"(\d{1,5}[.,]\d\d) W"
+_NO_READING = r"\[?(?:N/A|Not Supported|Unknown Error|GPU is lost|Insufficient Permissions)\]?"
+_OTHER_CELL = rf"\d+(?: (?:%|MiB|MHz))?|P\d+|GPU-\S+|\d{{4}}/\d\d/\d\d \S+|{_NO_READING}"
+
+
+class Reader:
+    ID = "nvidia-smi"
+    MARKERS = (*_HEADER_WORDS, *_ROW_WORDS)
+
+    def __init__(self) -> None:
+        self._columns: list[str] = []
+        self._separator: str | None = None  # None in dmon's output, which blanks separate.
+        self._dmon_width = 0
+        self._power = Mean()
+        self._utilization = Mean()
+        self._rows = 0
+        self._lines = 0
+        self._unnamed: set[str] = set()  # Units of columns that only a header could name.
+
+    def feed(self, text: str) -> None:
+        self._lines += text.count("\n") - text.count("\n\n")
+        headed = any(holds(text, word) for word in _HEADER_WORDS)
+        bare_rows = text.endswith(" W") or any(holds(text, word) for word in _ROW_WORDS)
+        if not (headed or bare_rows or self._columns):
+            return
+        prefix = re.compile(PREFIX)
+        for line in text.splitlines(keepends=True):
+            body = prefix.sub("", line, count=1)
+            if headed and self._read_header(body):
+                continue
+            if not self._columns:
+                self._read_bare_row(body.strip())
+            elif self._separator:
+                self._read_csv_row(body, self._separator)
+            else:
+                self._read_dmon_row(body)
+
+    def _read_header(self, line: str) -> bool:
+        if dmon := re.match(_DMON_HEADER, line):
+            separator, columns = None, dmon[1].split()
+        elif any(word in line for word in _HEADER_WORDS[:2]):
+            found = re.search(r", |[,;\t]", line)
+            separator = found[0] if found else ", "
+            columns = [cell.strip('" \n').partition(" [")[0] for cell in line.split(separator)]
+            if any(" " in name or "=" in name for name in columns):
+                return False  # The command line, echoed.
+        else:
+            return False
+        if line.endswith("\n") and {*_POWER, *_UTILIZATION} & set(columns):
+            self._separator, self._columns = separator, columns
+        return True
+
+    def _read_csv_row(self, line: str, separator: str) -> None:
+        cells = [cell.strip('" \t\n') for cell in line.split(separator)]
+        if len(cells) != len(self._columns):
+            return
+        whole = line.endswith("\n") or re.search(r"(?:[W%\]]|[.,]\d\d)\Z", line)
+        if whole or self._columns[-1] not in (*_POWER, *_UTILIZATION):
+            self._add(dict(zip(self._columns, cells)))
+
+    def _read_dmon_row(self, line: str) -> None:
+        cells, width = line.split(), len(line.rstrip())
+        whole = line[-1:].isspace() or width == self._dmon_width  # Cells are aligned right.
+        if whole and len(cells) == len(self._columns) and cells[0][0].isdigit():
+            self._dmon_width = width
+            self._add(dict(zip(self._columns, cells)))
+
+    def _add(self, row: dict[str, str]) -> None:
+        is_row = False
+        for names, mean in ((_POWER, self._power), (_UTILIZATION, self._utilization)):
+            cell = next((row[name] for name in names if name in row), "")
+            if number := re.fullmatch(rf"({ANY_NUMBER}) ?[W%]?", cell):
+                mean.add(reading(number[1]))
+            is_row = is_row or bool(number or re.fullmatch(f"-|{_NO_READING}", cell))
+        self._rows += is_row
+
+    def _read_bare_row(self, line: str) -> None:
+        cells = line.split(", ")
+        watts = [match[1] for cell in cells if (match := re.fullmatch(_WATTS, cell))]
+        others = sum(bool(re.fullmatch(_OTHER_CELL, cell)) for cell in cells)
+        if not watts:
+            self._rows += bool(re.fullmatch(_NO_READING, line))
+        elif others or len(watts) == len(cells) or re.search("NVIDIA|Tesla|GeForce|Quadro", line):
+            self._rows += 1
+            if len(watts) == 1:
+                self._power.add(reading(watts[0]))
+            else:
+                self._unnamed.add("W")
+            if " %" in line:
+                self._unnamed.add("%")
+
+    def match(self) -> Match:
+        if not self._rows or not (self._columns or self._power.count or self._unnamed):
+            return Match.NO
+        # Without a header, a few lines of watts in another program's output prove nothing.
+        return Match.YES if self._columns or 2 * self._rows > self._lines else Match.MAYBE
+
+    def figures(self) -> Figures:
+        return {
+            "mean_power_w": self._mean(self._power, _POWER, "W"),
+            "mean_gpu_util_percent": self._mean(self._utilization, _UTILIZATION, "%"),
+            "readings": self._rows if self._power.count or self._utilization.count else None,
+        }
+
+    def _mean(self, readings: Mean, names: tuple[str, ...], unit: str) -> float | Missing | None:
+        if unit in self._unnamed:
+            return Missing(f"only a header tells which column in {unit} it is; drop `noheader`")
+        if not readings.count and set(names) & set(self._columns):
+            return Missing(f"every reading of {names[0]} is N/A")
+        return readings.mean()

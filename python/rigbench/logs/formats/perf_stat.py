@@ -1,0 +1,83 @@
+"""`perf stat` with RAPL events: its report, and its `-x` and `-j` forms."""
+
+from __future__ import annotations
+
+import re
+
+from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.numbers import ANY_NUMBER, Mean, reading, to_decimal
+from rigbench.logs.search import holds
+
+_TITLE = "Performance counter stats for"
+_ELAPSED_WORD = " seconds time elapsed"
+_EVENT_WORD = "power/energy-"
+_METRICS = {"pkg": "package_energy_j", "ram": "dram_energy_j"}
+_UNCOUNTED = r"<not \w+>"
+_EVENT = r"power/energy-(pkg|ram)/"
+_ENERGY = (
+    # Joules have two decimals, which tells them from the fields before, even with `-x,`.
+    rf"({_UNCOUNTED}|(?<!\d)\d{{1,18}}[.,]\d\d)[,;|\t](?:Joules)?[,;|\t]{_EVENT}",
+    rf"({_UNCOUNTED}|\b\d{{1,3}}(?: \d{{3}})+,\d\d|{ANY_NUMBER})\s+(?:Joules\s+)?{_EVENT}",
+    rf'"counter-value" ?: "([^"]{{1,40}})", "unit" ?: "\w*", "event" ?: "{_EVENT}',
+)
+_ELAPSED = rf"({ANY_NUMBER})(?: \+- +\S+)? seconds time elapsed"
+
+
+class Reader:
+    ID = "perf-stat"
+    MARKERS = (_TITLE, _EVENT_WORD, _ELAPSED_WORD)
+
+    def __init__(self) -> None:
+        self._block: dict[str, float | None] = {}  # The report being read, summed over sockets.
+        self._titled = False
+        self._sums = {event: Mean() for event in _METRICS}
+        self._with_energy = Mean()  # Seconds of each finished report.
+        self._without_energy = Mean()
+
+    def feed(self, text: str) -> None:
+        if not any(holds(text, word) for word in self.MARKERS):
+            return
+        for line in text.splitlines():
+            if _TITLE in line:
+                # Drops a report that was cut off, and intervals that this one sums up.
+                self._block, self._titled = {}, True
+            elif _EVENT_WORD in line:
+                self._read_energy(line)
+            elif _ELAPSED_WORD in line and (elapsed := re.search(_ELAPSED, line)):
+                self._finish_block(to_decimal(elapsed[1]))
+
+    def _read_energy(self, line: str) -> None:
+        match = next(filter(None, (re.search(pattern, line) for pattern in _ENERGY)), None)
+        if match:
+            joules, before = reading(match[1]), self._block.get(match[2], 0.0)
+            self._block[match[2]] = None if joules is None or before is None else before + joules
+
+    def _finish_block(self, seconds: float) -> None:
+        if any(joules is not None for joules in self._block.values()):
+            self._with_energy.add(seconds)
+            for event, joules in self._block.items():
+                self._sums[event].add(joules)
+        elif self._titled:
+            self._without_energy.add(seconds)
+        self._block = {}
+
+    def match(self) -> Match:
+        found = self._block or self._with_energy.count or self._without_energy.count
+        return Match.YES if found else Match.NO
+
+    def figures(self) -> Figures:
+        figures: dict[str, float | Missing | None] = {}
+        uncounted = Missing("perf did not count it; run `perf stat -a -e power/energy-...` as root")
+        for event, name in _METRICS.items():
+            joules = self._sums[event]
+            if not self._with_energy.count:  # No wall time, as with `-x`.
+                value = self._block.get(event)
+                asked = event in self._block or (event == "pkg" and not self._block)
+                figures[name] = uncounted if value is None and asked else value
+            elif 0 < joules.count < self._with_energy.count:
+                figures[name] = Missing("only some of the runs in this file counted it")
+            else:
+                figures[name] = joules.total()
+        untimed_energy = any(self._block.values())
+        others_s = None if untimed_energy else self._without_energy.total()
+        return {**figures, "elapsed_s": self._with_energy.total() or others_s}
