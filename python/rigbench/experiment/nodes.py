@@ -1,0 +1,103 @@
+"""A spec as a tree that remembers how, and on which line, each value was typed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from rigbench.errors import InputError
+
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_LONGEST_QUOTE = 60
+_MOST_LISTED = 30
+
+
+@dataclass(frozen=True)
+class Place:
+    source: str  # A file, or a command-line option.
+    line: int | None = None
+
+    def error(self, message: str) -> InputError:
+        line = "" if self.line is None else f":{self.line}"
+        return InputError(f"{self.source}{line}: {message}")
+
+
+@dataclass
+class Text:
+    place: Place
+    text: str
+    quoted: bool = False
+    final: bool = False  # A template's result or an option's value: never rendered (again).
+    block: bool = False  # Written under `|`, so its lines are the file's lines.
+
+    def place_of(self, offset: int) -> Place:
+        """Where that line of the text is, counting from 0."""
+        if not self.block or self.place.line is None:
+            return self.place
+        return Place(self.place.source, self.place.line + 1 + offset)
+
+
+@dataclass
+class Items:
+    place: Place
+    items: list[Node] = field(default_factory=list)
+
+
+@dataclass
+class Table:
+    place: Place
+    entries: dict[str, Node] = field(default_factory=dict)
+    key_places: dict[str, Place] = field(default_factory=dict)
+
+    def place_of(self, key: str) -> Place:
+        return self.key_places.get(key, self.place)
+
+
+Node = Text | Items | Table
+
+
+def is_null(node: Node) -> bool:
+    return isinstance(node, Text) and not node.quoted and node.text in _NULLS
+
+
+def has_template(node: Node) -> bool:
+    if isinstance(node, Text):
+        return not node.final and ("{{" in node.text or "{%" in node.text)
+    return any(map(has_template, node.items if isinstance(node, Items) else node.entries.values()))
+
+
+def from_data(value: object, place: Place) -> Node:
+    """Python values as nodes, with their text read as if it had been typed without quotes."""
+    if isinstance(value, Mapping):
+        return Table(place, {str(key): from_data(item, place) for key, item in value.items()})
+    if isinstance(value, (list, tuple)):
+        return Items(place, [from_data(item, place) for item in value])
+    if value is None:
+        return Text(place, "", final=True)
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return Text(place, text, quoted=not text, final=True)
+
+
+def kind_of(node: Node) -> str:
+    if isinstance(node, Text):
+        return "nothing" if is_null(node) else quote(node.text)
+    return "a list" if isinstance(node, Items) else "a map"
+
+
+def quote(text: str) -> str:
+    """Someone's text in a message: short, on one line, and with invisible characters shown."""
+    return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, else all of them."""
+    from difflib import get_close_matches
+
+    by_folded = {name.casefold(): name for name in known}
+    if not by_folded:
+        return "there are none"
+    folded = word.casefold()[:_LONGEST_QUOTE]
+    if nearest := get_close_matches(folded, by_folded, n=1):
+        return f"did you mean {quote(by_folded[nearest[0]])}?"
+    names = get_close_matches(folded, by_folded, n=_MOST_LISTED, cutoff=0)
+    return "choose from (nearest first) " + ", ".join(by_folded[name] for name in names)
