@@ -11,7 +11,7 @@ vars:
 workloads:
   - name: pytorch-train
     task: train
-    params: &params {framework: pytorch, batch: 128}
+    params: &params {framework: pytorch, batch: 64}
     matrix: &matrix {model: [fcn5, resnet20]}
     files: &files [workloads/protocol.py, workloads/torch_harness.py, workloads/torch_networks.py]
     command: >-

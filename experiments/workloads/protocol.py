@@ -33,11 +33,13 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def step_options(models: Iterable[str]) -> argparse.ArgumentParser:
-    """The options of a workload that repeats one step on one batch."""
+def step_options(
+    models: Iterable[str] | None, tasks: Iterable[str] = ("train", "infer")
+) -> argparse.ArgumentParser:
+    """The options of a workload that repeats one step on one batch. None allows any model."""
     parser = argparse.ArgumentParser()
-    parser.add_argument("--model", choices=list(models), required=True)
-    parser.add_argument("--task", choices=["train", "infer"], required=True)
+    parser.add_argument("--model", choices=list(models) if models else None, required=True)
+    parser.add_argument("--task", choices=list(tasks), required=True)
     parser.add_argument("--batch", type=positive, required=True, help="over all processes")
     parser.add_argument("--steps", type=positive, required=True, help="timed steps")
     parser.add_argument("--warmup-steps", type=positive, default=2, help="untimed steps")

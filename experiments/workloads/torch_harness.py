@@ -15,6 +15,10 @@ from torch import Tensor, distributed, nn
 Batch = tuple[Tensor, ...]
 
 
+def labelled(shape: tuple[int, ...], classes: int) -> Callable[[int], Batch]:
+    return lambda batch: (torch.rand(batch, *shape), torch.randint(classes, (batch,)))
+
+
 def classify(model: nn.Module, batch: Batch) -> Tensor:
     """The model's scores for a batch whose last tensor holds the labels."""
     scores: Tensor = model(*batch[:-1])

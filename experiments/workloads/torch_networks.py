@@ -8,11 +8,7 @@ from functools import partial
 import torch
 from protocol import step_options
 from torch import Tensor, nn
-from torch_harness import Batch, Network, run
-
-
-def labelled(shape: tuple[int, ...], classes: int) -> Callable[[int], Batch]:
-    return lambda batch: (torch.rand(batch, *shape), torch.randint(classes, (batch,)))
+from torch_harness import Batch, Network, labelled, run
 
 
 def fcn(hidden_layers: int) -> Network:

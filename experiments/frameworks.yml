@@ -1,0 +1,73 @@
+description: PyTorch against TensorFlow on FCN-5, FCN-8, AlexNet, ResNet-50, LSTM-32 and LSTM-64
+
+# The networks and full batch sizes are those of guolinke/deep-learning-benchmarks.
+# Compare the train and infer phases: a whole trial also counts the framework's start-up.
+repetitions: 5
+warmup: 0 # Each trial warms itself up.
+
+vars:
+  # Small is on the CPU. For the GPU: --set size=full
+  small:
+    device: cpu
+    gpus: 0
+    tensorflow: tensorflow-cpu==2.22.0
+    warmup_steps: 2
+    steps: {train: 3, infer: 8}
+    batch: {fcn5: 256, fcn8: 256, alexnet: 8, resnet50: 2, lstm32: 16, lstm64: 16}
+  full:
+    device: gpu
+    gpus: 1
+    tensorflow: tensorflow[and-cuda]==2.22.0
+    warmup_steps: 10
+    steps: {train: 100, infer: 100}
+    batch: {fcn5: 8192, fcn8: 8192, alexnet: 16, resnet50: 16, lstm32: 128, lstm64: 128}
+
+x-both: &both
+  matrix: {model: [fcn5, fcn8, alexnet, resnet50, lstm32, lstm64]}
+  gpus: "{{ vars[size].gpus }}"
+
+x-pytorch: &pytorch
+  <<: *both
+  params: {framework: pytorch, size: small}
+  pip: [torch==2.13.0, transformers==5.27.1]
+  files: [workloads/protocol.py, workloads/torch_harness.py, workloads/torch_networks.py]
+
+x-tensorflow: &tensorflow
+  <<: *both
+  params: {framework: tensorflow, size: small}
+  pip: ["{{ vars[size].tensorflow }}"]
+  env: {KERAS_BACKEND: tensorflow}
+  files: [workloads/protocol.py, workloads/tensorflow_harness.py, workloads/tensorflow_networks.py]
+
+workloads:
+  - name: pytorch-train
+    <<: *pytorch
+    task: train
+    command: >-
+      python workloads/torch_networks.py --model {{ model }} --task train
+      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.train }}
+      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
+
+  - name: pytorch-infer
+    <<: *pytorch
+    task: infer
+    command: >-
+      python workloads/torch_networks.py --model {{ model }} --task infer
+      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.infer }}
+      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
+
+  - name: tensorflow-train
+    <<: *tensorflow
+    task: train
+    command: >-
+      python workloads/tensorflow_networks.py --model {{ model }} --task train
+      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.train }}
+      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
+
+  - name: tensorflow-infer
+    <<: *tensorflow
+    task: infer
+    command: >-
+      python workloads/tensorflow_networks.py --model {{ model }} --task infer
+      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.infer }}
+      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
