@@ -1,0 +1,103 @@
+"""`rigbench parse`: metrics from logs that already exist."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rigbench.cli.main import EXIT_BAD_INPUT
+from rigbench.errors import InputError
+
+if TYPE_CHECKING:
+    from rigbench.report.document import Table
+    from rigbench.report.log_tables.files import LogFiles
+
+
+@click.command("parse")
+@click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(readable=False))
+@click.option(
+    "--format",
+    "format_id",
+    metavar="ID",
+    default="auto",
+    help="The logs' format, such as keras or perf-stat. By default it is detected.",
+)
+@click.option(
+    "--batch-size",
+    metavar="N",
+    type=click.IntRange(1, 10**12),
+    help="Samples in a batch, over all GPUs, for logs that do not say.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each file.")
+def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_json: bool) -> None:
+    """Read metrics from the logs of training runs and monitors.
+
+    A PATH is a log, a folder of logs, or - for standard input. A published study's tree, such as
+    caffe/output_fcn5_2gpu.log or measurements_train/, becomes that study's tables.
+
+    \b
+    Examples:
+      rigbench parse train.log
+      python train.py 2>&1 | rigbench parse --json -
+      rigbench parse deep-learning-benchmarks/
+    """
+    from rigbench.report.document import one_line
+    from rigbench.report.log_tables.files import LogFiles
+    from rigbench.report.markdown import _table as markdown_table
+
+    if "" in paths or (not paths and sys.stdin.isatty()):
+        raise InputError("name a log or a folder of logs, or pipe a log in")
+    format_id = _known_format(format_id)
+    failed = False
+    for text in paths or ("-",):
+        files = LogFiles(batch_size)
+        path = Path(text)
+        if text != "-" and path.is_dir():
+            tables = _read_folder(path, format_id, files)
+        else:
+            tables = files.read_single(path, format_id)
+        if as_json:
+            for file, log in files.logs:
+                name = text if file == path else str(file)
+                record = {"file": name, "format": log.format, "metrics": log.metrics}
+                click.echo(json.dumps(record | ({"missing": log.missing} if log.missing else {})))
+        else:
+            for table in tables:
+                click.echo(markdown_table(table) + "\n")
+        for message in files.errors:
+            click.echo(f"rigbench: {one_line(message)}", err=True)
+        failed = failed or bool(files.errors)
+    if failed:
+        sys.exit(EXIT_BAD_INPUT)
+
+
+def _known_format(text: str) -> str:
+    from rigbench.logs import format_ids
+
+    spellings = {name.replace("_", "-"): name for name in ("auto", *format_ids())}
+    try:
+        return spellings[text.lower().replace("_", "-")]
+    except KeyError:
+        raise InputError(f"--format {text}: choose one of {', '.join(format_ids())}") from None
+
+
+def _read_folder(folder: Path, format_id: str, files: LogFiles) -> list[Table]:
+    from rigbench.report.document import one_line
+    from rigbench.report.log_tables import frameworks, green_ai
+    from rigbench.report.log_tables.files import logs_under
+
+    paths = list(logs_under(folder))
+    tables = frameworks.read_trees(paths, files) + green_ai.read_trees(paths, files)
+    if not tables:
+        for path in paths:
+            tables += files.read_single(path, format_id, may_be_other=True)
+    if not tables and not files.errors:
+        files.errors.append(f"{folder}: no log in this folder is recognised; try one by its name")
+    elif others := [str(path) for path in paths if path not in files.accounted_for]:
+        more = f" and {len(others) - 1} more" if others[1:] else ""
+        click.echo(f"rigbench: passed over {one_line(others[0])}{more}", err=True)
+    return tables

@@ -1,0 +1,1 @@
+"""What `rigbench parse` shows: one log's metrics, or the tables of a published study's tree."""
