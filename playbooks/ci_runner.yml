@@ -1,0 +1,14 @@
+---
+- name: Register the hosts as CI runners
+  hosts: all
+  gather_facts: false
+  vars_files: [connection.yml]
+  tasks:
+    - name: Run the runners' roles, only when their tag is named
+      ansible.builtin.include_role:
+        name: provision
+        apply:
+          tags: [always]
+      vars:
+        provision_roles: [github_runner, gitlab_runner]
+      tags: [never, ci_runner]

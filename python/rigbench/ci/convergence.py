@@ -1,0 +1,179 @@
+"""What bringing a runner to its settings means, whichever the vendor."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any, ClassVar, Generic, TypeVar
+from urllib.parse import urlencode
+
+from rigbench.ci.labels import labels_for
+from rigbench.ci.settings import Settings
+from rigbench.errors import RigbenchError
+from rigbench.host.ci import web
+from rigbench.host.ci.state import Release, State
+
+ONLINE_WITHIN_S = 120.0
+PAGE_SIZE = 100
+
+Json = dict[str, Any]
+Host = Callable[..., Json]
+"""Calls `Installation.take` on the host, with the step's name and its arguments."""
+
+S = TypeVar("S", bound=Settings)
+
+
+@dataclass
+class Result:
+    detail: str = ""
+    changes: list[str] = field(default_factory=list)
+    diff: list[Json] = field(default_factory=list)
+
+
+class Convergence(ABC, Generic[S]):
+    architectures: ClassVar[dict[str, str]]
+    token_needs: ClassVar[str]
+
+    def __init__(self, settings: S, api_url: str, host: Host, check_mode: bool) -> None:
+        self.settings = settings
+        self.api_url = api_url
+        self.host = host
+        self.check_mode = check_mode
+        self.result = Result()
+
+    @abstractmethod
+    def check_access(self) -> None:
+        """Raise if the server will not take our token. Asks nothing of the host."""
+
+    @abstractmethod
+    def _make_present(self, state: State) -> None: ...
+
+    @abstractmethod
+    def _make_absent(self, state: State) -> None: ...
+
+    @abstractmethod
+    def _locate(self, architecture: str) -> Release:
+        """The release's address and its checksum."""
+
+    def run(self, gpu_on_bus: bool) -> Result:
+        state = State(**self.host("inspect"))
+        if self.settings.state == "present":
+            if gpu_on_bus and not state.gpus:
+                raise RigbenchError(
+                    "this host has an NVIDIA GPU that its labels would leave out "
+                    f"({state.gpu_problem or 'the driver shows none'}); "
+                    "provision with --tags nvidia"
+                )
+            self._make_present(state)
+        else:
+            self._make_absent(state)
+        return self.result
+
+    def _api(self, method: str, path: str, body: Json | None = None) -> Any:
+        token = self.settings.api_token.get_secret_value()
+        try:
+            return web.call(method, f"{self.api_url}/{path}", token=token, body=body)
+        except web.Refused as error:
+            if error.status not in (401, 403, 404):
+                raise
+            raise web.Refused(
+                f"{error}; check the address, and that {self.settings.role}_api_token is valid "
+                f"and has {self.token_needs}",
+                error.status,
+            ) from None
+
+    def _listing(self, path: str, key: str | None, **filters: str) -> Iterator[Json]:
+        for page in count(1):
+            query = urlencode({**filters, "per_page": PAGE_SIZE, "page": page})
+            reply = self._api("GET", f"{path}?{query}")
+            items = reply.get(key) if key and isinstance(reply, dict) else reply
+            if not isinstance(items, list):
+                raise RigbenchError(f"{self.api_url}/{path} lists no runners; check the address")
+            yield from items
+            if len(items) < PAGE_SIZE:
+                return
+
+    def _change(self, what: str) -> bool:
+        """Note a change, and say whether to make it."""
+        self.result.changes.append(what)
+        return not self.check_mode
+
+    def _labels(self, state: State) -> list[str]:
+        return labels_for(state.gpus, self.settings.labels)
+
+    def _relabel(self, before: list[str], after: list[str]) -> bool:
+        title = f"labels of {self.settings.name}"
+        lines = ["".join(f"{label}\n" for label in sorted(labels)) for labels in (before, after)]
+        self.result.diff.append(
+            {"before_header": title, "after_header": title, "before": lines[0], "after": lines[1]}
+        )
+        return self._change("set the labels")
+
+    def _release_to_install(self, state: State) -> Release | None:
+        wanted, installed = self.settings, state.release
+        if installed.get("version") == wanted.version and wanted.sha256 in (
+            "",
+            installed["sha256"],
+        ):
+            return None
+        if state.machine not in self.architectures:
+            raise RigbenchError(f"there is no runner for {state.machine} machines")
+        return self._locate(self.architectures[state.machine])
+
+    @contextmanager
+    def _reading_checksum(self) -> Iterator[None]:
+        try:
+            yield
+        except RigbenchError as error:
+            role = self.settings.role
+            raise RigbenchError(
+                f"no checksum for version {self.settings.version}: {error}; "
+                f"check {role}_version, or set {role}_sha256"
+            ) from None
+
+    def _apply(
+        self,
+        state: State,
+        release: Release | None,
+        registration: Json | None,
+        token: Callable[[], str],
+    ) -> None:
+        """Bring the host in line. `token` is called only if a registration is really made."""
+        changes = [f"install version {release['version']}"] if release else []
+        changes += [f"write {diff['after_header']}" for diff in state.stale_files]
+        changes += [f"register as {self.settings.name}"] if registration else []
+        if changes:
+            self._refuse_if_busy(state)
+        if changes or not (state.running and state.enabled):
+            self.result.changes += [*changes, f"start {state.unit}"]
+            self.result.diff += state.stale_files
+            if not self.check_mode:
+                secret = token() if registration else ""
+                self.host("apply", release=release, registration=registration, token=secret)
+
+    def _remove_from_host(self, state: State) -> None:
+        if state.present and self._change(f"remove {state.unit} and its files"):
+            self.host("remove")
+
+    @staticmethod
+    def _refuse_if_busy(state: State) -> None:
+        if state.busy:
+            raise RigbenchError(
+                "the runner has taken a job, which a restart would end; run this again afterwards"
+            )
+
+    def _await_online(self, state: State, is_online: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + ONLINE_WITHIN_S
+        pause_s = 0.1
+        while not is_online():
+            if time.monotonic() > deadline:
+                raise RigbenchError(
+                    f"the server does not show {self.settings.name} online; "
+                    f"read `journalctl -u {state.unit}` on the host"
+                )
+            time.sleep(pause_s)
+            pause_s = min(pause_s * 2, 5)

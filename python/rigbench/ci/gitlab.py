@@ -1,0 +1,187 @@
+"""Keeping a GitLab runner registered, tagged and online."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from contextlib import suppress
+from functools import cached_property
+from urllib.parse import quote
+
+from rigbench.ci.convergence import Convergence, Host, Json
+from rigbench.ci.labels import OURS
+from rigbench.ci.settings import GitLabSettings
+from rigbench.errors import RigbenchError
+from rigbench.host.ci import web
+from rigbench.host.ci.state import Release, State
+
+
+class GitLabRunner(Convergence[GitLabSettings]):
+    architectures = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le"}  # noqa: RUF012
+    token_needs = "the scope api, and the Maintainer role in a project or Owner in a group"
+
+    def __init__(self, settings: GitLabSettings, host: Host, check_mode: bool) -> None:
+        super().__init__(settings, f"{settings.url}/api/v4", host, check_mode)
+        self._level = "project" if settings.project else "group" if settings.group else "instance"
+        self._owner = f"{self._level}s/{quote(settings.project or settings.group, safe='')}"
+
+    def check_access(self) -> None:
+        if self.settings.api_token:
+            self._find()
+
+    def _make_present(self, state: State) -> None:
+        labels = self._labels(state)
+        if self.settings.executor == "docker":
+            self._require_engine(state)
+        release = self._release_to_install(state)
+        if self.settings.api_token:
+            self._manage(state, release, labels)
+        else:
+            self._use_given_token(state, release, labels)
+
+    def _manage(self, state: State, release: Release | None, labels: list[str]) -> None:
+        name = self.settings.name
+        runner = self._held_by(state) or self._find()
+        has_token = runner and runner["id"] == state.runner_id
+
+        def token() -> str:
+            nonlocal runner
+            if has_token:
+                return ""  # The host registers again with the token it has.
+            if runner:
+                reply = self._api("POST", f"runners/{runner['id']}/reset_authentication_token")
+            else:
+                reply = self._create(labels)
+                runner = {"id": reply["id"], "description": name, "tag_list": labels}
+            return str(reply["token"])
+
+        identity = self._identity(state, "")
+        registered = has_token and identity == state.registration
+        self._apply(state, release, None if registered else {"identity": identity}, token)
+        if runner:
+            path = f"runners/{runner['id']}"
+            if runner["description"] != name and self._change(f"rename the runner to {name}"):
+                self._api("PUT", path, {"description": name})
+            if set(runner["tag_list"]) != set(labels) and self._relabel(runner["tag_list"], labels):
+                self._api("PUT", path, {"tag_list": labels})
+            if not self.check_mode:
+                self._await_online(state, lambda: self._api("GET", path)["status"] == "online")
+        if not has_token:
+            self._delete_predecessor(state)
+        self.result.detail = f"{name} is online: {', '.join(labels)}"
+
+    def _use_given_token(self, state: State, release: Release | None, labels: list[str]) -> None:
+        # The runner renews its token by itself, so compare with the one it was given at first.
+        token = self.settings.token.get_secret_value()
+        identity = self._identity(state, hashlib.sha256(token.encode()).hexdigest())
+        unchanged = identity["token_sha256"] == state.registration.get("token_sha256")
+        has_token = unchanged and state.runner_id is not None
+        registered = has_token and identity == state.registration
+        self._apply(
+            state,
+            release,
+            None if registered else {"identity": identity},
+            lambda: "" if has_token else token,
+        )
+        self.result.detail = (
+            f"{self.settings.name} is running and its token is accepted; "
+            f"tags to give it in GitLab: {', '.join(labels)}"
+        )
+
+    def _make_absent(self, state: State) -> None:
+        self._refuse_if_busy(state)
+        if not self.settings.api_token:
+            self._remove_from_host(state)
+            self.result.detail = "removed from the host; delete the runner itself in GitLab"
+            return
+        runner = self._held_by(state) or self._find()
+        self._remove_from_host(state)
+        if runner:
+            self._delete(runner["id"])
+        self.result.detail = f"{self.settings.name} is removed"
+
+    def _locate(self, architecture: str) -> Release:
+        folder = f"{self.settings.download_url}/v{self.settings.version}"
+        name = f"gitlab-runner-linux-{architecture}"
+        return {
+            "version": self.settings.version,
+            "url": f"{folder}/binaries/{name}",
+            "sha256": self.settings.sha256 or self._published_checksum(folder, name),
+        }
+
+    def _published_checksum(self, folder: str, name: str) -> str:
+        with self._reading_checksum():
+            listing = web.read_text(f"{folder}/release.sha256")
+            found = re.search(rf"(?m)^([0-9a-f]{{64}})\s+\*?(\S*/)?{name}\s*$", listing)
+            if not found:
+                raise RigbenchError(f"{folder}/release.sha256 does not list {name}")
+        return found[1]
+
+    def _identity(self, state: State, token_sha256: str) -> Json:
+        """All that goes into config.toml; the host registers again when it changes."""
+        chosen = self.settings.model_dump(
+            include={"url", "name", "executor", "image", "register_args"}
+        )
+        return {**chosen, "gpus": bool(state.gpus), "token_sha256": token_sha256}
+
+    @staticmethod
+    def _require_engine(state: State) -> None:
+        otherwise = "first, or set gitlab_runner_executor=shell"
+        if not state.has_docker:
+            raise RigbenchError(f"jobs need Docker; provision with --tags docker {otherwise}")
+        if state.gpus and not state.has_gpu_runtime:
+            raise RigbenchError(
+                f"job containers could not have the GPUs; provision with --tags nvidia {otherwise}"
+            )
+
+    @cached_property
+    def _owner_id(self) -> int:
+        return int(self._api("GET", self._owner)["id"])
+
+    def _details(self, runner_id: int) -> Json | None:
+        """The runner, if it belongs to the project, group or instance that the settings name."""
+        runner: Json = self._api("GET", f"runners/{runner_id}")
+        if runner["runner_type"] != f"{self._level}_type":
+            return None
+        if self._level == "instance":
+            return runner
+        owners = [owner["id"] for owner in runner.get(f"{self._level}s", [])]
+        return runner if self._owner_id in owners else None
+
+    def _held_by(self, state: State) -> Json | None:
+        if state.runner_id is None:
+            return None
+        try:
+            return self._details(state.runner_id)
+        except web.Refused as error:
+            if error.status in (403, 404):
+                return None
+            raise
+
+    def _find(self) -> Json | None:
+        """Ours by name. Descriptions need not be unique, so it must carry our tag as well."""
+        path = "runners/all" if self._level == "instance" else f"{self._owner}/runners"
+        listing = self._listing(path, None, type=f"{self._level}_type", tag_list=OURS)
+        named = (each["id"] for each in listing if each["description"] == self.settings.name)
+        return next(filter(None, map(self._details, named)), None)
+
+    def _create(self, labels: list[str]) -> Json:
+        body: Json = {
+            "runner_type": f"{self._level}_type",
+            "description": self.settings.name,
+            "tag_list": labels,
+            "run_untagged": False,  # A benchmark host is no place for every lint job.
+        }
+        if self._level != "instance":
+            body[f"{self._level}_id"] = self._owner_id
+        return dict(self._api("POST", "user/runners", body))
+
+    def _delete(self, runner_id: int) -> None:
+        if self._change(f"delete runner {runner_id} from the server"):
+            self._api("DELETE", f"runners/{runner_id}")
+
+    def _delete_predecessor(self, state: State) -> None:
+        """Delete the runner that we made for this host in another project or group."""
+        if state.runner_id is not None and not state.registration["token_sha256"]:
+            with suppress(web.Refused):  # The token may not reach the old place.
+                self._delete(state.runner_id)

@@ -1,0 +1,96 @@
+"""GitHub's Actions runner on this host."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from rigbench.host.ci.installation import Installation
+from rigbench.host.ci.service import quoted
+
+_REGISTRATION = (
+    ".runner",
+    ".runner_migrated",
+    ".credentials",
+    ".credentials_migrated",
+    ".credentials_rsaparams",
+)
+
+
+class GitHubInstallation(Installation):
+    """The program lies in the user's home, because the runner updates itself."""
+
+    vendor = "GitHub"
+    lock_module = "github_hook"
+
+    @property
+    def _root(self) -> Path:
+        return self.account.home / "runner"
+
+    @property
+    def _program(self) -> Path:
+        return self._root / "run.sh"
+
+    @property
+    def _hook(self) -> Path:
+        return self.folder / "job-started.sh"
+
+    def _scripts(self) -> dict[Path, str]:
+        script = (
+            "# Written by rigbench. Without this id, the lock outlasts the job's clean-up.\n"
+            "unset RUNNER_TRACKING_ID\n"
+            f"exec {shlex.join(self._lock_command())}\n"
+        )
+        return {self._hook: script}
+
+    def _unit_lines(self) -> list[str]:
+        # Not the vendor's svc.sh: it always reloads systemd, and root would run a user's file.
+        return [
+            # An ephemeral runner deletes this after its job, and then the service stays down.
+            f"ExecCondition=test -f {quoted(self._root / '.runner')}",
+            f"ExecStart={quoted(self._program)}",
+            "Restart=always",
+            "Environment=RUNNER_MANUALLY_TRAP_SIG=1",
+            f"Environment={quoted(f'ACTIONS_RUNNER_HOOK_JOB_STARTED={self._hook}')}",
+        ]
+
+    def _unpack(self, download: IO[bytes]) -> None:
+        # After a self-update these are links; either way nothing of the old version may stay.
+        self.account.run("rm", "-rf", self._root / "bin", self._root / "externals")
+        self.account.run("mkdir", "-p", self._root)
+        self.account.run("tar", "-xzC", self._root, stdin=download)
+
+    def _register(self, registration: dict[str, Any], token: str) -> None:
+        identity = registration["identity"]
+        options = ["--unattended", "--replace", "--url", identity["url"]]
+        options += ["--name", identity["name"], "--labels", ",".join(registration["labels"])]
+        if identity["group"]:
+            options += ["--runnergroup", identity["group"]]
+        if identity["ephemeral"]:
+            options.append("--ephemeral")
+        self._unregister()  # A configured folder refuses, even with --replace.
+        secrets = {"ACTIONS_RUNNER_INPUT_TOKEN": token}
+        self.account.run(self._root / "config.sh", *options, secrets=secrets)
+
+    def _unregister(self) -> None:
+        if self.account.exists() and self._root.exists():
+            self.account.run("rm", "-f", *(self._root / name for name in _REGISTRATION))
+
+    def _runner_id(self) -> int | None:
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            settings = json.loads(self.account.read(self._root / ".runner"))
+            return int({key.lower(): value for key, value in settings.items()}["agentid"])
+        return None
+
+    def _has_job(self) -> bool:
+        # The listener starts a worker for each job, with this first argument.
+        commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
+        return any(
+            "spawnclient" in words and any(word.startswith(f"{self._root}/") for word in words)
+            for words in commands
+        )

@@ -1,0 +1,20 @@
+---
+argument_specs:
+  main:
+    short_description: The steps that github_runner and gitlab_runner share; use those roles
+    options:
+      ci_runner_vendor:
+        description: Whose runner.
+        type: str
+        choices: [github, gitlab]
+        required: true
+      ci_runner_state:
+        description: Whether the runner should be there.
+        type: str
+        choices: [present, absent]
+        required: true
+      ci_runner_packages:
+        description: What the runner needs from apt.
+        type: list
+        elements: str
+        required: true

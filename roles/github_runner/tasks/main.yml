@@ -1,0 +1,15 @@
+---
+- name: Skip a host that is given no server
+  provision_outcome:
+    state: skipped
+    detail: github_runner_url is not set
+  when: not github_runner_url
+
+- name: Keep the runner as its variables say
+  ansible.builtin.include_role:
+    name: ci_runner
+  vars:
+    ci_runner_vendor: github
+    ci_runner_state: "{{ github_runner_state }}"
+    ci_runner_packages: "{{ github_runner_packages }}"
+  when: github_runner_url is truthy

@@ -1,0 +1,69 @@
+import pytest
+
+from rigbench.ci import convergence
+from rigbench.ci.github import api_url_for
+from rigbench.errors import RigbenchError
+
+
+@pytest.mark.parametrize(
+    ("url", "api"),
+    [
+        ("https://github.com/lab/models", "https://api.github.com"),
+        ("https://WWW.GitHub.com/lab", "https://api.github.com"),
+        ("https://lab.ghe.com/lab", "https://api.lab.ghe.com"),
+        ("https://git.example.org:8443/lab", "https://git.example.org:8443/api/v3"),
+    ],
+)
+def test_the_api_follows_from_the_address(url, api):
+    assert api_url_for(url) == api
+
+
+@pytest.mark.parametrize(("path", "scope"), [("lab/", "orgs/lab"), ("enterprises/big",) * 2])
+def test_an_organisation_or_enterprise_with_a_group(github, path, scope):
+    github.converge(url=f"{github.server.url}/{path}", group="GPU hosts")
+    assert (github.runner()["scope"], github.runner()["group"]) == (scope, "GPU hosts")
+
+
+def test_an_ephemeral_runner_takes_one_job_and_the_next_run_brings_the_next(github):
+    github.converge(ephemeral="true")
+    assert github.converge().changes == []
+    first, second = github.server.submit("true"), github.server.submit("true")
+    assert github.result_of(first)["exit_code"] == 0
+    github.service.process.wait()
+    assert (github.server.runners, list(github.server.finished)) == ({}, [first])
+    github.server.jobs.clear()
+    assert "register as gpu1" in github.converge().changes
+    assert second not in github.server.finished
+    assert github.runner()["ephemeral"]
+
+
+def test_another_machines_runner_is_neither_replaced_nor_removed(github):
+    theirs = github.server.add("gpu1", status="online")
+    with pytest.raises(RigbenchError, match=r"another machine.*github_runner_name"):
+        github.converge()
+    assert github.converge(state="absent").changes == []
+    assert github.runner() is theirs
+
+
+def test_our_own_service_is_not_taken_for_another_machine(github):
+    github.converge()
+    (github.home / "runner/.runner").write_text("{damaged")
+    assert "register as gpu1" in github.converge().changes
+
+
+def test_githubs_own_labels_and_letter_case_are_no_change(github):
+    github.converge(labels=["Linux", "Nightly"])
+    assert github.converge(labels=["linux", "nightly"]).changes == []
+
+
+def test_a_runner_that_never_connects_fails_with_where_to_look(github, monkeypatch):
+    monkeypatch.setattr(convergence, "ONLINE_WITHIN_S", 0)
+    github.server.lets_runners_in = False
+    with pytest.raises(RigbenchError, match=r"journalctl -u runner\.service"):
+        github.converge()
+
+
+def test_the_token_is_not_sent_for_another_servers_release_notes(github):
+    github.converge(check=True)
+    (request,) = (r for r in github.server.requests if r.path.startswith("/releases"))
+    assert request.bearer == ""

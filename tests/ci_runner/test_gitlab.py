@@ -1,0 +1,98 @@
+import pytest
+import tomllib
+
+from rigbench.errors import RigbenchError
+
+
+def config_file(lab):
+    return lab.home / ".gitlab-runner/config.toml"
+
+
+def config(lab):
+    (runner,) = tomllib.loads(config_file(lab).read_text())["runners"]
+    return runner
+
+
+def renew_token(lab, runner):
+    """As gitlab-runner does when its token nears its end."""
+    old, runner["token"] = runner["token"], lab.server.secret("glrt-")
+    config_file(lab).write_text(config_file(lab).read_text().replace(old, runner["token"]))
+
+
+def test_job_containers_get_the_gpus(gitlab, machine):
+    machine["gpu_names"] = (["Tesla T4"], None)
+    with pytest.raises(RigbenchError, match="--tags docker"):
+        gitlab.converge(executor="docker", register_args=["--docker-pull-policy", "never"])
+    machine["has_docker"] = True
+    with pytest.raises(RigbenchError, match="--tags nvidia"):
+        gitlab.converge()
+    assert not gitlab.server.runners
+    machine["has_gpu_runtime"] = True
+    gitlab.converge()
+    docker = config(gitlab)["docker"]
+    assert (docker["gpus"], docker["pull_policy"]) == ("all", "never")
+    assert gitlab.runner()["run_untagged"] is False
+
+    machine["gpu_names"] = ([], None)
+    gitlab.converge()
+    assert "gpus" not in config(gitlab)["docker"]
+    assert gitlab.labels() == ["rigbench"]
+
+
+def test_a_given_token_is_replaced_when_it_changes_but_not_when_it_is_renewed(gitlab):
+    first, second = gitlab.server.add("first"), gitlab.server.add("second")
+    assert "tags to give it" in gitlab.converge(api_token="", token=first["token"]).detail
+    renew_token(gitlab, first)
+    assert gitlab.converge().changes == []
+    gitlab.converge(name="renamed")
+    assert (config(gitlab)["name"], config(gitlab)["token"]) == ("renamed", first["token"])
+
+    gitlab.converge(token=second["token"])
+    assert config(gitlab)["token"] == second["token"]
+    assert "delete the runner itself" in gitlab.converge(state="absent").detail
+    assert (len(gitlab.server.runners), config_file(gitlab).exists()) == (2, False)
+
+
+def test_a_wrong_token_is_not_shown_and_the_old_registration_is_kept(gitlab):
+    good = gitlab.server.add("good")["token"]
+    gitlab.converge(api_token="", token=good)
+    with pytest.raises(RigbenchError, match=r"\*\*\*\*\.\.\. is not valid") as failure:
+        gitlab.converge(token="glrt-mistyped")
+    assert "mistyped" not in str(failure.value)
+    assert config(gitlab)["token"] == good
+    assert gitlab.service.is_running()
+
+
+def test_a_token_reset_on_the_server_is_replaced_and_the_runner_kept(gitlab):
+    gitlab.converge()
+    runner = gitlab.runner()
+    runner["token"] = gitlab.server.secret("glrt-")
+    assert "register as gpu1" in gitlab.converge().changes
+    assert gitlab.runner() is runner
+    assert config(gitlab)["token"] == runner["token"]
+
+
+def test_namesakes_in_a_parent_group_or_without_our_tag_are_left_alone(gitlab):
+    others = [
+        dict(gitlab.server.add("gpu1", "group_type", 21)),
+        dict(gitlab.server.add("gpu1", "group_type", 22, tag_list=["theirs"])),
+    ]
+    gitlab.converge(project="", group="lab/vision")
+    assert [runner["owner"] for runner in gitlab.server.named("gpu1")] == [21, 22, 22]
+    gitlab.converge(state="absent")
+    assert gitlab.server.named("gpu1") == others
+
+
+def test_with_no_project_or_group_it_serves_the_instance(gitlab):
+    gitlab.converge(project="")
+    assert gitlab.runner()["runner_type"] == "instance_type"
+    assert gitlab.converge().changes == []
+
+
+def test_an_outage_is_not_taken_for_a_lost_registration(gitlab):
+    gitlab.converge()
+    gitlab.server.files["/api/v4/runners/verify"] = b"<html>Down for maintenance</html>"
+    writes = gitlab.server.writes()
+    with pytest.raises(RigbenchError, match="did not answer with JSON"):
+        gitlab.converge()
+    assert gitlab.server.writes() == writes
