@@ -1,0 +1,98 @@
+"""The shell that is a container's first process, and our end of the two pipes to it.
+
+A container takes about half a second to start, and its cgroup vanishes with its totals when it
+stops. So the shell holds the workload until the window opens, reports its exit code, and then
+keeps the container alive until the totals are read.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+from pathlib import Path
+
+MOUNT = "/rigbench/gate"
+
+# `kill -1` reaches everything in the container except the sender and process 1. The subshell
+# in the background also ends the workload if we die, since that closes the pipe.
+_SCRIPT = f"""
+[ $$ = 1 ] || exit 125
+exec 3<{MOUNT}/orders 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
+(read -r _ <&3; kill -15 -1; read -r _ <&3; kill -9 -1) 3<{MOUNT}/stop &
+echo ready >&4
+read -r _ <&3 || exit
+(exec "$@" </dev/null >&5 2>&6 3<&- 4>&- 5>&- 6>&-)
+echo $? >&4
+kill -9 -1
+exec 5>&- 6>&-
+read -r _ <&3
+"""
+ENTRYPOINT = ["/bin/sh", "-c", _SCRIPT, "rigbench"]
+
+
+class Gate:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        folder.chmod(0o755)
+        self._orders, self._stop = (_pipe(folder / name, "r+") for name in ("orders", "stop"))
+        self._replies = _pipe(folder / "replies", "r")
+        self._output = [_pipe(folder / name, "r") for name in ("stdout", "stderr")]
+        self._relays: list[threading.Thread] = []
+
+    def await_ready(self, is_running: Callable[[], bool]) -> bool:
+        poller = select.poll()
+        poller.register(self._replies, select.POLLIN)
+        while not poller.poll(200):
+            if not is_running():
+                return False
+        return self._replies.read(64) == b"ready\n"
+
+    def relay_output(self, stdout: int, stderr: int) -> None:
+        """Straight from the workload, so that the engine does no work during a trial."""
+        for source, sink in zip(self._output, (stdout, stderr)):
+            self._relays.append(threading.Thread(target=_copy, args=(source, sink), daemon=True))
+            self._relays[-1].start()
+
+    def release(self) -> None:
+        with suppress(ValueError):  # Stopped already.
+            self._orders.write(b"\n")
+
+    def await_exit_code(self) -> int | None:
+        """None if the container was killed."""
+        reply = self._replies.read(64)
+        return int(reply) if reply.strip().isdigit() else None
+
+    def terminate(self) -> None:
+        with suppress(ValueError):
+            self._stop.write(b"\n")
+
+    def hang_up(self) -> None:
+        """Kill the workload and end the container, without the engine's help."""
+        self._stop.close()
+        self._orders.close()
+
+    def close(self) -> None:
+        self.hang_up()
+        for relay in self._relays:
+            relay.join()
+        for pipe in (self._replies, *self._output):
+            pipe.close()
+
+
+def _pipe(path: Path, mode: str) -> FileIO:
+    os.mkfifo(path)
+    path.chmod(0o666)  # The image may run as any user; the folder above keeps others out.
+    pipe = FileIO(path, mode, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    os.set_blocking(pipe.fileno(), True)
+    return pipe
+
+
+def _copy(source: FileIO, sink: int) -> None:
+    with suppress(BrokenPipeError):
+        while data := memoryview(source.read(2**16)):
+            while data:
+                data = data[os.write(sink, data) :]
