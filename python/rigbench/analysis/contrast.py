@@ -1,0 +1,62 @@
+"""One quantity of two series, side by side, and only where it means the same in both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import fsum
+
+from rigbench.analysis.quantities import ENERGY
+from rigbench.analysis.series import Series, sums_parts
+from rigbench.analysis.statistics import Difference, difference, holm, significant
+from rigbench.results.values import Key
+
+# With fewer rounds, pairing costs more degrees of freedom than it saves noise.
+_LEAST_PAIRS = 5
+
+
+@dataclass(eq=False)
+class Contrast:
+    base: Series
+    new: Series
+    key: Key
+    counts: tuple[int, int]
+    difference: Difference
+    shared_parts: tuple[str, ...]  # Given when the energies were cut down to these parts.
+    paired: bool
+    p: float | None = None  # Corrected, by `correct`.
+
+    @property
+    def significant(self) -> bool:
+        return significant(self.p)
+
+
+def contrast(base: Series, new: Series, key: Key, *, interleaved: bool = False) -> Contrast | None:
+    """None if a side lacks the quantity, or the two are not alike.
+
+    Interleaved series are paired round by round, which cancels the host's drift.
+    """
+    shared: tuple[str, ...] = ()
+    if sums_parts(key) and base.energy_parts != new.energy_parts:
+        shared = tuple(part for part in base.energy_parts if part in new.energy_parts)
+        if key.name != ENERGY.name or not shared:
+            return None
+        before, after = (_energy_of(series, shared, key.phase) for series in (base, new))
+    else:
+        before, after = (series.by_repetition.get(key, {}) for series in (base, new))
+    if not before or not after:
+        return None
+    paired = interleaved and before.keys() == after.keys() and len(before) >= _LEAST_PAIRS
+    sides = ([values[round_] for round_ in sorted(values)] for values in (before, after))
+    counts = (len(before), len(after))
+    return Contrast(base, new, key, counts, difference(*sides, paired=paired), shared, paired)
+
+
+def correct(family: list[Contrast]) -> None:
+    for member, p in zip(family, holm([member.difference.p for member in family])):
+        member.p = p
+
+
+def _energy_of(series: Series, parts: tuple[str, ...], phase: str) -> dict[int, float]:
+    columns = [series.by_repetition.get(Key(f"{part}_energy_j", phase), {}) for part in parts]
+    whole = (round_ for round_ in columns[0] if all(round_ in column for column in columns))
+    return {round_: fsum(column[round_] for column in columns) for round_ in whole}

@@ -1,0 +1,137 @@
+"""Which series of the base answers to which of the new: across two runs, or within one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rigbench.analysis.changes import hardware_of
+from rigbench.analysis.comparisons import SIZE
+from rigbench.analysis.series import (
+    Series,
+    Site,
+    case_labels,
+    cases_of,
+    grouped,
+    series_of,
+    value_text,
+)
+from rigbench.errors import InputError
+from rigbench.results.reader import StoredRun
+from rigbench.results.records import Case
+
+_WORKLOAD = "workload"
+
+
+@dataclass(frozen=True)
+class Pair:
+    case: str
+    host: str
+    base: Series | None  # None if that side has no such case. One without trials was planned.
+    new: Series | None
+
+
+@dataclass
+class Pairing:
+    base_name: str
+    new_name: str
+    runs: list[StoredRun]
+    pairs: list[Pair] = field(default_factory=list)
+    hosts: list[tuple[Site, Site]] = field(default_factory=list)
+    lost_hosts: list[Site] = field(default_factory=list)  # Of the base, with no counterpart.
+    added_hosts: list[Site] = field(default_factory=list)
+
+    @property
+    def interleaved(self) -> bool:
+        return len(self.runs) == 1
+
+
+def across_runs(base: StoredRun, new: StoredRun) -> Pairing:
+    names = [f"{run.record['experiment']}/{run.folder.name}" for run in (base, new)]
+    pairing = Pairing(names[0], names[1], [base, new])
+    before, after = _planned(base), _planned(new)
+    pairing.hosts = _match_hosts(list(before), list(after))
+    matched = {site for both in pairing.hosts for site in both}
+    pairing.lost_hosts = [
+        site for site in before if site not in matched and any(s.counted for s in before[site])
+    ]
+    pairing.added_hosts = [site for site in after if site not in matched]
+    labels = case_labels([*cases_of(base).values(), *cases_of(new).values()])
+    for old, now in pairing.hosts:
+        host = now.host if old.host == now.host else f"{now.host} (was {old.host})"
+        olds, news = ({s.case["case"]: s for s in side} for side in (before[old], after[now]))
+        pairing.pairs += [Pair(labels[c], host, olds.get(c), news.get(c)) for c in olds | news]
+    return pairing
+
+
+def within_run(run: StoredRun, between: str) -> Pairing:
+    """`between` is NAME=BASE,NEW: a parameter, or `workload`, and two of its values."""
+    name, base, new = _parse_between(between, list(cases_of(run).values()))
+    pairing = Pairing(f"{name}={base}", f"{name}={new}", [run])
+
+    def rest(case: Case) -> Case:
+        return {**case, "params": {k: v for k, v in case["params"].items() if k != name}}
+
+    labels = case_labels([rest(case) for case in cases_of(run).values()])
+    for site, series in _planned(run).items():
+        chosen = [one for one in series if _value(one.case, name) in (base, new)]
+        settings = grouped(
+            chosen, lambda s: (s.case["task"], repr(sorted(rest(s.case)["params"].items())))
+        )
+        for group in settings.values():
+            unique = len({_value(one.case, name) for one in group}) == len(group)
+            for members in [group] if unique else grouped(group, _workload).values():
+                sides = {_value(one.case, name): one for one in members}
+                label = labels[sides.get(new, members[0]).case["case"]]
+                pairing.pairs.append(Pair(label, site.host, sides.get(base), sides.get(new)))
+    return pairing
+
+
+def _workload(series: Series) -> str:
+    return series.case["workload"]
+
+
+def _value(case: Case, name: str) -> str | None:
+    if name in case["params"]:
+        return value_text(case["params"][name])
+    return case["workload"] if name == _WORKLOAD else None
+
+
+def _parse_between(text: str, cases: list[Case]) -> tuple[str, str, str]:
+    name, _, both = (part.strip() for part in text.partition("="))
+    values = [value.strip() for value in both.split(",")]
+    if len(values) != 2 or not all(values) or values[0] == values[1]:
+        raise InputError(f"--between {text}: give two different values, as in rev=base,new")
+    if name == SIZE:
+        raise InputError(f"--between {text}: sizes do different work, and are never compared")
+    known = [value for value in dict.fromkeys(_value(case, name) for case in cases) if value]
+    if not known:
+        names = dict.fromkeys([*(param for case in cases for param in case["params"]), _WORKLOAD])
+        raise InputError(f"--between: the run has no parameter {name!r}; use {', '.join(names)}")
+    for value in values:
+        if value not in known:
+            raise InputError(f"--between: {name} is never {value!r}; it is {', '.join(known)}")
+    return name, values[0], values[1]
+
+
+def _planned(run: StoredRun) -> dict[Site, list[Series]]:
+    """Every host's series, with an empty one for each planned case that has no trial."""
+    sites = [Site(run, host, host) for host in run.host_names]
+    ran = grouped(series_of(sites), lambda series: series.site)
+    planned = {}
+    for site in sites:
+        found = {case["case"]: Series(site, case, case["workload"]) for case in run.record["cases"]}
+        found.update((series.case["case"], series) for series in ran.get(site, []))
+        planned[site] = list(found.values())
+    return planned
+
+
+def _match_hosts(before: list[Site], after: list[Site]) -> list[tuple[Site, Site]]:
+    """By name, and what is left by hardware."""
+    free = {site.host: site for site in after}
+    matches = {site: free.pop(site.host) for site in before if site.host in free}
+    for site in before:
+        if site not in matches and (hardware := hardware_of(site)):
+            alike = [name for name, other in free.items() if hardware_of(other) == hardware]
+            if alike:
+                matches[site] = free.pop(alike[0])
+    return list(matches.items())

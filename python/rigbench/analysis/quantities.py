@@ -1,0 +1,81 @@
+"""What each number means: its name in prose, its unit, and which way is better."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from rigbench.results.records import MetricMeaning
+from rigbench.results.values import Key
+
+Better = Literal["lower", "higher"]
+
+WALL = Key("wall_s")
+ENERGY = Key("energy_j")
+RATES = ("samples_per_second", "tokens_per_second")
+PART_NAMES = {"cpu": "CPU", "dram": "DRAM", "gpu": "GPU"}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    label: str
+    unit: str = ""
+    better: Better | None = None
+
+
+_MEASURED = {
+    "wall_s": Quantity("wall time", "s", "lower"),
+    "cpu_s": Quantity("CPU time", "s", "lower"),
+    "peak_memory_bytes": Quantity("peak memory", "bytes", "lower"),
+    "energy_j": Quantity("energy", "J", "lower"),
+    "cpu_energy_j": Quantity("CPU energy", "J", "lower"),
+    "dram_energy_j": Quantity("DRAM energy", "J", "lower"),
+    "gpu_energy_j": Quantity("GPU energy", "J", "lower"),
+    "net_energy_j": Quantity("energy net of idle", "J", "lower"),
+    "mean_power_w": Quantity("mean power", "W", "lower"),
+    "energy_per_sample_j": Quantity("energy per sample", "J", "lower"),
+    "energy_per_token_j": Quantity("energy per token", "J", "lower"),
+    "energy_delay_js": Quantity("energy-delay product", "J·s", "lower"),
+    "carbon_g": Quantity("carbon", "g CO2e", "lower"),
+    "cost": Quantity("cost", "", "lower"),
+    "gpu_peak_memory_bytes": Quantity("GPU memory", "bytes", "lower"),
+    "gpu_mean_power_w": Quantity("GPU power", "W", "lower"),
+    "gpu_utilization_percent": Quantity("GPU utilisation", "%"),
+    "gpu_memory_utilization_percent": Quantity("GPU memory utilisation", "%"),
+    "gpu_peak_temperature_c": Quantity("GPU temperature", "°C", "lower"),
+    "host_cpu_percent": Quantity("host CPU use", "%"),
+    "host_peak_memory_bytes": Quantity("host memory", "bytes", "lower"),
+}
+_REPORTED = {
+    "samples_per_second": Quantity("samples/s", "", "higher"),
+    "tokens_per_second": Quantity("tokens/s", "", "higher"),
+    "seconds_per_batch": Quantity("time per batch", "s", "lower"),
+}
+# Only names that leave no doubt; the spec's `better:` settles the others.
+_HIGHER = re.compile(r"(_per_s|_per_sec|_per_second|throughput|accuracy|bleu|f1|auc)$")
+_LOWER = re.compile(r"(_s|_ms|_seconds|_j|_bytes|latency|runtime|loss|perplexity)$|^seconds_per_")
+
+
+def quantity(key: Key, stated: MetricMeaning | None = None) -> Quantity:
+    """`stated` is what the spec says of a reported metric."""
+    if not key.reported:
+        return _MEASURED.get(key.name, Quantity(key.name))
+    known = _REPORTED.get(key.name) or Quantity(key.name, "", _direction(key.name.lower()))
+    if stated is None:
+        return known
+    unit = known.unit if key.name in _REPORTED else stated["unit"] or ""
+    return Quantity(known.label, unit, stated["better"] or known.better)
+
+
+def _direction(name: str) -> Better | None:
+    if _HIGHER.search(name):
+        return "higher"
+    # Elsewhere `_s` may be either seconds or, as in `images_s`, a rate.
+    if name.endswith("_s") and not re.search("time|latency|duration|elapsed|_to_", name):
+        return None
+    return "lower" if _LOWER.search(name) else None
+
+
+def parts_text(parts: tuple[str, ...]) -> str:
+    return " + ".join(PART_NAMES.get(part, part) for part in parts) or "nothing"

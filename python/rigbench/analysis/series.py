@@ -1,0 +1,184 @@
+"""A series: the trials of one case on one host in one run. Series are never pooled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from rigbench.analysis.irregularities import Irregularity, irregularities
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, Quantity, quantity
+from rigbench.analysis.statistics import Summary, summarize
+from rigbench.results.reader import StoredRun, StoredTrial
+from rigbench.results.records import Case, Host, Scalar
+from rigbench.results.values import OVER_ENERGY_PARTS, Key, Values, trial_values
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(eq=False)
+class Site:
+    """A host, as it was during one run."""
+
+    run: StoredRun
+    host: str
+    label: str
+
+    @property
+    def facts(self) -> Host | None:
+        return self.run.hosts.get(self.host)
+
+
+@dataclass(eq=False)
+class Series:
+    site: Site
+    case: Case
+    label: str  # The workload, and the parameters that tell its cases apart.
+    trials: list[StoredTrial] = field(default_factory=list)  # Every attempt, in order of time.
+
+    @property
+    def params(self) -> dict[str, Scalar]:
+        return self.case["params"]
+
+    @cached_property
+    def all_values(self) -> list[Values]:
+        return [trial_values(trial.record, self.site.run) for trial in self.trials]
+
+    @cached_property
+    def counted(self) -> list[StoredTrial]:
+        return [trial for trial in self.trials if trial.counted]
+
+    def with_status(self, *statuses: str) -> list[StoredTrial]:
+        return [t for t in self.trials if t.record["status"] in statuses and not t.superseded]
+
+    @cached_property
+    def energy_parts(self) -> tuple[str, ...]:
+        """What the totals cover. A resumed run may differ from its start: then the widest."""
+        seen = [tuple(sorted(trial.record["energy_parts"])) for trial in self.counted]
+        return max(seen, key=len, default=())
+
+    @cached_property
+    def by_repetition(self) -> dict[Key, dict[int, float]]:
+        """Each quantity's values in the trials that count and that measured it."""
+        columns: dict[Key, dict[int, float]] = {}
+        for trial, values in zip(self.trials, self.all_values):
+            if not trial.counted:
+                continue
+            alike = tuple(sorted(trial.record["energy_parts"])) == self.energy_parts
+            for key, value in values.items():
+                if value is not None and (alike or not sums_parts(key)):
+                    columns.setdefault(key, {})[trial.record["repetition"]] = value
+        return columns
+
+    def values(self, key: Key) -> list[float]:
+        return list(self.by_repetition.get(key, {}).values())
+
+    @cached_property
+    def summaries(self) -> dict[Key, Summary]:
+        return {key: summarize(self.values(key)) for key in self.by_repetition}
+
+    @cached_property
+    def phases(self) -> list[str]:
+        return list(dict.fromkeys(key.phase for key in self.by_repetition if key.phase))
+
+    def reported(self, name: str) -> Key | None:
+        """Where the workload reported `name`: in the trial, else in the one phase that has it."""
+        if (whole := Key(name, "", True)) in self.by_repetition:
+            return whole
+        found = [k for p in self.phases if (k := Key(name, p, True)) in self.by_repetition]
+        return found[0] if len(found) == 1 else None
+
+    @cached_property
+    def rate(self) -> Key | None:
+        return next((key for name in RATES if (key := self.reported(name))), None)
+
+    def said(self, name: str) -> str:
+        """A text that the workload reported, such as its device."""
+        texts = (trial.record["reported"].get(name) for trial in self.counted)
+        return ", ".join(dict.fromkeys(text for text in texts if isinstance(text, str)))
+
+    def quantity(self, key: Key) -> Quantity:
+        return quantity(key, self.case["metrics"].get(key.name))
+
+    @cached_property
+    def irregularities(self) -> dict[Key, list[Irregularity]]:
+        keys = [WALL, ENERGY, *([self.rate] if self.rate else [])]
+        return {key: found for key in keys if (found := irregularities(self.values(key)))}
+
+
+def sums_parts(key: Key) -> bool:
+    return not key.reported and key.name in OVER_ENERGY_PARTS
+
+
+def grouped(items: Iterable[T], by: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(by(item), []).append(item)
+    return groups
+
+
+def value_text(value: object) -> str:
+    """A parameter as a spec writes it."""
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def params_text(params: dict[str, Scalar]) -> str:
+    return " ".join(f"{name}={value_text(value)}" for name, value in params.items())
+
+
+def sites_of(runs: list[StoredRun]) -> list[Site]:
+    return [
+        Site(run, host, host if len(runs) == 1 else f"{host} (run {number})")
+        for number, run in enumerate(runs, 1)
+        for host in run.host_names
+    ]
+
+
+def series_of(sites: list[Site]) -> list[Series]:
+    """In the spec's order, host by host. A case with no trial on a host has no series there."""
+    runs = dict.fromkeys(site.run for site in sites)
+    cases = {run: cases_of(run) for run in runs}
+    trials = {run: grouped(run.trials, lambda t: t.record["host"]) for run in runs}
+    labels = case_labels([case for known in cases.values() for case in known.values()])
+    series = []
+    for site in sites:
+        ran = grouped(trials[site.run].get(site.host, []), lambda t: t.record["case"])
+        known = cases[site.run].items()
+        series += [Series(site, case, labels[at], ran[at]) for at, case in known if at in ran]
+    return series
+
+
+def cases_of(run: StoredRun) -> dict[str, Case]:
+    """Those planned, and those that ran only because another needed their output."""
+    cases = {case["case"]: case for case in run.record["cases"]}
+    for trial in (stored.record for stored in run.trials):
+        if trial["case"] not in cases:
+            cases[trial["case"]] = Case(
+                case=trial["case"],
+                workload=trial["workload"],
+                task=trial["task"],
+                params=trial["params"],
+                metrics={},
+            )
+    return cases
+
+
+def case_labels(cases: list[Case]) -> dict[str, str]:
+    labels = {}
+    for workload, family in grouped(cases, lambda case: case["workload"]).items():
+        tasks = {case["task"] for case in family}
+        varying = varying_params([case["params"] for case in family])
+        for case in family:
+            own = {name: value for name, value in case["params"].items() if name in varying}
+            words = [workload, case["task"] if len(tasks) > 1 else "", params_text(own)]
+            labels[case["case"]] = " ".join(filter(None, words))
+    return labels
+
+
+def varying_params(all_params: list[dict[str, Scalar]]) -> list[str]:
+    names = dict.fromkeys(name for params in all_params for name in params)
+    return [name for name in names if len({repr(params.get(name)) for params in all_params}) > 1]

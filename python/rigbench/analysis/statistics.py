@@ -1,0 +1,143 @@
+"""The statistics of one series of trials, and of the difference between two.
+
+Distributions come from scipy.special, and only once they are needed: every run ends with a
+report, and importing scipy.stats takes longer than writing one.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import median
+
+ALPHA = 0.05
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Summary:
+    n: int
+    mean: float
+    median: float
+    sd: float | None  # None for a single value, as is the interval.
+    ci95: Interval | None
+    min: float
+    max: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How `new` differs from `base`."""
+
+    base_mean: float
+    new_mean: float
+    ratio: float | None  # None where the base's mean is zero.
+    ci95: Interval | None  # Of the ratio; None where the data do not bound it.
+    p: float | None  # Two-sided, uncorrected; None with a single trial on a side.
+    a12: float  # The chance that a trial of `new` exceeds one of `base`.
+
+    @property
+    def effect(self) -> str:
+        """Vargha and Delaney's names for the size of A12."""
+        distance = round(max(self.a12, 1 - self.a12), 9)
+        sizes = ((0.71, "large"), (0.64, "medium"), (0.56, "small"))
+        return next((name for least, name in sizes if distance >= least), "negligible")
+
+
+@lru_cache(maxsize=1024)
+def t_critical(df: float, alpha: float = ALPHA) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(df, 1 - alpha / 2))
+
+
+def t_two_sided_p(t: float, df: float) -> float:
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(df, -abs(t)))
+
+
+def mean(values: Sequence[float]) -> float:
+    # Taken around the first value, the mean of equal values is exactly that value.
+    return values[0] + math.fsum(value - values[0] for value in values) / len(values)
+
+
+def covariance(xs: Sequence[float], ys: Sequence[float]) -> float:
+    x_mean, y_mean = mean(xs), mean(ys)
+    return sum((x - x_mean) * (y - y_mean) for x, y in zip(xs, ys)) / (len(xs) - 1)
+
+
+def variance(values: Sequence[float]) -> float:
+    return covariance(values, values)
+
+
+def summarize(values: Sequence[float]) -> Summary:
+    """The interval is Student's, of the mean."""
+    n, centre = len(values), mean(values)
+    sd = interval = None
+    if n > 1:
+        sd = math.sqrt(variance(values))
+        half = t_critical(n - 1) * sd / math.sqrt(n)
+        interval = (centre - half, centre + half)
+    return Summary(n, centre, median(values), sd, interval, min(values), max(values))
+
+
+def difference(base: Sequence[float], new: Sequence[float], *, paired: bool = False) -> Difference:
+    """Welch's t-test, or the paired one, with Fieller's interval for the ratio of the means."""
+    base_mean, new_mean = mean(base), mean(new)
+    ratio = new_mean / base_mean if base_mean else None
+    a12 = vargha_delaney(base, new)
+    if min(len(base), len(new)) < 2:
+        return Difference(base_mean, new_mean, ratio, None, None, a12)
+
+    # Variances of the means.
+    base_var, new_var = variance(base) / len(base), variance(new) / len(new)
+    shared = covariance(base, new) / len(base) if paired else 0.0
+
+    def freedom(scale: float) -> float:
+        """Of `new - scale * base`."""
+        total = new_var + scale * scale * base_var
+        if paired or not total:
+            return len(base) - 1
+        share = new_var / total
+        return 1 / (share**2 / (len(new) - 1) + (1 - share) ** 2 / (len(base) - 1))
+
+    spread = base_var + new_var - 2 * shared
+    if spread > 0:
+        p = t_two_sided_p((new_mean - base_mean) / math.sqrt(spread), freedom(1))
+    else:  # Such as GPU memory, which is often the same to the byte in every trial.
+        p = 1.0 if new_mean == base_mean else 0.0
+
+    interval = None
+    if ratio is not None:
+        # Fieller: the ratios r for which `new - r * base` could be zero, in units of the base.
+        scale = t_critical(freedom(ratio)) ** 2 / base_mean / base_mean
+        a, b, c = 1 - scale * base_var, ratio - scale * shared, ratio * ratio - scale * new_var
+        if a > 0:
+            root = math.sqrt(max(0.0, b * b - a * c))
+            interval = ((b - root) / a, (b + root) / a)
+    return Difference(base_mean, new_mean, ratio, interval, p, a12)
+
+
+def vargha_delaney(base: Sequence[float], new: Sequence[float]) -> float:
+    ranked = sorted(base)
+    twice_wins = sum(bisect_left(ranked, value) + bisect_right(ranked, value) for value in new)
+    return twice_wins / (2 * len(base) * len(new))
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm's correction, which holds however the tests depend on each other. None is no test."""
+    ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
+    corrected: list[float | None] = [None] * len(p_values)
+    floor = 0.0
+    for rank, (p, at) in enumerate(ranked):
+        floor = corrected[at] = max(floor, min(1.0, (len(ranked) - rank) * p))
+    return corrected
+
+
+def significant(p: float | None) -> bool:
+    return p is not None and p < ALPHA

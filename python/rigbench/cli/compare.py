@@ -1,0 +1,99 @@
+"""`rigbench compare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from rigbench.errors import InputError
+
+_FILE = click.Path(dir_okay=False, allow_dash=True)
+
+
+@click.command("compare")
+@click.argument("base")
+@click.argument("new", required=False)
+@click.option(
+    "--between",
+    metavar="NAME=BASE,NEW",
+    help="Compare two values of a parameter within one run, in place of two runs.",
+)
+@click.option(
+    "--fail-above",
+    metavar="PERCENT",
+    help="Fail if a case is significantly worse, by more than this.",
+)
+@click.option(
+    "--metric",
+    "metrics",
+    metavar="[PHASE/]NAME[=PERCENT]",
+    multiple=True,
+    help="Judge this in place of wall_s and energy_j, with its own limit if given. Repeatable.",
+)
+@click.option("--markdown", "markdown_file", type=_FILE, help="Write Markdown for a pull request.")
+@click.option("--json", "json_file", type=_FILE, help="Write JSON.")
+@click.option("--junit", "junit_file", type=_FILE, help="Write JUnit XML.")
+def command(
+    base: str,
+    new: str | None,
+    between: str | None,
+    fail_above: str | None,
+    metrics: tuple[str, ...],
+    markdown_file: str | None,
+    json_file: str | None,
+    junit_file: str | None,
+) -> None:
+    """Compare two runs, and exit 1 on a regression.
+
+    A case that failed or vanished, a named metric that is null, and too few trials fail too.
+    A FILE of - is standard output.
+
+    \b
+    Examples:
+      rigbench compare old/fcn results/fcn --fail-above 5
+      rigbench compare results/fcn --between rev=base,new --fail-above 5
+      rigbench compare old/fcn results/fcn --metric train/wall_s=3 --json -
+    """
+    from rigbench.analysis.gate import judge
+    from rigbench.analysis.limits import parse_limits
+    from rigbench.analysis.pairing import across_runs, within_run
+    from rigbench.report import markdown, terminal
+    from rigbench.report.gate import gate_document
+    from rigbench.report.gate_exports import to_json, to_junit
+    from rigbench.results.reader import read_run
+
+    limits = parse_limits(list(metrics), fail_above)
+    files = [name for name in (markdown_file, json_file, junit_file) if name]
+    if len(set(files)) < len(files):
+        raise InputError("--markdown, --json and --junit each need a file of their own")
+    if new is not None and between is None:
+        pairing = across_runs(read_run(base), read_run(new))
+    elif new is None and between is not None:
+        pairing = within_run(read_run(base), between)
+    else:
+        raise InputError("give either two runs, or one run and --between NAME=BASE,NEW")
+
+    gate = judge(pairing, limits)
+    document = gate_document(gate)
+    if markdown_file:
+        _write(markdown_file, markdown.render(document))
+    if json_file:
+        _write(json_file, to_json(gate))
+    if junit_file:
+        _write(junit_file, to_junit(gate))
+    click.echo(terminal.render(document), nl=False, err="-" in files)
+    if not gate.passed:
+        raise SystemExit(1)
+
+
+def _write(name: str, text: str) -> None:
+    if name == "-":
+        click.echo(text, nl=False)
+        return
+    try:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        # In place, since CI services hand out files that they already hold open.
+        Path(name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {name}: {error.strerror}") from error

@@ -1,0 +1,113 @@
+"""What a report says, and in which order."""
+
+from __future__ import annotations
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.quantities import ENERGY, WALL, parts_text
+from rigbench.analysis.series import grouped
+from rigbench.report import comparisons, dots, methods, problems, scaling, sweeps, tables
+from rigbench.report.document import Block, Document, Items, Section
+from rigbench.report.numbers import Scale, count, listed
+from rigbench.report.profiles import profiles_section
+from rigbench.report.timelines import timelines_section
+
+_STDERR_LINES = 25
+_TERMINAL_STDERR_LINES = 8
+_TERMINAL_ITEMS = 6
+_MOST_FINDINGS = 12
+
+
+def full_report(answers: Answers) -> Document:
+    results: list[Block] = [
+        dots.every_trial(answers),
+        tables.time_table(answers),
+        tables.throughput_table(answers),
+        tables.resource_table(answers),
+        tables.phase_table(answers),
+        tables.reported_table(answers),
+    ]
+    findings = sweeps.findings(answers) + scaling.findings(answers) + _findings(answers)
+    failed = len(problems.failed_trials(answers))
+    warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
+    warnings += problems.host_outcomes(answers) + problems.warnings(answers)
+    return Document(
+        _title(answers),
+        _subtitle(answers),
+        [
+            Section("Findings", [Items(findings or _means(answers), _MOST_FINDINGS)], "findings"),
+            Section("Warnings", [Items(warnings)], "warning"),
+            Section("Not measured", [Items(problems.not_measured(answers))], "note"),
+            Section("Not run", [Items(problems.skipped(answers))], "note"),
+            Section("Results", results),
+            Section("Energy", [dots.energy_by_part(answers), *tables.energy_tables(answers)]),
+            comparisons.section(answers),
+            scaling.section(answers),
+            sweeps.section(answers),
+            timelines_section(answers),
+            profiles_section(answers),
+            Section("Failures", problems.failures(answers, _STDERR_LINES)),
+            methods.hosts_section(answers),
+            methods.methods_section(answers),
+        ],
+    )
+
+
+def short_report(answers: Answers) -> Document:
+    """For the terminal, where what comes last is what stays in sight."""
+    by_site = grouped(answers.series, lambda series: series.site)
+    hosts = [
+        Section(site.label, [tables.overview(by_site[site])])
+        for site in answers.sites
+        if site in by_site
+    ]
+    return Document(
+        _title(answers),
+        _subtitle(answers),
+        [
+            *hosts,
+            Section("Scaling", [scaling.table(answers)]),
+            Section("Findings", [Items(_findings(answers), _TERMINAL_ITEMS)]),
+            Section("Not measured", [Items(problems.not_measured(answers))]),
+            Section("Not run", [Items(problems.skipped(answers))]),
+            Section("Warnings", [Items(problems.warnings(answers), _TERMINAL_ITEMS)]),
+            Section("Failures", problems.failures(answers, _TERMINAL_STDERR_LINES)),
+            Section("Hosts", [Items(problems.host_outcomes(answers))]),
+            Section("Sweeps", [Items(sweeps.findings(answers))]),
+        ],
+    )
+
+
+def _findings(answers: Answers) -> list[str]:
+    return comparisons.straggler_findings(answers) + comparisons.findings(answers)
+
+
+def _means(answers: Answers) -> list[str]:
+    """With nothing to compare, the findings are the measurements themselves."""
+    found = []
+    for series in answers.measured:
+        said = []
+        for key in (WALL, ENERGY):
+            if summary := series.summaries.get(key):
+                scale = Scale.fitting(series.quantity(key).unit, [summary.mean])
+                said.append(f"{scale.plus_minus(summary)} {scale.unit}")
+        if said:
+            parts = f" ({parts_text(series.energy_parts)})" if ENERGY in series.summaries else ""
+            trials = count(len(series.counted), "trial")
+            found.append(f"{answers.name(series)} takes {listed(said)}{parts}, over {trials}.")
+    return found or ["No trial ended well, so there is nothing to conclude."]
+
+
+def _title(answers: Answers) -> str:
+    return listed(list(dict.fromkeys(run.record["experiment"] for run in answers.runs)))
+
+
+def _subtitle(answers: Answers) -> str:
+    final = [t for run in answers.runs for t in run.trials if not t.superseded and not t.profiled]
+    counted = sum(trial.counted for trial in final)
+    trials = count(len(final), "trial") + (f" ({counted:,} ok)" if counted < len(final) else "")
+    cases = count(len({series.case["case"] for series in answers.series}), "case")
+    hosts = count(len({site.host for site in answers.sites}), "host")
+    starts = [methods.when(run.record["started"]) for run in answers.runs]
+    if len(starts) > 1:
+        starts = [f"run {number} from {start}" for number, start in enumerate(starts, 1)]
+    return f"{trials} of {cases} on {hosts}, {listed(starts)}"

@@ -1,0 +1,117 @@
+"""A report before it has a format. All text here is plain: each renderer escapes it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Union
+
+Figure = dict[str, Any]  # Plotly's JSON: data and layout.
+
+ABSENT = "–"
+MOST_ROWS = 500
+_MOST_ITEMS = 30
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass
+class Text:
+    text: str
+
+
+@dataclass
+class Items:
+    items: list[str]
+    most: int = _MOST_ITEMS
+
+    @property
+    def shown(self) -> list[str]:
+        more = len(self.items) - self.most
+        return self.items if more <= 1 else [*self.items[: self.most], f"And {more:,} more."]
+
+
+@dataclass
+class Code:
+    text: str
+    caption: str = ""
+    folded: bool = False
+
+
+@dataclass
+class Column:
+    title: str
+    cells: list[str]
+    numeric: bool = False
+
+
+@dataclass
+class Table:
+    title: str
+    columns: list[Column]
+    note: str = ""
+    left_out: int = 0  # Rows beyond those in `columns`.
+    folded: bool = False
+
+    def __post_init__(self) -> None:
+        self.columns = [c for c in self.columns if any(x not in ("", ABSENT) for x in c.cells)]
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns)))
+
+    @property
+    def footnote(self) -> str:
+        more = f" {self.left_out:,} more rows are in summary.json." if self.left_out else ""
+        return (self.note + more).strip()
+
+
+@dataclass
+class Chart:
+    """One of its views is shown at a time; only the HTML page has charts."""
+
+    title: str
+    views: dict[str, Figure]
+    note: str = ""
+
+
+Block = Union[Text, Items, Code, Table, Chart]
+
+
+@dataclass
+class Section:
+    title: str
+    blocks: list[Block]
+    tone: str = ""  # "findings", "warning" or "failure".
+
+    def __post_init__(self) -> None:
+        self.blocks = [block for block in self.blocks if not _empty(block)]
+
+
+@dataclass
+class Document:
+    title: str
+    subtitle: str
+    sections: list[Section] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.sections = [section for section in self.sections if section.blocks]
+
+
+def _empty(block: Block) -> bool:
+    if isinstance(block, Table):
+        return not block.columns
+    if isinstance(block, Chart):
+        return not block.views
+    if isinstance(block, Code):
+        return not block.text and not block.caption
+    return not (block.items if isinstance(block, Items) else block.text)
+
+
+def printable(text: str) -> str:
+    """Without what would steer a terminal, or be refused by XML."""
+    return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def one_line(text: str) -> str:
+    return text if text.isprintable() else " ".join(printable(text).split())

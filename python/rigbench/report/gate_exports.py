@@ -1,0 +1,78 @@
+"""A gate's verdict, for programs: JSON and JUnit XML."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import Any
+from xml.etree import ElementTree
+
+from rigbench.analysis.gate import FAILING, Check, Gate
+from rigbench.report.document import one_line
+from rigbench.report.gate import changed, explain, gate_warnings
+from rigbench.report.summary import contrast_record
+
+
+def to_json(gate: Gate) -> str:
+    record = {
+        "passed": gate.passed,
+        "base": gate.pairing.base_name,
+        "new": gate.pairing.new_name,
+        "checks": [_check_record(check) for check in gate.checks],
+        "warnings": gate_warnings(gate),
+        "changes": [
+            {"host": host or None, "what": one.what, "base": one.before, "new": one.after}
+            for host, one in changed(gate.pairing)
+        ],
+    }
+    return json.dumps(record, indent=1, allow_nan=False) + "\n"
+
+
+def _check_record(check: Check) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        "case": check.case or None,
+        "host": check.host or None,
+        "metric": check.metric or None,
+        "verdict": check.verdict,
+        "message": explain(check),
+        "limit_percent": _percent(check.limit),
+    }
+    if found := check.contrast:
+        record |= {
+            "better": check.better,
+            "base": {"n": found.counts[0], "mean": found.difference.base_mean},
+            "new": {"n": found.counts[1], "mean": found.difference.new_mean},
+            "change_percent": _percent(check.change),
+            "paired": found.paired,
+            **contrast_record(found),
+        }
+    return record
+
+
+def _percent(share: float | None) -> float | None:
+    return round(share * 100, 9) if share is not None and math.isfinite(share) else None
+
+
+def to_junit(gate: Gate) -> str:
+    counts = {
+        "tests": str(len(gate.checks)),
+        "failures": str(sum(check.verdict in FAILING for check in gate.checks)),
+        "errors": "0",
+        "skipped": str(sum(check.verdict == "skipped" for check in gate.checks)),
+    }
+    root = ElementTree.Element("testsuites", counts)
+    suite = ElementTree.SubElement(root, "testsuite", counts, name="rigbench compare")
+    for check in gate.checks:
+        name = one_line(": ".join(filter(None, [check.case, check.metric]))) or "run"
+        host = one_line(check.host) or "rigbench"
+        case = ElementTree.SubElement(suite, "testcase", classname=host, name=name)
+        message = one_line(explain(check))
+        if check.verdict in FAILING:
+            failure = ElementTree.SubElement(case, "failure", message=message, type=check.verdict)
+            failure.text = message
+        elif check.verdict == "skipped":
+            ElementTree.SubElement(case, "skipped", message=message)
+        else:
+            ElementTree.SubElement(case, "system-out").text = message
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -1,0 +1,54 @@
+"""A document as GitHub-flavoured Markdown."""
+
+from __future__ import annotations
+
+import re
+
+from rigbench.report.document import Block, Code, Document, Items, Table, Text, one_line, printable
+
+# An underscore inside a word is no emphasis, and metric names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
+_STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+#=]))")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def render(document: Document) -> str:
+    parts = [f"# {escape(document.title)}", _paragraph(document.subtitle)]
+    for section in document.sections:
+        if blocks := list(filter(None, map(_block, section.blocks))):
+            parts += [f"## {escape(section.title)}", *blocks]
+    return "\n\n".join(parts) + "\n"
+
+
+def escape(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
+
+
+def _paragraph(text: str) -> str:
+    return _STARTS_A_BLOCK.sub(r"\1\\", escape(text).strip())
+
+
+def _block(block: Block) -> str:
+    if isinstance(block, Text):
+        return _paragraph(block.text)
+    if isinstance(block, Items):
+        return "\n".join(f"- {_paragraph(item)}" for item in block.shown)
+    if isinstance(block, Code):
+        text = printable(block.text)
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+        return _join(_paragraph(block.caption), text and f"{fence}text\n{text}\n{fence}")
+    return render_table(block) if isinstance(block, Table) else ""
+
+
+def render_table(table: Table) -> str:
+    rows = [
+        [escape(column.title) for column in table.columns],
+        ["---:" if column.numeric else "---" for column in table.columns],
+        *([escape(cell) for cell in row] for row in table.rows),
+    ]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return _join(table.title and f"### {escape(table.title)}", body, _paragraph(table.footnote))
+
+
+def _join(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))

@@ -1,0 +1,206 @@
+"""The hosts, and the method: what it takes to repeat a run."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Callable
+from pathlib import PurePath
+from typing import Any
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.quantities import ENERGY, parts_text
+from rigbench.analysis.series import Site, grouped, value_text
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, Code, Column, Section, Table, Text
+from rigbench.report.numbers import count, listed, number
+from rigbench.results.reader import StoredRun
+from rigbench.results.records import Host
+
+_STATISTICS = (
+    "The trial is the unit. Only trials that ended well enter statistics, and none is dropped as "
+    "an outlier. Intervals of means are Student's t at 95%. Two series are compared by the ratio "
+    "of their means with Fieller's interval, Welch's t-test with Holm's correction at 0.05, and "
+    "the Vargha-Delaney effect size A12."
+)
+_ENERGY = (
+    "Energy is read from the hardware (RAPL for CPU packages and DRAM, NVML for GPUs). It covers "
+    "the whole of each part, whatever else ran there, and is not power at the wall. Net energy is "
+    "that less the idle power of the same parts over the same time."
+)
+_LONGEST_SPEC = 100_000
+
+
+def hosts_section(answers: Answers) -> Section:
+    sites = answers.sites[:MOST_ROWS]
+
+    def column(title: str, read: Callable[[Host], object]) -> Column:
+        values = [read(site.facts) if site.facts else None for site in sites]
+        return Column(title, [ABSENT if v in (None, "") else value_text(v) for v in values])
+
+    def fact(title: str, group: str, key: str) -> Column:
+        return column(title, lambda host: dict[str, Any](host)[group].get(key))
+
+    name = Column("Host", [site.label for site in sites])
+    hardware = [
+        name,
+        Column("Outcome", [_outcome(site) for site in sites]),
+        fact("CPU", "hardware", "cpu_model"),
+        fact("Cores", "hardware", "cpu_cores"),
+        fact("Threads", "hardware", "cpu_threads"),
+        column("Memory", _memory),
+        column("GPUs", _gpus),
+        column(
+            "Energy counters",
+            lambda h: (h["energy_parts"] and parts_text((*h["energy_parts"],))) or "none",
+        ),
+        column("Idle power", _idle),
+    ]
+    software = [
+        name,
+        fact("System", "software", "os"),
+        fact("Kernel", "software", "kernel"),
+        fact("Python", "software", "python"),
+        fact("NVIDIA driver", "software", "nvidia_driver"),
+        fact("CUDA", "software", "cuda_driver"),
+        fact("Governor", "settings", "governor"),
+        fact("Turbo", "settings", "turbo"),
+        fact("SMT", "settings", "smt"),
+        column("GPU power limit", _power_limits),
+    ]
+    known = any(site.facts for site in sites)
+    tables = [
+        Table("Hardware", hardware),
+        Table("Software and settings", software if known else []),
+    ]
+    return Section("Hosts", [*tables, _environments(answers)])
+
+
+def _outcome(site: Site) -> str:
+    outcome = site.run.record["hosts"].get(site.host)
+    return outcome["status"] if outcome else ABSENT
+
+
+def _memory(host: Host) -> str | None:
+    size = host["hardware"]["memory_bytes"]
+    return f"{number(size / 2**30, 3)} GiB" if size else None
+
+
+def _gpus(host: Host) -> str:
+    models = grouped(host["hardware"]["gpus"], lambda gpu: str(gpu.get("name")))
+    return ", ".join(f"{len(gpus)} × {model}" for model, gpus in models.items())
+
+
+def _idle(host: Host) -> str | None:
+    if not (idle := host["idle"]):
+        return None
+    gpus = [watts for watts in idle["gpu_power_w"].values() if watts is not None]
+    all_gpus = sum(gpus) if gpus and len(gpus) == len(idle["gpu_power_w"]) else None
+    parts = {"CPU": idle["cpu_power_w"], "DRAM": idle["dram_power_w"], "GPU": all_gpus}
+    return ", ".join(f"{part} {number(w, 3)} W" for part, w in parts.items() if w is not None)
+
+
+def _power_limits(host: Host) -> str:
+    gpus = host["settings"].get("gpus")
+    settings = gpus.values() if isinstance(gpus, dict) else ()
+    limits = [one.get("power_limit_w") for one in settings if isinstance(one, dict)]
+    return ", ".join(dict.fromkeys(f"{w:g} W" for w in limits if isinstance(w, (int, float))))
+
+
+def _environments(answers: Answers) -> Table:
+    """Hosts and workloads with the same packages or image share a row."""
+    used: list[tuple[str, str, str]] = []
+    for site in answers.sites:
+        for workload, packages in site.facts["packages"].items() if site.facts else ():
+            pins = ", ".join(f"{name} {version}" for name, version in packages.items())
+            used += [(pins, workload, site.label)] if pins else []
+    for series in answers.measured:
+        for image in (trial.record.get("image") or {} for trial in series.counted):
+            if name := " ".join(filter(None, (image.get("name"), image.get("digest")))):
+                used.append((f"image {name}", series.case["workload"], series.site.label))
+    rows = list(grouped(used, lambda use: use[0]).items())[:50]
+
+    def names(at: int) -> list[str]:
+        return [listed(list(dict.fromkeys(use[at] for use in uses))) for _, uses in rows]
+
+    columns = [
+        Column("Workloads", names(1)),
+        Column("Hosts", names(2)),
+        Column("Packages or image", [content for content, _ in rows]),
+    ]
+    return Table("Environments", columns, folded=True)
+
+
+def methods_section(answers: Answers) -> Section:
+    blocks: list[Block] = []
+    for number_, run in enumerate(answers.runs, 1):
+        prefix = f"Run {number_}. " if len(answers.runs) > 1 else ""
+        blocks += [Text(prefix + _protocol(run)), Code(_command(run), "To repeat it:")]
+    blocks.append(Text(_STATISTICS))
+    if any(ENERGY in series.by_repetition for series in answers.series):
+        blocks.append(Text(_ENERGY))
+    for number_, run in enumerate(answers.runs, 1):
+        whose = f"Run {number_}: the" if len(answers.runs) > 1 else "The"
+        spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
+        if run.record["spec"] and len(spec) <= _LONGEST_SPEC:
+            blocks.append(Code(spec, f"{whose} spec as resolved", folded=True))
+        digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()]
+        if digests:
+            blocks.append(Code("\n".join(digests[:MOST_ROWS]), f"{whose} files' digests", True))
+    return Section("Methods", blocks)
+
+
+def _protocol(run: StoredRun) -> str:
+    record, spec = run.record, run.record["spec"]
+    versions = listed([f"{n.replace('_', '-')} {v}" for n, v in record["versions"].items()])
+    text = f"The experiment {record['experiment']} started on {when(record['started'])}"
+    text += f", driven by {versions}. " if versions else ". "
+    text += f"It has {count(len(record['cases']), 'case')}, each run in a fresh process"
+    repetitions = spec.get("repetitions")
+    if isinstance(repetitions, dict) and repetitions.get("min") == repetitions.get("max"):
+        repetitions = repetitions.get("max")
+    if isinstance(repetitions, int):
+        text += f" {count(repetitions, 'time')} on each host"
+    elif isinstance(repetitions, dict):
+        text += f" {repetitions.get('min')} to {repetitions.get('max')} times"
+        text += ", until its mean was precise enough"
+    text += f", in rounds shuffled from seed {record['seed']}."
+    settings = [
+        f"{label} {_setting(spec[key], unit)}"
+        for key, label, unit in (
+            ("warmup", "unrecorded warm-up runs per case:", ""),
+            ("cooldown", "cool-down:", " s"),
+            ("idle", "idle power measured for:", " s"),
+            ("interval", "sampling period:", " s"),
+        )
+        if spec.get(key) is not None
+    ]
+    if settings:
+        text += f" Unless a workload says otherwise, {'; '.join(settings)}."
+    if factors := {k: v for k, v in (spec.get("electricity") or {}).items() if v is not None}:
+        text += f" Carbon and cost use the factors given: {_setting(factors, '')}."
+    return text
+
+
+def _setting(value: object, unit: str) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {inner}" for name, inner in value.items() if inner is not None)
+    return f"{value:g}{unit}" if isinstance(value, (int, float)) else str(value)
+
+
+def _command(run: StoredRun) -> str:
+    options = run.record["options"]
+    words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
+    for flag, key in (("-r", "repetitions"), ("-t", "task")):
+        words += [flag, str(options[key])] if options.get(key) else []
+    only, variables = options.get("only"), options.get("set")
+    for workload in only if isinstance(only, list) else ():
+        words += ["--only", str(workload)]
+    for name, value in variables.items() if isinstance(variables, dict) else ():
+        words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
+    if run.host_names not in ([], ["localhost"]):
+        words += ["-i", "INVENTORY", "-l", ",".join(run.host_names)]
+    return shlex.join(words)
+
+
+def when(stamp: str) -> str:
+    return f"{stamp[:10]} at {stamp[11:16]} UTC" if stamp else "an unknown date"

@@ -1,0 +1,132 @@
+"""Numbers and lists as people read them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rigbench.analysis.quantities import Quantity
+from rigbench.analysis.statistics import Interval, Summary
+from rigbench.report.document import ABSENT
+
+# From the largest down: a unit, its size, and the least typical value that is shown in it.
+_UNITS = {
+    "s": (("s", 1.0, 0.1), ("ms", 1e-3, 1e-4), ("µs", 1e-6, 0)),
+    "J": (("MJ", 1e6, 1e7), ("kJ", 1e3, 1e4), ("J", 1.0, 0.1), ("mJ", 1e-3, 1e-4), ("µJ", 1e-6, 0)),
+    "bytes": (("GiB", 2.0**30, 4 * 2**30), ("MiB", 2.0**20, 0)),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """One unit for a whole column or axis, so that its values compare at a glance."""
+
+    unit: str = ""
+    size: float = 1.0
+
+    @classmethod
+    def fitting(cls, unit: str, values: Iterable[float]) -> Scale:
+        sizes = sorted(abs(value) for value in values if value)
+        if unit not in _UNITS:
+            return cls(unit)
+        typical = sizes[len(sizes) // 2] if sizes else 1.0
+        return next(cls(name, size) for name, size, least in _UNITS[unit] if typical >= least)
+
+    def heading(self, label: str) -> str:
+        return f"{label} ({self.unit})" if self.unit else label
+
+    def plain(self, value: float | None, digits: int = 4) -> str:
+        return ABSENT if value is None else number(value / self.size, digits)
+
+    def mean(self, summary: Summary | None) -> str:
+        return ABSENT if summary is None else self.like(summary, summary.mean)
+
+    def interval(self, summary: Summary | None) -> str:
+        if summary is None or summary.ci95 is None:
+            return ABSENT
+        return " to ".join(self.like(summary, end) for end in summary.ci95)
+
+    def plus_minus(self, summary: Summary | None) -> str:
+        if summary is None or not summary.sd or summary.ci95 is None:
+            return self.mean(summary)
+        decimals = self._decimals(summary)
+        if decimals is None:
+            return f"{self.mean(summary)} ± {self.plain(summary.ci95[1] - summary.mean)}"
+        # Never "± 0.000", which would claim that nothing varied.
+        half = max((summary.ci95[1] - summary.mean) / self.size, 10.0**-decimals)
+        return f"{self.mean(summary)} ± {half:,.{decimals}f}"
+
+    def like(self, summary: Summary, value: float) -> str:
+        """`value`, as precisely as the summary's mean."""
+        decimals = self._decimals(summary)
+        if decimals is None and not summary.sd and self.size == 1 and value == round(value):
+            decimals = 0 if abs(value) < 1e12 else None  # A count.
+        return self.plain(value) if decimals is None else f"{value / self.size:,.{decimals}f}"
+
+    def _decimals(self, summary: Summary) -> int | None:
+        """Enough to show the interval, and three to five digits of the mean."""
+        centre = abs(summary.mean) / self.size
+        if not summary.sd or summary.ci95 is None or not 1e-4 <= centre < 1e12:
+            return None
+        half = (summary.ci95[1] - summary.mean) / self.size
+        wanted = _places(half, 2) if half else math.inf
+        return int(max(0, min(max(wanted, _places(centre, 3)), _places(centre, 5))))
+
+
+def _places(value: float, digits: int) -> int:
+    return digits - 1 - math.floor(math.log10(abs(value)))
+
+
+def number(value: float, digits: int = 4) -> str:
+    if not value:
+        return "0"
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits - 1}e}"
+    return f"{value:,.{max(0, _places(float(f'{value:.{digits}g}'), digits))}f}"
+
+
+def amount(value: float, quantity: Quantity) -> str:
+    """For a sentence: 12.3 s."""
+    scale = Scale.fitting(quantity.unit, [value])
+    return f"{number(value / scale.size, 3)} {scale.unit}".strip()
+
+
+def ratio(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return number(value, 4 if 1 <= value < 1.1 else 3)
+
+
+def ratio_interval(interval: Interval | None) -> str:
+    return ABSENT if interval is None else f"{ratio(interval[0])} to {ratio(interval[1])}"
+
+
+def percent(share: float, sign: str = "") -> str:
+    return f"{share:{sign},.{1 if abs(share) < 0.9995 else 0}%}"
+
+
+def p_value(p: float | None) -> str:
+    if p is None:
+        return ABSENT
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    if len(names) > most + 1:
+        names = [*names[:most], f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def capital(label: str) -> str:
+    return label[:1].upper() + label[1:]
+
+
+def sentence(text: str) -> str:
+    """A full stop, unless the text ends in something that may be a command to copy."""
+    text = text.strip()
+    return text + "." if text[-1:].isalnum() or text.endswith(")") else text

@@ -1,0 +1,79 @@
+"""Pieces of Plotly figures, as plain JSON: its Python objects take too long to import."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+from rigbench.analysis.statistics import Interval
+from rigbench.report.document import Figure, one_line
+from rigbench.report.numbers import Scale
+
+T = TypeVar("T")
+
+MOST_VIEWS = 24
+# The page puts its theme's colours in place of these; see page.css.
+INK, MUTED, SHADE, PAPER = "var(--ink)", "var(--muted)", "var(--shade)", "var(--paper)"
+_COLOURS = 8
+_LONGEST_LABEL = 56
+_UNSCALED = Scale()
+
+
+def colour(number: int) -> str:
+    return f"var(--series-{number % _COLOURS})"
+
+
+def text(label: str) -> str:
+    """Plotly reads tags in every label."""
+    label = one_line(label)
+    if len(label) > _LONGEST_LABEL:
+        label = f"{label[: _LONGEST_LABEL // 2]}…{label[1 - _LONGEST_LABEL // 2 :]}"
+    return html.escape(label, quote=False)
+
+
+def rounded(values: Iterable[float], scale: Scale = _UNSCALED) -> list[float]:
+    return [float(f"{value / scale.size:.6g}") for value in values]
+
+
+def error_bars(points: list[tuple[float, Interval | None]], scale: Scale = _UNSCALED) -> Figure:
+    return {
+        "array": rounded((ends[1] - at if ends else 0 for at, ends in points), scale),
+        "arrayminus": rounded((at - ends[0] if ends else 0 for at, ends in points), scale),
+        "symmetric": False,
+        "thickness": 1.4,
+        "width": 0,
+    }
+
+
+def axis(title: str, **more: Any) -> Figure:
+    return {"title": {"text": text(title)}, **more}
+
+
+def rows_axis(labels: list[str]) -> Figure:
+    """A row for each label, the first on top. Positions, since labels may be cut to look alike."""
+    return {
+        "tickvals": list(range(len(labels))),
+        "ticktext": [text(label) for label in labels],
+        "range": [len(labels) - 0.5, -0.5],
+        "fixedrange": True,
+        "showgrid": False,
+        "showline": False,
+        "ticks": "",
+    }
+
+
+def rows_height(rows: int) -> int:
+    return 110 + rows * (38 if rows <= 8 else 26)
+
+
+def figure(data: list[Figure], height: int = 400, **layout: Any) -> Figure:
+    return {"data": data, "layout": {"height": height, **layout}}
+
+
+def pages(label: str, items: list[T], size: int) -> Iterator[tuple[str, list[T]]]:
+    """A view for each page of `items`, as far as a report has room for them."""
+    for start in range(0, min(len(items), size * MOST_VIEWS), size):
+        page = items[start : start + size]
+        place = f", {start + 1} to {start + len(page)} of {len(items):,}"
+        yield label + (place if len(items) > size else ""), page

@@ -1,0 +1,251 @@
+"""What a reader must know before trusting the numbers: gaps, warnings and failures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.irregularities import Irregularity
+from rigbench.analysis.quantities import ENERGY, Quantity, parts_text, quantity
+from rigbench.analysis.series import Series, case_labels, cases_of, grouped
+from rigbench.report.document import Block, Code, Text
+from rigbench.report.numbers import amount, capital, count, listed, percent, sentence
+from rigbench.results import layout
+from rigbench.results.reader import StoredTrial
+from rigbench.results.values import OVER_ENERGY_PARTS, Key
+
+_MOST_FAILURES = 20
+_FIGURES = re.compile(r"\d+\.\d+")
+
+Placed = tuple[Series, StoredTrial]
+
+
+def not_measured(answers: Answers) -> list[str]:
+    """Each reason once, with everything that it cost."""
+    lost: dict[str, tuple[str, dict[str, None], dict[Series, set[int]]]] = {}
+    for series in answers.measured:
+        for trial in series.counted:
+            for name, reason in _own_causes(trial.record["missing"]):
+                # Reasons that differ only in a measured figure are one reason.
+                _, names, where = lost.setdefault(_FIGURES.sub("", reason), (reason, {}, {}))
+                names[name] = None
+                where.setdefault(series, set()).add(id(trial))
+    return [
+        f"{capital(_metrics_text(list(names)))}{_extent(answers, where)}: {sentence(reason)}"
+        for reason, names, where in lost.values()
+    ]
+
+
+def _own_causes(missing: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """A total that is missing because its parts are needs no word of its own."""
+    part_missing = any(name.endswith("_energy_j") for name in missing)
+    for name, reason in missing.items():
+        follows = part_missing if name == ENERGY.name else ENERGY.name in missing
+        if not (name in OVER_ENERGY_PARTS and follows):
+            yield name, reason
+
+
+def _metrics_text(names: list[str]) -> str:
+    labels = [quantity(Key(name)).label for name in names]
+    of_gpu = [label for label in labels if label.startswith("GPU ")]
+    if len(of_gpu) > 3:
+        rest = "GPU energy and every other GPU figure" if "GPU energy" in of_gpu else "GPU figures"
+        labels = [*(label for label in labels if label not in of_gpu), rest]
+    return listed(labels)
+
+
+def _extent(answers: Answers, where: dict[Series, set[int]]) -> str:
+    sites = list(dict.fromkeys(series.site for series in where))
+    there = [series for series in answers.measured if series.site in sites]
+    trials, total = sum(map(len, where.values())), sum(len(one.counted) for one in there)
+    text = ""
+    if trials < total:
+        text = f" in {count(trials, 'trial')} of {_cases(list(where))}"
+    if len(sites) < len({series.site for series in answers.measured}):
+        text += f" on {listed([site.label for site in sites])}"
+    return text
+
+
+def _cases(series: list[Series]) -> str:
+    return listed(list(dict.fromkeys(one.label for one in series)), 3)
+
+
+def _where(answers: Answers, series: list[Series]) -> str:
+    hosts = listed(list(dict.fromkeys(one.site.label for one in series)), 3)
+    return _cases(series) + (f" on {hosts}" if len(answers.sites) > 1 else "")
+
+
+def warnings(answers: Answers) -> list[str]:
+    found = [
+        line if len(answers.runs) == 1 else f"Run {number}: {line}"
+        for number, run in enumerate(answers.runs, 1)
+        for line in run.damaged
+    ]
+    found += _unlike_runs(answers) + _unlike_energies(answers) + _flags(answers)
+    for series in answers.measured:
+        # Time, energy and throughput go wrong together; the first says it for all.
+        for key in list(series.irregularities)[:1]:
+            found.append(f"{answers.name(series)}: {irregularity_text(series, key)}")
+    single = [series for series in answers.measured if len(series.counted) == 1]
+    if single:
+        which = "Each case" if len(single) == len(answers.measured) else _where(answers, single)
+        found.append(f"{which}: one trial gives no interval and no test. Repeat it with -r 5.")
+    return found
+
+
+def irregularity_text(series: Series, key: Key) -> str:
+    what, signs = series.quantity(key), series.irregularities[key]
+    said = ", and ".join(_irregularity(sign, what) for sign in signs)
+    return f"{what.label} {said}. {_advice(signs)}"
+
+
+def _irregularity(sign: Irregularity, what: Quantity) -> str:
+    if sign.kind == "noisy":
+        return f"varies by {percent(sign.values[0])} of its mean from trial to trial"
+    values = [amount(value, what) for value in sign.values]
+    if sign.kind == "drift":
+        return f"drifts from about {values[0]} to {values[1]} over the run"
+    if sign.kind == "two_humps":
+        return f"falls into two groups, around {values[0]} and {values[1]}"
+    return f"has {count(len(values), 'outlier')} ({listed(values, 3)})"
+
+
+def _advice(signs: list[Irregularity]) -> str:
+    return {
+        "two_humps": "The mean describes neither; check that every trial did the same work.",
+        "drift": "Try more warm-up or a cool-down.",
+        "outliers": "Nothing was dropped; see the median.",
+        "noisy": "Use more repetitions or a quieter host.",
+    }[signs[0].kind]
+
+
+def _flags(answers: Answers) -> list[str]:
+    flagged = [
+        (flag, series, trial)
+        for series in answers.measured
+        for trial in series.counted
+        for flag in trial.record["flags"]
+    ]
+    found = []
+    for flag, hits in grouped(flagged, lambda hit: hit[0]).items():
+        where = _where(answers, [series for _, series, _ in hits])
+        detail = hits[0][2].record["flag_details"].get(flag)
+        text = f"{count(len(hits), 'trial')} flagged {flag} ({where})"
+        example = ", the first" if len(hits) > 1 else ""
+        found.append(sentence(f"{text}{example}: {detail}" if detail else text))
+    return found
+
+
+def _unlike_energies(answers: Answers) -> list[str]:
+    found = []
+    with_energy = [series for series in answers.measured if ENERGY in series.by_repetition]
+    by_parts = grouped(with_energy, lambda series: series.energy_parts)
+    if len(by_parts) > 1:
+        covers = [f"{parts_text(p)} for {_where(answers, group)}" for p, group in by_parts.items()]
+        if len({one.site for one in with_energy}) == len(
+            {(o.site, o.energy_parts) for o in with_energy}
+        ):
+            covers = [
+                f"{parts_text(p)} on {listed(list(dict.fromkeys(o.site.label for o in group)), 3)}"
+                for p, group in by_parts.items()
+            ]
+        found.append(
+            f"Energy covers {'; '.join(covers)}. These totals are not alike, so comparisons use "
+            "only the parts that both sides have."
+        )
+    for series in with_energy:
+        odd = [t for t in series.counted if set(t.record["energy_parts"]) != {*series.energy_parts}]
+        if odd:
+            found.append(
+                f"{answers.name(series)}: the energy of {count(len(odd), 'trial')} does not cover "
+                f"{parts_text(series.energy_parts)} as the others' does, and is left out."
+            )
+    return found
+
+
+def _unlike_runs(answers: Answers) -> list[str]:
+    def work(number: int) -> list[object]:
+        record = answers.runs[number].record
+        return [record["files"], record["spec"].get("vars"), record["spec"].get("workloads")]
+
+    unlike = [str(n + 1) for n in range(len(answers.runs)) if work(n) != work(0)]
+    if not unlike:
+        return []
+    return [
+        f"The workloads, variables or files of run {listed(unlike)} differ from those of run 1: "
+        "the same case may not have done the same work."
+    ]
+
+
+def host_outcomes(answers: Answers) -> list[str]:
+    """Hosts that did not end well, and cases that they left untouched."""
+    found = []
+    by_site = grouped(answers.series, lambda series: series.site)
+    for site in answers.sites:
+        outcome = site.run.record["hosts"].get(site.host)
+        ran = {series.case["case"] for series in by_site.get(site, [])}
+        planned = [case["case"] for case in site.run.record["cases"] if case["case"] not in ran]
+        status = outcome["status"] if outcome else "ok"
+        said = []
+        if outcome and status != "ok":
+            state = {"pending": "did not start", "running": "had not finished"}.get(status, status)
+            said.append(sentence(f"{state}: {outcome['message']}" if outcome["message"] else state))
+        if not ran:
+            said.append("No trial was recorded.")
+        elif planned:
+            labels = case_labels(list(cases_of(site.run).values()))
+            said.append(f"No trial of {listed([labels[case] for case in planned], 3)}.")
+        if said:
+            found.append(f"{site.label}: {' '.join(said)}")
+    return found
+
+
+def skipped(answers: Answers) -> list[str]:
+    by_reason = grouped(_placed(answers, "skipped"), lambda hit: hit[1].record["error"])
+    found = [
+        f"{_where(answers, [series for series, _ in hits])}: {sentence(reason or 'skipped')}"
+        for reason, hits in by_reason.items()
+    ]
+    if cancelled := _placed(answers, "cancelled"):
+        where = _where(answers, [series for series, _ in cancelled])
+        found.append(f"{where}: {count(len(cancelled), 'trial')} cancelled.")
+    return found
+
+
+def failed_trials(answers: Answers) -> list[Placed]:
+    return _placed(answers, "failed", "timeout")
+
+
+def failures(answers: Answers, lines: int) -> list[Block]:
+    """One entry for the trials of a case that went wrong in the same way."""
+
+    def way(hit: Placed) -> tuple[object, ...]:
+        record = hit[1].record
+        return record["case"], hit[1].profiled, record["status"], _FIGURES.sub("", _why(hit[1]))
+
+    groups = list(grouped(failed_trials(answers), way).values())
+    blocks: list[Block] = []
+    for hits in groups[:_MOST_FAILURES]:
+        series, trial = hits[-1]
+        members = list(dict.fromkeys(one for one, _ in hits))
+        total = sum(not (t.superseded or t.profiled) for one in members for t in one.trials)
+        which = "the profiled run" if trial.profiled else f"{len(hits)} of {count(total, 'trial')}"
+        verb = "timed out" if trial.record["status"] == "timeout" else "failed"
+        caption = f"{_where(answers, members)}: {which} {verb}: {sentence(_why(trial))}"
+        tail = trial.stderr_tail(lines)
+        if tail:
+            log = trial.folder.relative_to(series.site.run.folder) / layout.STDERR
+            caption += f" The end of {log.as_posix()}:"
+        blocks.append(Code(tail, caption))
+    if more := len(groups) - len(blocks):
+        blocks.append(Text(f"And {more:,} more; {layout.TRIALS_TABLE} lists every trial."))
+    return blocks
+
+
+def _why(trial: StoredTrial) -> str:
+    return trial.record["error"] or f"exit status {trial.record['exit_code']}"
+
+
+def _placed(answers: Answers, *statuses: str) -> list[Placed]:
+    return [(series, trial) for series in answers.series for trial in series.with_status(*statuses)]

@@ -1,0 +1,140 @@
+"""The hottest functions and the call graph of each profiled case."""
+
+from __future__ import annotations
+
+from rigbench.analysis.answers import Answers
+from rigbench.report import plots
+from rigbench.report.document import Block, Chart, Column, Figure, Section, Table, Text
+from rigbench.report.numbers import Scale
+from rigbench.results.records import Profile
+
+_HOTTEST = 12
+_NODES = 28
+_NOTE = (
+    "From an extra run under cProfile, which slows Python code and enters no statistic. "
+    "The full profile is profile.pstats in that trial's folder."
+)
+
+
+def profiles_section(answers: Answers) -> Section:
+    profiles = {
+        answers.name(series): profile
+        for series in answers.series
+        for trial in series.trials
+        if not trial.superseded and (profile := trial.record["profile"])["functions"]
+    }
+    shown = list(profiles.items())[: plots.MOST_VIEWS]
+    if not shown:
+        return Section("Profiles", [])
+    note = (
+        "The functions with the most time in them and in what they call. Each hangs from its "
+        "main caller; dotted lines are other calls between them."
+    )
+    blocks: list[Block] = [
+        Text(_NOTE),
+        Chart("Call graph", {name: _call_graph(profile) for name, profile in shown}, note),
+    ]
+    blocks += [_hottest(name, profile, at > 0) for at, (name, profile) in enumerate(shown)]
+    return Section("Profiles", blocks)
+
+
+def _hottest(name: str, profile: Profile, folded: bool) -> Table:
+    rows = sorted(profile["functions"], key=lambda function: -function["own_s"])[:_HOTTEST]
+    scale = Scale.fitting("s", [rows[0]["own_s"]])
+    columns = [
+        Column("Function", [row["name"] for row in rows]),
+        Column("Where", [row["location"] for row in rows]),
+        Column("Calls", [f"{row['calls']:,}" for row in rows], True),
+        Column(scale.heading("Own time"), [scale.plain(row["own_s"], 3) for row in rows], True),
+        Column(scale.heading("With callees"), [scale.plain(r["total_s"], 3) for r in rows], True),
+    ]
+    return Table(f"Hottest functions of {name}", columns, folded=folded)
+
+
+def _outline(profile: Profile) -> tuple[dict[int, int], dict[int, int], list[tuple[int, int]]]:
+    """Each drawn function's depth, in drawing order; its main caller; and the other calls."""
+    functions = profile["functions"]
+    nodes = sorted(range(len(functions)), key=lambda at: -functions[at]["total_s"])[:_NODES]
+    calls = sorted(profile["calls"], key=lambda call: -call["total_s"])
+    parents: dict[int, int] = {}
+    others = []
+    for caller, callee in ((call["caller"], call["callee"]) for call in calls):
+        if caller not in nodes or callee not in nodes or caller == callee:
+            continue
+        ancestor = caller
+        while ancestor != callee and ancestor in parents:
+            ancestor = parents[ancestor]
+        if callee in parents or ancestor == callee:
+            others.append((caller, callee))
+        else:
+            parents[callee] = caller
+
+    depths: dict[int, int] = {}
+
+    def visit(parent: int | None, depth: int) -> None:
+        for node in nodes:
+            if parents.get(node) == parent:
+                depths[node] = depth
+                visit(node, depth + 1)
+
+    visit(None, 0)
+    return depths, parents, others
+
+
+def _call_graph(profile: Profile) -> Figure:
+    depths, parents, others = _outline(profile)
+    rows = {node: row for row, node in enumerate(depths)}
+    functions = [profile["functions"][node] for node in depths]
+    longest = max(function["total_s"] for function in functions)
+    scale = Scale.fitting("s", [longest])
+
+    def edges(calls: list[tuple[int, int]], dash: str) -> Figure:
+        return {
+            "x": [x for a, b in calls for x in (depths[a], depths[a], depths[b], None)],
+            "y": [y for a, b in calls for y in (rows[a], rows[b], rows[b], None)],
+            "mode": "lines",
+            "line": {"color": plots.MUTED, "width": 1, "dash": dash},
+            "hoverinfo": "skip",
+        }
+
+    def bars(name: str, seconds: list[float], number: int) -> Figure:
+        return {
+            "type": "bar",
+            "orientation": "h",
+            "name": name,
+            "x": plots.rounded(seconds, scale),
+            "y": list(rows.values()),
+            "xaxis": "x2",
+            "width": 0.6,
+            "showlegend": True,
+            "marker": {"color": plots.colour(number), "line": {"width": 0}},
+            "hovertemplate": f"%{{x}} {scale.unit}<extra></extra>",
+        }
+
+    nodes = {
+        "x": list(depths.values()),
+        "y": list(rows.values()),
+        "text": [f" {plots.text(f['name'] + '  ' + f['location'])}" for f in functions],
+        "textposition": "middle right",
+        "mode": "markers+text",
+        "marker": {"color": plots.INK, "size": 6},
+        "hoverinfo": "skip",
+    }
+    tree = [edges([(a, b) for b, a in parents.items()], "solid"), edges(others, "dot"), nodes]
+    return plots.figure(
+        [
+            *({**trace, "showlegend": False} for trace in tree),
+            bars("In itself", [f["own_s"] for f in functions], 1),
+            bars("In what it calls", [max(0, f["total_s"] - f["own_s"]) for f in functions], 0),
+        ],
+        110 + 22 * len(rows),
+        barmode="stack",
+        legend={"traceorder": "normal", "x": 0.7},
+        xaxis={
+            "domain": [0, 0.68],
+            "range": [-0.5, max(30, 2.4 * max(depths.values()))],
+            "visible": False,
+        },
+        xaxis2=plots.axis(scale.heading("Time"), domain=[0.7, 1]),
+        yaxis={"range": [len(rows) - 0.5, -0.5], "visible": False},
+    )

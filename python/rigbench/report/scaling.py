@@ -1,0 +1,101 @@
+"""Scaling over GPUs or processes."""
+
+from __future__ import annotations
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.quantities import RATES, WALL
+from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
+from rigbench.report import numbers, plots
+from rigbench.report.comparisons import shared_label
+from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
+from rigbench.report.tables import PLUS_MINUS, metric_column, param_column
+from rigbench.results.values import Key
+
+_NOUNS = {"gpus": "GPUs", "processes": "processes"}
+_LINES_IN_A_VIEW = 6
+
+
+def findings(answers: Answers) -> list[str]:
+    found = []
+    for scaling in answers.scalings:
+        first, last = scaling.steps[0], scaling.steps[-1]
+        interval = f" (95% interval {numbers.ratio_interval(last.ci95)})" if last.ci95 else ""
+        found.append(
+            f"{_name(answers, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
+            f"{last.workers} {_NOUNS[scaling.param]} as with {first.workers}{interval}: "
+            f"{last.efficiency:.0%} efficiency."
+        )
+    return found
+
+
+def table(answers: Answers) -> Table:
+    every = [(scaling, step) for scaling in answers.scalings for step in scaling.steps]
+    shown = every[:MOST_ROWS]
+    steps = [step for _, step in shown]
+    rows = [(step.series, "") for step in steps]
+    used = {scaling.param for scaling in answers.scalings}
+    keys = [Key(name, reported=True) for name in ("seconds_per_batch", *RATES)]
+    keys += [WALL] if any(scaling.key == WALL for scaling in answers.scalings) else []
+    columns = [
+        Column("Case", [_name(answers, scaling) for scaling, _ in shown]),
+        *(param_column([s.series for s in steps], name) for name in WORKER_PARAMS if name in used),
+        *(metric_column(rows, key) for key in keys),
+        Column("Speed-up", [numbers.ratio(step.speedup) for step in steps], True),
+        Column("Efficiency", [f"{step.efficiency:.0%}" for step in steps], True),
+        Column("95% interval", [_efficiency_interval(step) for step in steps], True),
+    ]
+    note = f"Efficiency is the speed-up over the ideal one. {PLUS_MINUS}"
+    return Table("", columns, note, len(every) - len(shown))
+
+
+def section(answers: Answers) -> Section:
+    views = {
+        label: _figure(answers, page)
+        for label, page in plots.pages("Speed-up", answers.scalings, _LINES_IN_A_VIEW)
+    }
+    note = "Each point is labelled with its efficiency; bars are 95% intervals."
+    full = table(answers)
+    full.title = "Speed-up and efficiency"
+    return Section("Scaling", [Chart("Speed-up", views, note), full])
+
+
+def _name(answers: Answers, scaling: Scaling) -> str:
+    members = [step.series for step in scaling.steps]
+    return answers.on_host(shared_label(members) or members[0].case["workload"], members[0])
+
+
+def _efficiency_interval(step: Step) -> str:
+    return " to ".join(f"{end / step.ideal:.0%}" for end in step.ci95) if step.ci95 else ABSENT
+
+
+def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:
+    data = []
+    for first in dict.fromkeys(scaling.steps[0].workers for scaling in scalings):
+        most = max(s.steps[-1].workers for s in scalings if s.steps[0].workers == first)
+        line = {"color": plots.MUTED, "dash": "dot", "width": 1.5}
+        ideal = {"x": [first, most], "y": [1, most / first], "name": "ideal", "mode": "lines"}
+        data.append({**ideal, "line": line, "hoverinfo": "skip", "showlegend": not data})
+    for number, scaling in enumerate(scalings):
+        steps = scaling.steps
+        data.append(
+            {
+                "name": plots.text(_name(answers, scaling)),
+                "x": [step.workers for step in steps],
+                "y": plots.rounded(step.speedup for step in steps),
+                "error_y": plots.error_bars([(step.speedup, step.ci95) for step in steps]),
+                "text": ["", *(f"  {step.efficiency:.0%}" for step in steps[1:])],
+                "textposition": "middle right",
+                "textfont": {"color": plots.colour(number)},
+                "cliponaxis": False,
+                "mode": "lines+markers+text",
+                "marker": {"size": 8, "color": plots.colour(number)},
+                "hovertemplate": "%{y:.3f}× with %{x}<extra></extra>",
+            }
+        )
+    counts = sorted({step.workers for scaling in scalings for step in scaling.steps})
+    nouns = " or ".join(dict.fromkeys(_NOUNS[scaling.param] for scaling in scalings))
+    return plots.figure(
+        data,
+        xaxis=plots.axis(numbers.capital(nouns), tickvals=counts),
+        yaxis=plots.axis("Speed-up", rangemode="tozero"),
+    )

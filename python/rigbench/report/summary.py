@@ -1,0 +1,93 @@
+"""summary.json: a record for each case and host."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.comparisons import Question
+from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.series import Series
+from rigbench.results import layout
+
+
+def summary_records(answers: Answers) -> list[dict[str, Any]]:
+    records = {series: _record(series) for series in answers.series}
+    for question, family in answers.comparisons.items():
+        for found in family:
+            records[found.new]["comparisons"].append(_comparison(question, found))
+    for scaling in answers.scalings:
+        for step in scaling.steps:
+            records[step.series]["scaling"] = {
+                "param": scaling.param,
+                "metric": str(scaling.key),
+                "speedup": step.speedup,
+                "ci95": step.ci95,
+                "efficiency": step.efficiency,
+            }
+    for sweep in answers.sweeps:
+        for key, best in sweep.best.items():
+            records[best.series]["best_for"].append(str(key))
+    return list(records.values())
+
+
+def contrast_record(found: Contrast) -> dict[str, Any]:
+    return {
+        "ratio": found.difference.ratio,
+        "ci95": found.difference.ci95,
+        "p": found.difference.p,
+        "p_corrected": found.p,
+        "significant": found.significant,
+        "a12": found.difference.a12,
+        "shared_energy_parts": found.shared_parts or None,
+    }
+
+
+def _comparison(question: Question, found: Contrast) -> dict[str, Any]:
+    base = found.base
+    return {
+        "by": question.name,
+        "against": {
+            "run": base.site.run.record["id"],
+            "host": base.site.host,
+            "case": base.case["case"],
+        },
+        "metric": str(found.key),
+        **contrast_record(found),
+    }
+
+
+def _record(series: Series) -> dict[str, Any]:
+    spans: dict[str, dict[str, Any]] = {
+        span: {"metrics": {}, "reported": {}} for span in ("", *series.phases)
+    }
+    missing = {k: why for trial in series.counted for k, why in trial.record["missing"].items()}
+    spans[""]["metrics"] = {
+        name: None for trial in series.counted for name in trial.record["metrics"]
+    }
+    for key, summary in series.summaries.items():
+        spans[key.phase]["reported" if key.reported else "metrics"][key.name] = vars(summary)
+    final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]
+    return {
+        "format": layout.FORMAT,
+        "run": series.site.run.record["id"],
+        "host": series.site.host,
+        "case": series.case["case"],
+        "workload": series.case["workload"],
+        "task": series.case["task"],
+        "params": series.params,
+        "n": len(series.counted),
+        "statuses": Counter(trial.record["status"] for trial in final),
+        "energy_parts": series.energy_parts,
+        **spans.pop(""),
+        "missing": missing,
+        "phases": spans,
+        "flags": Counter(flag for trial in series.counted for flag in trial.record["flags"]),
+        "irregularities": {
+            str(key): [sign.kind for sign in signs] for key, signs in series.irregularities.items()
+        },
+        "comparisons": [],
+        "scaling": None,
+        "best_for": [],
+    }

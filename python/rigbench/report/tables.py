@@ -1,0 +1,231 @@
+"""The tables of statistics, shared by the terminal, Markdown, HTML and LaTeX."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from rigbench.analysis.answers import Answers
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, parts_text
+from rigbench.analysis.scaling import WORKER_PARAMS
+from rigbench.analysis.series import Series, value_text
+from rigbench.analysis.statistics import Summary
+from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
+from rigbench.report.numbers import Scale, capital
+from rigbench.results.values import WORK, Key
+
+PLUS_MINUS = "Means of the trials; ± is half the 95% interval."
+_SPEEDS = ("seconds_per_batch", *RATES)
+_PER_ITEM = tuple(WORK.values())
+_RESOURCES = (
+    *("cpu_s", "peak_memory_bytes", "gpu_peak_memory_bytes"),
+    *("gpu_utilization_percent", "gpu_peak_temperature_c"),
+)
+
+Row = tuple[Series, str]  # A series and one of its phases; "" is the whole trial.
+Format = Callable[[Scale, "Summary | None"], str]
+
+
+def overview(series: list[Series]) -> Table:
+    """One host's cases, narrow enough for a terminal."""
+    rows = _whole(series[:MOST_ROWS])
+    scale, walls = _scaled(rows, WALL)
+    columns = [
+        Column("Case", [one.label for one, _ in rows]),
+        Column("n", [str(len(one.counted)) for one, _ in rows], True),
+        Column(scale.heading("Mean time"), [scale.mean(wall) for wall in walls], True),
+        Column("95% interval", [scale.interval(wall) for wall in walls], True),
+        *(metric_column(rows, Key(name, reported=True)) for name in RATES),
+        metric_column(rows, ENERGY),
+        metric_column(rows, Key("peak_memory_bytes"), "Memory", _three_digits),
+    ]
+    note = ""
+    if parts := {one.energy_parts for one, _ in rows if ENERGY in one.by_repetition}:
+        note = f"Energy covers {' or '.join(sorted(map(parts_text, parts)))}."
+    return Table("", columns, note, len(series) - len(rows))
+
+
+def time_table(answers: Answers) -> Table:
+    def columns(rows: list[Row]) -> list[Column]:
+        return [
+            Column("n", [str(len(one.counted)) for one, _ in rows], True),
+            *_distribution(rows, WALL),
+        ]
+
+    return _table(answers, "Wall time", _whole(answers.series), columns)
+
+
+def energy_tables(answers: Answers) -> list[Table]:
+    def totals(rows: list[Row]) -> list[Column]:
+        return [
+            Column("Covers", [parts_text(one.energy_parts) for one, _ in rows]),
+            Column("n", [str(len(one.values(ENERGY))) for one, _ in rows], True),
+            *_distribution(rows, ENERGY)[:4],
+            metric_column(rows, Key("net_energy_j"), "Net of idle"),
+        ]
+
+    def parts(rows: list[Row]) -> list[Column]:
+        names = ("cpu_energy_j", "dram_energy_j", "gpu_energy_j", "mean_power_w")
+        return [metric_column(rows, Key(name)) for name in names]
+
+    def costs(rows: list[Row]) -> list[Column]:
+        spec = answers.runs[0].record["spec"]
+        currency = (spec.get("electricity") or {}).get("currency")
+        named = f"Cost ({currency})" if currency and len(answers.runs) == 1 else ""
+        names = (*_PER_ITEM, "energy_delay_js", "carbon_g")
+        return [
+            *(metric_column(rows, Key(n)) for n in names),
+            metric_column(rows, Key("cost"), named),
+        ]
+
+    any_part = [Key(f"{part}_energy_j") for part in ("cpu", "dram", "gpu")]
+    return [
+        _table(answers, "Energy", _having(answers, [ENERGY]), totals),
+        _table(answers, "Energy by part, and power", _having(answers, any_part), parts, PLUS_MINUS),
+        _table(answers, "What the energy bought", _having(answers, [ENERGY]), costs, PLUS_MINUS),
+    ]
+
+
+def throughput_table(answers: Answers) -> Table:
+    fast = [one for one in answers.series if any(map(one.reported, _SPEEDS))]
+    rows = _whole(fast[:MOST_ROWS])
+    names = dict.fromkeys(name for one, _ in rows for name in one.params)
+    first = [name for name in ("framework", "model", *WORKER_PARAMS) if name in names]
+    varying = [n for n in names if len({repr(one.params.get(n)) for one, _ in rows}) > 1]
+    columns = [
+        param_column([one for one, _ in rows], name) for name in dict.fromkeys([*first, *varying])
+    ]
+    columns.append(Column("Task", [one.case["task"] for one, _ in rows]))
+    if len(answers.sites) > 1:
+        columns.append(Column("Host", [one.site.label for one, _ in rows]))
+    told_apart = len(set(zip(*(column.cells for column in columns)))) == len(rows)
+    if not first or not told_apart:
+        columns.insert(0, Column("Workload", [one.case["workload"] for one, _ in rows]))
+    columns.append(Column("Device", [one.said("device") for one, _ in rows]))
+    columns += [metric_column(rows, Key(name, reported=True)) for name in _SPEEDS]
+    note = f"As the workloads reported it. {PLUS_MINUS}"
+    return Table("Throughput", columns, note, len(fast) - len(rows))
+
+
+def resource_table(answers: Answers) -> Table:
+    def columns(rows: list[Row]) -> list[Column]:
+        return [metric_column(rows, Key(name)) for name in _RESOURCES]
+
+    rows = _having(answers, map(Key, _RESOURCES))
+    return _table(answers, "Resources", rows, columns, PLUS_MINUS)
+
+
+def phase_table(answers: Answers) -> Table:
+    def columns(rows: list[Row]) -> list[Column]:
+        _, walls = _scaled(rows, WALL)
+        names = ("wall_s", "cpu_s", "energy_j", "net_energy_j", "mean_power_w", *_PER_ITEM)
+        return [
+            Column("Phase", [phase for _, phase in rows]),
+            Column("n", [str(wall.n if wall else 0) for wall in walls], True),
+            *(metric_column(rows, Key(name)) for name in names),
+        ]
+
+    rows = [(one, phase) for one in answers.series for phase in one.phases]
+    note = f"{PLUS_MINUS} A phase that recurs is summed within its trial."
+    return _table(answers, "Phases", rows, columns, note)
+
+
+def reported_table(answers: Answers) -> Table:
+    found = [
+        (one, key)
+        for one in answers.series
+        for key in one.by_repetition
+        if key.reported and not _shown_elsewhere(one, key)
+    ]
+    shown = found[:MOST_ROWS]
+
+    def columns(rows: list[Row]) -> list[Column]:
+        summaries = [one.summaries[key] for one, key in shown]
+        units = [Scale(one.quantity(key).unit) for one, key in shown]
+        return [
+            Column("Phase", [key.phase for _, key in shown]),
+            Column("Metric", [u.heading(key.name) for u, (_, key) in zip(units, shown)]),
+            Column("n", [str(summary.n) for summary in summaries], True),
+            *_statistics(Scale(), summaries)[:4],
+        ]
+
+    table = _table(answers, "Other reported metrics", _whole(one for one, _ in found), columns)
+    table.folded = len(found) > 12
+    return table
+
+
+def _shown_elsewhere(series: Series, key: Key) -> bool:
+    if key.name in _SPEEDS and key == series.reported(key.name):
+        return True
+    whole = Key(key.name, reported=True)
+    return bool(key.phase) and series.by_repetition.get(whole) == series.by_repetition[key]
+
+
+def identity_columns(answers: Answers, series: Sequence[Series]) -> list[Column]:
+    columns = [Column("Case", [one.label for one in series])]
+    if len(answers.sites) > 1:
+        columns.append(Column("Host", [one.site.label for one in series]))
+    return columns
+
+
+def param_column(series: Sequence[Series], name: str) -> Column:
+    cells = [value_text(one.params[name]) if name in one.params else ABSENT for one in series]
+    numeric = all(type(one.params.get(name, 0)) in (int, float) for one in series)
+    return Column("GPUs" if name == "gpus" else capital(name), cells, numeric)
+
+
+def metric_column(
+    rows: Sequence[Row], key: Key, title: str = "", show: Format = Scale.plus_minus
+) -> Column:
+    scale, summaries = _scaled(rows, key)
+    title = title or (capital(rows[0][0].quantity(key).label) if rows else "")
+    return Column(scale.heading(title), [show(scale, summary) for summary in summaries], True)
+
+
+def _whole(series: Iterable[Series]) -> list[Row]:
+    return [(one, "") for one in series]
+
+
+def _having(answers: Answers, keys: Iterable[Key]) -> list[Row]:
+    wanted = set(keys)
+    return _whole(one for one in answers.series if not wanted.isdisjoint(one.by_repetition))
+
+
+def _table(
+    answers: Answers,
+    title: str,
+    rows: list[Row],
+    columns: Callable[[list[Row]], list[Column]],
+    note: str = "",
+) -> Table:
+    shown = rows[:MOST_ROWS]
+    names = identity_columns(answers, [one for one, _ in shown])
+    return Table(title, [*names, *columns(shown)], note, len(rows) - len(shown))
+
+
+def _scaled(rows: Sequence[Row], key: Key) -> tuple[Scale, list[Summary | None]]:
+    keys = [one.reported(key.name) if key.reported else Key(key.name, at) for one, at in rows]
+    summaries = [one.summaries.get(k) if k else None for (one, _), k in zip(rows, keys)]
+    unit = rows[0][0].quantity(key).unit if rows else ""
+    return Scale.fitting(unit, (summary.mean for summary in summaries if summary)), summaries
+
+
+def _distribution(rows: list[Row], key: Key) -> list[Column]:
+    return _statistics(*_scaled(rows, key))
+
+
+def _statistics(scale: Scale, summaries: Sequence[Summary | None]) -> list[Column]:
+    def column(title: str, show: Callable[[Summary], str]) -> Column:
+        return Column(title, [show(one) if one else ABSENT for one in summaries], True)
+
+    return [
+        column(scale.heading("Mean"), scale.mean),
+        column("95% interval", scale.interval),
+        column("Median", lambda one: scale.like(one, one.median)),
+        column("SD", lambda one: scale.plain(one.sd, 2)),
+        column("Min", lambda one: scale.like(one, one.min)),
+        column("Max", lambda one: scale.like(one, one.max)),
+    ]
+
+
+def _three_digits(scale: Scale, summary: Summary | None) -> str:
+    return scale.plain(summary.mean if summary else None, 3)

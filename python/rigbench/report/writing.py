@@ -1,0 +1,33 @@
+"""Writes the files that are derived from stored trials."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from rigbench.analysis.answers import analyse
+from rigbench.report import contents, html, latex, markdown, terminal
+from rigbench.report.summary import summary_records
+from rigbench.results import layout
+from rigbench.results.files import write_text
+from rigbench.results.reader import StoredRun
+from rigbench.results.table import to_csv, trial_row
+
+
+def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = None) -> str:
+    answers = analyse(runs)
+    values = {t: v for series in answers.series for t, v in zip(series.trials, series.all_values)}
+    rows = [trial_row(run, trial, values[trial]) for run in runs for trial in run.trials]
+    # A record to a line: indenting takes json's slow path, and would triple the size.
+    records = ",\n".join(json.dumps(one, allow_nan=False) for one in summary_records(answers))
+    document = contents.full_report(answers)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    write_text(folder / layout.TRIALS_TABLE, to_csv(rows))
+    write_text(folder / layout.SUMMARY, f"[\n{records}\n]\n")
+    write_text(folder / layout.REPORT_MARKDOWN, markdown.render(document))
+    write_text(folder / layout.REPORT_HTML, html.render(document))
+    if latex_file:
+        write_text(latex_file, latex.render(document))
+    summary = terminal.render(contents.short_report(answers))
+    return f"{summary}\nReport: {folder / layout.REPORT_HTML}\n"

@@ -1,0 +1,68 @@
+"""Opens a report in the system's Chromium.
+
+python -m tests.support.screenshot REPORT.html PICTURE.png [--dark] [--height PIXELS]
+"""
+
+import argparse
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+_WIDTH = 1200
+_ALL_DRAWN = """() => [...document.querySelectorAll("figure")].every(
+    (figure) => figure.dataset.drawn === document.documentElement.dataset.theme)"""
+
+
+@contextmanager
+def chromium():
+    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
+        try:
+            yield browser
+        finally:
+            browser.close()
+
+
+def open_report(browser, report, scheme="light", scale=1):
+    """The page once its charts are drawn, and a list that collects its errors and requests."""
+    page = browser.new_page(
+        viewport={"width": _WIDTH, "height": 900},
+        color_scheme=scheme,
+        device_scale_factor=scale,
+        offline=True,
+    )
+    page.set_default_timeout(120_000)
+    trouble = []
+    local = ("file:", "blob:", "data:")
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
+    page.on("request", lambda ask: ask.url.startswith(local) or trouble.append(ask.url))
+    page.goto(Path(report).resolve().as_uri())
+    wait_for_charts(page)
+    return page, trouble
+
+
+def wait_for_charts(page):
+    page.wait_for_function(_ALL_DRAWN)
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Take a picture of a report.")
+    parser.add_argument("report")
+    parser.add_argument("picture")
+    parser.add_argument("--dark", action="store_true")
+    parser.add_argument("--height", type=int, help="cut the picture off here")
+    options = parser.parse_args()
+    with chromium() as browser:
+        page, trouble = open_report(browser, options.report, "dark" if options.dark else "light")
+        clip = options.height and {"x": 0, "y": 0, "width": _WIDTH, "height": options.height}
+        page.screenshot(path=options.picture, full_page=True, clip=clip)
+    raise SystemExit("\n".join(trouble) or None)
+
+
+if __name__ == "__main__":
+    main()
