@@ -53,7 +53,7 @@ def main() -> None:
             "vendor": {"type": "str", "choices": ["github", "gitlab"], "required": True},
             "url": {"type": "str", "required": True},
             "unix_groups": {"type": "list", "elements": "str", "required": True},
-            "step": {"type": "str", "choices": ["inspect", "apply", "remove"], "required": True},
+            "step": {"choices": ["inspect", "apply", "prove", "remove"], "required": True},
             "arguments": {"type": "dict", "required": True},
             "token": {"type": "str", "no_log": True},
         }

@@ -2,6 +2,7 @@
 - name: Register the hosts as CI runners
   hosts: all
   gather_facts: false
+  strategy: free  # One busy host must not hold up the others.
   vars_files: [connection.yml]
   tasks:
     - name: Run the runners' roles, only when their tag is named

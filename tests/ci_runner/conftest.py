@@ -16,6 +16,7 @@ from tests.ci_runner.standins.gitlab import GitLab
 def machine(monkeypatch):
     """What the host has: change its keys before a run."""
     found = {"gpu_names": ([], "no driver"), "has_docker": False, "has_gpu_runtime": False}
+    found["prove_gpu_containers"] = "a container saw the GPUs"
     for name in found:
         monkeypatch.setattr(hardware, name, lambda name=name: found[name])
     return found

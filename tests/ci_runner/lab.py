@@ -57,6 +57,7 @@ class Systemd(Service):
         super().__init__("runner.service", folder)
         self.calls = []
         self.process = None
+        self.env = {"PATH": os.defpath}
         self._loaded = ""
         self._enabled = False
 
@@ -103,9 +104,7 @@ class Systemd(Service):
         self.process = subprocess.Popen(
             self._values("ExecStart")[0],
             cwd=self._values("WorkingDirectory")[0][0],
-            env=dict(
-                [("PATH", os.defpath), *(v.split("=", 1) for (v,) in self._values("Environment"))]
-            ),
+            env=self.env | dict(text.split("=", 1) for (text,) in self._values("Environment")),
             stdout=subprocess.DEVNULL,
             **AS_USER,
         )

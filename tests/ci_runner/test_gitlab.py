@@ -28,7 +28,7 @@ def test_job_containers_get_the_gpus(gitlab, machine):
         gitlab.converge()
     assert not gitlab.server.runners
     machine["has_gpu_runtime"] = True
-    gitlab.converge()
+    assert gitlab.converge().detail.endswith("a container saw the GPUs")
     docker = config(gitlab)["docker"]
     assert (docker["gpus"], docker["pull_policy"]) == ("all", "never")
     assert gitlab.runner()["run_untagged"] is False

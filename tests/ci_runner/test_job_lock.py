@@ -5,13 +5,15 @@ import os
 import shlex
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 from rigbench.errors import RigbenchError
 from rigbench.host.lock import HostLock, lock_path
-from tests.ci_runner.lab import eventually
+from tests.ci_runner.lab import USER, eventually
+from tests.support.docker_engine import docker_engine  # noqa: F401
 
 
 def host_is_free():
@@ -129,3 +131,24 @@ def test_a_job_that_cannot_have_the_lock_does_not_run(lab):
     result = lab.result_of(lab.server.submit("echo ran"))
     assert (result["exit_code"], "ran\n" in result["log"]) == (1, False)
     assert "cannot open the host's lock" in result["log"]
+
+
+def test_a_job_container_waits_and_then_enters_the_lock(gitlab, machine, docker_engine):  # noqa: F811
+    machine["has_docker"] = True
+    docker_engine.admit(USER.pw_uid)
+    gitlab.service.env.update(docker_engine.env)
+    (threads,) = Path("/usr/lib").glob("*-linux-gnu/libpthread.so.0")  # For psutil.
+    shared = (gitlab.folder / "opt", gitlab.folder / "locks", threads)
+    mounts = [f"--docker-volumes={path}:{path}" for path in shared]
+    gitlab.converge(executor="docker", image=docker_engine.image, register_args=mounts)
+    enter = enter_lock(gitlab, ancestors=None)
+    with HostLock("the experiment fcn"):
+        # First the container's own lock, then the host's, as if the job had mounted it.
+        job = gitlab.server.submit(
+            f"{enter}; RIGBENCH_LOCK={shlex.quote(str(lock_path()))} {enter}"
+        )
+        (container,) = eventually(docker_engine.client.containers.list)
+        eventually(lambda: b"the experiment fcn" in container.logs())
+    result = gitlab.result_of(job)
+    assert (result["exit_code"], result["log"].count("entered")) == (0, 2), result["log"]
+    eventually(host_is_free)

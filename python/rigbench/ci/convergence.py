@@ -155,6 +155,10 @@ class Convergence(ABC, Generic[S]):
                 secret = token() if registration else ""
                 self.host("apply", release=release, registration=registration, token=secret)
 
+    def _prove_gpu_containers(self, state: State) -> None:
+        if state.gpus and not self.check_mode:
+            self.result.detail += f"; {self.host('prove')['proof']}"
+
     def _remove_from_host(self, state: State) -> None:
         if state.present and self._change(f"remove {state.unit} and its files"):
             self.host("remove")

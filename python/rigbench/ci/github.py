@@ -65,8 +65,11 @@ class GitHubRunner(Convergence[GitHubSettings]):
             self._await_online(state, self._is_online)
         once = " for one job" if settings.ephemeral else ""
         self.result.detail = f"{settings.name} is online{once}: {', '.join(labels)}"
-        if state.gpus and state.has_docker and not state.has_gpu_runtime:
-            self.result.detail += "; for GPUs in job containers, provision with --tags nvidia"
+        if state.gpus and state.has_docker and "docker" in settings.unix_groups:
+            if state.has_gpu_runtime:
+                self._prove_gpu_containers(state)
+            else:
+                self.result.detail += "; for GPUs in job containers, provision with --tags nvidia"
 
     def _make_absent(self, state: State) -> None:
         self._refuse_if_busy(state)

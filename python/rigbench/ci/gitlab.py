@@ -38,6 +38,8 @@ class GitLabRunner(Convergence[GitLabSettings]):
             self._manage(state, release, labels)
         else:
             self._use_given_token(state, release, labels)
+        if self.settings.executor == "docker":
+            self._prove_gpu_containers(state)
 
     def _manage(self, state: State, release: Release | None, labels: list[str]) -> None:
         name = self.settings.name

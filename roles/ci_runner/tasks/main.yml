@@ -13,11 +13,8 @@
       when: not provision_host.systemd
 
     - name: Install what the runner needs
-      ansible.builtin.include_role:
-        name: provision
-        tasks_from: packages
-      vars:
-        provision_packages: "{{ ci_runner_packages }}"
+      provision_packages:
+        names: "{{ ci_runner_packages }}"
 
     - name: Create the runner's account
       ansible.builtin.user:

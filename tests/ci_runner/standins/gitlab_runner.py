@@ -92,7 +92,8 @@ def stage(runner, job, script):
     if runner["executor"] == "docker":
         docker = runner["docker"]
         mounts = [f"--volume={volume}" for volume in docker["volumes"]]
-        shell = ["docker", "run", "--rm", "-i", "--network=none", *mounts, docker["image"], "sh"]
+        shell = ["docker", f"--host={os.environ['DOCKER_HOST']}", "run", "--rm", "-i"]
+        shell += ["--network=none", *mounts, docker["image"], "sh"]
     text = f"set -e\n(eval {shlex.quote(script)}) </dev/null\n"
     text = f"export CI_JOB_ID={job['id']} RUNNER_PID={os.getpid()}\n{text}"
     return subprocess.run(

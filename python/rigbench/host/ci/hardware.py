@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import shutil
-
 import pynvml
+
+from rigbench.host.provision import container_proofs, programs
 
 
 def gpu_names() -> tuple[list[str], str | None]:
@@ -21,13 +21,13 @@ def gpu_names() -> tuple[list[str], str | None]:
 
 
 def has_docker() -> bool:
-    return _installed("dockerd")
+    return programs.find("dockerd") is not None
 
 
 def has_gpu_runtime() -> bool:
     """Docker's `--gpus` works through one of the container toolkit's hooks."""
-    return _installed("nvidia-container-runtime-hook") or _installed("nvidia-cdi-hook")
+    return any(map(programs.find, ("nvidia-container-runtime-hook", "nvidia-cdi-hook")))
 
 
-def _installed(program: str) -> bool:
-    return bool(shutil.which(program) or shutil.which(program, path="/usr/sbin"))
+def prove_gpu_containers() -> str:
+    return container_proofs.prove_gpu_containers()

@@ -22,7 +22,8 @@ from rigbench.host.ci.account import Account
 from rigbench.host.ci.service import Service, quoted
 from rigbench.host.ci.state import Release, State
 from rigbench.host.lock import PATH_VARIABLE
-from rigbench.results.files import write_json, write_text
+from rigbench.host.provision.edits import Edits, read
+from rigbench.results.files import write_json
 
 # Without NoNewPrivileges, because CUDA makes its device files through the setuid nvidia-modprobe.
 _UNIT = """\
@@ -95,11 +96,13 @@ class Installation(ABC):
         return {}
 
     def take(self, step: str, **arguments: Any) -> dict[str, Any]:
-        """One of the controller's steps: inspect, apply or remove."""
+        """One of the controller's steps: inspect, apply, prove or remove."""
         earlier = os.umask(0o022)  # The runner's user must read what root writes.
         try:
             if step == "inspect":
                 return asdict(self.inspect())
+            if step == "prove":
+                return {"proof": hardware.prove_gpu_containers()}
             if step == "apply":
                 self.apply(**arguments)
             else:
@@ -204,34 +207,25 @@ class Installation(ABC):
         return {**self._scripts(), self.service.file: unit}
 
     def _stale_files(self) -> list[dict[str, str]]:
-        pairs = {path: (_text_of(path), text) for path, text in self._texts().items()}
+        diffs = Edits(self._texts()).diff()
         if not lock_library.is_current(self._library):
-            pairs[self._library] = ("", "(the code that takes the host's lock for a job)\n")
-        return [
-            {"before_header": str(path), "after_header": str(path), "before": old, "after": new}
-            for path, (old, new) in pairs.items()
-            if old != new
-        ]
+            diffs += Edits({self._library / "...": "(the code that takes a job's lock)\n"}).diff()
+        return diffs
 
     def _write_files(self) -> None:
         lock_library.install(self._library)
-        for path, text in self._texts().items():
-            if _text_of(path) != text:
-                write_text(path, text)
-                if path == self.service.file:
-                    self.service.reload_units()
+        unit = read(self.service.file)
+        with Edits(self._texts()).on_trial():
+            if read(self.service.file) != unit:
+                self.service.reload_units()
 
     def _record(self) -> dict[str, Any]:
         with suppress(ValueError):
-            return dict(json.loads(_text_of(self._record_file)))
+            return dict(json.loads(read(self._record_file) or "{}"))
         return {}
 
     def _note(self, key: str, value: object) -> None:
         write_json(self._record_file, {**self._record(), key: value})
-
-
-def _text_of(path: Path) -> str:
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
 def _group_exists(name: str) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import subprocess
 from pathlib import Path
 
-from rigbench.errors import RigbenchError
+from rigbench.host.provision import programs
 
 
 class Service:
@@ -49,10 +48,7 @@ class Service:
         return self._systemctl("show", "--value", f"--property={name}", self.name)
 
     def _systemctl(self, *arguments: str) -> str:
-        done = subprocess.run(["systemctl", *arguments], capture_output=True, text=True)
-        if done.returncode:
-            raise RigbenchError(f"systemctl {' '.join(arguments)} failed: {done.stderr.strip()}")
-        return done.stdout.strip()
+        return programs.run("systemctl", *arguments)
 
 
 def quoted(text: str | Path) -> str:
