@@ -1,15 +1,17 @@
-"""What the measuring core is asked to run, and what launchers and monitors must offer it."""
+"""What the measuring core is asked to run, and what a launcher must offer it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from rigbench.errors import RigbenchError
 from rigbench.host.plan import Command, Container, MetricRule
-from rigbench.results.records import Metrics
+
+if TYPE_CHECKING:
+    from rigbench.sensors.monitors.base import Monitor
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class TrialRequest:
     gpu_uuids: Sequence[str] | None = None  # None: CUDA_VISIBLE_DEVICES decides, else all.
     container: Container | None = None  # With `image` set: it is already pulled or built.
     run_as: RunAs | None = None
-    monitors: Sequence[str] = ()
+    monitors: Sequence[str | Monitor] = ()
     artifacts: Sequence[str] = ()
     profile: bool = False
     parser: str = "auto"
@@ -60,10 +62,14 @@ class Usage:
     cpu_s: float | None
     memory_bytes: int | None
     missing: Mapping[str, str] = field(default_factory=dict)  # By cpu_s or peak_memory_bytes.
+    flags: Mapping[str, str] = field(default_factory=dict)  # Name: what happened.
 
 
 class Launcher(Protocol):
     """One run of a workload. Its constructor does the slow part, outside the measured window."""
+
+    # When the command ended by `time.monotonic()`, if that is known better than `wait` shows it.
+    ended: float | None
 
     def start(self) -> None:
         """Let the workload go; the window opens just before this call."""
@@ -82,19 +88,3 @@ class Launcher(Protocol):
 
     def close(self) -> Usage:
         """End and remove whatever is left, and return the totals. Always called."""
-
-
-@dataclass(frozen=True)
-class MonitorResult:
-    metrics: Metrics
-    missing: Mapping[str, str]
-
-
-class Monitor(Protocol):
-    """An extra observer. It never fails a trial: what it cannot give goes in `missing`."""
-
-    def start(self, folder: Path, interval_s: float) -> None:
-        """Start before the window opens, and write files in `folder`."""
-
-    def stop(self, opened: float, closed: float) -> MonitorResult:
-        """Stop, and sum up the window between these two readings of `time.monotonic()`."""

@@ -1,0 +1,103 @@
+"""The host's instruments, opened once and used for any number of trials."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from rigbench.host.request import TrialRequest
+from rigbench.host.trial.execution import Execution
+from rigbench.host.trial.hardware import Hardware
+from rigbench.host.trial.idle import idle_power
+from rigbench.host.trial.outcome import CANCELLED
+from rigbench.host.trial.pipes import Latch
+from rigbench.host.trial.process import Keeper
+from rigbench.host.trial.window import Window
+from rigbench.results.records import IdlePower, Measurement
+from rigbench.results.trials import unmeasured
+from rigbench.sensors import gpu_selection
+from rigbench.sensors.gpu_state import GpuState
+
+if TYPE_CHECKING:
+    from rigbench.sensors.monitors.base import Monitor
+
+
+class Bench:
+    """A context manager. It runs one command at a time."""
+
+    def __init__(self) -> None:
+        self._hardware = Hardware()
+        self._cancelled = Latch()
+        self._keeper: Keeper | None = None
+        self.zones = self._hardware.rapl.zones
+        self.gpus = self._hardware.nvml.gpus
+        self.energy_parts = self._hardware.energy_parts()
+        self.missing = self._hardware.missing()  # By metric: why it cannot be had, and the fix.
+
+    def __enter__(self) -> Bench:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._keeper:
+            self._keeper.close()
+        self._hardware.nvml.close()
+        self._cancelled.close()
+
+    def run(self, request: TrialRequest) -> Measurement:
+        """A workload's fault is a status, never an exception. A full disk is an OSError."""
+        return self._run(request, measured=True)
+
+    def run_unmeasured(self, request: TrialRequest) -> Measurement:
+        """For steps that prepare a trial: only the outcome and the logs are kept."""
+        return self._run(request, measured=False)
+
+    def cancel(self) -> None:
+        """Stop what runs, and all later runs. Safe in a signal handler or another thread."""
+        self._cancelled.set()
+
+    def window(
+        self,
+        *,
+        interval_s: float = 0.1,
+        folder: Path | None = None,
+        monitors: Sequence[str | Monitor] = (),
+        gpu_uuids: Sequence[str] | None = None,
+    ) -> Window:
+        selection = gpu_selection.resolve(self._hardware.nvml, gpu_uuids, os.environ)
+        return Window(
+            self._hardware, selection, interval_s=interval_s, folder=folder, monitors=monitors
+        )
+
+    def idle(self, seconds: float) -> IdlePower:
+        return idle_power(self._hardware, seconds, self._cancelled)
+
+    def select_gpus(
+        self, count: int | Literal["all"] | None, ids: Sequence[str] | None, env: Mapping[str, str]
+    ) -> list[str] | None:
+        """The UUIDs for a spec's `gpus` and `gpu_ids`; RigbenchError if the host lacks them."""
+        return gpu_selection.choose(self._hardware.nvml, count, ids, env)
+
+    def temperature_c(self, gpu_uuids: Sequence[str] | None) -> float | None:
+        """The hottest of the CPU packages and these GPUs; None stands for all GPUs."""
+        gpus = gpu_selection.resolve(self._hardware.nvml, gpu_uuids, {}).gpus
+        readings = [
+            self._hardware.cpus.temperature_c(),
+            *(GpuState(g).temperature_c() for g in gpus),
+        ]
+        return max((celsius for celsius in readings if celsius is not None), default=None)
+
+    def _run(self, request: TrialRequest, *, measured: bool) -> Measurement:
+        if self._cancelled.is_set:
+            return unmeasured("cancelled", CANCELLED)
+        return Execution(
+            request, self._hardware, self._living_keeper, self._cancelled, measured=measured
+        ).run()
+
+    def _living_keeper(self) -> Keeper:
+        if self._keeper and not self._keeper.is_alive():
+            self._keeper.close()
+            self._keeper = None
+        self._keeper = self._keeper or Keeper()
+        return self._keeper

@@ -1,0 +1,66 @@
+"""Noticing what else happened on the host while a trial ran."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from rigbench.sensors import system
+from rigbench.sensors.gpu_state import GpuState
+
+# Other processes may use this many cores, and this share of the machine, on average.
+_QUIET_CORES = 0.2
+_QUIET_SHARE = 0.005
+_LEAST_CPU_S = 0.1  # The kernel counts in ticks, so less than this may be rounding.
+_QUIET_SWAP_PAGES = 256
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"
+
+
+class Disturbance:
+    def __init__(self, cpus: system.Cpus, gpus: Sequence[GpuState], ours: Callable[[], set[int]]):
+        self._cpus, self._gpus, self._ours = cpus, gpus, ours
+        self._governors = cpus.governors()
+        self._throttle_events = cpus.throttle_events()
+        self._swapped_pages = system.swapped_pages()
+        self._flags: dict[str, str] = {}
+        # NVML gives the host's process ids, which mean nothing inside a container.
+        self._ids_match = False
+        with suppress(OSError):
+            self._ids_match = os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
+
+    def check_before_launch(self) -> None:
+        """The workload has not begun, so whoever computes on its GPUs is someone else."""
+        for gpu in self._gpus:
+            self._note_strangers(gpu, gpu.compute_pids())
+
+    def check(self) -> None:
+        for before, now in zip(self._governors, self._cpus.governors()):
+            if now != before:
+                self._flags["governor_changed"] = f"a CPU's governor went from {before} to {now}"
+        for gpu in self._gpus if self._ids_match else ():
+            if pids := gpu.compute_pids():
+                others = pids - self._ours()
+                # One of ours that has just ended is in neither list.
+                self._note_strangers(gpu, {p for p in others if os.path.exists(f"/proc/{p}")})
+
+    def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
+        flags = list(self._flags.items())
+        quiet_cores = _QUIET_CORES + _QUIET_SHARE * (os.cpu_count() or 1)
+        if others_cpu_s is not None and others_cpu_s > quiet_cores * wall_s + _LEAST_CPU_S:
+            cores = others_cpu_s / wall_s
+            flags.append(("cpu_busy", f"other processes kept {cores:.1f} cores busy"))
+        if (events := self._cpus.throttle_events() - self._throttle_events) > 0:
+            flags.append(("cpu_throttled", f"the CPUs counted {events} slowdowns for heat"))
+        if (pages := system.swapped_pages() - self._swapped_pages) > _QUIET_SWAP_PAGES:
+            flags.append(("swapping", f"the host swapped {pages} pages in or out"))
+        for gpu in self._gpus:
+            if gpu.slowdowns:
+                causes = ", ".join(sorted(gpu.slowdowns))
+                flags.append(("gpu_throttled", f"GPU {gpu.gpu.index} was slowed: {causes}"))
+        return flags
+
+    def _note_strangers(self, gpu: GpuState, pids: set[int]) -> None:
+        if pids:
+            detail = f"process {min(pids)}, not the workload's, was using GPU {gpu.gpu.index}"
+            self._flags.setdefault("gpu_busy", detail)

@@ -1,0 +1,234 @@
+"""The parent of workloads: a small process that adopts, accounts for and ends all their offspring.
+
+It is apart from the measuring process so that it reaps nobody else's children, notes the end of a
+workload without waiting for the GIL, and can clean up when the measuring process is killed. It
+sleeps while a workload runs. It is run as a script, so it imports the standard library alone.
+"""
+
+from __future__ import annotations
+
+import array
+import marshal
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+LINGER_S = 0.1  # For helpers such as `tee`, which end by themselves just after the workload.
+GRACE_S = 2.0  # Between SIGTERM and SIGKILL.
+GIVE_UP_S = 10.0  # A process stuck in a driver outlives SIGKILL.
+_PR_SET_CHILD_SUBREAPER = 36
+
+# A process starts with its parent's peak memory as its own, so the workload is forked by a small
+# shell and not by us. That subshell kills its parent, to be adopted; tells us its id; waits until
+# the window opens; and becomes the workload. With `&` it would ignore SIGINT.
+_GATE = (
+    "(read -r _rigbench_pid _rigbench_rest </proc/self/stat; kill -9 $$;"
+    ' echo "$_rigbench_pid" >&0; read -r _rigbench_rest || exit; {exec} "$@" </dev/null); exit'
+)
+
+
+def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:
+    data = marshal.dumps(message)
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))]
+    channel.sendmsg([len(data).to_bytes(4, "big")], rights if descriptors else [])
+    channel.sendall(data)
+
+
+def receive(channel: socket.socket) -> tuple[Any, list[int]]:
+    header, descriptors, _, _ = socket.recv_fds(channel, 4, 3)
+    if not header:
+        raise EOFError
+    data = b""
+    while lacking := int.from_bytes(header, "big") - len(data):
+        if not (chunk := channel.recv(lacking)):
+            raise EOFError
+        data += chunk
+    return marshal.loads(data), descriptors
+
+
+class _Trial:
+    def __init__(self, wakeup: int) -> None:
+        self._wakeup = wakeup
+        self.pid = 0
+        self.exit_code: int | None = None
+        self.cpu_s = 0.0
+        self.high_water_bytes = 0
+        self.ended = 0.0
+
+    def spawn(self, order: dict[str, Any], descriptors: list[int]) -> None:
+        gate, stdout, stderr = descriptors
+        script, env = _script_and_environment(order["env"])
+        shell = subprocess.Popen(
+            ["/bin/sh", "-c", script, "rigbench", *order["argv"]],
+            stdin=gate,
+            stdout=stdout,
+            stderr=stderr,
+            cwd=order["cwd"],
+            env=env,
+            start_new_session=True,
+            **order["identity"],
+        )
+        if shell.wait() != -signal.SIGKILL:
+            raise OSError("/bin/sh could not fork")
+
+    def reap(self) -> bool:
+        """Account for those that have ended, and say whether any process is left."""
+        while True:
+            now = time.monotonic()
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            self.cpu_s += usage.ru_utime + usage.ru_stime
+            self.high_water_bytes = max(self.high_water_bytes, usage.ru_maxrss * 1024)
+            if pid == self.pid and self.exit_code is None:
+                self.exit_code, self.ended = os.waitstatus_to_exitcode(status), now
+
+    def wait(self, channel: socket.socket) -> None:
+        """Until the workload ends, by itself or because it is to stop."""
+        while self.reap() and self.exit_code is None:
+            if channel in self._sleep(None, channel):
+                receive(channel)
+                self.end_all(lambda: self.exit_code is not None)
+                break
+        if self.exit_code is None:
+            self.exit_code, self.ended = -signal.SIGKILL, time.monotonic()
+
+    def sweep(self) -> tuple[int, int]:
+        """End what is left; return how many had to be ended, and how many would not."""
+        if self._wait_until(lambda: False, LINGER_S):
+            return 0, 0
+        left = len(_descendants())
+        return left, 0 if self.end_all(lambda: False) else len(_descendants())
+
+    def end_all(self, done: Callable[[], bool]) -> bool:
+        _signal_all(signal.SIGTERM, signal.SIGCONT)
+        deadline = time.monotonic() + GIVE_UP_S
+        patience_s = GRACE_S
+        while not self._wait_until(done, patience_s):
+            if time.monotonic() > deadline:
+                return False
+            _signal_all(signal.SIGKILL)
+            patience_s = 0.05
+        return True
+
+    def _wait_until(self, done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.reap() and not done():
+            if (left_s := deadline - time.monotonic()) <= 0:
+                return False
+            self._sleep(left_s)
+        return True
+
+    def _sleep(self, seconds: float | None, *others: socket.socket) -> list[Any]:
+        watched: list[Any] = [self._wakeup, *others]
+        ready = select.select(watched, [], [], seconds)[0]
+        if self._wakeup in ready:
+            os.read(self._wakeup, 4096)
+        return ready
+
+
+def _script_and_environment(env: dict[str, str]) -> tuple[str, dict[str, str]]:
+    """A shell drops variables such as `a.b`, so those are carried in others and set by `env`."""
+    odd = [name for name in env if not (name.isascii() and name.isidentifier())]
+    if not odd:
+        return _GATE.format(exec="exec"), env
+    carriers = {f"_rigbench_{place}": f"{name}={env[name]}" for place, name in enumerate(odd)}
+    words = " ".join(f'"${name}"' for name in carriers)
+    run = f'set -- {words} "$@"; unset {" ".join(carriers)}; exec /usr/bin/env --'
+    return _GATE.format(exec=run), {**env, **carriers}
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdecimal, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            parent = int(file.read().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(name))
+    pids = [os.getpid()]
+    for pid in pids:
+        pids += children.pop(pid, [])
+    return pids[1:]
+
+
+def _signal_all(*signals: int) -> None:
+    for pid in _descendants():
+        with suppress(OSError):
+            for number in signals:
+                os.kill(pid, number)
+
+
+def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
+    """Skips an order to stop that came after the workload had ended."""
+    while True:
+        (received, content), descriptors = receive(channel)
+        if received == verb:
+            return content, descriptors
+
+
+def _serve_one(channel: socket.socket, trial: _Trial, scratch: list[str]) -> None:
+    order, descriptors = _expect(channel, "spawn")
+    scratch[:] = order["scratch"]
+    try:
+        trial.spawn(order, descriptors)
+    except (OSError, ValueError) as error:
+        send(channel, str(error))
+        return
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+    send(channel, None)
+    trial.pid, _ = _expect(channel, "watch")
+    send(channel, None)
+    trial.wait(channel)
+    send(channel, (trial.exit_code, trial.ended, trial.reap(), trial.cpu_s))
+    _expect(channel, "sweep")
+    left, stuck = trial.sweep()
+    send(channel, (trial.cpu_s, trial.high_water_bytes, left, stuck))
+
+
+def _leave(*_: object) -> None:
+    raise EOFError
+
+
+def main() -> None:
+    import ctypes
+
+    if ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0))):
+        sys.exit("rigbench: this kernel does not let a process adopt its descendants")
+    wakeup, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
+    # Handlers also undo what `nohup` or `&` ignored, which workloads would otherwise inherit.
+    for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGTERM, _leave)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    channel = socket.socket(fileno=0)
+    scratch: list[str] = []
+    with suppress(EOFError, OSError):
+        while True:
+            _serve_one(channel, _Trial(wakeup), scratch)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    last = _Trial(wakeup)
+    if last.reap():
+        last.end_all(lambda: False)
+    for folder in filter(os.path.isdir, scratch):
+        import shutil
+
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

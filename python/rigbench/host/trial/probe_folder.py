@@ -1,0 +1,60 @@
+"""A trial's temporary folder: the pipe for its events, and `rigbench` for it to import."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from rigbench import probe
+from rigbench.host.request import RunAs
+from rigbench.host.trial.pipes import enlarge
+
+_SHARED = "rigbench-probe"
+
+
+class ProbeFolder:
+    def __init__(self, user: RunAs | None = None) -> None:
+        # The outer folder keeps other users out. The inner one is open to a container's any user.
+        self.root = Path(tempfile.mkdtemp(prefix="rigbench-"))
+        self.shared = self.root / _SHARED
+        self.events = str(self.shared / "events")
+        try:
+            for folder in (self.shared, self.shared / "rigbench"):
+                folder.mkdir()
+                folder.chmod(0o755)
+            for name, source in _package().items():
+                with open(self.shared / "rigbench" / name, "wb") as file:
+                    file.write(source)
+                    os.fchmod(file.fileno(), 0o644)
+            os.mkfifo(self.events)
+            os.chmod(self.events, 0o666)
+            if user and user.uid != os.geteuid():
+                # By group, since an owner could swap what is inside under our feet.
+                os.chown(self.root, -1, user.gid)
+                self.root.chmod(0o710)
+            # Open for writing too, so that it never reads as closed between writers.
+            self.descriptor = os.open(self.events, os.O_RDWR | os.O_NONBLOCK)
+        except BaseException:
+            shutil.rmtree(self.root, ignore_errors=True)
+            raise
+        enlarge(self.descriptor)
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        python_path = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(self.shared))))
+        return {**env, "PYTHONPATH": python_path, probe.EVENTS_VARIABLE: self.events}
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+        shutil.rmtree(self.root, ignore_errors=True)
+
+
+@cache
+def _package() -> dict[str, bytes]:
+    return {
+        "__init__.py": Path(__file__).with_name("shim.py").read_bytes(),
+        "probe.py": Path(probe.__file__).read_bytes(),
+    }

@@ -1,0 +1,184 @@
+"""The one thread that reads sensors and the workload's events while a window is open."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from pathlib import Path
+
+from rigbench.host.trial.disturbance import Disturbance
+from rigbench.host.trial.energy import Energy, Mark, gpu_prefix
+from rigbench.host.trial.events import Event, EventReader
+from rigbench.host.trial.hardware import Hardware
+from rigbench.host.trial.phases import Edge, Phases
+from rigbench.host.trial.pipes import Latch, Watch
+from rigbench.host.trial.ration import Ration
+from rigbench.host.trial.resources import Resources, Workload
+from rigbench.results import samples
+from rigbench.sensors.gpu_selection import Selection
+from rigbench.sensors.gpu_state import GpuState
+
+_DISTURBANCE_PERIOD_S = 5.0
+
+
+class Sampler:
+    """Holds nothing for each sample, so that its memory stays flat however long a trial runs."""
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        selection: Selection,
+        workload: Workload,
+        *,
+        events: int,
+        interval_s: float,
+        table: Path | None,
+    ) -> None:
+        self._hardware, self._selection, self._workload = hardware, selection, workload
+        self._interval_s = interval_s
+        # Power is read for every row. The rest moves slowly and costs more, so it thins out.
+        self._workload_every = min(max(int(0.5 / interval_s), 1), 5)
+        self._slow_every = min(max(int(1 / interval_s), 1), 10)
+        self._rows = 0
+        self._next_check = 0.0
+        self._waiting: list[Event] = []
+        self._edge_readings = Ration(burst=32, per_second=10)
+        self._lock = threading.Lock()
+        self._error: Exception | None = None
+        self._begin: Mark | None = None
+        self._closed = math.inf
+        self._thread: threading.Thread | None = None
+        self.opened = 0.0
+        self.own_cpu_s = 0.0
+        self.events = EventReader(events)
+        self.phases = Phases()
+        self.gpus = [GpuState(gpu) for gpu in selection.gpus]
+        self.disturbance = Disturbance(hardware.cpus, self.gpus, workload.pids)
+        columns = samples.columns([gpu_prefix(gpu.index) for gpu in selection.gpus])
+        self._table = samples.SampleWriter(table, columns) if table else None
+        self._done = Latch()
+
+    def open(self) -> float:
+        """Take the first readings, the quickest last, and return the moment the window opened."""
+        self.resources = Resources(self._workload, self.gpus)
+        self.energy = Energy(self._hardware, self._selection)
+        self._thread = threading.Thread(target=self._run, name="rigbench-sampler", daemon=True)
+        self._thread.start()
+        self.opened = time.monotonic()
+        return self.opened
+
+    def close(self, closed: float) -> tuple[Mark, Mark]:
+        """Take the last readings, and return the marks at the window's edges."""
+        try:
+            with self._lock:
+                self._closed = closed
+                row: dict[str, float] = {}
+                self.energy.close(row)
+                self.resources.poll_host(row)
+                self.resources.poll_workload(row)
+                self.resources.poll_gpus(row)
+                self.disturbance.check()
+                self._waiting += self.events.read(closed, last=True)
+                begin = self._settle()
+                end = self._edge_at(closed)
+                self.phases.close(end)
+                if self._table:
+                    self._table.write(closed - self.opened, row)
+        finally:
+            self.abandon()
+        if self._error:
+            raise self._error
+        return begin, end.energy
+
+    def abandon(self) -> None:
+        self._done.set()
+        if self._thread:
+            self._thread.join()
+            self.energy.release()
+        self._done.close()
+        if self._table:
+            self._table.close()
+
+    def sample(self, now: float) -> None:
+        """Read what is due, and write one row."""
+        rows = self._rows = self._rows + 1
+        row: dict[str, float] = {}
+        self.energy.poll(row)
+        if rows % self._workload_every == 0 or rows < 5:
+            self.resources.poll_workload(row)
+        if rows % self._slow_every == 0 or rows in (1, 2, 4):
+            self.resources.poll_host(row)
+            self.resources.poll_gpus(row)
+            if now >= self._next_check:
+                early = now - self.opened < _DISTURBANCE_PERIOD_S / 2
+                self._next_check = now + (0 if early else _DISTURBANCE_PERIOD_S)
+                self.disturbance.check()
+        if self._table:
+            self._table.write(now - self.opened, row)
+
+    def _run(self) -> None:
+        try:
+            self._loop()
+        except Exception as error:
+            self._error = error
+            # The workload must not block on a pipe that nobody reads.
+            watch = Watch(self._done.descriptor, self.events.descriptor)
+            while not self._done.is_set:
+                watch.wait(None)
+                self.events.read(0)
+
+    def _loop(self) -> None:
+        # Counters may need reading between rows, or they would wrap unseen.
+        ticks_a_row = max(math.ceil(self._interval_s / self.energy.longest_gap_s()), 1)
+        tick_s = self._interval_s / ticks_a_row
+        listening = Watch(self._done.descriptor, self.events.descriptor)
+        deaf = Watch(self._done.descriptor)
+        start, tick, row = time.monotonic(), 0, 0
+        while True:
+            wake, watch = start + (tick + 1) * tick_s, listening
+            if self._waiting:
+                wake = min(wake, self._edge_readings.next_at)
+                watch = deaf if self.events.writer_stamps else listening
+            ready = watch.wait(wake - time.monotonic())
+            with self._lock:
+                if self._done.is_set or self._closed < math.inf:
+                    return
+                now = time.monotonic()
+                if ready or self._waiting:
+                    self._waiting += self.events.read(now)
+                due = int((now - start) / tick_s)
+                prompt = bool(self._waiting) and self._edge_readings.take(now)
+                if not self.opened or (due == tick and not prompt):
+                    tick = due
+                    continue
+                tick = due
+                if tick // ticks_a_row > row:
+                    row = tick // ticks_a_row
+                    self.sample(now)
+                else:
+                    self.energy.poll()
+                at_edge = prompt and any(event.verb != "metric" for event in self._waiting)
+                self.energy.poll_counters(now, phase_edge=at_edge)
+                if at_edge:
+                    self.resources.poll_workload({})
+                if prompt or self._begin is None:
+                    self._settle(events=prompt)
+                self.own_cpu_s = time.thread_time()
+
+    def _settle(self, *, events: bool = True) -> Mark:
+        """Place the opening and the waiting events among the readings that now surround them."""
+        if self._begin is None:
+            self._begin = self.energy.first_mark(self.opened)
+        if events:
+            for event in self._waiting:
+                self.phases.add(event, self._edge_at)
+            self._waiting.clear()
+        return self._begin
+
+    def _edge_at(self, moment: float) -> Edge:
+        now = time.monotonic()
+        if not self.opened <= moment <= now:  # By another clock, as in a time namespace.
+            moment = now
+        moment = min(moment, self._closed)
+        return Edge(self.energy.mark(moment), self.resources.cpu_s_at(moment))

@@ -1,0 +1,178 @@
+"""One GPU's energy, from its counter where that is sound, else from its power."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from rigbench.sensors.nvml import (
+    FUNCTION_NOT_FOUND,
+    GPU_IS_LOST,
+    NOT_SUPPORTED,
+    Gpu,
+    NvmlFailure,
+    call,
+)
+from rigbench.sensors.reading import Missing, Track, Value
+
+STEP_S = 0.1  # How often the counter moves.
+SHORT_WINDOW_S = 5 * STEP_S
+_POWER_LAG_S = 1.0  # Ampere and later report the mean of the last second.
+_LONGEST_POWER_GAP_S = 3.0
+_AGREEMENT = 0.10
+
+
+class GpuMark(NamedTuple):
+    moment: float
+    counted_j: float | None
+    integrated_j: float
+
+
+class GpuEnergyMeter:
+    def __init__(self, gpu: Gpu, watts: Callable[[], float]) -> None:
+        self.gpu = gpu
+        self.lost: str | None = None
+        self._read_watts = watts
+        self._integral = Track()
+        self._integrated_j = 0.0
+        self._watts: float | None = None
+        self._powered = self._opened = time.monotonic()
+        self._least_w, self._most_w = float("inf"), 0.0
+        self._no_power: str | None = None  # For good.
+        self._power_error = ""
+        self._no_counter: tuple[str, str] | None = None  # A flag, and its detail.
+        self._first_mj: int | None = None
+        self._last_mj = 0
+        self._counted = self._moved = self._opened
+        self._integrated_when_counted_j = 0.0
+        self._integral.points.append((self._opened, 0.0))
+        self.poll_power()
+        self.poll_counter(edge=True)
+
+    @property
+    def longest_gap_s(self) -> float:
+        return STEP_S if self._no_counter else 1.0
+
+    def poll_power(self) -> float | None:
+        if self._no_power:
+            return None
+        try:
+            watts = self._read_watts()
+        except NvmlFailure as failure:
+            self._notice(failure)
+            self._power_error = str(failure)
+            if failure.code in (NOT_SUPPORTED, FUNCTION_NOT_FOUND, GPU_IS_LOST):
+                self._no_power = self._power_error
+            return None
+        now = time.monotonic()
+        gap_s = now - self._powered
+        if gap_s > _LONGEST_POWER_GAP_S:
+            self._no_power = self._power_error or f"rigbench was held up for {gap_s:.1f} s"
+        before = watts if self._watts is None else self._watts
+        self._integrated_j += (before + watts) / 2 * gap_s
+        self._integral.points.append((now, self._integrated_j))
+        self._watts, self._powered = watts, now
+        if watts < self._least_w:
+            self._least_w = watts
+        if watts > self._most_w:
+            self._most_w = watts
+        return watts
+
+    def poll_counter(self, *, edge: bool = False) -> None:
+        """Call it seldom: on some drivers each reading makes the counter lose energy."""
+        if self._no_counter:
+            return
+        try:
+            now_mj = call("nvmlDeviceGetTotalEnergyConsumption", self.gpu.handle)
+        except NvmlFailure as failure:
+            self._notice(failure)
+            if edge:
+                self._no_counter = ("gpu_energy_from_power", f"gave no energy counter: {failure}")
+            return
+        now = time.monotonic()
+        if self._first_mj is None:
+            self._first_mj, self._moved = now_mj, now
+        elif now_mj < self._last_mj:
+            self._no_counter = ("gpu_counter_backwards", "had its energy counter go backwards")
+        elif now_mj > self._last_mj:
+            self._moved = now
+        elif now - self._moved > SHORT_WINDOW_S:
+            self._no_counter = ("gpu_counter_frozen", "had its energy counter stand still")
+        self._last_mj, self._counted = now_mj, now
+        self._integrated_when_counted_j = self._integrated_j
+
+    def _notice(self, failure: NvmlFailure) -> None:
+        if failure.code == GPU_IS_LOST:
+            self.lost = f"GPU {self.gpu.index} was lost during the trial: {failure}"
+
+    def close(self) -> None:
+        if not self._no_power and (self._watts is None or self._counted - self._powered > 1):
+            self._no_power = self._power_error
+        if not self._no_power and not self._most_w:
+            self._no_power = "it reads 0 W"
+
+    def first_mark(self, moment: float) -> GpuMark:
+        """The totals at a moment just after construction."""
+        joules = self._integral.at(moment)
+        return GpuMark(moment, joules, joules)
+
+    def mark(self, moment: float) -> GpuMark:
+        """The totals at a recent moment. Power carries the counter from its last reading."""
+        integrated_j = self._integral.at(moment)
+        counted_j = (self._last_mj - (self._first_mj or 0)) / 1000
+        if self._watts is not None and not self._no_power:
+            carried_j = integrated_j - self._integrated_when_counted_j
+            return GpuMark(moment, counted_j + carried_j, integrated_j)
+        is_fresh = abs(moment - self._counted) < STEP_S
+        return GpuMark(moment, counted_j if is_fresh else None, integrated_j)
+
+    def counted_j(self, begin: GpuMark, end: GpuMark) -> Value:
+        if self._no_counter:
+            return Missing(f"GPU {self.gpu.index} {self._no_counter[1]}")
+        if begin.counted_j is None or end.counted_j is None:
+            return Missing("phases came faster than the GPU's energy counter may be read")
+        joules = end.counted_j - begin.counted_j
+        if end.moment - begin.moment < 2 * STEP_S or joules <= 0 or self._last_mj == self._first_mj:
+            return Missing("the window is too short for the GPU's energy counter")
+        return joules
+
+    def integrated_j(self, begin: GpuMark, end: GpuMark) -> Value:
+        joules = end.integrated_j - begin.integrated_j
+        if self._no_power or joules <= 0:
+            why = self._no_power or "the window is too short"
+            return Missing(f"GPU {self.gpu.index} gave no power reading: {why}")
+        return joules
+
+    def energy_j(
+        self, begin: GpuMark, end: GpuMark
+    ) -> tuple[Value, Literal["counter", "power"] | None]:
+        """The energy between two marks, and how it was had. Ask after `close`."""
+        if self.lost:
+            return Missing(self.lost), None
+        counted = self.counted_j(begin, end)
+        if not isinstance(counted, Missing):
+            return counted, "counter"
+        integrated = self.integrated_j(begin, end)
+        if not isinstance(integrated, Missing):
+            return integrated, "power"
+        return Missing(f"{counted.reason}; {integrated.reason}"), None
+
+    def flags(self, begin: GpuMark, end: GpuMark) -> dict[str, str]:
+        name = f"GPU {self.gpu.index}"
+        if self.lost:
+            return {"gpu_lost": self.lost}
+        counted, integrated = self.counted_j(begin, end), self.integrated_j(begin, end)
+        if isinstance(integrated, Missing):
+            return {}
+        if self._no_counter:
+            flag, what = self._no_counter
+            return {flag: f"{name} {what}; its energy is its power integrated over time"}
+        if isinstance(counted, Missing):
+            return {}
+        # The counter's step and the lag of the power reading explain this much.
+        allowed_j = STEP_S * self._most_w + _POWER_LAG_S * (self._most_w - self._least_w)
+        if abs(counted - integrated) <= _AGREEMENT * integrated + allowed_j:
+            return {}
+        detail = f"{name} used {counted:.1f} J by its counter but {integrated:.1f} J by its power"
+        return {"gpu_energy_disagrees": detail}
