@@ -47,7 +47,7 @@ def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_j
     """
     from rigbench.report.document import one_line
     from rigbench.report.log_tables.files import LogFiles
-    from rigbench.report.markdown import _table as markdown_table
+    from rigbench.report.markdown import render_table
 
     if "" in paths or (not paths and sys.stdin.isatty()):
         raise InputError("name a log or a folder of logs, or pipe a log in")
@@ -67,7 +67,7 @@ def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_j
                 click.echo(json.dumps(record | ({"missing": log.missing} if log.missing else {})))
         else:
             for table in tables:
-                click.echo(markdown_table(table) + "\n")
+                click.echo(render_table(table) + "\n")
         for message in files.errors:
             click.echo(f"rigbench: {one_line(message)}", err=True)
         failed = failed or bool(files.errors)

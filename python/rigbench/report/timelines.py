@@ -68,10 +68,10 @@ def thinned(line: Line, most: int) -> Line:
 def _read_lines(trial: StoredTrial) -> dict[str, Line]:
     lines: dict[str, Line] = {}
     for row in read_rows(trial.folder / layout.SAMPLES):
-        if (time := row.get(TIME)) is None:
+        if not isinstance(time := row.get(TIME), float):
             continue
         for name, value in row.items():
-            if value is not None:
+            if isinstance(value, float):
                 lines.setdefault(name, []).append((time, value))
     drawn = (name for name in lines if any(pattern.fullmatch(name) for *_, pattern in _PANELS))
     return {name: lines[name] for name in drawn if len(lines[name]) > 1}

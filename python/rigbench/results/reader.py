@@ -76,15 +76,20 @@ def find_run(text: str | os.PathLike[str]) -> Path:
     raise InputError(f"{path} is not a run; give {hint}")
 
 
+def read_record(folder: Path) -> Run:
+    """A run's run.json alone."""
+    path = folder / layout.RUN
+    try:
+        record: Run = _read(path, check_run)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); restore it from a copy") from error
+    return record
+
+
 def read_run(text: str | os.PathLike[str]) -> StoredRun:
     """Damaged host and trial files are left out and listed; a newer format is refused."""
     folder = find_run(text)
-    try:
-        run = StoredRun(folder, _read(folder / layout.RUN, check_run))
-    except ValueError as error:
-        raise InputError(
-            f"{folder / layout.RUN} is damaged ({error}); restore it from a copy"
-        ) from error
+    run = StoredRun(folder, read_record(folder))
     for host_folder in _folders(folder / layout.HOSTS):
         path = host_folder / layout.HOST
         if path.exists() and (host := _read_or_note(run, path, check_host)):

@@ -7,6 +7,7 @@ import io
 from collections.abc import Iterable
 from typing import Any
 
+from rigbench.results.cells import text_cell
 from rigbench.results.reader import StoredRun, StoredTrial
 from rigbench.results.values import Values
 
@@ -14,7 +15,6 @@ Row = dict[str, Any]
 
 _COPIED = ("id", "host", "case", "workload", "task", "repetition", "attempt", "started", "status")
 _FIRST = ("run", *_COPIED, "counted", "profiled", "exit_code", "error", "flags", "energy_parts")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
@@ -49,14 +49,6 @@ def to_csv(rows: list[Row]) -> str:
     names = columns(rows)
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, names))
-    writer.writerows([_cell(row.get(name)) for name in names] for row in rows)
+    writer.writerow(map(text_cell, names))
+    writer.writerows([text_cell(row.get(name)) for name in names] for row in rows)
     return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
-    if not isinstance(value, str):
-        return value
-    text = value.replace("\0", "")
-    return f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
-def read_rows(path: Path) -> Iterator[dict[str, float | None]]:
-    """No rows if there is no such file. A cell that is not a number was not read: None."""
+def read_rows(path: Path) -> Iterator[dict[str, float | str | None]]:
+    """No rows if there is no such file. An empty cell was not read, and is None."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             rows = csv.reader(line.replace("\0", "") for line in file)
@@ -17,14 +17,16 @@ def read_rows(path: Path) -> Iterator[dict[str, float | None]]:
             for row in rows:
                 # A short row is where a write was cut off, perhaps within a number.
                 if len(row) == len(names):
-                    yield dict(zip(names, map(_number, row)))
+                    yield dict(zip(names, map(_value, row)))
     except (FileNotFoundError, csv.Error):
         return
 
 
-def _number(cell: str) -> float | None:
+def _value(cell: str) -> float | str | None:
+    if not cell:
+        return None
     try:
         value = float(cell)
     except ValueError:
-        return None
+        return cell
     return value if math.isfinite(value) else None
