@@ -22,52 +22,31 @@ vars:
     steps: {train: 100, infer: 100}
     batch: {fcn5: 8192, fcn8: 8192, alexnet: 16, resnet50: 16, lstm32: 128, lstm64: 128}
 
-x-both: &both
-  matrix: {model: [fcn5, fcn8, alexnet, resnet50, lstm32, lstm64]}
-  gpus: "{{ vars[size].gpus }}"
-
 x-pytorch: &pytorch
-  <<: *both
   params: {framework: pytorch, size: small}
+  matrix: &models {model: [fcn5, fcn8, alexnet, resnet50, lstm32, lstm64]}
+  gpus: "{{ vars[size].gpus }}"
   pip: [torch==2.13.0, transformers==5.27.1]
   files: [workloads/protocol.py, workloads/torch_harness.py, workloads/torch_networks.py]
+  command: >-
+    python workloads/torch_networks.py --model {{ model }} --task {{ task }}
+    --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps[task] }}
+    --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
 
 x-tensorflow: &tensorflow
-  <<: *both
   params: {framework: tensorflow, size: small}
+  matrix: *models
+  gpus: "{{ vars[size].gpus }}"
   pip: ["{{ vars[size].tensorflow }}"]
   env: {KERAS_BACKEND: tensorflow}
   files: [workloads/protocol.py, workloads/tensorflow_harness.py, workloads/tensorflow_networks.py]
+  command: >-
+    python workloads/tensorflow_networks.py --model {{ model }} --task {{ task }}
+    --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps[task] }}
+    --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
 
 workloads:
-  - name: pytorch-train
-    <<: *pytorch
-    task: train
-    command: >-
-      python workloads/torch_networks.py --model {{ model }} --task train
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.train }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
-
-  - name: pytorch-infer
-    <<: *pytorch
-    task: infer
-    command: >-
-      python workloads/torch_networks.py --model {{ model }} --task infer
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.infer }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
-
-  - name: tensorflow-train
-    <<: *tensorflow
-    task: train
-    command: >-
-      python workloads/tensorflow_networks.py --model {{ model }} --task train
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.train }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
-
-  - name: tensorflow-infer
-    <<: *tensorflow
-    task: infer
-    command: >-
-      python workloads/tensorflow_networks.py --model {{ model }} --task infer
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps.infer }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
+  - {<<: *pytorch, name: pytorch-train, task: train}
+  - {<<: *pytorch, name: pytorch-infer, task: infer}
+  - {<<: *tensorflow, name: tensorflow-train, task: train}
+  - {<<: *tensorflow, name: tensorflow-infer, task: infer}

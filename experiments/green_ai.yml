@@ -93,6 +93,8 @@ workloads:
     params: {model: gnmt, framework: pytorch}
     build: {<<: *source, subfolder: PyTorch/Translation/GNMT}
     volumes: ["{{ vars.wmt16_pytorch }}:/data:ro"]
+    metrics:
+      bleu: {pattern: '"(?:test|eval)_bleu": ([^,}]+)', better: higher}
     command: >-
       python3 -m torch.distributed.launch --nproc_per_node=1 train.py --dataset-dir /data
       --seed 1 --epochs 1 --hidden-size 32 --train-global-batch-size 128
@@ -103,7 +105,7 @@ workloads:
     task: infer
     needs: [gnmt-pytorch-train]
     command: >-
-      python3 translate.py --model {{ needs['gnmt-pytorch-train'] }}/model_best.pth
+      python3 translate.py --model {{ needs.gnmt-pytorch-train }}/model_best.pth
       --input /data/newstest2014.en --reference /data/newstest2014.de --output /tmp/output
       --batch-size 128 --tables --dllog-file /tmp/log.json && cat /tmp/log.json
 
@@ -125,7 +127,7 @@ workloads:
     task: infer
     needs: [gnmt-tensorflow-train]
     command: >-
-      cp -r {{ needs['gnmt-tensorflow-train'] }}/results . &&
+      cp -r {{ needs.gnmt-tensorflow-train }}/results . &&
       python nmt.py --mode=infer --data_dir=/data --output_dir=results --num_units=32
       --infer_batch_size=128
 
@@ -136,6 +138,8 @@ workloads:
     params: {model: transformer_xl, framework: pytorch}
     build: {<<: *source, subfolder: PyTorch/LanguageModeling/Transformer-XL}
     volumes: &wikitext ["{{ vars.wikitext }}:/workspace/transformer-xl/data/wikitext-103"]
+    metrics: &perplexity
+      perplexity: {pattern: '"(?:test_perplexity|test_ppl|eval_ppl)": ([^,}]+)', better: lower}
     # Otherwise the first trial alone would pay for tokenising the text.
     setup: python -c "import data_utils; data_utils.get_lm_corpus('../data/wikitext-103', 'wt103', 'word')"
     command: >-
@@ -149,7 +153,7 @@ workloads:
     needs: [transformer-xl-pytorch-train]
     command: >-
       bash run_wt103_base.sh eval 1
-      --model {{ needs['transformer-xl-pytorch-train'] }}/checkpoint_best.pt
+      --model {{ needs.transformer-xl-pytorch-train }}/checkpoint_best.pt
       --dllog_file /tmp/log.json && cat /tmp/log.json
 
   - &transformer-xl-tensorflow
@@ -170,11 +174,12 @@ workloads:
     name: transformer-xl-tensorflow-infer
     task: infer
     needs: [transformer-xl-tensorflow-train]
+    metrics: *perplexity
     # NVIDIA's script names another data set here, which would spoil the cache if it ran first.
     setup: bash run_wt103_base.sh test_data --dataset=wt103
     command: >-
       bash run_wt103_base.sh eval --d_model=256 --d_embed=100 --d_head=24 --d_inner=256
-      --eval_ckpt_path={{ needs['transformer-xl-tensorflow-train'] }}/model.ckpt
+      --eval_ckpt_path={{ needs.transformer-xl-tensorflow-train }}/model.ckpt
       --raport_file=/tmp/log.json && cat /tmp/log.json
 
   - &resnet50-pytorch
@@ -247,9 +252,9 @@ workloads:
     metrics:
       mAP: {pattern: 'Model precision (\S+) mAP', better: higher}
     command: >-
-      ls {{ needs['ssd-pytorch-train'] }}/epoch_0.pt && TORCH_HOME="$RIGBENCH_DATA/torch"
+      ls {{ needs.ssd-pytorch-train }}/epoch_0.pt && TORCH_HOME="$RIGBENCH_DATA/torch"
       python main.py --mode evaluation --backbone resnet50 --data /coco --amp
-      --seed 1 --eval-batch-size 8 --checkpoint {{ needs['ssd-pytorch-train'] }}/epoch_0.pt
+      --seed 1 --eval-batch-size 8 --checkpoint {{ needs.ssd-pytorch-train }}/epoch_0.pt
 
   - &ssd-tensorflow
     <<: *tensorflow
@@ -280,7 +285,7 @@ workloads:
       mAP: {pattern: 'DetectionBoxes_Precision/mAP = ([^,\s]+)', better: higher}
     command: >-
       python object_detection/model_main.py --pipeline_config_path=configs/ssd320_full_1gpus.config
-      --checkpoint_dir={{ needs['ssd-tensorflow-train'] }} --run_once --model_dir=/tmp/results
+      --checkpoint_dir={{ needs.ssd-tensorflow-train }} --run_once --model_dir=/tmp/results
 
   - &mask-rcnn-pytorch
     <<: *protocol
@@ -289,6 +294,8 @@ workloads:
     params: {model: mask_rcnn, framework: pytorch}
     build: {<<: *source, subfolder: PyTorch/Segmentation/MaskRCNN/pytorch}
     volumes: ["{{ vars.coco }}:/datasets/data:ro"]
+    metrics:
+      samples_per_second: '"(?:train|inference)_perf_fps": ([^,}]+)'
     # Otherwise every trial would download the backbone.
     setup: >-
       TORCH_HOME="$RIGBENCH_DATA/torch"
@@ -313,7 +320,7 @@ workloads:
       DATASETS.TEST '("coco_2017_val",)' MODEL.RPN.ANCHOR_STRIDE '(2, 4, 4, 4, 8)'
       MODEL.RPN.PRE_NMS_TOP_N_TEST 100 MODEL.RPN.POST_NMS_TOP_N_TEST 100
       MODEL.RPN.FPN_POST_NMS_TOP_N_TEST 100
-      MODEL.WEIGHT {{ needs['mask-rcnn-pytorch-train'] }}/model_final.pth && cat /tmp/log.json
+      MODEL.WEIGHT {{ needs.mask-rcnn-pytorch-train }}/model_final.pth && cat /tmp/log.json
 
   - &mask-rcnn-tensorflow
     <<: *tensorflow
@@ -334,5 +341,5 @@ workloads:
     needs: [mask-rcnn-tensorflow-train]
     command: >-
       python main.py infer --amp --eval_samples 5000 --eval_batch_size 4
-      --model_dir {{ needs['mask-rcnn-tensorflow-train'] }}
+      --model_dir {{ needs.mask-rcnn-tensorflow-train }}
       --log_file /tmp/log.json && cat /tmp/log.json

@@ -24,20 +24,11 @@ x-both: &both
   matrix: {model: [ncf, gnmt, transformer_xl, resnet50, ssd, mask_rcnn]}
   gpus: "{{ vars[size].gpus }}"
   files: [workloads/protocol.py, workloads/torch_harness.py, workloads/torch_kinds.py, workloads/kinds]
+  command: >-
+    python workloads/torch_kinds.py --model {{ model }} --size {{ size }} --task {{ task }}
+    --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps[model] }}
+    --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
 
 workloads:
-  - name: pytorch-train
-    <<: *both
-    task: train
-    command: >-
-      python workloads/torch_kinds.py --model {{ model }} --size {{ size }} --task train
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps[model] }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
-
-  - name: pytorch-infer
-    <<: *both
-    task: infer
-    command: >-
-      python workloads/torch_kinds.py --model {{ model }} --size {{ size }} --task infer
-      --batch {{ vars[size].batch[model] }} --steps {{ vars[size].steps[model] }}
-      --warmup-steps {{ vars[size].warmup_steps }} --device {{ vars[size].device }}
+  - {<<: *both, name: pytorch-train, task: train}
+  - {<<: *both, name: pytorch-infer, task: infer}

@@ -27,8 +27,7 @@ workloads:
   - name: power-limits
     <<: *both
     params: {model: fcn5, framework: pytorch, size: small}
-    matrix: {power_limit: [100%, 90%, 80%, 70%, 60%]}
-    gpu_power_limit: "{{ power_limit }}"
+    matrix: {gpu_power_limit: [100%, 90%, 80%, 70%, 60%]}
     gpus: 1
     requires: {gpus: 1}
     command: >-
@@ -41,7 +40,6 @@ workloads:
     <<: *both
     params: {model: resnet20, framework: pytorch, size: small}
     matrix: {governor: [performance, powersave]}
-    governor: "{{ governor }}"
     gpus: "{{ vars[size].governors.gpus }}"
     command: >-
       python workloads/torch_networks.py --model {{ model }} --task train
