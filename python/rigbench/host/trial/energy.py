@@ -96,6 +96,11 @@ class Energy:
         rapl = [meter.mark(moment) for meter in self._zones]
         return Mark(moment, rapl, [meter.first_mark(moment) for meter in self.gpus])
 
+    def last_mark(self, moment: float) -> Mark:
+        """The mark at which the window closed. Take it after `close`."""
+        rapl = [meter.mark(moment) for meter in self._zones]
+        return Mark(moment, rapl, [meter.last_mark(moment) for meter in self.gpus])
+
     def mark(self, moment: float) -> Mark:
         rapl = [meter.mark(moment) for meter in self._zones]
         return Mark(moment, rapl, [meter.mark(moment) for meter in self.gpus])

@@ -28,7 +28,7 @@ def idle_power(hardware: Hardware, seconds: float, cancelled: Latch) -> IdlePowe
         energy.poll_counters(now)
     closed = time.monotonic()
     energy.close()
-    end = energy.mark(closed)
+    end = energy.last_mark(closed)
 
     totals = energy.totals(begin, end)
     joules: dict[str, Value] = {

@@ -81,7 +81,7 @@ class Sampler:
                 self.disturbance.check()
                 self._waiting += self.events.read(closed, last=True)
                 begin = self._settle()
-                end = self._edge_at(closed)
+                end = Edge(self.energy.last_mark(closed), self.resources.cpu_s_at(closed))
                 self.phases.close(end)
                 if self._table:
                     self._table.write(closed - self.opened, row)

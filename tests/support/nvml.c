@@ -1,0 +1,165 @@
+/* libnvidia-ml.so.1 for GPUs with a known power. Their state is a file that nvml.py also maps. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE };
+/* In the order of QUERIES in nvml.py. */
+enum { OPEN, ENERGY, POWER, UTILIZATION, MEMORY, TEMPERATURE, EVENTS, PROCESSES, SET, QUERIES };
+enum { MOST_GPUS = 16 };
+
+typedef unsigned long long u64;
+typedef struct {
+    char uuid[96], name[96], mig_uuid[96];
+    double watts, earlier_watts, changed_s, joules_when_changed, counter_scale;
+    u64 memory_total, memory_used, clock_events, counter_reads;
+    unsigned utilization, memory_utilization, temperature, process, persistence;
+    unsigned limit_mw, default_limit_mw, least_limit_mw, most_limit_mw, locked_min, locked_max;
+    int errors[QUERIES];
+} Gpu;
+typedef struct { int init_error; unsigned count; Gpu gpus[MOST_GPUS]; } State;
+
+static State *state;
+static int users;
+static char mig_handles[MOST_GPUS];
+static const double STEP_S = 0.1;
+static const u64 RESERVED = 256 << 20;
+
+#define ASK(query) \
+    if (!users) return UNINITIALIZED; \
+    if (gpu->errors[query]) return gpu->errors[query]
+#define GETTER(function, query, type, value) \
+    int nvmlDeviceGet##function(Gpu *gpu, type *out) { ASK(query); *out = (value); return OK; }
+
+static int text(char *out, unsigned size, const char *value) {
+    snprintf(out, size, "%s", value);
+    return OK;
+}
+
+int nvmlInitWithFlags(unsigned flags) {
+    if (!state) {
+        const char *path = getenv("SIMULATED_NVML");
+        int file = path ? open(path, O_RDWR) : -1;
+        if (file < 0) return 9;
+        state = mmap(0, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        close(file);
+    }
+    if (!state->init_error) users++;
+    return state->init_error;
+}
+int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
+int nvmlShutdown(void) { return users ? (users--, OK) : UNINITIALIZED; }
+const char *nvmlErrorString(int code) { return "Simulated Error"; }
+int nvmlSystemGetDriverVersion(char *out, unsigned size) { return text(out, size, "550.54.15"); }
+int nvmlSystemGetNVMLVersion(char *out, unsigned size) { return text(out, size, "12.550.54.15"); }
+int nvmlSystemGetCudaDriverVersion(int *out) { *out = 12040; return OK; }
+int nvmlSystemGetCudaDriverVersion_v2(int *out) { *out = 12040; return OK; }
+
+int nvmlDeviceGetCount_v2(unsigned *out) { return users ? (*out = state->count, OK) : UNINITIALIZED; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu **out) {
+    if (!users) return UNINITIALIZED;
+    if (index >= state->count) return INVALID_ARGUMENT;
+    *out = &state->gpus[index];
+    return (*out)->errors[OPEN];
+}
+int nvmlDeviceGetHandleByUUID(const char *uuid, Gpu **out) {
+    if (!users) return UNINITIALIZED;
+    for (unsigned index = 0; index < state->count; index++)
+        if (!strcmp(uuid, state->gpus[index].uuid)) return nvmlDeviceGetHandleByIndex_v2(index, out);
+    return NOT_FOUND;
+}
+int nvmlDeviceGetUUID(void *handle, char *out, unsigned size) {
+    for (unsigned index = 0; index < state->count; index++)
+        if (handle == &mig_handles[index]) return text(out, size, state->gpus[index].mig_uuid);
+    return text(out, size, ((Gpu *)handle)->uuid);
+}
+int nvmlDeviceGetName(Gpu *gpu, char *out, unsigned size) { return text(out, size, gpu->name); }
+GETTER(Index, OPEN, unsigned, gpu - state->gpus)
+GETTER(Architecture, OPEN, unsigned, 7)
+GETTER(ComputeMode, OPEN, unsigned, 0)
+GETTER(MaxMigDeviceCount, OPEN, unsigned, gpu->mig_uuid[0] ? 7 : 0)
+int nvmlDeviceGetMigDeviceHandleByIndex(Gpu *gpu, unsigned index, void **out) {
+    *out = &mig_handles[gpu - state->gpus];
+    return index == 0 && gpu->mig_uuid[0] ? OK : NOT_FOUND;
+}
+int nvmlDeviceGetMigMode(Gpu *gpu, unsigned *current, unsigned *pending) {
+    *current = *pending = gpu->mig_uuid[0] != 0;
+    return OK;
+}
+
+int nvmlDeviceGetTotalEnergyConsumption(Gpu *gpu, u64 *millijoules) {
+    ASK(ENERGY);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    double stepped_s = (u64)((now.tv_sec + now.tv_nsec / 1e9) / STEP_S) * STEP_S;
+    double since_s = stepped_s - gpu->changed_s;
+    double watts = since_s < 0 ? gpu->earlier_watts : gpu->watts;
+    *millijoules = 1000 * (gpu->joules_when_changed + gpu->counter_scale * watts * since_s);
+    gpu->counter_reads++;
+    return OK;
+}
+GETTER(PowerUsage, POWER, unsigned, gpu->watts * 1000)
+GETTER(CurrentClocksEventReasons, EVENTS, u64, gpu->clock_events)
+int nvmlDeviceGetUtilizationRates(Gpu *gpu, unsigned out[2]) {
+    ASK(UTILIZATION);
+    out[0] = gpu->utilization, out[1] = gpu->memory_utilization;
+    return OK;
+}
+int nvmlDeviceGetMemoryInfo(Gpu *gpu, u64 out[3]) {
+    ASK(MEMORY);
+    out[0] = gpu->memory_total, out[2] = gpu->memory_used + RESERVED, out[1] = out[0] - out[2];
+    return OK;
+}
+int nvmlDeviceGetMemoryInfo_v2(Gpu *gpu, u64 out[5]) {
+    ASK(MEMORY);
+    if ((unsigned)out[0] != (40 | 2 << 24)) return 25;
+    out[1] = gpu->memory_total, out[2] = RESERVED, out[4] = gpu->memory_used;
+    out[3] = out[1] - out[2] - out[4];
+    return OK;
+}
+int nvmlDeviceGetTemperature(Gpu *gpu, int sensor, unsigned *out) {
+    ASK(TEMPERATURE);
+    *out = gpu->temperature;
+    return OK;
+}
+int nvmlDeviceGetComputeRunningProcesses_v3(Gpu *gpu, unsigned *count, unsigned *first) {
+    ASK(PROCESSES);
+    unsigned room = *count;
+    *count = gpu->process != 0;
+    if (*count > room) return INSUFFICIENT_SIZE;
+    if (*count) first[0] = gpu->process, first[2] = first[3] = -1; /* Its memory is not available. */
+    return OK;
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v3(Gpu *gpu, unsigned *count) { *count = 0; return OK; }
+
+GETTER(PersistenceMode, OPEN, unsigned, gpu->persistence)
+GETTER(PowerManagementLimit, OPEN, unsigned, gpu->limit_mw)
+GETTER(EnforcedPowerLimit, OPEN, unsigned, gpu->limit_mw)
+GETTER(PowerManagementDefaultLimit, OPEN, unsigned, gpu->default_limit_mw)
+int nvmlDeviceGetPowerManagementLimitConstraints(Gpu *gpu, unsigned *least, unsigned *most) {
+    *least = gpu->least_limit_mw, *most = gpu->most_limit_mw;
+    return OK;
+}
+int nvmlDeviceGetMaxClockInfo(Gpu *gpu, int clock, unsigned *out) { *out = 1410; return OK; }
+int nvmlDeviceGetClockInfo(Gpu *gpu, int clock, unsigned *out) {
+    *out = gpu->locked_max ? gpu->locked_max : 1410;
+    return OK;
+}
+int nvmlDeviceSetPersistenceMode(Gpu *gpu, unsigned mode) { ASK(SET); gpu->persistence = mode; return OK; }
+int nvmlDeviceSetPowerManagementLimit(Gpu *gpu, unsigned limit_mw) {
+    ASK(SET);
+    if (limit_mw < gpu->least_limit_mw || limit_mw > gpu->most_limit_mw) return INVALID_ARGUMENT;
+    gpu->limit_mw = limit_mw;
+    return OK;
+}
+int nvmlDeviceSetGpuLockedClocks(Gpu *gpu, unsigned least, unsigned most) {
+    ASK(SET);
+    if (least > most) return INVALID_ARGUMENT;
+    gpu->locked_min = least, gpu->locked_max = most;
+    return OK;
+}
+int nvmlDeviceResetGpuLockedClocks(Gpu *gpu) { return nvmlDeviceSetGpuLockedClocks(gpu, 0, 0); }

@@ -1,0 +1,124 @@
+"""NVIDIA GPUs with a known power, behind a library that the real pynvml loads.
+
+    nvml = SimulatedNvml(tmp_path / "nvml", watts=[250, 100])
+    run(..., env=nvml.env)                  # Only a new process sees LD_LIBRARY_PATH.
+    truth_j = nvml.gpus[0].watts * wall_s   # The counter steps every STEP_S.
+
+A GPU's fields are shared with every process that uses it, in both directions and at once.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import shutil
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+
+STEP_S = 0.1
+NOT_SUPPORTED, NO_PERMISSION, GPU_IS_LOST, DRIVER_MISMATCH, NOT_READY = 3, 4, 15, 18, 27
+QUERIES = (
+    "open",
+    "energy",
+    "power",
+    "utilization",
+    "memory",
+    "temperature",
+    "events",
+    "processes",
+    "set",
+)
+_LIBRARY = "libnvidia-ml.so.1"
+_built: list[bytes] = []
+
+
+def _fields(kind, names):
+    return [(name, kind) for name in names.split()]
+
+
+class Gpu(ctypes.Structure):
+    _fields_ = (
+        *_fields(ctypes.c_char * 96, "raw_uuid name mig_uuid"),
+        *_fields(
+            ctypes.c_double, "watts earlier_watts changed_s joules_when_changed counter_scale"
+        ),
+        *_fields(ctypes.c_uint64, "memory_total memory_used clock_events counter_reads"),
+        *_fields(ctypes.c_uint, "utilization memory_utilization temperature process persistence"),
+        *_fields(ctypes.c_uint, "limit_mw default_limit_mw least_limit_mw most_limit_mw"),
+        *_fields(ctypes.c_uint, "locked_min locked_max"),
+        ("errors", ctypes.c_int * len(QUERIES)),
+    )
+
+    @property
+    def uuid(self):
+        return self.raw_uuid.decode()
+
+    def set_watts(self, watts, counter_scale=1.0):
+        """From now on. The counter sees `counter_scale` of that power, so 0 freezes it."""
+        now = time.monotonic()
+        self.joules_when_changed += self.counter_scale * self.watts * (now - self.changed_s)
+        self.earlier_watts, self.watts = self.watts, watts
+        self.changed_s, self.counter_scale = now, counter_scale
+
+    def fail(self, code, *queries):
+        """Make these queries, or all, return an NVML error; 0 mends them."""
+        for query in queries or QUERIES:
+            self.errors[QUERIES.index(query)] = code
+
+
+class _State(ctypes.Structure):
+    _fields_ = (("init_error", ctypes.c_int), ("count", ctypes.c_uint), ("gpus", Gpu * 16))
+
+
+class SimulatedNvml:
+    def __init__(self, folder, watts=(250.0,), init_error=0):
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        _install(folder / _LIBRARY)
+        path = folder / "state"
+        path.write_bytes(bytes(ctypes.sizeof(_State)))
+        path.chmod(0o666)
+        with path.open("r+b") as file:
+            state = _State.from_buffer(mmap.mmap(file.fileno(), 0))
+        state.init_error, state.count = init_error, len(watts)
+        for index, power in enumerate(watts):
+            state.gpus[index] = _gpu(uuid.uuid5(uuid.NAMESPACE_OID, f"{folder}{index}"), power)
+        self.gpus = state.gpus[: len(watts)]
+        self.env = {"LD_LIBRARY_PATH": str(folder), "SIMULATED_NVML": str(path)}
+
+
+def _gpu(identity, watts):
+    return Gpu(
+        raw_uuid=f"GPU-{identity}".encode(),
+        name=b"NVIDIA Simulated GPU",
+        watts=watts,
+        earlier_watts=watts,
+        changed_s=time.monotonic(),
+        joules_when_changed=5e6,
+        counter_scale=1.0,
+        memory_total=16 * 2**30,
+        memory_used=2 * 2**30,
+        utilization=80,
+        memory_utilization=30,
+        temperature=60,
+        limit_mw=300_000,
+        default_limit_mw=300_000,
+        least_limit_mw=100_000,
+        most_limit_mw=400_000,
+    )
+
+
+def _install(library):
+    if _built:
+        library.write_bytes(_built[0])
+        return
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler to build the simulated NVML")
+    source = Path(__file__).with_suffix(".c")
+    flags = ["-shared", "-fPIC", "-O1", f"-Wl,-soname,{_LIBRARY}"]
+    subprocess.run(["cc", *flags, "-o", library, source], check=True)
+    _built.append(library.read_bytes())
