@@ -6,6 +6,7 @@ This is the only code that reaches a host other than through the runtime.
 from __future__ import annotations
 
 import atexit
+import json
 import os
 import platform
 import pwd
@@ -31,13 +32,15 @@ def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModu
     module = AnsibleModule({**argument_spec, **hidden}, **options)
     runtime = module.params.pop("_runtime")
     if runtime is None:
-        module.fail_json(msg="rigbench's action plugins are not on Ansible's path: see `rigbench env`")
+        module.fail_json(
+            msg="rigbench's action plugins are not on Ansible's path: see `rigbench env`"
+        )
     if sys.version_info < OLDEST_PYTHON or sys.platform != "linux":
         module.fail_json(
             msg=f"rigbench measures on Linux with Python 3.9 or later; this is {sys.platform} with "
             f"{platform.python_version()}. ansible_python_interpreter chooses another Python."
         )
-    os.environ.update(module.from_json(module.params.pop("_environment") or "{}"))
+    os.environ.update(json.loads(module.params.pop("_environment") or "{}"))
     home = module.rigbench_home = _home(runtime)
     try:
         folder = _locate(module, runtime, home)
@@ -49,6 +52,19 @@ def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModu
     sys.dont_write_bytecode = module.check_mode
     sys.path.insert(0, str(folder))
     return module
+
+
+def serve_runner_call() -> None:
+    """The host's half of the modules that run plans. Their options are read on the controller."""
+    module = runtime_module({"_call": {"type": "str", "no_log": True}}, no_log=True)
+    from rigbench.errors import RigbenchError
+    from rigbench.host.runner.control import serve
+
+    try:
+        answer = serve(json.loads(module.params["_call"]), module.rigbench_home)
+    except RigbenchError as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(answer=json.dumps(answer))
 
 
 def _locate(module: AnsibleModule, runtime: dict[str, Any], home: Path) -> Path:
@@ -65,7 +81,9 @@ def _locate(module: AnsibleModule, runtime: dict[str, Any], home: Path) -> Path:
     if not module.check_mode:
         os.umask(0o022)
         folder.parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".new-", dir=None if module.check_mode else folder.parent))
+    staging = Path(
+        tempfile.mkdtemp(prefix=".new-", dir=None if module.check_mode else folder.parent)
+    )
     atexit.register(shutil.rmtree, staging, ignore_errors=True)
     with zipfile.ZipFile(runtime["archive"]) as archive:
         archive.extractall(staging)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from rigbench.errors import RigbenchError
@@ -31,6 +33,9 @@ class Variables(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         return self._templar.template(self._raw[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._raw
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._raw)
@@ -55,10 +60,17 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         except RigbenchError as error:
             return {"failed": True, "msg": str(error)}
         finally:
-            self.remove_sent_files()
+            with contextlib.suppress(AnsibleConnectionFailure):
+                self.remove_sent_files()
 
     def perform(self) -> Result:
         return self.call(self._task.args)
+
+    def checked_arguments(self, argument_spec: dict[str, Any], **rules: Any) -> dict[str, Any]:
+        """The task's arguments as plain Python values, without Ansible's tagged types."""
+        _, arguments = self.validate_argument_spec(argument_spec, **rules)
+        plain: dict[str, Any] = json.loads(json.dumps(arguments, default=str))
+        return plain
 
     def call(self, arguments: Mapping[str, Any]) -> Result:
         runtime = {
@@ -92,6 +104,15 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         self._transfer_file(str(file), remote)
         self._fixup_perms2((folder, remote))
         return remote
+
+    def fetch(self, remote: str, file: Path) -> None:
+        self._connection.fetch_file(remote, str(file))
+
+    def connecting_user(self) -> str:
+        answer = self._low_level_execute_command("id -un", sudoable=False)
+        if answer["rc"]:
+            raise RigbenchError(f"cannot tell who is connecting: {answer['stderr'].strip()}")
+        return str(answer["stdout"].split()[-1])
 
     def remove_sent_files(self) -> None:
         self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -56,7 +56,9 @@ def runtime_archive(with_docker: bool, target: dict[str, str], folder: Path) -> 
             for library in _libraries(with_docker):
                 files.update(library_files(library, Target(**target)))
             partial = path.with_name(f"{path.name}.partial")
-            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as out:
+            with zipfile.ZipFile(
+                partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False
+            ) as out:
                 for name, file in files.items():
                     out.write(file, name)
             os.replace(partial, path)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from datetime import datetime, timezone
 from pathlib import Path
+
+_WORTH_SYNCING_S = 0.5
 
 
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
@@ -31,3 +34,23 @@ def write_json(path: Path, value: object, *, durable: bool = False) -> None:
 def utc_now() -> str:
     """The time as records hold it: 2026-01-02T03:04:05.678Z."""
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def sync_trial(folder: Path, wall_s: float | None) -> None:
+    """Make a trial's files survive a power cut, unless that costs more than running it again."""
+    if wall_s is None or wall_s < _WORTH_SYNCING_S:
+        return
+    for path in (*folder.rglob("*"), folder):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -17,6 +17,7 @@ REPORT_MARKDOWN = "report.md"
 HOSTS = "hosts"
 
 HOST = "host.json"
+PLAN = "plan.json"
 TRIALS = "trials"
 
 TRIAL = "trial.json"

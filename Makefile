@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+export PATH := $(abspath $(BIN)):$(PATH)
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: run test test-slow test-vm lint bench
+
+run: $(VENV)/.base ## Run the default experiment on this machine
+	@$(BIN)/rigbench run $(ARGS)
+
+test: $(VENV)/.test
+	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-slow: $(VENV)/.test ## Real frameworks, other Ansible releases
+	$(PYTEST) -m 'slow and not vm' $(ARGS)
+
+test-vm: $(VENV)/.test ## The provisioning roles, in a virtual machine
+	$(PYTEST) -m vm $(ARGS)
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/ansible-lint
+
+BENCHMARKS ?= measuring fleet parsing reporting
+bench: $(VENV)/.test
+	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; \
+	exit $$missed
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+	"rigbench needs Python 3.11 or later; name one with: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV) || { rm -rf $(VENV); exit 1; }
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e .
+	@touch $@
+
+$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check -e '.[$*]'
+	@touch $@ $(VENV)/.base

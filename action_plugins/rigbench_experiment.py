@@ -1,0 +1,5 @@
+from rigbench.fleet.experiment_action import ExperimentAction
+
+
+class ActionModule(ExperimentAction):
+    pass

@@ -1,0 +1,8 @@
+from rigbench.fleet.action import Result, RuntimeAction
+
+
+class ActionModule(RuntimeAction):
+    def perform(self) -> Result:
+        # The doctor asks the engine, which takes the docker library.
+        self.with_docker = bool(self._task.args.get("examine"))
+        return super().perform()

@@ -1,0 +1,5 @@
+from rigbench.fleet.measure_action import MeasureAction
+
+
+class ActionModule(MeasureAction):
+    pass

@@ -1,0 +1,121 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: rigbench_experiment
+short_description: Run an experiment's trials on hosts and collect the results
+description:
+  - Checks a spec, runs its plan on each host under a detached runner, and brings the trials to a
+    results folder on the controller. The C(experiment) role calls the states in order.
+  - A host's trouble does not fail the task. It is returned in RV(outcome), so that the other
+    hosts finish and the report is written.
+author: The rigbench authors
+attributes:
+  check_mode:
+    description: O(state=planned) prints the plan. Nothing is written and no host is contacted.
+    support: full
+options:
+  state:
+    description: The step to take.
+    type: str
+    required: true
+    choices:
+      planned: Check the spec for every host, and create or reopen the run's folder. Run it once.
+      started: Start this host's runner, and return.
+      finished: Start this host's runner if need be, and collect its trials until it ends.
+      collected: Collect what this host has finished so far.
+      cancelled: Stop this host's runner, and collect what it finished.
+      reported: Write the tables and the report, and print the summary. Run it once.
+  spec:
+    description: A spec's path, or the name of a study. By default, the default experiment.
+    type: str
+  results_dir:
+    description: Where runs are stored on the controller. By default C(./results).
+    type: path
+  repetitions:
+    description: Replaces the spec's repetitions.
+    type: raw
+  task:
+    description: Run only the workloads with this task, V(train) or V(infer).
+    type: str
+  only:
+    description: Run only these workloads.
+    type: list
+    elements: str
+  set:
+    description: New values for the spec's variables, parameters or matrix axes.
+    type: dict
+  no_skip:
+    description: A case whose requirements a host does not meet fails there.
+    type: bool
+  run:
+    description:
+      - The run's folder, as O(state=planned) returned it.
+      - With O(state=planned), an earlier run to reopen, or V(latest).
+    type: str
+  resume:
+    description: Whether a reopened run will start trials, which needs its spec to be unchanged.
+    type: bool
+    default: true
+  retry_failed:
+    description: Also run again the trials that failed, timed out or were skipped.
+    type: bool
+    default: false
+  detach:
+    description: With O(state=started), no controller will wait, so the runner begins at once.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = """
+- name: Plan the smoke experiment
+  rigbench_experiment:
+    state: planned
+    spec: smoke
+  run_once: true
+  register: plan
+
+- name: Run it
+  rigbench_experiment:
+    state: finished
+    run: "{{ plan.run }}"
+
+- name: Report it
+  rigbench_experiment:
+    state: reported
+    run: "{{ plan.run }}"
+  run_once: true
+"""
+
+RETURN = """
+run:
+  description: The run's folder on the controller.
+  returned: for O(state=planned)
+  type: str
+hosts:
+  description: The play's hosts that are part of the run.
+  returned: for O(state=planned)
+  type: list
+become:
+  description: The hosts whose plan changes settings, and so needs C(become).
+  returned: for O(state=planned)
+  type: list
+queue:
+  description: Whether there are more hosts than forks, so that all should be started first.
+  returned: for O(state=planned)
+  type: bool
+outcome:
+  description: The host's C(status) (ok, failed, unreachable, cancelled, running) and a C(message).
+  returned: for the states that contact a host
+  type: dict
+"""
+
+from ansible.module_utils.rigbench_runtime import serve_runner_call
+
+
+def main() -> None:
+    serve_runner_call()
+
+
+if __name__ == "__main__":
+    main()

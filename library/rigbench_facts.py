@@ -1,0 +1,56 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: rigbench_facts
+short_description: Describe a host's hardware, software, settings and sensors
+description:
+  - Sets C(ansible_facts.rigbench) to what a run stores in C(host.json), idle power aside.
+author: The rigbench authors
+attributes:
+  check_mode:
+    description: Works as usual, and leaves no runtime in the host's cache.
+    support: full
+options:
+  examine:
+    description: Also return what C(rigbench doctor) prints.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = """
+- name: Describe the host
+  rigbench_facts:
+
+- name: Insist on CPU energy
+  ansible.builtin.assert:
+    that: "'cpu' in ansible_facts.rigbench.energy_parts"
+"""
+
+RETURN = """
+ansible_facts:
+  description: Under C(rigbench), the hardware, software, settings, energy_parts and missing.
+  returned: always
+  type: dict
+findings:
+  description: Each has a C(topic), a C(state) (ok, missing or noise), a C(detail) and a C(fix).
+  returned: with O(examine)
+  type: list
+"""
+
+from ansible.module_utils.rigbench_runtime import runtime_module
+
+
+def main() -> None:
+    module = runtime_module({"examine": {"type": "bool", "default": False}})
+    from rigbench.host import doctor, facts
+    from rigbench.host.trial import Bench
+
+    with Bench() as bench:
+        described = facts.gather(bench)
+        examined = {"findings": doctor.examine(bench)} if module.params["examine"] else {}
+    module.exit_json(changed=False, ansible_facts={"rigbench": described}, **examined)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,10 @@
+---
+- name: Free the hosts' disks
+  hosts: all
+  gather_facts: false
+  vars_files:
+    - connection.yml
+  tasks:
+    - name: Remove what has not been used lately
+      rigbench_clean:
+        days: "{{ rigbench_clean_days | default(omit) }}"

@@ -1,0 +1,10 @@
+---
+- name: Say what each host can measure
+  hosts: all
+  gather_facts: false
+  vars_files:
+    - connection.yml
+  tasks:
+    - name: Examine the host
+      rigbench_facts:
+        examine: true

@@ -1,0 +1,30 @@
+"""`rigbench cancel`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
+
+if TYPE_CHECKING:
+    from rigbench.fleet.playbook import AnsibleOptions
+
+
+@click.command("cancel", cls=AnsibleCommand)
+@click.argument("run", default="latest", type=click.Path())
+@results_option
+@json_option
+@ansible_options
+def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOptions) -> None:
+    """Stop a run on every host, and collect what it finished.
+
+    \b
+    Examples:
+      rigbench cancel
+      rigbench cancel results/fcn/latest
+    """
+    from rigbench.cli._playing import visit_run
+
+    visit_run("cancel", run, results_dir, ansible, as_json=as_json)

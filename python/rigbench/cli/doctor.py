@@ -1,0 +1,59 @@
+"""`rigbench doctor`"""
+
+from __future__ import annotations
+
+import json
+import shutil
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option
+
+if TYPE_CHECKING:
+    from rigbench.fleet.playbook import AnsibleOptions
+
+_HEADINGS = {"ok": "Can measure", "missing": "Cannot measure", "noise": "Would add noise"}
+
+
+@click.command("doctor", cls=AnsibleCommand)
+@json_option
+@ansible_options
+def command(as_json: bool, ansible: AnsibleOptions) -> None:
+    """Say what each host can measure, what would add noise, and how to fix both.
+
+    \b
+    Example:
+      rigbench doctor -i lab.yml
+    """
+    from rigbench.cli._playing import leave, results_by_host
+
+    results, ending = results_by_host(ansible, "playbooks/doctor.yml", {})
+    if as_json:
+        click.echo(json.dumps({host: _as_data(result) for host, result in results.items()}))
+    else:
+        click.echo("\n\n".join(_as_text(host, result) for host, result in results.items()))
+    leave(ending, reached_hosts=bool(results))
+
+
+def _as_data(result: dict[str, Any]) -> dict[str, Any]:
+    if "error" in result:
+        return result
+    return {"facts": result["ansible_facts"]["rigbench"], "findings": result["findings"]}
+
+
+def _as_text(host: str, result: dict[str, Any]) -> str:
+    if "error" in result:
+        return f"{host}\n  Could not be examined: {result['error']}"
+    width = min(shutil.get_terminal_size().columns, 120)
+    lines = [host]
+    for state, heading in _HEADINGS.items():
+        findings = [finding for finding in result["findings"] if finding["state"] == state]
+        lines += [f"  {heading}"] if findings else []
+        for finding in findings:
+            text = f"{finding['topic']}: {finding['detail']}"
+            lines += textwrap.wrap(text, width, initial_indent=" " * 4, subsequent_indent=" " * 6)
+            if finding["fix"]:
+                lines.append(f"      fix: {finding['fix']}")  # Unwrapped, so that it can be pasted.
+    return "\n".join(lines)

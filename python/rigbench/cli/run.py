@@ -1,0 +1,91 @@
+"""`rigbench run`"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
+from rigbench.errors import InputError
+
+if TYPE_CHECKING:
+    from rigbench.fleet.playbook import AnsibleOptions
+
+
+@click.command("run", cls=AnsibleCommand)
+@click.argument("spec", required=False, type=click.Path())
+@click.option("-r", "--repetitions", metavar="N", help="Replace the spec's repetitions.")
+@click.option("-t", "--task", metavar="train|infer", help="Only the workloads with this task.")
+@click.option("--only", multiple=True, metavar="WORKLOAD", help="Only this workload; repeatable.")
+@click.option(
+    "--set", "pairs", multiple=True, metavar="NAME=VALUE", help="Change a variable or parameter."
+)
+@results_option
+@click.option("--dry-run", is_flag=True, help="Print the plan, and contact no host.")
+@click.option(
+    "--check", is_flag=True, help="Print the plan, and try each host without changing it."
+)
+@click.option("--detach", is_flag=True, help="Start the hosts and return.")
+@click.option("--resume", metavar="RUN", help="Go on with a run, or with `latest`.")
+@click.option("--retry-failed", is_flag=True, help="With --resume, run the failures again.")
+@click.option("--no-skip", is_flag=True, help="Fail a case on a host that lacks what it requires.")
+@json_option
+@ansible_options
+def command(
+    *,
+    spec: str | None,
+    pairs: tuple[str, ...],
+    results_dir: str | None,
+    dry_run: bool,
+    check: bool,
+    detach: bool,
+    resume: str | None,
+    retry_failed: bool,
+    as_json: bool,
+    ansible: AnsibleOptions,
+    **chosen: Any,
+) -> None:
+    """Run an experiment on every host, and report it.
+
+    SPEC is a file, or a name from `rigbench list`. Without it, the default experiment runs.
+
+    \b
+    Examples:
+      rigbench run smoke
+      rigbench run fcn.yml -i lab.yml -r 10 --set steps=500
+      rigbench run --resume latest --retry-failed
+    """
+    from rigbench.cli._playing import play_experiment, with_inventory_of
+    from rigbench.fleet.planning import Choices, load_experiment
+
+    if retry_failed and not resume:
+        raise InputError("--retry-failed needs the run: add --resume latest, or --resume RUN")
+    chosen["set"] = dict(map(_split, pairs))
+    options = {name: value for name, value in chosen.items() if value}
+    # The playbook checks this again; here a mistake is answered without starting Ansible.
+    # With no spec and no run named, Ansible's variables may name one.
+    if spec or resume:
+        *_, resumed = load_experiment(
+            Choices(spec, Path(results_dir or "results"), resume, options)
+        )
+        if resumed:
+            resume, ansible = str(resumed.path), with_inventory_of(resumed, ansible)
+    variables = {
+        **options,
+        "experiment": spec,
+        "results_dir": results_dir,
+        "resume": resume,
+        "dry_run": dry_run,
+        "detach": detach,
+        "retry_failed": retry_failed,
+    }
+    play_experiment(ansible, variables, ["--check"] * check, as_json=as_json)
+
+
+def _split(pair: str) -> tuple[str, str]:
+    name, equals, value = pair.partition("=")
+    if not name or not equals:
+        raise InputError(f"--set {pair}: write NAME=VALUE, such as --set steps=100")
+    return name, value

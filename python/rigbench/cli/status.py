@@ -1,0 +1,32 @@
+"""`rigbench status`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
+
+if TYPE_CHECKING:
+    from rigbench.fleet.playbook import AnsibleOptions
+
+
+@click.command("status", cls=AnsibleCommand)
+@click.argument("run", default="latest", type=click.Path())
+@results_option
+@json_option
+@ansible_options
+def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOptions) -> None:
+    """Say how a run stands, and collect what it has finished.
+
+    Asking a host during a trial disturbs it a little, so that trial is flagged.
+
+    \b
+    Examples:
+      rigbench status
+      rigbench status results/fcn/latest
+    """
+    from rigbench.cli._playing import visit_run
+
+    visit_run("status", run, results_dir, ansible, as_json=as_json)

@@ -1,0 +1,104 @@
+"""Ctrl-C, which Ansible would answer by killing its workers while the hosts went on.
+
+The main process raises a flag in place of that. Each worker sees it, breaks off its wait, cancels
+its host's runner and collects what finished.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import psutil
+
+_PARENT_CHECK_S = 1.0
+_flag: tuple[int, int] | None = None  # A pipe, which workers inherit; raised once it is readable.
+_ansibles_handler: Any = None
+
+
+class Interrupted(BaseException):
+    """Not an Exception, so that Ansible's own handlers and retries let it through."""
+
+
+def catch(on_interrupt: Callable[[], None]) -> None:
+    """In the main process, before workers fork. A second Ctrl-C ends Ansible at once."""
+    global _flag, _ansibles_handler  # noqa: PLW0603
+    if _ansibles_handler is not None or is_raised():
+        return
+    flag = _flag = _flag or os.pipe()
+
+    def raise_flag(*_: object) -> None:
+        release()
+        os.write(flag[1], b"!")
+        on_interrupt()
+
+    _ansibles_handler = signal.signal(signal.SIGINT, raise_flag)
+
+
+def release() -> None:
+    global _ansibles_handler  # noqa: PLW0603
+    if _ansibles_handler is not None:
+        signal.signal(signal.SIGINT, _ansibles_handler)
+        _ansibles_handler = None
+
+
+def is_raised() -> bool:
+    return _flag is not None and _readable([_flag[0]], 0) != []
+
+
+@contextlib.contextmanager
+def watching(*, interruptible: bool) -> Iterator[None]:
+    """In a worker: raise Interrupted on Ctrl-C, and leave if the controller was killed.
+
+    A worker outlives a killed controller, and would then race the one that resumes the run.
+    """
+    stop, stopper = os.pipe()
+    flags = [_flag[0]] if _flag and interruptible else []
+    parent, main_thread, active = os.getppid(), threading.get_ident(), True
+
+    def watch() -> None:
+        while not (ready := _readable([stop, *flags], _PARENT_CHECK_S)):
+            if os.getppid() != parent:
+                _end_children()
+                os._exit(1)
+        if stop not in ready:
+            signal.pthread_kill(main_thread, signal.SIGUSR1)
+
+    def break_off(*_: object) -> None:
+        if active:
+            raise Interrupted
+
+    signal.signal(signal.SIGUSR1, break_off)
+    watcher = threading.Thread(target=watch, daemon=True)
+    try:
+        watcher.start()
+        yield
+    except Interrupted:
+        _end_children()
+        raise
+    finally:
+        active = False
+        os.write(stopper, b"!")
+        watcher.join()
+        os.close(stop)
+        os.close(stopper)
+
+
+def _readable(descriptors: list[int], timeout_s: float) -> list[int]:
+    poller = select.poll()  # With hundreds of workers, descriptors pass select()'s limit.
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return [descriptor for descriptor, _ in poller.poll(timeout_s * 1000)]
+
+
+def _end_children() -> None:
+    """ssh, or a local module. A local runner has a session of its own, and is spared."""
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getsid(child.pid) == os.getsid(0):
+                child.kill()

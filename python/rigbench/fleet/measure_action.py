@@ -1,0 +1,84 @@
+"""The controller's half of the rigbench_measure module: a plan of one trial."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rigbench.errors import RigbenchError
+from rigbench.experiment import single_plan
+from rigbench.fleet.action import Result, RuntimeAction
+from rigbench.fleet.link import HostLink, Unreachable
+from rigbench.results import layout
+
+_ARGUMENTS = {
+    "cmd": {"type": "str"},
+    "argv": {"type": "list", "elements": "str"},
+    "chdir": {"type": "str"},
+    "env": {"type": "dict"},
+    "timeout": {"type": "raw"},
+    "interval": {"type": "float"},
+    "gpus": {"type": "raw"},
+    "gpu_ids": {"type": "list", "elements": "str"},
+    "dest": {"type": "path"},
+}
+_WORKLOAD_KEYS = ("env", "timeout", "gpus", "gpu_ids")
+_OUTPUT_BYTES = 2**20
+
+
+class MeasureAction(RuntimeAction):
+    def perform(self) -> Result:
+        either = [("cmd", "argv")]
+        given = self.checked_arguments(
+            _ARGUMENTS, required_one_of=either, mutually_exclusive=either
+        )
+        workload = {key: given[key] for key in _WORKLOAD_KEYS if given[key] is not None}
+        workload["command"] = given["cmd"] or given["argv"]
+        plan = single_plan(workload, given["interval"])
+        if self._task.check_mode:
+            return {"changed": True, "msg": "The command would have been run and measured."}
+        with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+            folder = Path(scratch)
+            link = HostLink(
+                self, f"measure-{os.urandom(6).hex()}", plan, folder, [], lambda _: None
+            )
+            try:
+                progress = link.attend(link.job(0, cwd=given["chdir"] or "."))
+                link.close()
+            except Unreachable as error:
+                return {"unreachable": True, "msg": str(error)}
+            trials = list(folder.glob(f"{layout.TRIALS}/*"))
+            if not trials:
+                raise RigbenchError((progress and progress["message"]) or "cancelled")
+            return self._result(trials[0], given["dest"])
+
+    def _result(self, folder: Path, dest: str | None) -> Result:
+        trial: dict[str, Any] = json.loads((folder / layout.TRIAL).read_bytes())
+        result = {
+            "changed": True,
+            "failed": trial["status"] != "ok",
+            "trial": trial,
+            "metrics": trial["metrics"],
+            "exit_code": trial["exit_code"],
+            "stdout": _end_of(folder / layout.STDOUT),
+            "stderr": _end_of(folder / layout.STDERR),
+        }
+        if trial["error"]:
+            result["msg"] = trial["error"]
+        if dest:
+            kept = Path(dest, layout.folder_name(trial["host"]))
+            shutil.copytree(folder, kept, dirs_exist_ok=True)
+            result["dest"] = str(kept)
+        return result
+
+
+def _end_of(log: Path) -> str:
+    if not log.exists():
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - _OUTPUT_BYTES))
+        return file.read().decode(errors="replace").rstrip("\n")

@@ -1,0 +1,48 @@
+"""Refuses to resume a run whose spec, files or host variables have changed."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from rigbench.errors import InputError
+
+_MOST_NAMED = 8
+_ABSENT = object()
+
+
+def require_unchanged(run: str, what: str, then: Any, now: Any) -> None:
+    found = list(_differences("", then, now))
+    if not found:
+        return
+    lines = found[:_MOST_NAMED]
+    if len(found) > _MOST_NAMED:
+        lines.append(f"and {len(found) - _MOST_NAMED} more")
+    raise InputError(
+        f"cannot resume {run}, because {what} has changed:\n"
+        + "".join(f"  {line}\n" for line in lines)
+        + "Undo the change, or start a new run."
+    )
+
+
+def _differences(place: str, then: Any, now: Any) -> Iterator[str]:
+    if isinstance(then, dict) and isinstance(now, dict):
+        if "digest" in then and "digest" in now:  # An upload: it may move, but not change.
+            if then["digest"] != now["digest"]:
+                yield f"the content of {now['source']}"
+            return
+        for key in dict.fromkeys([*then, *now]):
+            inner = f"{place}.{key}" if place else key
+            yield from _differences(inner, then.get(key, _ABSENT), now.get(key, _ABSENT))
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, (old, new) in enumerate(zip(then, now)):
+            name = (old.get("case") or old.get("name")) if isinstance(old, dict) else None
+            yield from _differences(f"{place}[{name or index}]", old, new)
+    elif then != now:
+        yield f"{place}: was {_show(then)}, is now {_show(now)}"
+
+
+def _show(value: Any) -> str:
+    text = "not set" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= 120 else f"{text[:117]}..."

@@ -1,0 +1,141 @@
+"""A run's folder on the controller, which the workers of all its hosts write at once."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rigbench.errors import InputError
+from rigbench.host.plan import Plan
+from rigbench.host.runner.job import Finished, summarise
+from rigbench.results import layout
+from rigbench.results.files import write_json
+from rigbench.results.reader import find_run, read_record
+from rigbench.results.records import HostStatus, Run
+
+
+class HostBusy(Exception):
+    """Another controller is collecting this host's results."""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls, results_dir: Path, experiment: str) -> RunFolder:
+        parent = results_dir / layout.folder_name(experiment)
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            while True:
+                path = parent / datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+                try:
+                    path.mkdir()
+                    return cls(path)
+                except FileExistsError:
+                    time.sleep(0.2)
+        except OSError as error:
+            raise InputError(
+                f"cannot create {parent}: {error.strerror}; choose another results folder"
+            ) from error
+
+    @classmethod
+    def find(cls, run: str, results_dir: Path, experiment: str | None = None) -> RunFolder:
+        """By path, by experiment, by stamp, or as `latest`."""
+        within = layout.folder_name(experiment) if experiment else "*"
+        if run == layout.LATEST:
+            found = list(results_dir.glob(f"{within}/[0-9]*/{layout.RUN}"))
+        elif not Path(run).expanduser().exists() and "/" not in run:
+            found = [
+                path
+                for path in results_dir.glob(f"{within}/[0-9]*/{layout.RUN}")
+                if run == path.parent.name or layout.folder_name(run) == path.parents[1].name
+            ]
+        else:
+            return cls(find_run(run))
+        if not found:
+            raise InputError(f"there is no run {run!r} in {results_dir}; give its folder, or -o")
+        return cls(max(found, key=lambda path: path.parent.name).parent.resolve())
+
+    def link_as_latest(self) -> None:
+        link = self.path.with_name(f".{layout.LATEST}.{os.getpid()}")
+        with contextlib.suppress(OSError):  # Some disks have no links; readers go by the stamp.
+            link.symlink_to(self.path.name)
+            link.replace(self.path.with_name(layout.LATEST))
+        link.unlink(missing_ok=True)
+
+    def record(self) -> Run:
+        return read_record(self.path)
+
+    def write_record(self, record: Run) -> None:
+        write_json(self.path / layout.RUN, record)
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Run]:
+        with _locked(self.path, fcntl.LOCK_EX):
+            record = self.record()
+            yield record
+            self.write_record(record)
+
+    def set_outcome(self, host: str, status: HostStatus, message: str | None) -> None:
+        with self.editing() as record:
+            record["hosts"][host] = {"status": status, "message": message}
+
+    def host_folder(self, host: str) -> Path:
+        return layout.host_folder(self.path, host)
+
+    def write_plan(self, host: str, plan: Plan) -> None:
+        self.host_folder(host).mkdir(parents=True, exist_ok=True)
+        write_json(self.host_folder(host) / layout.PLAN, plan)
+
+    def plan(self, host: str) -> Plan:
+        path = self.host_folder(host) / layout.PLAN
+        try:
+            plan: Plan = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read {path} ({error}); start a new run") from error
+        return plan
+
+    def finished(self, host: str) -> list[Finished]:
+        found = []
+        for path in self.host_folder(host).glob(f"{layout.TRIALS}/*/{layout.TRIAL}"):
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
+                found.append(summarise(json.loads(path.read_bytes())))
+        return found
+
+    @contextlib.contextmanager
+    def claiming(self, host: str) -> Iterator[None]:
+        """Be the only collector of this host. One that was just killed gets a moment to leave."""
+        with contextlib.ExitStack() as stack:
+            for _ in range(30):
+                try:
+                    stack.enter_context(
+                        _locked(self.host_folder(host), fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    )
+                    break
+                except BlockingIOError:
+                    time.sleep(0.1)
+            else:
+                raise HostBusy
+            yield
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, mode)
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass  # Some network disks cannot lock a folder; writes there are still atomic.
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,66 @@
+"""Ansible settings for our commands. Whatever the user has configured comes first."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+from rigbench.errors import InputError
+from rigbench.paths import project_root
+
+_BETTER_DEFAULTS = {
+    "DEFAULT_FORKS": ("ANSIBLE_FORKS", "200"),
+    "INVENTORY_ANY_UNPARSED_IS_FAILED": ("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true"),
+    # ansible-runner turns this off unless it is told otherwise.
+    "HOST_KEY_CHECKING": ("ANSIBLE_HOST_KEY_CHECKING", "true"),
+}
+_SEARCH_PATHS = {
+    "DEFAULT_ROLES_PATH": ("ANSIBLE_ROLES_PATH", "roles"),
+    "DEFAULT_MODULE_PATH": ("ANSIBLE_LIBRARY", "library"),
+    "DEFAULT_MODULE_UTILS_PATH": ("ANSIBLE_MODULE_UTILS", "module_utils"),
+    "DEFAULT_ACTION_PLUGIN_PATH": ("ANSIBLE_ACTION_PLUGINS", "action_plugins"),
+    "DEFAULT_CALLBACK_PLUGIN_PATH": ("ANSIBLE_CALLBACK_PLUGINS", "callback_plugins"),
+    "DEFAULT_LOOKUP_PLUGIN_PATH": ("ANSIBLE_LOOKUP_PLUGINS", "lookup_plugins"),
+}
+
+
+@functools.cache
+def _configuration() -> Any:
+    from ansible.config.manager import ConfigManager
+    from ansible.errors import AnsibleError
+
+    try:
+        return ConfigManager()
+    except AnsibleError as error:
+        raise InputError(str(error)) from error
+
+
+def _setting(name: str) -> tuple[Any, bool]:
+    """The value, and whether the user chose it."""
+    value, origin = _configuration().get_config_value_and_origin(name)
+    return value, origin != "default"
+
+
+def better_defaults() -> dict[str, str]:
+    chosen = {}
+    for name, (variable, ours) in _BETTER_DEFAULTS.items():
+        value, is_users = _setting(name)
+        chosen[variable] = str(value) if is_users else ours
+    return chosen
+
+
+def fallback_inventory() -> list[str]:
+    """This machine, where Ansible would otherwise have no inventory at all."""
+    sources, is_users = _setting("DEFAULT_HOST_LIST")
+    if is_users or any(map(os.path.exists, sources)):
+        return []
+    return [str(project_root() / "inventory" / "hosts.yml")]
+
+
+def search_paths() -> dict[str, str]:
+    """The environment in which any playbook finds our roles and modules, after the user's own."""
+    return {
+        variable: os.pathsep.join(dict.fromkeys([*_setting(name)[0], str(project_root() / folder)]))
+        for name, (variable, folder) in _SEARCH_PATHS.items()
+    }

@@ -1,0 +1,176 @@
+"""Makes a case ready to run: its folders, Python or image, GPUs and setup."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from rigbench.errors import RigbenchError
+from rigbench.host import container
+from rigbench.host.plan import Command, Container, PlannedCase, needs_placeholder
+from rigbench.host.request import TrialRequest
+from rigbench.host.runner.environments import PipEnvironment, own_python_folder
+from rigbench.host.runner.interruption import Interruption
+from rigbench.host.runner.job import Job
+from rigbench.host.runner.journal import Journal
+from rigbench.host.runner.uploads import Uploads
+from rigbench.host.runner.users import environment_of
+from rigbench.host.runner.workspace import Workspace, fingerprint
+from rigbench.host.trial import Bench
+from rigbench.results import layout
+
+_TAIL_BYTES = 2000
+
+
+@dataclasses.dataclass
+class Preparer:
+    job: Job
+    bench: Bench
+    journal: Journal
+    workspace: Workspace
+    uploads: Uploads
+    interruption: Interruption
+    announce: Callable[[str], None]
+    owner: str
+    packages: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    _images: dict[str, Container] = dataclasses.field(default_factory=dict)
+    _broken: dict[str, RigbenchError] = dataclasses.field(default_factory=dict)
+
+    def prepare(self, case: PlannedCase, outputs: dict[str, Path]) -> TrialRequest:
+        """The request for this case's trials. `outputs` has those of the cases it needs."""
+        host_env = environment_of(self.workspace.user)
+        env = {name: _fill(value, outputs) for name, value in case["env"].items()}
+        gpus = self.bench.select_gpus(case["gpus"], case["gpu_ids"], {**host_env, **env})
+        if case["container"] is None:
+            host_env.update(self._python(case))
+        cwd = self.job["cwd"] or self.workspace.working_directory(case, self.uploads)
+        request = TrialRequest(
+            command=fill_command(case["command"], outputs),
+            folder=self.journal.folder,
+            cwd=Path(cwd),
+            out=self.workspace.scratch,
+            data=self.workspace.data,
+            host_env=host_env,
+            env=env,
+            secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
+            inputs=list(outputs.values()),
+            timeout_s=case["timeout_s"],
+            interval_s=self.job["plan"]["interval_s"],
+            gpu_uuids=gpus,
+            container=self._image(case["container"]) if case["container"] else None,
+            run_as=self.workspace.user,
+            monitors=case["monitors"],
+            artifacts=case["artifacts"],
+            parser=case["parser"],
+            metrics=case["metrics"],
+            owner=self.owner,
+        )
+        if case["setup"]:
+            self._set_up(case, fill_command(case["setup"], outputs), request)
+        return request
+
+    def with_fresh_folders(self, request: TrialRequest) -> TrialRequest:
+        folder, out = self.journal.fresh_folder(), self.workspace.empty("out")
+        return dataclasses.replace(request, folder=folder, out=out)
+
+    def run_step(self, request: TrialRequest, label: str) -> None:
+        """Run an unmeasured command; if it fails, raise with the end of what it printed."""
+        folder = self.journal.fresh_folder()
+        with self.interruption.deferred():
+            result = self.bench.run_unmeasured(dataclasses.replace(request, folder=folder))
+        self.interruption.check()
+        if result["status"] != "ok":
+            said = _tail(folder / layout.STDERR) or _tail(folder / layout.STDOUT)
+            raise RigbenchError(f"{label} failed: {result['error']}\n{said}".strip())
+
+    def _once(self, key: str, work: Callable[[], None]) -> None:
+        """A slow step that failed is not tried again for each case that shares it."""
+        if key not in self._broken:
+            try:
+                return work()
+            except RigbenchError as error:
+                self._broken[key] = error
+        raise self._broken[key]
+
+    def _set_up(self, case: PlannedCase, command: Command, request: TrialRequest) -> None:
+        step = fingerprint(command, str(request.cwd), case["pip"], case["container"])
+
+        def set_up() -> None:
+            self.announce(f"setting up {case['workload']}")
+            # `timeout` is sized for a trial; a download may take far longer.
+            setup = dataclasses.replace(request, command=command, timeout_s=None)
+            self.run_step(self.with_fresh_folders(setup), "setup")
+            self.workspace.mark_done(step)
+
+        if not self.workspace.has_done(step):
+            self._once(step, set_up)
+
+    def _python(self, case: PlannedCase) -> dict[str, str]:
+        path = os.environ.get("PATH", os.defpath)
+        if not case["pip"]:
+            return {"PATH": f"{own_python_folder(self.workspace)}:{path}"}
+        environment = PipEnvironment(case["pip"], self.workspace)
+
+        def install() -> None:
+            self.announce(f"installing {environment}")
+            with self.interruption.allowed():
+                environment.build(self.uploads, self._run_installer)
+
+        if not environment.is_ready():
+            self._once(environment.folder.name, install)
+        if case["workload"] not in self.packages:
+            self.packages[case["workload"]] = environment.packages()
+        return {"PATH": f"{environment.folder}/bin:{path}", "VIRTUAL_ENV": str(environment.folder)}
+
+    def _run_installer(self, command: list[str], label: str) -> None:
+        user, scratch = self.workspace.user, self.workspace.scratch
+        request = TrialRequest(
+            command,
+            folder=self.journal.folder,
+            cwd=scratch,
+            out=self.workspace.empty("out"),
+            host_env=environment_of(user),
+            run_as=user,
+            owner=self.owner,
+        )
+        self.run_step(request, label)
+
+    def _image(self, wanted: Container) -> Container:
+        key = fingerprint(wanted["image"], wanted["build"])
+
+        def fetch() -> None:
+            build, user = wanted["build"], self.workspace.user
+            self.announce("building the image" if build else f"getting {wanted['image']}")
+            folder = None
+            if build and build["folder"]:
+                folder = self.uploads.unpack(build["folder"], self.workspace.empty("build"), user)
+            with self.interruption.allowed():
+                self._images[key] = container.prepare_image(wanted, folder, user)
+
+        if key not in self._images:
+            self._once(key, fetch)
+        return {**self._images[key], "volumes": wanted["volumes"], "options": wanted["options"]}
+
+
+def fill_command(command: Command, outputs: dict[str, Path]) -> Command:
+    if isinstance(command, str):
+        quoted = {case: str(path).replace("'", "'\\''") for case, path in outputs.items()}
+        return _fill(command, quoted)
+    return [_fill(word, outputs) for word in command]
+
+
+def _fill(text: str, outputs: dict[str, Path] | dict[str, str]) -> str:
+    for case, path in outputs.items():
+        text = text.replace(needs_placeholder(case), str(path))
+    return text
+
+
+def _tail(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+            return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-10:])
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,56 @@
+"""Frees a host's disk of what rigbench can make again. Results and data are never touched."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+import rigbench
+from rigbench.errors import RigbenchError
+from rigbench.host.runner import channel
+from rigbench.host.runner.environments import READY
+from rigbench.host.runner.journal import Journal
+from rigbench.host.runner.uploads import Uploads
+from rigbench.host.runner.workspace import remove_tree
+
+_DAY_S = 86400
+
+
+def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, object]:
+    journals = [Journal(folder) for folder in home.glob("hosts/*/runs/*")]
+    if busy := [journal for journal in journals if channel.is_running(journal)]:
+        raise RigbenchError(f"run {busy[0].folder.name} is at work here; clean when it has ended.")
+    uncollected = [j for j in journals if j.trial_folders() or j.undo_file.exists()]
+    candidates = [
+        *home.glob("runtimes/*"),
+        *(folder for folder in home.glob("environments/*") if folder.is_dir()),
+        *Uploads(home).folder.glob("*"),
+        *home.glob("hosts/*/work/*"),
+        *home.glob("hosts/*/outputs/*"),
+        *(journal.folder for journal in journals if journal not in uncollected),
+    ]
+    in_use = Path(rigbench.__file__).parents[1]
+    cutoff = time.time() - unused_days * _DAY_S
+    old = [path for path in candidates if path != in_use and _last_use(path) <= cutoff]
+    freed = sum(map(_size, old))
+    for path in [] if check_mode else old:
+        if path.is_dir():
+            # Renamed first, so that half of a runtime or environment is never taken for a whole.
+            remove_tree(path.rename(path.with_name(f".old-{os.urandom(4).hex()}")))
+        else:
+            path.unlink()
+    return {
+        "changed": bool(old),
+        "removed": [str(path.relative_to(home)) for path in old],
+        "freed_bytes": freed,
+        "uncollected": [journal.folder.name for journal in uncollected],
+    }
+
+
+def _last_use(path: Path) -> float:
+    return (path / READY if (path / READY).exists() else path).stat().st_mtime
+
+
+def _size(path: Path) -> int:
+    return sum(part.lstat().st_size for part in (path, *path.rglob("*")))

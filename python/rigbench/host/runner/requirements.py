@@ -1,0 +1,32 @@
+"""Whether a host has what a case `requires:`."""
+
+from __future__ import annotations
+
+from rigbench.host import container
+from rigbench.host.plan import Requires
+from rigbench.host.trial import Bench
+
+_GIB = 2**30
+# A card sold as 8 GiB shows a little less, and ECC takes up to a sixteenth more.
+_NOMINAL_SHARE = 0.92
+
+
+def unmet(requires: Requires, bench: Bench) -> str | None:
+    """Why the case cannot run here, or None."""
+    count = len(bench.gpus)
+    memory = requires["gpu_memory_bytes"]
+    wanted = max(requires["gpus"], 1 if memory else 0)
+    if count < wanted:
+        return f"requires {_gpus(wanted)}, and this host has {count}"
+    large = [gpu for gpu in bench.gpus if (gpu.memory_bytes or 0) >= memory * _NOMINAL_SHARE]
+    if len(large) < wanted:
+        return f"requires {_gpus(wanted)} of {memory / _GIB:g} GiB, and this host has {len(large)}"
+    if requires["max_gpus"] is not None and count > requires["max_gpus"]:
+        return f"is for hosts with at most {_gpus(requires['max_gpus'])}, and this one has {count}"
+    if requires["docker"] and (problem := container.engine_problem()):
+        return f"requires Docker: {problem}"
+    return None
+
+
+def _gpus(count: int) -> str:
+    return f"{count} GPU" if count == 1 else f"{count} GPUs"

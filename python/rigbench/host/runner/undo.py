@@ -1,0 +1,100 @@
+"""Changes a host's settings for a trial, and undoes whatever a runner left, even a killed one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rigbench.errors import RigbenchError
+from rigbench.host import container, cpufreq, gpu_settings
+from rigbench.host.plan import Tuning
+from rigbench.host.runner.channel import is_running
+from rigbench.host.runner.journal import Journal, read_json
+from rigbench.host.trial import end_orphans
+from rigbench.results.files import write_json
+
+
+class RestoreError(RigbenchError):
+    """The host is not as it was found, so nothing more may be measured on it."""
+
+
+class UndoLog:
+    """Notes on disk what would have to be undone, before it is done."""
+
+    def __init__(self, journal: Journal, owner: str, with_containers: bool) -> None:
+        self._file = journal.undo_file
+        self._base = {"owner": owner, "boot": _boot_id(), "containers": with_containers}
+        write_json(self._file, self._base)
+
+    @contextlib.contextmanager
+    def tuned(self, tuning: Tuning, gpus: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+        """Hold these settings for the block, and give them as the hardware reads them back."""
+        before: dict[str, Any] = {}
+        if tuning["governor"]:
+            before["cpu"] = cpufreq.snapshot()
+        if tuning["gpu_power_limit"] or tuning["gpu_clock_mhz"]:
+            before["gpus"] = gpu_settings.snapshot(gpus)
+        if not before:
+            yield {}
+            return
+        write_json(self._file, {**self._base, "settings": before})
+        try:
+            applied: dict[str, Any] = {}
+            if tuning["governor"]:
+                applied.update(cpufreq.apply(tuning["governor"]))
+            if "gpus" in before:
+                limit, clock = tuning["gpu_power_limit"], tuning["gpu_clock_mhz"]
+                applied.update(gpu_settings.apply(gpus, power_limit=limit, clock_mhz=clock))
+            yield applied
+        finally:
+            _restore(before)
+            write_json(self._file, self._base)
+
+    def close(self) -> None:
+        self._file.unlink(missing_ok=True)
+
+
+def recover_others(journal: Journal) -> None:
+    """Recover from other runs' dead runners, which would disturb this one."""
+    for other in journal.siblings():
+        left = read_json(other.undo_file)
+        # Another boot has left nothing running, and may be a live clone that shares this home.
+        if left and left["boot"] == _boot_id() and not is_running(other):
+            recover(other)
+
+
+def recover(journal: Journal) -> None:
+    """End what a dead runner left running, and put the settings back."""
+    left = read_json(journal.undo_file)
+    if left:
+        end_orphans(left["owner"])
+        if left["containers"]:
+            # Another run's runtime may lack the docker library; the note stays for one that has it.
+            try:
+                container.remove_orphans(left["owner"])
+            except ImportError:
+                return
+        if left["boot"] == _boot_id():  # A reboot has reset the settings already.
+            _restore(left.get("settings", {}))
+    journal.discard_partial()
+    journal.undo_file.unlink(missing_ok=True)
+
+
+def _restore(before: dict[str, Any]) -> None:
+    problems = []
+    for part, restore in (("cpu", cpufreq.restore), ("gpus", gpu_settings.restore)):
+        try:
+            if part in before:
+                restore(before[part])
+        except RigbenchError as error:
+            problems.append(str(error))
+    if problems:
+        raise RestoreError(f"could not put the host's settings back: {'; '.join(problems)}")
+
+
+def _boot_id() -> str | None:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return None

@@ -1,0 +1,47 @@
+---
+argument_specs:
+  main:
+    short_description: Run an experiment on every host, and report it on the controller
+    description:
+      - After C(-e), each option may also go without its C(rigbench_) prefix.
+    options:
+      rigbench_experiment:
+        description: A spec's path, or the name of a study. By default, the default experiment.
+        type: str
+      rigbench_results_dir:
+        description: Where runs are stored on the controller. By default C(./results).
+        type: path
+      rigbench_repetitions:
+        description: Replaces the spec's repetitions.
+        type: raw
+      rigbench_task:
+        description: Run only the workloads with this task, train or infer.
+        type: str
+      rigbench_only:
+        description: Run only these workloads.
+        type: list
+        elements: str
+      rigbench_set:
+        description: New values for the spec's variables, parameters or matrix axes.
+        type: dict
+      rigbench_no_skip:
+        description: A case whose requirements a host does not meet fails there.
+        type: bool
+      rigbench_dry_run:
+        description: Print the plan, and contact no host.
+        type: bool
+      rigbench_detach:
+        description: Start the hosts and return.
+        type: bool
+      rigbench_resume:
+        description: A run to go on with, or C(latest).
+        type: str
+      rigbench_retry_failed:
+        description: When resuming, also run again the trials that did not succeed.
+        type: bool
+      rigbench_status:
+        description: A run whose finished trials are to be collected, without waiting for the rest.
+        type: str
+      rigbench_cancel:
+        description: A run to stop.
+        type: str

@@ -1,0 +1,7 @@
+---
+- name: Describe the host
+  rigbench_facts:
+
+- name: Say which energies a run would measure
+  ansible.builtin.debug:
+    msg: "Energy of: {{ ansible_facts.rigbench.energy_parts | join(', ') or 'nothing; see rigbench doctor' }}"

@@ -1,0 +1,24 @@
+---
+- name: Check the spec and plan the run  # noqa: run-once[task]
+  rigbench_experiment:
+    state: planned
+    spec: "{{ lookup('rigbench_option', 'experiment') }}"
+    results_dir: "{{ lookup('rigbench_option', 'results_dir') }}"
+    repetitions: "{{ lookup('rigbench_option', 'repetitions') }}"
+    task: "{{ lookup('rigbench_option', 'task') }}"
+    only: "{{ lookup('rigbench_option', 'only') }}"
+    set: "{{ lookup('rigbench_option', 'set') }}"
+    no_skip: "{{ lookup('rigbench_option', 'no_skip') }}"
+    run: "{{ __experiment_cancel or __experiment_status or __experiment_resume }}"
+    resume: "{{ __experiment_state in ['started', 'finished'] }}"
+  check_mode: "{{ ansible_check_mode or __experiment_dry_run }}"
+  run_once: true
+  register: __experiment_plan
+
+- name: Say what the hosts can measure
+  ansible.builtin.include_tasks: check.yml
+  when: ansible_check_mode
+
+- name: Run the plan
+  ansible.builtin.include_tasks: run.yml
+  when: __experiment_plan.run is not none
