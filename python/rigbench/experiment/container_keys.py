@@ -60,6 +60,11 @@ def _volume(text: str) -> str:
     found = re.fullmatch(r"(.+:/[^:]*)(?::(ro|rw))?", text)
     if not found:
         raise ValueError(f"expected HOST_PATH:/CONTAINER_PATH, then :ro or not; got {quote(text)}")
+    if not re.match(r"/|~[/:]|@|\w[\w.-]*:", text):  # @ begins a needed workload's output.
+        raise ValueError(
+            f"{quote(text)} must start with an absolute path on the host, ~/ or a volume's name; "
+            "what lies beside the spec goes in `files:`"
+        )
     return text if found[2] == "ro" else found[1]
 
 

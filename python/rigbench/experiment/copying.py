@@ -22,6 +22,8 @@ def copy_spec(spec: Path, target: Path) -> list[Path]:
     copies = {target: spec}
     for upload in load(spec).uploads:
         source = Path(upload["source"])
+        if not source.is_relative_to(spec.parent.resolve()):
+            raise InputError(f"{spec} ships {source}, from outside its folder; copy both yourself")
         for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
             if file.is_file() and "__pycache__" not in file.relative_to(source).parts:
                 copies[target.parent / file.relative_to(spec.parent.resolve())] = file

@@ -27,13 +27,14 @@ def describe(plan: Plan) -> str:
         note = "" if case["selected"] else "  (only for the cases that need its output)"
         title = f"{case['workload']} [{case['task']}] {_pairs(case['params'])}"
         lines += ["", title.rstrip() + note]
-        for key, text in _details(case):
-            for name, needed in case["needs"].items():
-                text = text.replace(needs_placeholder(needed), f"<output of {name}>")
-            if text:
-                text = text.rstrip("\n").replace("\n", "\n" + " " * (_KEY_WIDTH + 2))
-                lines.append(f"  {key:<{_KEY_WIDTH}}{text}")
+        lines += [_row(key, text, case["needs"]) for key, text in _details(case) if text]
     return "\n".join(lines)
+
+
+def _row(key: str, text: str, needs: Mapping[str, str]) -> str:
+    for name, needed in needs.items():
+        text = text.replace(needs_placeholder(needed), f"<output of {name}>")
+    return f"  {key:<{_KEY_WIDTH}}" + text.rstrip("\n").replace("\n", "\n  " + " " * _KEY_WIDTH)
 
 
 def _details(case: PlannedCase) -> Iterator[tuple[str, str]]:

@@ -31,7 +31,17 @@ _STANDARD_TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!"} | {
     _STANDARD_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map", "merge")
 }
+_TOO_DEEP = f"a spec may be nested {MAX_DEPTH} levels deep at most"
 _QUOTE_TEMPLATES = 'put quotes around a value that starts with {{, as in "{{ batch }}"'
+_SLIPS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    (r"^[ -]*(\w+:)? *\xa0", "replace the no-break space with a plain one"),
+    (r"^\s*```", "remove the ``` lines around the spec"),
+    (r"^\s*(//|/\*)", "a comment starts with #"),
+    (r"^[ -]*\w+:[^\s/]", "put a space after the colon"),
+    (r"""^[ -]*(\w+: +)?(\[([^"']*, *)?)?\{[{%]""", _QUOTE_TEMPLATES),
+    (r"""(: |^[ -]*)[\[{][^"']*\{\{""", "inside [ ] or { }, put quotes around a template"),
+)
 
 
 def read_document(path: Path) -> Node:
@@ -78,21 +88,19 @@ def _json_as_yaml(text: str) -> str:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> Exception:
-    lines = text.split("\n")
+    lines = text.rstrip("\n").split("\n")
     mark = error.problem_mark or error.context_mark
-    number = min(mark.line if mark else 0, len(text.rstrip("\n").split("\n")) - 1)
-    line = lines[number]
-    indent = line[: len(line) - len(line.lstrip())]
+    number = min(mark.line if mark else 0, len(lines) - 1)
     problem = error.problem or "cannot be parsed"
+    if "nesting depth" in problem:  # libyaml looks ahead, and can meet its own limit first.
+        return Place(source, number + 1).error(_TOO_DEEP)
     if error.context and error.context_mark and error.context_mark.line != number:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
-    if "\t" in indent:
-        fix = "indent with spaces, not tabs"
-    elif "\xa0" in line:
-        fix = "the line holds a no-break space; type it again with plain spaces"
-    elif re.search(r"[:,\[-]\s*\{[{%]|\[[^\]\"']*\{\{", line):
-        fix = _QUOTE_TEMPLATES
-    elif "escape" in problem:
+    for pattern, cause in _SLIPS:
+        for at in (number, max(number - 1, 0)):  # A parser may notice a slip one line late.
+            if re.search(pattern, lines[at][:1000]):
+                return Place(source, at + 1).error(f"{cause} (not valid YAML: {problem})")
+    if "escape" in problem or "hexdecimal" in problem:
         fix = "write text that holds a backslash in 'single quotes'"
     elif "mapping values" in problem:
         fix = "check the indentation, and put quotes around a value that holds ': '"
@@ -186,7 +194,7 @@ class _Builder:
         self._values += values
         self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise place.error(f"a spec may be nested {MAX_DEPTH} levels deep at most")
+            raise place.error(_TOO_DEEP)
         if self._values > MAX_VALUES:
             raise place.error(
                 f"a spec may hold {MAX_VALUES:,} values at most, with its aliases written out"

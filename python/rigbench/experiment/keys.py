@@ -19,7 +19,6 @@ from rigbench.experiment.forms import (
     matching,
     pick,
     quantity,
-    text_like,
     whole,
 )
 from rigbench.experiment.nodes import quote
@@ -36,6 +35,7 @@ from rigbench.experiment.shapes import (
     Value,
     Verbatim,
 )
+from rigbench.host.cpufreq import SHORT_NAMES
 from rigbench.host.plan import Cooldown, MetricRule, Repetitions
 
 MAX_REPETITIONS = 1_000_000
@@ -88,7 +88,16 @@ def _pattern(text: str) -> str:
         re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{quote(text)} is not a regular expression: {error}") from None
+    if re.search(r"[*+?]\+|[0-9,]\}\+|\(\?>", re.sub(r"\\.|\[(\\.|[^]\\])*\]", "x", text)):
+        raise ValueError("hosts with Python 3.9 lack possessive quantifiers and atomic groups")
     return text
+
+
+def _artifact(text: str) -> str:
+    pattern = re.sub(r"^\$(RIGBENCH_OUT|\{RIGBENCH_OUT\})/", "", text)
+    if pattern.startswith(("/", "~", "$")) or ".." in pattern.split("/"):
+        raise ValueError(f"{quote(text)} must lie inside $RIGBENCH_OUT or the working directory")
+    return pattern
 
 
 def _metric(values: dict[str, Any]) -> MetricRule:
@@ -214,7 +223,7 @@ WORKLOAD = Record(
         "files": (ListOf(Local(uploads.files)), "Files or folders for the working directory."),
         "env": (MapOf(check_variable, Verbatim()), "Environment variables."),
         "secrets": (
-            Either(ListOf(_VARIABLE), MapOf(check_variable, _VARIABLE)),
+            Either(ListOf(_VARIABLE), MapOf(check_variable, Verbatim())),
             "Names, or a map from environment variable to inventory variable.",
         ),
         "gpus": (whole(0, _MAX_GPUS, word="all"), "How many GPUs the workload sees, or all."),
@@ -225,7 +234,7 @@ WORKLOAD = Record(
         "needs": (ListOf(NAME), "Workloads whose output this one reads as {{ needs.NAME }}."),
         "requires": (_REQUIRES, "A host that lacks this skips the case."),
         "governor": (
-            choice(*_GOVERNORS, aliases={"pe": "performance", "po": "powersave"}, unset=True),
+            choice(*_GOVERNORS, aliases=SHORT_NAMES, unset=True),
             "The CPU frequency governor during the trials.",
         ),
         "gpu_power_limit": (
@@ -238,7 +247,7 @@ WORKLOAD = Record(
         "volumes": (container_keys.VOLUMES, "HOST_PATH:CONTAINER_PATH, then :ro or not."),
         "container": (container_keys.CONTAINER, "Options of the container."),
         "monitors": (ListOf(choice("pcm", "sysstat", "top")), "Extra observers."),
-        "artifacts": (ListOf(text_like(".+", "a path or pattern")), "Files to fetch per trial."),
+        "artifacts": (ListOf(Value(_artifact, {"type": "string"})), "Files to fetch per trial."),
         "profile": (BOOLEAN, "Add one run under cProfile, kept out of the statistics."),
         "parser": (Value(_parser, {"type": "string"}), "The log's format, auto or none."),
         "metrics": (

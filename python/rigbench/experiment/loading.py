@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rigbench.experiment.cases import expand_cases, read_without_host
 from rigbench.experiment.document import read_document
@@ -94,8 +94,7 @@ class Experiment:
                 for draft in self._drafts
             ],
         }
-        plan = json.loads(json.dumps(plan))  # Shares nothing, so the caller may add to it.
-        return plan
+        return cast(Plan, json.loads(json.dumps(plan)))  # A copy, which the caller may add to.
 
 
 def load(
@@ -171,8 +170,8 @@ def _read_top(spec: Spec, scope: Scope) -> dict[str, Any]:
 def _resolved_workload(workload: Workload) -> dict[str, Any]:
     resolved = {key: plain(node) for key, node in workload.own.items()}
     for key in ("name", "command", "setup", "before"):
-        if isinstance(node := workload.own.get(key), Text) and resolved[key] is not None:
-            resolved[key] = node.text  # `command: true` is a program's name.
+        if resolved.get(key) is not None:
+            resolved[key] = plain(workload.own[key], as_text=True)  # `true` is a program's name.
     resolved["params"] = {name: label(node) for name, node in workload.params.items()}
     resolved["matrix"] = {name: list(map(label, nodes)) for name, nodes in workload.matrix.items()}
     return resolved

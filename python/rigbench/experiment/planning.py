@@ -28,7 +28,7 @@ class Draft:
     @property
     def secrets(self) -> dict[str, str]:
         given = self.values.get("secrets", {})
-        return dict(given) if isinstance(given, dict) else dict(zip(given, given))
+        return {name: (isinstance(given, dict) and given[name]) or name for name in given}
 
     def planned(self, host: HostVariables, *, selected: bool) -> PlannedCase:
         values = self.values

@@ -12,6 +12,7 @@ from typing import Any
 from rigbench.errors import InputError
 from rigbench.experiment.nodes import Node, Text, from_data, has_template, quote, suggest
 from rigbench.experiment.shell import join_command
+from rigbench.experiment.values import FALSE_WORDS, TRUE_WORDS, Switch
 
 
 class HostNeeded(Exception):
@@ -31,7 +32,9 @@ class HostVariables(Mapping[str, Any]):
         if key in self._secret:
             raise ValueError(f"host.{key} is a secret; read it from its environment variable")
         if key not in self._read:
-            self._read[key] = self._variables[key]
+            value = self._variables[key]  # An INI inventory's `false` is text.
+            is_word = isinstance(value, str) and value.lower() in TRUE_WORDS + FALSE_WORDS
+            self._read[key] = Switch(value) if is_word else value
         return self._read[key]
 
     def __iter__(self) -> Iterator[str]:
@@ -79,7 +82,12 @@ class Scope:
     def _spellings(self) -> tuple[tuple[str, str], ...]:
         return tuple(
             (prefix + name, f"{group}[{json.dumps(name)}]")
-            for group, prefix in (("needs", "needs."), ("vars", "vars."), ("params", ""))
+            for group, prefix in (
+                ("needs", "needs."),
+                ("vars", "vars."),
+                ("params", "params."),
+                ("params", ""),
+            )
             for name in self.names.get(group, ())
             if not name.isidentifier() and (prefix or name[:1].isalpha())
         )
@@ -108,7 +116,8 @@ class Scope:
 def _assemble(node: Text, texts: list[str], values: list[object], shell: bool) -> Node:
     from rigbench.experiment.templates import words
 
-    if len(values) == 1 and not "".join(texts).strip():
+    around = "".join(texts)
+    if len(values) == 1 and not (around if isinstance(values[0], str) else around.strip()):
         if values[0] in (None, []) or (shell and values[0] == ""):
             return from_data(None, node.place)
         if not shell:  # A template that is all of a value may give a list or a map.

@@ -15,7 +15,17 @@ _HARMLESS = re.compile(r"[\w@%+=:,./-]+", re.ASCII)
 _HEREDOC = re.compile(r"""<<(-?)[ \t]*((?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>()])+)""")
 _WORD_EDGE = " \t\n;&|()<>"
 _CODE = ("top", "$(", "(", "case")  # Where words are split and commands are run.
-_CLOSERS = {"'": "'", '"': '"', "`": "`", "${": "}", "$(": ")", "(": ")", "$((": ")", "#": "\n"}
+_CLOSERS = {
+    "'": "'",
+    "$'": "'",
+    '"': '"',
+    "`": "`",
+    "${": "}",
+    "$(": ")",
+    "(": ")",
+    "$((": ")",
+    "#": "\n",
+}
 
 
 @dataclass
@@ -41,18 +51,20 @@ def join_command(texts: Sequence[str], values: Sequence[list[str]]) -> str:
 
 def _insert(words: list[str], scanner: _Scanner, before: str, after: str) -> str:
     frame = scanner.frames[-1]
-    kinds = [each.kind for each in scanner.frames]
+    kinds = {each.kind for each in scanner.frames}
     text = " ".join(words)
     harmless = bool(_HARMLESS.fullmatch(text)) and _NEEDS not in text
     # In `$HOME{{ x }}` the value must not lengthen the variable's name.
     after_name = bool(re.search(r"\$\w*\Z", before[-200:]))
     if frame.kind == "#":
         return text.replace("\n", " ")
-    if scanner.escaping or "`" in kinds or "$((" in kinds:
+    if frame.kind != "'" and frame.expands and re.search(r"(?<![\\$])\$\Z", before[-2:]):
+        raise ValueError("remove the $ before {{, or write \\$ for a dollar sign")
+    if scanner.escaping or {"`", "$((", "$'"} & kinds:
         if harmless:
             return text
-        where = "after a backslash" if scanner.escaping else "inside backticks or $(( ))"
-        raise ValueError(f"{quote(text)} cannot be kept as one word {where}; use $( ) or `env:`")
+        where = "after a backslash" if scanner.escaping else "inside backticks, $(( )) or $' '"
+        raise ValueError(f"{quote(text)} cannot be kept as one word {where}; pass it in `env:`")
     if frame.kind == "<<":
         if frame.delimiter in (line.lstrip("\t") for line in text.split("\n")):
             raise ValueError(f"{quote(text)} would end the here-document; pass it in `env:`")
@@ -117,8 +129,8 @@ class _Scanner:
             return 1
         if char == "\\":
             self.escaping = at + 1 == len(text)
-            return 3 if text[at + 1 : at + 3] in (" #", ";#") else 2
-        if frame.kind == "`":
+            return 3 if text[at + 1 : at + 3] in (" #", ";#") else 2  # No comment either.
+        if frame.kind in ("`", "$'"):
             return 1
         if text.startswith("$((", at):
             self.frames += [_Frame("$(("), _Frame("$((")]
@@ -139,6 +151,9 @@ class _Scanner:
         char = text[at]
         if char in "'\"(" or (char == "#" and starts_word):
             self.frames.append(_Frame(char))
+        elif text.startswith("$'", at):
+            self.frames.append(_Frame("$'"))
+            return 2
         elif char == "\n":
             self.frames += reversed(self._heredocs)
             self._heredocs = []

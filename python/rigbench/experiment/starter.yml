@@ -18,5 +18,5 @@ workloads:
     # env: {OMP_NUM_THREADS: 2}
     # gpus: 1
     command: >-
-      python -c 'import hashlib, sys; hashlib.pbkdf2_hmac(sys.argv[1], b"a", b"b", int(sys.argv[2]))'
-      {{ algorithm }} {{ vars.rounds }}
+      python -c "import hashlib;
+      hashlib.pbkdf2_hmac('{{ algorithm }}', b'password', b'salt', {{ vars.rounds }})"

@@ -12,7 +12,7 @@ from jinja2 import StrictUndefined, Undefined, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
-from rigbench.experiment.nodes import quote, suggest
+from rigbench.experiment.nodes import quote
 from rigbench.experiment.values import as_number
 
 MAX_CHARACTERS = 100_000  # Linux takes no single argument over 128 KiB.
@@ -78,7 +78,10 @@ def _as_data(value: object) -> object:
         raise ValueError("this names a function, not a value")
     text = str(value).lower() if isinstance(value, bool) else str(value)
     # A macro's or a `set` block's output holds values that were marked already.
-    return re.sub("\0(.*?)\0", lambda found: " ".join(words(json.loads(found[1]))), text)
+    text = re.sub("\0(.*?)\0", lambda found: " ".join(words(json.loads(found[1]))), text)
+    if _EDGE in text:
+        raise ValueError("a value cannot hold a NUL character")
+    return text
 
 
 def words(value: object) -> list[str]:
@@ -88,7 +91,7 @@ def words(value: object) -> list[str]:
     if value is None:
         raise ValueError("a value here is empty; give it one in the spec, or with --set")
     if isinstance(value, dict):
-        raise ValueError(f"a value here is a map; pick one of its keys: {suggest('', value)}")
+        raise ValueError(f"a value here is a map; pick one of its keys: {quote(', '.join(value))}")
     return [str(value)]
 
 

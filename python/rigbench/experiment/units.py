@@ -7,7 +7,7 @@ import re
 from rigbench.experiment.nodes import quote
 from rigbench.experiment.values import FALSE_WORDS, TRUE_WORDS, as_number
 
-_AMOUNT = r"[-+]?[0-9.,_]{1,40}(?:e[-+]?[0-9]+)?"
+_AMOUNT = r"[-+]?[0-9.,_]{1,40}(?:e[-+]?[0-9]{1,2})?"
 _SECONDS = {
     word: seconds
     for seconds, words in (

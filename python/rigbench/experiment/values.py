@@ -25,9 +25,14 @@ def as_number(text: str) -> int | float | None:
     return None
 
 
+def _is_text(node: Text) -> bool:
+    """Quotes make text, but "64" must compare with another workload's 64."""
+    return node.quoted and not re.fullmatch(r"0|-?[1-9][0-9]{0,14}", node.text)
+
+
 def label(node: Text) -> Scalar:
     """The value for results. It is a number only if nothing is lost: 3.10 and 007 stay text."""
-    if node.quoted:
+    if _is_text(node):
         return node.text
     if is_null(node):
         return None
@@ -49,11 +54,13 @@ def identity(node: Text) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
-def plain(node: Node) -> Any:
+def plain(node: Node, *, as_text: bool = False) -> Any:
     """The node as JSON data."""
     if isinstance(node, Table):
-        return {key: plain(value) for key, value in node.entries.items()}
-    return [plain(item) for item in node.items] if isinstance(node, Items) else label(node)
+        return {key: plain(value, as_text=as_text) for key, value in node.entries.items()}
+    if isinstance(node, Items):
+        return [plain(item, as_text=as_text) for item in node.items]
+    return node.text if as_text else label(node)
 
 
 def for_templates(node: Node) -> Any:
@@ -65,7 +72,7 @@ def for_templates(node: Node) -> Any:
         return None
     if node.text.lower() in TRUE_WORDS + FALSE_WORDS:
         return Switch(node.text)
-    number = None if node.quoted else as_number(node.text)
+    number = None if _is_text(node) else as_number(node.text)
     if number is None:
         return node.text
     typed = _Integer(number) if isinstance(number, int) else _Decimal(number)
