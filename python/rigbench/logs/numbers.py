@@ -18,7 +18,8 @@ NUMBER = _NOT_CUT_OFF + ANY_NUMBER
 COUNT = _NOT_CUT_OFF + rf"(?:\d{{1,3}}(?:[.,{_GROUPING}]\d{{3}}){{1,4}}(?![.,]?\d)|\d{{1,18}})"
 
 _THOUSANDS_OR_DECIMALS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-_CLEARLY_DECIMAL = r"(?<![\d.,:])(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))(?![.,]?\d)"
+# Not a time, a version, a shape such as (3,4) or a rank such as [1,0].
+_CLEARLY_DECIMAL = r"(?<![\w.,:(\[])(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))(?![.,]?\d|[)\]])"
 
 
 def with_decimals(count: int) -> str:
@@ -54,10 +55,11 @@ def to_number(text: str, context: str = "") -> float:
                 "print it without thousands separators and with a decimal point"
             )
         decimal = shown.pop()
-    whole, _, fraction = digits.partition(decimal)
-    if not re.fullmatch(r"[-+]?(?:\d*|\d{1,3}(?:[.,]\d{2,3})*[.,]\d{3})", whole):
-        raise UnreadableLog(f"{text} is not a number")
-    return float(re.sub("[.,]", "", whole) + "." + fraction)
+    grouping = "," if decimal == "." else "."
+    whole = rf"\d+|\d{{1,3}}(?:[{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}"  # India groups by two.
+    if not re.fullmatch(rf"[-+]?(?:{whole})(?:[{decimal}]\d+)?(?:[eE][-+]?\d+)?", digits):
+        raise UnreadableLog(f"{text[:40]!r} is not a number")
+    return float(digits.replace(grouping, "").replace(decimal, "."))
 
 
 def to_decimal(text: str) -> float:
@@ -92,6 +94,10 @@ class Mean:
         if value is not None:
             self.count += 1
             self._sum += value
+
+    def add_all(self, values: list[float]) -> None:
+        self.count += len(values)
+        self._sum += sum(values)
 
     def total(self) -> float | None:
         return self._sum if self.count else None

@@ -12,6 +12,11 @@ from rigbench.logs.search import holds
 from rigbench.logs.source import UnreadableLog, text_blocks
 
 AUTO = "auto"
+# Looking for every format costs more than reading one. So once a long log's format is certain,
+# its rivals see only samples and the end: enough to notice that the log is ambiguous.
+_SEEN_BY_ALL = 1 << 20
+_RIVALS_SEE_ONE_BLOCK_IN = 32
+
 Values = dict[str, Union[float, str, list[float]]]
 
 
@@ -42,26 +47,46 @@ class LogReader:
         known = all_formats()
         if format_id != AUTO and format_id not in known:
             raise InputError(f"{format_id!r} is no log format; choose {', '.join(format_ids())}")
-        self._named = None if format_id == AUTO else known[format_id]()
-        self._waiting = [] if self._named else list(known.values())
-        self._reading: list[Format] = [self._named] if self._named else []
+        self._chosen = None if format_id == AUTO else known[format_id]()
+        self._waiting = [] if self._chosen else list(known.values())
+        self._rivals: list[Format] = []
+        self._blocks = self._characters = 0
+        self._unseen = ""  # The latest block, if the rivals were spared it.
         # One format's trouble with another format's log must not stop the reading.
         self._troubles: dict[str, str] = {}
 
     def feed(self, text: str) -> None:
+        self._blocks += 1
+        self._characters += len(text)
+        if self._chosen:
+            self._offer(self._chosen, text)
+            if self._blocks % _RIVALS_SEE_ONE_BLOCK_IN:
+                self._unseen = text
+                return
+        self._offer_to_rivals(text)
+        if not self._chosen and self._characters > _SEEN_BY_ALL:
+            self._chosen = next(iter(self._matching(Match.YES)), None)
+            self._rivals = [reader for reader in self._rivals if reader is not self._chosen]
+
+    def _offer_to_rivals(self, text: str) -> None:
+        self._unseen = ""
         for kind in self._waiting[:]:
             if any(holds(text, marker) for marker in kind.MARKERS):
                 self._waiting.remove(kind)
-                self._reading.append(kind())
-        for reader in self._reading:
-            try:
-                reader.feed(text)
-            except UnreadableLog as error:
-                self._troubles.setdefault(reader.ID, str(error))
+                self._rivals.append(kind())
+        for reader in self._rivals:
+            self._offer(reader, text)
+
+    def _offer(self, reader: Format, text: str) -> None:
+        try:
+            reader.feed(text)
+        except UnreadableLog as error:
+            self._troubles.setdefault(reader.ID, str(error))
 
     def result(self) -> ParsedLog:
         """Raises UnknownFormat, or InputError if the log gives no figure."""
-        reader = self._named or self._detected()
+        self._offer_to_rivals(self._unseen)
+        reader = self._detected()
         if reader.ID in self._troubles:
             raise InputError(self._troubles[reader.ID])
         if reader.match() is Match.NO:
@@ -76,11 +101,14 @@ class LogReader:
         return log
 
     def _detected(self) -> Format:
-        certain = [reader for reader in self._reading if reader.match() is Match.YES]
+        certain = self._matching(Match.YES) + ([self._chosen] if self._chosen else [])
         if len(certain) == 1:
             return certain[0]
-        possible = certain or [reader for reader in self._reading if reader.match() is Match.MAYBE]
+        possible = certain or self._matching(Match.MAYBE)
         raise UnknownFormat(sorted(reader.ID for reader in possible))
+
+    def _matching(self, match: Match) -> list[Format]:
+        return [reader for reader in self._rivals if reader.match() is match]
 
 
 def _sorted_out(reader: Format) -> ParsedLog:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-_RANK = r"\[\d+,\d+\](?=<std)|\[(?i:rank|default) ?\d+\]|^ *\d+(?=: )|^\[\d+\]"
+_LEADING_RANK = re.compile(r" *\d+(?=: )|\[\d+\]")  # srun -l, and MPICH.
+_RANK = re.compile(r"\[(?:\d+,\d+\](?=<std)|(?i:rank|default) ?\d+\])")  # Open MPI, torchrun.
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 # What launchers and log collectors put before a line: ranks, service names and times.
 PREFIX = (
@@ -58,7 +59,7 @@ class OneRank:
         self._rank: str | None = None
 
     def wrote(self, line: str) -> bool:
-        label = re.search(_RANK, line[:80])
+        label = _LEADING_RANK.match(line) or _RANK.search(line, 0, 80)
         if not label:
             return True
         if self._rank is None:

@@ -32,7 +32,8 @@ class Reader:
     def feed(self, text: str) -> None:
         if self._sgd_depth or any(holds(text, word) for word in _WORDS):
             for line in text.splitlines(keepends=True):
-                self._read_settings(line)
+                if self._sgd_depth or "Size" in line or "SGD" in line:
+                    self._read_settings(line)
         self._started = self._started or holds(text, "]-Minibatch[")
         if epoch := last_match(text, "Finished Epoch", _EPOCH):
             self._epoch = epoch.groupdict()
@@ -40,7 +41,7 @@ class Reader:
     def _read_settings(self, line: str) -> None:
         opening = re.search(r"\bSGD *= *[\[{]", line) if "SGD" in line else None
         inside = line[opening.start() :] if opening else line if self._sgd_depth else ""
-        if "Size" in line:
+        if "epochSize" in line or "minibatchSize" in line:
             self._anywhere.update(re.findall(_SETTING, line))
             self._in_sgd.update(re.findall(_SETTING, inside))
         if inside:

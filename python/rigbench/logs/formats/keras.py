@@ -17,6 +17,10 @@ _CLOSING = (
     # Small losses end in an exponent, so only 0.1234 shows that it was not cut off.
     rf"(?:.{{0,2000}}? )??- loss: (?P<loss>{NUMBER}|0\.\d{{4}}\Z)"
 )
+_PLAIN_EPOCH = (
+    r"Epoch \d+/\d+\n\n?(?:(\d+)/\1 (?:\[=+\] -|-|━+(?= [1-9]))| -)"
+    r" (\d{1,9})s .{0,200}?- loss: \d.*\n"
+)
 _UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _FEW_BARS = 8
 
@@ -41,10 +45,21 @@ class Reader:
         self._last: _Epoch | None = None
 
     def feed(self, text: str) -> None:
-        if not holds(text, "- loss: "):
-            starts = _line_starts(text, [_HEADING])[-_FEW_BARS:]
-        else:
+        # Where every epoch is just two lines, all but the last can be counted at once.
+        plain = list(re.finditer(_PLAIN_EPOCH, text))
+        start, end = (plain[0].start(), plain[-1].start()) if plain else (0, 0)
+        if plain[1:] and len(re.compile(_HEADING).findall(text, start, end)) == len(plain) - 1:
+            self._read_lines(text[:start])
+            self._epochs += len(plain) - 1
+            self._seconds += sum(int(epoch[2]) for epoch in plain[:-1])
+            text = text[end:]
+        self._read_lines(text)
+
+    def _read_lines(self, text: str) -> None:
+        if holds(text, "- loss: "):
             starts = _line_starts(text, [_HEADING, *_closing_hints(text)])
+        else:
+            starts = _line_starts(text, [_HEADING])
         heading, closing = re.compile(_HEADING), re.compile(_CLOSING)
         for start in starts:
             line = text[start : text.find("\n", start) + 1 or len(text)]

@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 
 from rigbench.logs.format import Figures, Match, Missing
-from rigbench.logs.numbers import NUMBER, to_decimal
 from rigbench.logs.search import line_at
 
 _KEYS = "run_start|run_stop|epoch_stop|global_batch_size"
-_EVENT = (
-    rf':::ML(?:LOG \{{.{{0,400}}?"key": ?"(?P<key>{_KEYS})"'
-    rf"|(?:L|Pv0\.5\.0 \S+) (?P<time>\d+\.\d+) (?:\(\S+\) )?(?P<old_key>{_KEYS})(?=[:\s]))"
-)
+_EVENT = rf'"key": ?"({_KEYS})"'
+_OLD_EVENT = rf":::ML(?:L|Pv0\.5\.0 \S+) (\d{{1,12}}\.\d+) (?:\(\S+\) )?({_KEYS})[:\s]"
+_VALUE = re.compile(r' ?"?(\d{1,18}(?:\.\d+)?)[",}]')
 
 
 class Reader:
@@ -36,16 +34,18 @@ class Reader:
         self._seen = self._seen or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
         for event in re.finditer(_EVENT, text):
             line = line_at(text, event.start())
-            time_ms = float(event["time"]) * 1000 if event["time"] else _field(line, "time_ms")
-            self._take(event["key"] or event["old_key"], time_ms, line)
+            if ":::MLLOG" in line:
+                self._take(event[1], line)
+        for event in re.finditer(_OLD_EVENT, text):
+            self._take(event[2], line_at(text, event.start()), float(event[1]) * 1000)
 
-    def _take(self, key: str, time_ms: float | None, line: str) -> None:
+    def _take(self, key: str, line: str, time_ms: float | None = None) -> None:
         if key == "run_start":  # Of several runs in one file, the last counts.
-            self._start_run(time_ms)
+            self._start_run(time_ms or _field(line, "time_ms"))
         elif key == "global_batch_size":
             self._batch = _field(line, "value") or self._batch
         elif key == "run_stop" and self._stop_ms is None:
-            self._stop_ms = time_ms
+            self._stop_ms = time_ms or _field(line, "time_ms")
             status = re.search(r'"status": ?"(\w+)"', line)
             self._status = status[1] if status else None
         elif key == "epoch_stop" and line.rstrip().endswith("}"):
@@ -75,5 +75,5 @@ class Reader:
 
 
 def _field(line: str, name: str) -> float | None:
-    match = re.search(rf'"{name}": ?"?(?=\d{{1,18}}\b)({NUMBER})', line)
-    return to_decimal(match[1]) if match else None
+    match = _VALUE.match(line.partition(f'"{name}":')[2])
+    return float(match[1]) if match else None

@@ -87,20 +87,22 @@ class Reader:
         self._energy = {metric: Mean() for metric in _CSV_NAMES}
         self._lost: set[str] = set()
         self._text_columns: list[str] = []
-        self._in_table = False
+        self._rules_left = 0  # The sockets' rows lie between two lines of dashes.
         self._seen = False
 
     def feed(self, text: str) -> None:
         words = ("MEM (GB)->", " consumed ", *self.MARKERS[:3], "Date,Time", "Date;Time", "Date\t")
-        if not (self._in_table or self._csv.columns or any(word in text for word in words)):
+        if not (self._rules_left or self._csv.columns or any(word in text for word in words)):
             return
         for line in text.splitlines(keepends=True):
             if row := self._csv.feed(line):
                 self._add_row(row)
             elif "MEM (GB)->" in line:
                 self._text_columns = [name.strip() for name in line.split("->|")[-1].split("|")]
-                self._in_table = self._seen = True
-            elif self._in_table and "-----" not in line:
+                self._rules_left, self._seen = 2, True
+            elif self._rules_left and ("-----" in line or "Core (SKT)" in line):
+                self._rules_left = self._rules_left - 1 if "-----" in line else 0
+            elif self._rules_left:
                 self._add_socket(line)
             elif old := re.search(r"SKT +\d+ (package|DIMMs) consumed (\S+) Joules", line):
                 self._seen = True
@@ -118,7 +120,6 @@ class Reader:
 
     def _add_socket(self, line: str) -> None:
         socket = re.search(r"SKT +\d+ (.*\s)", line)  # Up to the last blank: no half a number.
-        self._in_table = bool(socket)  # The row marked * repeats the sockets' sum.
         if socket:
             cells = dict(zip(self._text_columns, socket[1].replace("%", " ").split()))
             for metric, name in _TEXT_NAMES.items():

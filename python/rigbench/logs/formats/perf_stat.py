@@ -30,6 +30,7 @@ class Reader:
     def __init__(self) -> None:
         self._block: dict[str, float | None] = {}  # The report being read, summed over sockets.
         self._titled = False
+        self._asked: set[str] = set()
         self._sums = {event: Mean() for event in _METRICS}
         self._with_energy = Mean()  # Seconds of each finished report.
         self._without_energy = Mean()
@@ -49,6 +50,7 @@ class Reader:
     def _read_energy(self, line: str) -> None:
         match = next(filter(None, (re.search(pattern, line) for pattern in _ENERGY)), None)
         if match:
+            self._asked.add(match[2])
             joules, before = reading(match[1]), self._block.get(match[2], 0.0)
             self._block[match[2]] = None if joules is None or before is None else before + joules
 
@@ -66,18 +68,16 @@ class Reader:
         return Match.YES if found else Match.NO
 
     def figures(self) -> Figures:
-        figures: dict[str, float | Missing | None] = {}
-        uncounted = Missing("perf did not count it; run `perf stat -a -e power/energy-...` as root")
-        for event, name in _METRICS.items():
-            joules = self._sums[event]
-            if not self._with_energy.count:  # No wall time, as with `-x`.
-                value = self._block.get(event)
-                asked = event in self._block or (event == "pkg" and not self._block)
-                figures[name] = uncounted if value is None and asked else value
-            elif 0 < joules.count < self._with_energy.count:
-                figures[name] = Missing("only some of the runs in this file counted it")
-            else:
-                figures[name] = joules.total()
         untimed_energy = any(self._block.values())
         others_s = None if untimed_energy else self._without_energy.total()
-        return {**figures, "elapsed_s": self._with_energy.total() or others_s}
+        energies = {name: self._joules(event) for event, name in _METRICS.items()}
+        return {**energies, "elapsed_s": self._with_energy.total() or others_s}
+
+    def _joules(self, event: str) -> float | Missing | None:
+        reports, joules = self._with_energy.count, self._sums[event]
+        if 0 < joules.count < reports:
+            return Missing("only some of the runs in this file counted it")
+        total = joules.total() if reports else self._block.get(event)  # `-x` ends no report.
+        if total is None and event in self._asked:
+            return Missing(f"perf did not count power/energy-{event}/; it needs -a, root and RAPL")
+        return total

@@ -32,6 +32,7 @@ class Rows:
     def __init__(self) -> None:
         self.columns: list[str] = []
         self._sadf = False
+        self._width = 0  # Words after the time, with AM or PM.
 
     def feed(self, line: str) -> Row | None:
         if _SADF_HEADER in line:
@@ -55,22 +56,20 @@ class Rows:
         words = line.split()
         if not words or "RESTART" in words:
             return None
+        times = list(re.finditer(_CLOCK, line))  # The row's own is the last.
+        after = line[times[-1].end() :].split() if times else []
         if not any(map(str.isdigit, words[-1])) and re.search(r"%\w|/s\b|\bkb|\bCPU\b", line):
             # The headings follow the time, which takes one word or more, or the word for average.
-            clocks = [at for at, word in enumerate(words) if re.search(_CLOCK, word)]
-            after = words[clocks[-1] + 1 :] if clocks else []
+            self._width = len(after)
             while after and re.fullmatch(r"(?!CPU|DEV|TTY)[A-Z]{2,4}|[ap]\.?m\.?|\W+", after[0]):
                 del after[0]  # AM, PM or a time zone.
             self.columns = after
             return None
         count = len(self.columns)
-        if not count or len(words) <= count:
-            return None
         # The word for average is translated, so a sample is known by its time instead.
-        before = words[:-count]
-        if not re.search(_CLOCK, " ".join(before[-3:])) or before[-1].endswith(":"):
+        if not count or len(after) != self._width or after[0].endswith(":"):
             return None
-        return self._row(" ".join(before), None, words[-count:])
+        return self._row(" ".join([times[-1][0], *after[:-count]]), None, after[-count:])
 
     def _row(self, time: str, interval_s: float | None, cells: list[str]) -> Row:
         named = dict(zip(self.columns, cells))

@@ -24,7 +24,7 @@ class Reader:
         self._table: str | None = None
 
     def feed(self, text: str) -> None:
-        step_at, step = _last_dict(text, "loss", ("learning_rate", "grad_norm"))
+        step_at, step = _last_dict(text, "loss", beside="epoch")
         summary_at, summary = _last_dict(text, "train_runtime")
         if step_at > summary_at:  # A later run, which an earlier summary does not describe.
             self._summary, self._table = {}, None
@@ -40,8 +40,9 @@ class Reader:
             self._table += text[:10_000]
 
     def match(self) -> Match:
-        found = self._step or self._summary or self._evaluation or self._from_table()
-        return Match.YES if found else Match.NO
+        if "learning_rate" in self._step or self._summary or self._evaluation or self._from_table():
+            return Match.YES
+        return Match.MAYBE if self._step else Match.NO
 
     def figures(self) -> Figures:
         summary = {**self._from_table(), **self._summary}
@@ -64,23 +65,17 @@ class Reader:
         return values
 
 
-def _last_dict(text: str, key: str, beside: tuple[str, ...] = ()) -> tuple[int, dict[str, float]]:
-    """Where the last dict with `key` is, and its numbers. It must also hold one of `beside`."""
+def _last_dict(text: str, key: str, beside: str = "") -> tuple[int, dict[str, float]]:
+    """Where the last dict with the keys `key` and `beside` is, and its numbers."""
     for quote in "'\"":
-        word = f"{quote}{key}{quote}:"
-        if not holds(text, word) or (beside and not any(name in text for name in beside)):
-            continue
-        for line in lines_backwards(text, word):
+        word, other = (f"{quote}{name}{quote}:" for name in (key, beside or key))
+        for line in lines_backwards(text, word) if holds(text, other) else ():
+            # DLLogger and MLPerf may log the same keys inside records of their own.
+            if other not in line or "DLLL {" in line or ":::ML" in line:
+                continue
             at = line.rfind(word)
             body = line[line.rfind("{", 0, at) + 1 : line.find("}", at) + 1 or len(line)]
-            pairs = re.findall(rf"['\"](\w+)['\"]: *['\"]?({NUMBER})", body)
-            values = {name: to_decimal(value) for name, value in pairs}
-            # Other programs log a loss too, but as part of records of their own.
-            foreign = "DLL" in line or ":::ML" in line
-            if (
-                key in values
-                and not foreign
-                and (not beside or any(map(values.__contains__, beside)))
-            ):
-                return text.rfind(line) + at, values
+            numbers = dict(re.findall(rf"['\"](\w+)['\"]: *['\"]?({NUMBER})", body))
+            if key in numbers and (beside or key) in numbers:
+                return text.rfind(line) + at, {k: to_decimal(v) for k, v in numbers.items()}
     return -1, {}
