@@ -87,8 +87,10 @@ def test_cntk_of_2015_and_of_python(line):
     assert (metrics["seconds_per_batch"], metrics["final_loss"]) == (0.5, 1.5)
 
 
-AVERAGES = "Avg elasped time per mini-batch (sec/mini-batch): {}\n"
+AVERAGES = (
+    "Avg elasped time per mini-batch (sec/mini-batch): {}\n"
     "Avg samples per second (samples/sec): {}\n"
+)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 _LEADING_RANK = re.compile(r" *\d+(?=: )|\[\d+\]")  # srun -l, and MPICH.
 _RANK = re.compile(r"\[(?:\d+,\d+\](?=<std)|(?i:rank|default) ?\d+\])")  # Open MPI, torchrun.
+_REACH = 4000  # How far from its word a match may extend; keeps a huge line from taking long.
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 # What launchers and log collectors put before a line: ranks, service names and times.
 PREFIX = (
@@ -42,14 +43,19 @@ def lines_backwards(text: str, word: str) -> Iterator[str]:
 def last_match(text: str, word: str, pattern: str) -> re.Match[str] | None:
     """The last match of `pattern` among the lines that hold `word`."""
     for line in lines_backwards(text, word):
-        matches = list(re.finditer(pattern, line))
+        at = line.rfind(word)
+        matches = list(re.finditer(pattern, line[max(0, at - _REACH) : at + _REACH]))
         if matches:
             return matches[-1]
     return None
 
 
-def line_at(text: str, position: int) -> str:
-    return text[text.rfind("\n", 0, position) + 1 : text.find("\n", position) + 1 or len(text)]
+def matching_lines(text: str, pattern: str) -> Iterator[tuple[re.Match[str], str]]:
+    """Each line's first match, with the line. Quick if the pattern starts with plain text."""
+    search, end = re.compile(pattern).search, 0
+    while match := search(text, end):
+        end = text.find("\n", match.start()) + 1 or len(text)
+        yield match, text[text.rfind("\n", 0, match.start()) + 1 : end]
 
 
 class OneRank:

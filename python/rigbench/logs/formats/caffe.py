@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rigbench.logs.format import Figures, Match, Missing
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
-from rigbench.logs.search import holds, last_match, line_at, lines_backwards
+from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
 
 _WARM_UP_ITERATIONS = 5
 _DAY_S = 86_400
@@ -48,7 +48,7 @@ class _Run:
             self.loss = to_decimal(loss[1])
         self._leap_day = self._leap_day or holds(text, "I0229 ")
         # Only the ends of a block are timed, which is often enough to count the years.
-        forwards = (line_at(text, match.start()) for match in re.finditer(_RATE, text))
+        forwards = (line for _, line in matching_lines(text, _RATE))
         for lines in (forwards, lines_backwards(text, ", lr =")):
             point = next(filter(None, map(self._point, lines)), None)
             if point:

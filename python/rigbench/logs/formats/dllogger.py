@@ -6,7 +6,7 @@ import re
 
 from rigbench.logs.format import Figures, Match, Missing
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
-from rigbench.logs.search import holds, last_match, line_at, lines_backwards, lines_with
+from rigbench.logs.search import holds, last_match, lines_backwards, lines_with, matching_lines
 
 # Each in order of preference. Other models count tokens or frames, under other names.
 _TRAINING_RATES = ("train.total_ips", "training_sequences_per_second", "throughput_train")
@@ -40,9 +40,9 @@ class Reader:
                 if "PARAMETER" in line:
                     self._read_batch(line)
         for pattern in (_TEXT_SUMMARY, _JSON_SUMMARY):
-            for summary in re.finditer(pattern, text):
+            for _, line in matching_lines(text, pattern):
                 if len(self._summary) < _MAX_SUMMARY_KEYS:
-                    self._summary.update(_pairs(line_at(text, summary.start())))
+                    self._summary.update(_pairs(line))
         for line in lines_backwards(text, "loss"):
             if "DLL" in line and "PARAMETER" not in line and re.search(_LOSS_PAIR, line):
                 loss = _first(_pairs(line), _LOSSES)

@@ -54,7 +54,7 @@ class Reader:
             for what in ("tokens", "sentences")
         ]
         lists = {
-            name: list(self._lists.get((name, "epoch")) or self._lists.get((name, "ckpt"), ()))
+            name: list(self._lists.get((name, "epoch")) or self._lists.get((name, "ckpt")) or [])
             for name in names
         }
         return {**lists, "duration": self._minutes}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import NUMBER, to_decimal
-from rigbench.logs.search import PREFIX, OneRank, holds
+from rigbench.logs.search import PREFIX, OneRank, holds, matching_lines
 
 _HEADING = r"Epoch \d+/\d+\s"
 _CLOSING = (
@@ -56,13 +56,14 @@ class Reader:
         self._read_lines(text)
 
     def _read_lines(self, text: str) -> None:
-        if holds(text, "- loss: "):
-            starts = _line_starts(text, [_HEADING, *_closing_hints(text)])
-        else:
-            starts = _line_starts(text, [_HEADING])
+        hints = [_HEADING, *(_closing_hints(text) if holds(text, "- loss: ") else ())]
+        lines = {
+            text.rfind("\n", 0, match.start()): line
+            for hint in hints
+            for match, line in matching_lines(text, hint)
+        }
         heading, closing = re.compile(_HEADING), re.compile(_CLOSING)
-        for start in starts:
-            line = text[start : text.find("\n", start) + 1 or len(text)]
+        for _, line in sorted(lines.items()):
             if heading.search(line):
                 if self._rank.wrote(line):
                     self._headings = self._open = True
@@ -102,8 +103,3 @@ def _closing_hints(text: str) -> list[str]:
     if len(totals) > _FEW_BARS:
         return [without_bar, r"(?<!\d)(\d+)/\1 "]
     return [without_bar, *(f"{total}/{total} " for total in totals)]
-
-
-def _line_starts(text: str, patterns: list[str]) -> list[int]:
-    found = (match.start() for pattern in patterns for match in re.finditer(pattern, text))
-    return sorted({text.rfind("\n", 0, at) + 1 for at in found})

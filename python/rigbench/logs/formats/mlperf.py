@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from rigbench.logs.format import Figures, Match, Missing
-from rigbench.logs.search import line_at
+from rigbench.logs.search import matching_lines
 
 _KEYS = "run_start|run_stop|epoch_stop|global_batch_size"
 _EVENT = rf'"key": ?"({_KEYS})"'
@@ -32,12 +32,11 @@ class Reader:
 
     def feed(self, text: str) -> None:
         self._seen = self._seen or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
-        for event in re.finditer(_EVENT, text):
-            line = line_at(text, event.start())
+        for event, line in matching_lines(text, _EVENT):
             if ":::MLLOG" in line:
                 self._take(event[1], line)
-        for event in re.finditer(_OLD_EVENT, text):
-            self._take(event[2], line_at(text, event.start()), float(event[1]) * 1000)
+        for event, line in matching_lines(text, _OLD_EVENT):
+            self._take(event[2], line, float(event[1]) * 1000)
 
     def _take(self, key: str, line: str, time_ms: float | None = None) -> None:
         if key == "run_start":  # Of several runs in one file, the last counts.
