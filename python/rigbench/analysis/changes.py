@@ -36,6 +36,16 @@ def host_changes(before: Site, after: Site) -> list[Change]:
     return changes(_described(before, shared), _described(after, shared))
 
 
+def changes_on_resuming(site: Site) -> list[Change]:
+    now: dict[str, Any] = dict(site.facts or {})
+    found = (
+        change
+        for earlier in now.get("earlier", [])
+        for change in changes(earlier, {group: now.get(group) for group in earlier})
+    )
+    return list(dict.fromkeys(found))
+
+
 def changes(before: dict[str, Any], after: dict[str, Any]) -> list[Change]:
     old, new = dict(_flat("", before)), dict(_flat("", after))
     return [

@@ -15,6 +15,7 @@ from rigbench.results.values import WORK, Key
 # A study's sizes are different experiments.
 SIZE = "size"
 _MOST_FOR_ALL_PAIRS = 4
+_SPEAK_FOR_THEMSELVES = ("framework", "model")
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class Question:
 
     def side(self, series: Series) -> str:
         if self.is_param:
-            return f"{self.name}={value_text(series.params[self.name])}"
+            value = value_text(series.params[self.name])
+            return value if self.name in _SPEAK_FOR_THEMSELVES else f"{self.name}={value}"
         return series.site.label if self == HOSTS else series.label
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import fsum
 
 from rigbench.analysis.quantities import ENERGY
@@ -28,6 +28,11 @@ class Contrast:
     @property
     def significant(self) -> bool:
         return significant(self.p)
+
+    def reversed(self) -> Contrast:
+        swapped = self.counts[1], self.counts[0]
+        turned = self.difference.reversed()
+        return replace(self, base=self.new, new=self.base, counts=swapped, difference=turned)
 
 
 def contrast(base: Series, new: Series, key: Key, *, interleaved: bool = False) -> Contrast | None:

@@ -24,7 +24,7 @@ class Quantity:
     better: Better | None = None
 
 
-_MEASURED = {
+MEASURED = {
     "wall_s": Quantity("wall time", "s", "lower"),
     "cpu_s": Quantity("CPU time", "s", "lower"),
     "peak_memory_bytes": Quantity("peak memory", "bytes", "lower"),
@@ -60,7 +60,7 @@ _LOWER = re.compile(r"(_s|_ms|_seconds|_j|_bytes|latency|runtime|loss|perplexity
 def quantity(key: Key, stated: MetricMeaning | None = None) -> Quantity:
     """`stated` is what the spec says of a reported metric."""
     if not key.reported:
-        return _MEASURED.get(key.name, Quantity(key.name))
+        return MEASURED.get(key.name, Quantity(key.name))
     known = _REPORTED.get(key.name) or Quantity(key.name, "", _direction(key.name.lower()))
     if stated is None:
         return known

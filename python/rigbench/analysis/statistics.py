@@ -40,6 +40,13 @@ class Difference:
     p: float | None  # Two-sided, uncorrected; None with a single trial on a side.
     a12: float  # The chance that a trial of `new` exceeds one of `base`.
 
+    def reversed(self) -> Difference:
+        """How `base` differs from `new`."""
+        ratio = self.base_mean / self.new_mean if self.new_mean else None
+        low, high = self.ci95 or (0, 0)
+        interval = (1 / high, 1 / low) if low * high > 0 else None
+        return Difference(self.new_mean, self.base_mean, ratio, interval, self.p, 1 - self.a12)
+
     @property
     def effect(self) -> str:
         """Vargha and Delaney's names for the size of A12."""

@@ -22,7 +22,7 @@ class Straggler:
 def stragglers(series: list[Series]) -> list[Straggler]:
     hardware = {site: hardware_of(site) for site in {one.site for one in series}}
     known = [one for one in series if WALL in one.by_repetition and hardware[one.site]]
-    family = []
+    family: list[Contrast] = []
     for peers in grouped(known, lambda one: (hardware[one.site], one.case["case"])).values():
         ranked = sorted(peers, key=lambda one: one.summaries[WALL].mean)
         typical = ranked[(len(ranked) - 1) // 2]

@@ -51,7 +51,7 @@ def sweeps(series: list[Series]) -> list[Sweep]:
             and all(same_work(family[0], one) for one in family)
         ):
             found.append(_sweep(varying, False, family))
-    return found
+    return sorted(found, key=lambda sweep: not sweep.tunes_host)
 
 
 def _varying_only(names: list[str], family: list[Series]) -> list[list[Series]]:

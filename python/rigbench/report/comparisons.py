@@ -5,54 +5,57 @@ from __future__ import annotations
 import math
 
 from rigbench.analysis.answers import Answers
+from rigbench.analysis.changes import hardware_of
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Question, same_work
 from rigbench.analysis.contrast import Contrast
-from rigbench.analysis.quantities import parts_text
+from rigbench.analysis.quantities import WALL, parts_text
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series, grouped, params_text
+from rigbench.analysis.series import Series, grouped, params_text, sums_parts
+from rigbench.analysis.stragglers import Straggler
 from rigbench.report import numbers
-from rigbench.report.document import MOST_ROWS, Column, Section, Table, Text
+from rigbench.report.document import MOST_ROWS, Column, Finding, Section, Table, Text
 from rigbench.report.numbers import Scale, capital, count, listed
 
-_MOST_SENTENCES = 3
+_MOST_SENTENCES = 4
+_TASKS = {"train": "training", "infer": "inference"}
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
     "chance that a trial of A gives a larger value than a trial of B."
 )
 
 
-def findings(answers: Answers) -> list[str]:
-    """Questions that have a section of their own are answered there."""
+def findings(answers: Answers) -> list[Finding]:
+    """Questions that scaling, a sweep or a straggler answers are not answered again."""
     said = [name for sweep in answers.sweeps if sweep.tunes_host for name in sweep.params]
     said += WORKER_PARAMS if answers.scalings else ()
-    found = []
+    slow = {straggler.site for straggler in answers.stragglers}
+    found = [_straggler(straggler) for straggler in answers.stragglers]
     for question, family in _in_order(answers):
-        if not (question.is_param and question.name in said):
+        if question == HOSTS and slow:
+            unlike = [c for c in family if hardware_of(c.base.site) != hardware_of(c.new.site)]
+            found += _answer(answers, question, unlike)
+        elif not (question.is_param and question.name in said):
             found += _answer(answers, question, family)
     return found
 
 
-def straggler_findings(answers: Answers) -> list[str]:
-    found = []
-    for straggler in answers.stragglers:
-        worst = straggler.slower[0]
-        peer = worst.base.site.label
-        differences = [
-            f"{change.what} ({change.after}, against {change.before})"
-            for change in straggler.differences
-        ]
-        others = len(straggler.slower) - 1
-        found.append(
-            f"{straggler.site.label} is a straggler: {worst.new.label} takes {_times(worst)} as "
-            f"long as on {peer}, which has the same hardware"
-            + (f", and it is slower in {count(others, 'other case')} too. " if others else ". ")
-            + (
-                f"It differs in {listed(differences)}."
-                if differences
-                else "No recorded setting differs; look at cooling and other load."
-            )
-        )
-    return found
+def _straggler(straggler: Straggler) -> Finding:
+    worst, *others = straggler.slower
+    differences = [
+        f"{change.what} ({change.after}, against {change.before})"
+        for change in straggler.differences
+    ]
+    claim = (
+        f"{straggler.site.label} is a straggler: {worst.new.label} takes {_times(worst)} as long "
+        f"as on {worst.base.site.label}, which has the same hardware"
+    )
+    if others:
+        claim += f", and it is slower in {count(len(others), 'other case')} too"
+    if differences:
+        claim += f". It differs in {listed(differences)}."
+    else:
+        claim += ". No recorded setting differs; look at cooling and other load."
+    return Finding(claim, _evidence(worst))
 
 
 def section(answers: Answers) -> Section:
@@ -73,26 +76,28 @@ def _in_order(answers: Answers) -> list[tuple[Question, list[Contrast]]]:
     return sorted(answers.comparisons.items(), key=lambda item: rank.get(item[0], 0))
 
 
-def _answer(answers: Answers, question: Question, family: list[Contrast]) -> list[str]:
-    tested = [one for one in family if one.p is not None and one.difference.ratio]
-    if not tested:
-        return []
-    clear = [one for one in tested if one.significant and one.difference.new_mean > 0]
-    if not clear:
+def _answer(answers: Answers, question: Question, family: list[Contrast]) -> list[Finding]:
+    tested = [one for one in family if one.p is not None]
+    clear = [one for one in tested if one.significant]
+    if tested and not clear:
         return [
-            f"No difference by {question.name} is significant ({count(len(tested), 'test')}); "
-            "the intervals show how large a one could have been missed."
+            Finding(
+                f"No difference by {question.name} is significant.",
+                f"{capital(count(len(tested), 'test'))}; the intervals under Comparisons show how "
+                "large a difference could have been missed.",
+            )
         ]
-    # One sentence for a pair of series, on the first of its quantities that differs.
-    pairs = [same[0] for same in grouped(clear, lambda one: (one.base, one.new)).values()]
+    # "Times as much" needs two positive amounts.
+    sayable = [c for c in clear if min(c.difference.base_mean, c.difference.new_mean) > 0]
+    pairs = list(grouped(sayable, lambda one: (one.base, one.new)).values())
     if len(pairs) <= _MOST_SENTENCES:
-        energy = [one for one in clear if "energy" in one.key.name and one not in pairs]
-        return [_sentence(answers, question, one) for one in clear if one in pairs + energy]
-    largest = max(pairs, key=lambda one: abs(math.log(abs(one.difference.ratio or 1))))
+        return [_sentence(answers, question, pair) for pair in pairs]
+    largest = max(pairs, key=lambda pair: abs(math.log(pair[0].difference.ratio or 1)))
+    example = _sentence(answers, question, largest)
     tally = _tally(question, tested) or (
         f"By {question.name}, {len(clear):,} of {count(len(tested), 'test')} find a difference."
     )
-    return [f"{tally} The largest: {_sentence(answers, question, largest)}"]
+    return [Finding(f"{tally} The largest: {example.claim}", example.evidence)]
 
 
 def _tally(question: Question, tested: list[Contrast]) -> str:
@@ -119,27 +124,39 @@ def _new_is_better(found: Contrast) -> bool:
     return higher == (found.base.quantity(found.key).better == "higher")
 
 
-def _sentence(answers: Answers, question: Question, found: Contrast) -> str:
-    new, base = question.side(found.new), question.side(found.base)
-    times = _times(found)
-    claim = {
-        "wall_s": f"takes {times} as long as",
-        "samples_per_second": f"has {times} the throughput of",
-    }.get(found.key.name, f"has {times} the {metric_label(found)} of")
-    if "energy" in found.key.name and not found.key.reported:
-        claim = f"uses {times} the {metric_label(found)} of"
-    where = _context(question, found)
+def _sentence(answers: Answers, question: Question, pair: list[Contrast]) -> Finding:
+    """Of the first quantity in which two series differ, and of their energy."""
+    told = [pair[0], *(one for one in pair[1:] if sums_parts(one.key))]
+    if (pair[0].difference.ratio or 1) < 1:
+        told = [one.reversed() for one in told]
+    first = told[0]
+    where = _context(question, first)
     if question != HOSTS and len(answers.sites) > 1:
-        where = f"{where} on {found.base.site.label}".strip()
-    p = numbers.p_value(found.p)
-    interval = found.difference.ci95
-    evidence = [
-        f"95% interval {numbers.ratio_interval(interval)}" if interval else "",
-        f"p {p}" if p.startswith("<") else f"p = {p}",
-        f"{found.difference.effect} effect, A12 = {found.difference.a12:.2f}",
+        where = f"{where} on {first.base.site.label}".strip()
+    claim = f"{question.side(first.new)} {_claim(first)} {question.side(first.base)}"
+    claim += f" for {where}" if where else ""
+    for energy in told[1:]:
+        claim += f", and uses {_times(energy)} the {metric_label(energy)}"
+    return Finding(f"{claim}.{_caveat(first)}", " ".join(map(_evidence, told)))
+
+
+def _claim(found: Contrast) -> str:
+    if found.key == WALL:
+        return f"takes {_times(found)} as long as"
+    if found.key == found.base.rate:
+        return f"has {_times(found)} the throughput of"
+    verb = "uses" if sums_parts(found.key) else "has"
+    return f"{verb} {_times(found)} the {metric_label(found)} of"
+
+
+def _evidence(found: Contrast) -> str:
+    difference = found.difference
+    parts = [
+        f"95% interval {numbers.ratio_interval(difference.ci95)}" if difference.ci95 else "",
+        numbers.p_clause(found.p),
+        f"{difference.effect} effect (A12 = {difference.a12:.2f})",
     ]
-    text = f"{new} {claim} {base}{f' for {where}' if where else ''}"
-    return f"{text} ({'; '.join(filter(None, evidence))}).{_caveat(found)}"
+    return f"{capital(metric_label(found))}: {', '.join(filter(None, parts))}."
 
 
 def _caveat(found: Contrast) -> str:
@@ -171,8 +188,9 @@ def shared_label(group: list[Series]) -> str:
         named = {name: value for name, value in same.items() if f" {name}=" in first.label}
         return f"{first.case['workload']} {params_text(named)}".strip()
     same.pop("size", None)
-    task = first.case["task"]
-    return f"{'' if task == 'other' else task} {params_text(same)}".strip()
+    words = [str(same.pop(name, "")) for name in ("model", "framework")]
+    words += [_TASKS.get(first.case["task"], ""), params_text(same)]
+    return " ".join(filter(None, words))
 
 
 def _table(answers: Answers, question: Question, family: list[Contrast]) -> Table:

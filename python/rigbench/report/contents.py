@@ -6,7 +6,7 @@ from rigbench.analysis.answers import Answers
 from rigbench.analysis.quantities import ENERGY, WALL, parts_text
 from rigbench.analysis.series import grouped
 from rigbench.report import comparisons, dots, methods, problems, scaling, sweeps, tables
-from rigbench.report.document import Block, Document, Items, Section
+from rigbench.report.document import Block, Document, Finding, Items, Section
 from rigbench.report.numbers import Scale, count, listed
 from rigbench.report.profiles import profiles_section
 from rigbench.report.timelines import timelines_section
@@ -24,9 +24,10 @@ def full_report(answers: Answers) -> Document:
         tables.throughput_table(answers),
         tables.resource_table(answers),
         tables.phase_table(answers),
-        tables.reported_table(answers),
+        tables.other_table(answers),
     ]
-    findings = sweeps.findings(answers) + scaling.findings(answers) + _findings(answers)
+    findings: list[str | Finding] = [*sweeps.findings(answers), *scaling.findings(answers)]
+    findings += comparisons.findings(answers)
     failed = len(problems.failed_trials(answers))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
     warnings += problems.host_outcomes(answers) + problems.warnings(answers)
@@ -55,6 +56,7 @@ def full_report(answers: Answers) -> Document:
 def short_report(answers: Answers) -> Document:
     """For the terminal, where what comes last is what stays in sight."""
     by_site = grouped(answers.series, lambda series: series.site)
+    claims = [finding.claim for finding in comparisons.findings(answers)]
     hosts = [
         Section(site.label, [tables.overview(by_site[site])])
         for site in answers.sites
@@ -66,7 +68,7 @@ def short_report(answers: Answers) -> Document:
         [
             *hosts,
             Section("Scaling", [scaling.table(answers)]),
-            Section("Findings", [Items(_findings(answers), _TERMINAL_ITEMS)]),
+            Section("Findings", [Items(claims, _TERMINAL_ITEMS)]),
             Section("Not measured", [Items(problems.not_measured(answers))]),
             Section("Not run", [Items(problems.skipped(answers))]),
             Section("Warnings", [Items(problems.warnings(answers), _TERMINAL_ITEMS)]),
@@ -75,10 +77,6 @@ def short_report(answers: Answers) -> Document:
             Section("Sweeps", [Items(sweeps.findings(answers))]),
         ],
     )
-
-
-def _findings(answers: Answers) -> list[str]:
-    return comparisons.straggler_findings(answers) + comparisons.findings(answers)
 
 
 def _means(answers: Answers) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Union
 
@@ -20,13 +21,24 @@ class Text:
     text: str
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A claim in plain words, and the statistics behind it, which a page sets more quietly."""
+
+    claim: str
+    evidence: str
+
+    def __str__(self) -> str:
+        return f"{self.claim} {self.evidence}".strip()
+
+
 @dataclass
 class Items:
-    items: list[str]
+    items: Sequence[str | Finding]
     most: int = _MOST_ITEMS
 
     @property
-    def shown(self) -> list[str]:
+    def shown(self) -> Sequence[str | Finding]:
         more = len(self.items) - self.most
         return self.items if more <= 1 else [*self.items[: self.most], f"And {more:,} more."]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from rigbench.analysis.answers import Answers
@@ -23,7 +24,7 @@ def every_trial(answers: Answers) -> Chart:
     choices: list[Callable[[Series], Key | None]] = [
         lambda _: WALL,
         lambda _: ENERGY,
-        *(lambda one, name=name: one.reported(name) for name in RATES),  # type: ignore[misc]
+        *(lambda one, name=name: one.reported(name) for name in RATES),
         lambda _: Key("peak_memory_bytes"),
         lambda _: Key("gpu_peak_memory_bytes"),
     ]
@@ -47,7 +48,7 @@ def every_trial(answers: Answers) -> Chart:
 
 def energy_by_part(answers: Answers) -> Chart:
     measured = [one for one in answers.measured if ENERGY in one.summaries]
-    views = {name: _parts(answers, page) for name, page in plots.pages("Energy", measured, _ROWS)}
+    views = {name: _parts(answers, page) for name, page in plots.pages("", measured, _ROWS)}
     note = "Means. A part that is absent was not measured; none of this is power at the wall."
     return Chart("Energy by part", views, note)
 
@@ -76,7 +77,9 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
     scale = Scale.fitting(quantity.unit, (summary.mean for summary in summaries))
     data = []
     for colour, members in grouped(enumerate(rows), lambda row: colours[row[1][0]]).items():
-        x, y, repetitions = [], [], []
+        x: list[float] = []
+        y: list[float] = []
+        repetitions: list[int] = []
         for row, (one, key) in members:
             values = one.by_repetition[key]
             x += plots.rounded(values.values(), scale)
@@ -115,24 +118,28 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
         }
     )
     title = scale.heading(capital(quantity.label))
-    members = [one for one, _ in rows]
-    labels = [_row_label(answers, one, members, key) for one, key in rows]
+    shown = [one for one, _ in rows]
+    labels = [_row_label(answers, one, shown, key) for one, key in rows]
     means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]
     return plots.figure(
         [*data, {"x": [], "y": [], "yaxis": "y2"}],  # An axis is drawn only if it has a trace.
         plots.rows_height(len(rows)) - 30,
         showlegend=False,
-        xaxis=plots.axis(f"{title}, logarithmic", type="log")
+        xaxis=_logarithmic_axis(title, low / scale.size, high / scale.size)
         if logarithmic
         else plots.axis(title, rangemode="tozero"),
         yaxis=plots.rows_axis(labels),
         yaxis2={**plots.rows_axis(means), "overlaying": "y", "side": "right"},
-        shapes=[_stripe(row) for row in range(0, len(rows), 2)],
+        shapes=plots.stripes(len(rows)),
     )
 
 
-def _stripe(row: int) -> Figure:
-    return {"xref": "paper", "x0": 0, "x1": 1, "y0": row - 0.5, "y1": row + 0.5}
+def _logarithmic_axis(title: str, low: float, high: float) -> Figure:
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (1, 2, 5) if len(decades) < 7 else (1,)
+    ticks = plots.rounded(step * 10.0**decade for decade in decades for step in steps)
+    labels = [f"{tick:,.10g}" for tick in ticks]
+    return plots.axis(f"{title}, logarithmic", type="log", tickvals=ticks, ticktext=labels)
 
 
 def _parts(answers: Answers, rows: list[Series]) -> Figure:

@@ -45,10 +45,9 @@ def explain(check: Check) -> str:
     if not check.contrast:
         return sentence(check.reason)
     found = check.contrast
-    p = numbers.p_value(found.p)
     evidence = [f"95% interval {_interval(check)}"] if check.change_ci95 else []
     if found.p is not None:
-        evidence.append(f"p {p}" if p.startswith("<") else f"p = {p}")
+        evidence.append(numbers.p_clause(found.p))
     if check.limit is not None:
         evidence.append(f"limit {_limit(check)}")
     base, new = _means(check)

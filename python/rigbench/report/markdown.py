@@ -32,7 +32,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Text):
         return _paragraph(block.text)
     if isinstance(block, Items):
-        return "\n".join(f"- {_paragraph(item)}" for item in block.shown)
+        return "\n".join(f"- {_paragraph(str(item))}" for item in block.shown)
     if isinstance(block, Code):
         text = printable(block.text)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))

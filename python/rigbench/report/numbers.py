@@ -95,7 +95,7 @@ def amount(value: float, quantity: Quantity) -> str:
 def ratio(value: float | None) -> str:
     if value is None:
         return ABSENT
-    return number(value, 4 if 1 <= value < 1.1 else 3)
+    return f"{value:.3f}" if 0.9 < value < 1.1 else number(value, 3)
 
 
 def ratio_interval(interval: Interval | None) -> str:
@@ -110,6 +110,12 @@ def p_value(p: float | None) -> str:
     if p is None:
         return ABSENT
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def p_clause(p: float | None) -> str:
+    if p is None:
+        return ""
+    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
 
 
 def count(n: int, noun: str) -> str:

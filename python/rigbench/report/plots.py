@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 MOST_VIEWS = 24
 # The page puts its theme's colours in place of these; see page.css.
-INK, MUTED, SHADE, PAPER = "var(--ink)", "var(--muted)", "var(--shade)", "var(--paper)"
+INK, MUTED, RULE = "var(--ink)", "var(--muted)", "var(--rule)"
 _COLOURS = 8
 _LONGEST_LABEL = 56
 _UNSCALED = Scale()
@@ -71,9 +71,14 @@ def figure(data: list[Figure], height: int = 400, **layout: Any) -> Figure:
     return {"data": data, "layout": {"height": height, **layout}}
 
 
+def stripes(rows: int) -> list[Figure]:
+    band = {"xref": "paper", "x0": 0, "x1": 1}
+    return [{**band, "y0": row - 0.5, "y1": row + 0.5} for row in range(0, rows, 2)]
+
+
 def pages(label: str, items: list[T], size: int) -> Iterator[tuple[str, list[T]]]:
     """A view for each page of `items`, as far as a report has room for them."""
     for start in range(0, min(len(items), size * MOST_VIEWS), size):
         page = items[start : start + size]
-        place = f", {start + 1} to {start + len(page)} of {len(items):,}"
-        yield label + (place if len(items) > size else ""), page
+        place = f"{start + 1} to {start + len(page)} of {len(items):,}" if len(items) > size else ""
+        yield ", ".join(filter(None, [label, place])), page

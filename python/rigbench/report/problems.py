@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from rigbench.analysis.answers import Answers
+from rigbench.analysis.changes import changes_on_resuming
 from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, Quantity, parts_text, quantity
 from rigbench.analysis.series import Series, case_labels, cases_of, grouped
@@ -82,7 +83,8 @@ def warnings(answers: Answers) -> list[str]:
         for number, run in enumerate(answers.runs, 1)
         for line in run.damaged
     ]
-    found += _unlike_runs(answers) + _unlike_energies(answers) + _flags(answers)
+    found += _changed_hosts(answers) + _unlike_runs(answers)
+    found += _unlike_energies(answers) + _flags(answers)
     for series in answers.measured:
         # Time, energy and throughput go wrong together; the first says it for all.
         for key in list(series.irregularities)[:1]:
@@ -162,6 +164,16 @@ def _unlike_energies(answers: Answers) -> list[str]:
                 f"{parts_text(series.energy_parts)} as the others' does, and is left out."
             )
     return found
+
+
+def _changed_hosts(answers: Answers) -> list[str]:
+    return [
+        f"{site.label} changed while the run was interrupted: "
+        f"{listed([f'{one.what} went from {one.before} to {one.after}' for one in found])}. "
+        "Its means mix trials from before and after."
+        for site in answers.sites
+        if (found := changes_on_resuming(site))
+    ]
 
 
 def _unlike_runs(answers: Answers) -> list[str]:

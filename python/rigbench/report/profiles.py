@@ -88,14 +88,23 @@ def _call_graph(profile: Profile) -> Figure:
     longest = max(function["total_s"] for function in functions)
     scale = Scale.fitting("s", [longest])
 
-    def edges(calls: list[tuple[int, int]], dash: str) -> Figure:
+    def lines(paths: list[list[tuple[float, float]]], **style: object) -> Figure:
         return {
-            "x": [x for a, b in calls for x in (depths[a], depths[a], depths[b], None)],
-            "y": [y for a, b in calls for y in (rows[a], rows[b], rows[b], None)],
+            "x": [x for path in paths for x in (*(x for x, _ in path), None)],
+            "y": [y for path in paths for y in (*(y for _, y in path), None)],
             "mode": "lines",
-            "line": {"color": plots.MUTED, "width": 1, "dash": dash},
+            "line": {"color": plots.MUTED, "width": 1, **style},
             "hoverinfo": "skip",
         }
+
+    def elbow(caller: int, callee: int) -> list[tuple[float, float]]:
+        start, end = (depths[caller], rows[caller]), (depths[callee], rows[callee])
+        return [start, (start[0], end[1]), end]
+
+    def arc(caller: int, callee: int) -> list[tuple[float, float]]:
+        """Bowed to the left, clear of the names."""
+        start, end = (depths[caller], rows[caller]), (depths[callee], rows[callee])
+        return [start, (min(start[0], end[0]) - 0.7, (start[1] + end[1]) / 2), end]
 
     def bars(name: str, seconds: list[float], number: int) -> Figure:
         return {
@@ -120,7 +129,11 @@ def _call_graph(profile: Profile) -> Figure:
         "marker": {"color": plots.INK, "size": 6},
         "hoverinfo": "skip",
     }
-    tree = [edges([(a, b) for b, a in parents.items()], "solid"), edges(others, "dot"), nodes]
+    tree = [
+        lines([elbow(caller, callee) for callee, caller in parents.items()]),
+        lines([arc(*call) for call in others], dash="dot", shape="spline"),
+        nodes,
+    ]
     return plots.figure(
         [
             *({**trace, "showlegend": False} for trace in tree),
@@ -129,10 +142,11 @@ def _call_graph(profile: Profile) -> Figure:
         ],
         110 + 22 * len(rows),
         barmode="stack",
+        shapes=plots.stripes(len(rows)),
         legend={"traceorder": "normal", "x": 0.7},
         xaxis={
             "domain": [0, 0.68],
-            "range": [-0.5, max(30, 2.4 * max(depths.values()))],
+            "range": [-1, max(30, 2.4 * max(depths.values()))],
             "visible": False,
         },
         xaxis2=plots.axis(scale.heading("Time"), domain=[0.7, 1]),

@@ -51,7 +51,7 @@ def table(answers: Answers) -> Table:
 def section(answers: Answers) -> Section:
     views = {
         label: _figure(answers, page)
-        for label, page in plots.pages("Speed-up", answers.scalings, _LINES_IN_A_VIEW)
+        for label, page in plots.pages("", answers.scalings, _LINES_IN_A_VIEW)
     }
     note = "Each point is labelled with its efficiency; bars are 95% intervals."
     full = table(answers)
@@ -69,7 +69,7 @@ def _efficiency_interval(step: Step) -> str:
 
 
 def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:
-    data = []
+    data: list[Figure] = []
     for first in dict.fromkeys(scaling.steps[0].workers for scaling in scalings):
         most = max(s.steps[-1].workers for s in scalings if s.steps[0].workers == first)
         line = {"color": plots.MUTED, "dash": "dot", "width": 1.5}
@@ -83,8 +83,8 @@ def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:
                 "x": [step.workers for step in steps],
                 "y": plots.rounded(step.speedup for step in steps),
                 "error_y": plots.error_bars([(step.speedup, step.ci95) for step in steps]),
-                "text": ["", *(f"  {step.efficiency:.0%}" for step in steps[1:])],
-                "textposition": "middle right",
+                "text": ["", *(f"{step.efficiency:.0%}" for step in steps[1:])],
+                "textposition": "bottom right",
                 "textfont": {"color": plots.colour(number)},
                 "cliponaxis": False,
                 "mode": "lines+markers+text",

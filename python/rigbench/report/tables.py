@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from rigbench.analysis.answers import Answers
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, parts_text
+from rigbench.analysis.quantities import ENERGY, MEASURED, RATES, WALL, parts_text
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series, value_text
 from rigbench.analysis.statistics import Summary
@@ -15,6 +15,7 @@ from rigbench.results.values import WORK, Key
 
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval."
 _SPEEDS = ("seconds_per_batch", *RATES)
+_PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
 _PER_ITEM = tuple(WORK.values())
 _RESOURCES = (
     *("cpu_s", "peak_memory_bytes", "gpu_peak_memory_bytes"),
@@ -77,11 +78,19 @@ def energy_tables(answers: Answers) -> list[Table]:
             metric_column(rows, Key("cost"), named),
         ]
 
+    def phases(rows: list[Row]) -> list[Column]:
+        names = ("energy_j", "net_energy_j", "mean_power_w", *_PER_ITEM)
+        return [
+            Column("Phase", [phase for _, phase in rows]),
+            *(metric_column(rows, Key(name)) for name in names),
+        ]
+
     any_part = [Key(f"{part}_energy_j") for part in ("cpu", "dram", "gpu")]
     return [
-        _table(answers, "Energy", _having(answers, [ENERGY]), totals),
+        _table(answers, "Total energy", _having(answers, [ENERGY]), totals),
         _table(answers, "Energy by part, and power", _having(answers, any_part), parts, PLUS_MINUS),
-        _table(answers, "What the energy bought", _having(answers, [ENERGY]), costs, PLUS_MINUS),
+        _table(answers, "Efficiency", _having(answers, [ENERGY]), costs, PLUS_MINUS),
+        _table(answers, "Energy by phase", _phases(answers, ENERGY), phases, PLUS_MINUS),
     ]
 
 
@@ -116,39 +125,40 @@ def resource_table(answers: Answers) -> Table:
 
 def phase_table(answers: Answers) -> Table:
     def columns(rows: list[Row]) -> list[Column]:
-        _, walls = _scaled(rows, WALL)
-        names = ("wall_s", "cpu_s", "energy_j", "net_energy_j", "mean_power_w", *_PER_ITEM)
+        scale, walls = _scaled(rows, WALL)
         return [
             Column("Phase", [phase for _, phase in rows]),
             Column("n", [str(wall.n if wall else 0) for wall in walls], True),
-            *(metric_column(rows, Key(name)) for name in names),
+            *_statistics(scale, walls)[:4],
+            metric_column(rows, Key("cpu_s")),
         ]
 
-    rows = [(one, phase) for one in answers.series for phase in one.phases]
-    note = f"{PLUS_MINUS} A phase that recurs is summed within its trial."
-    return _table(answers, "Phases", rows, columns, note)
+    note = "A phase that recurs is summed within its trial."
+    return _table(answers, "Wall time by phase", _phases(answers, WALL), columns, note)
 
 
-def reported_table(answers: Answers) -> Table:
+def other_table(answers: Answers) -> Table:
+    """What the monitors measured, and whatever else the workloads reported."""
     found = [
         (one, key)
         for one in answers.series
         for key in one.by_repetition
-        if key.reported and not _shown_elsewhere(one, key)
+        if (not _shown_elsewhere(one, key) if key.reported else key.name not in MEASURED)
     ]
     shown = found[:MOST_ROWS]
 
     def columns(rows: list[Row]) -> list[Column]:
         summaries = [one.summaries[key] for one, key in shown]
-        units = [Scale(one.quantity(key).unit) for one, key in shown]
+        names = [Scale(one.quantity(key).unit).heading(key.name) for one, key in shown]
         return [
             Column("Phase", [key.phase for _, key in shown]),
-            Column("Metric", [u.heading(key.name) for u, (_, key) in zip(units, shown)]),
+            Column("Metric", names),
+            Column("Source", ["workload" if key.reported else "monitor" for _, key in shown]),
             Column("n", [str(summary.n) for summary in summaries], True),
             *_statistics(Scale(), summaries)[:4],
         ]
 
-    table = _table(answers, "Other reported metrics", _whole(one for one, _ in found), columns)
+    table = _table(answers, "Other metrics", _whole(one for one, _ in found), columns)
     table.folded = len(found) > 12
     return table
 
@@ -170,7 +180,9 @@ def identity_columns(answers: Answers, series: Sequence[Series]) -> list[Column]
 def param_column(series: Sequence[Series], name: str) -> Column:
     cells = [value_text(one.params[name]) if name in one.params else ABSENT for one in series]
     numeric = all(type(one.params.get(name, 0)) in (int, float) for one in series)
-    return Column("GPUs" if name == "gpus" else capital(name), cells, numeric)
+    return Column(
+        _PARAM_TITLES.get(name, capital(name) if name.isalpha() else name), cells, numeric
+    )
 
 
 def metric_column(
@@ -183,6 +195,15 @@ def metric_column(
 
 def _whole(series: Iterable[Series]) -> list[Row]:
     return [(one, "") for one in series]
+
+
+def _phases(answers: Answers, key: Key) -> list[Row]:
+    return [
+        (one, phase)
+        for one in answers.series
+        for phase in one.phases
+        if Key(key.name, phase) in one.by_repetition
+    ]
 
 
 def _having(answers: Answers, keys: Iterable[Key]) -> list[Row]:

@@ -22,7 +22,7 @@ def _block(block: Block) -> str:
     if isinstance(block, Text):
         return _wrap(block.text)
     if isinstance(block, Items):
-        return "\n".join(_wrap(item, "- ", "  ") for item in block.shown)
+        return "\n".join(_wrap(str(item), "- ", "  ") for item in block.shown)
     if isinstance(block, Code):
         quoted = [f"  | {line}" for line in printable(block.text).splitlines()]
         return "\n".join(filter(None, [_wrap(block.caption), *quoted]))

@@ -23,12 +23,18 @@ _PANELS = (
     ("Temperature", "°C", re.compile(r"(cpu|gpu\d+)_temperature_c")),
     ("Memory", "bytes", re.compile(r"(gpu\d+|)_?memory_bytes")),
 )
-_SOURCES = {"cpu": ("CPU", 0), "host_cpu": ("CPU", 0), "dram": ("DRAM", 1), "": ("Workload", 7)}
+_SOURCES = {
+    "cpu": ("Host CPU", 0),
+    "host_cpu": ("Host CPU", 0),
+    "dram": ("DRAM", 1),
+    "": ("Workload", 7),
+}
 _MOST_CASES = 48
 _MOST_POINTS = 70_000  # In all the views; some 16 bytes each.
 _MOST_POINTS_IN_A_LINE = 1_000
 _MOST_PHASES = 40
 _PANEL_HEIGHT = 125
+_PANEL_GAP = 0.2
 
 Line = list[tuple[float, float]]
 
@@ -93,10 +99,14 @@ def _figure(trial: StoredTrial, points: int) -> Figure | None:
         peaks = [max(value for _, value in lines[match[0]]) for match in matches]
         scale = Scale(unit, 100) if unit == "cores" else Scale.fitting(unit, [max(peaks)])
         suffix = str(number + 1) if number else ""
-        top = 1 - number / len(panels)
+        pitch = 1 / (len(panels) - _PANEL_GAP)
+        top = 1 - number * pitch
         axes[f"yaxis{suffix}"] = {
             "title": {"text": f"{title}<br>({scale.unit})"},
-            "domain": [max(0, top - 0.84 / len(panels)), top],
+            "domain": [max(0, top - (1 - _PANEL_GAP) * pitch), top],
+            "nticks": 4,
+            "zeroline": True,
+            "zerolinecolor": plots.MUTED,
             "rangemode": "normal" if unit == "°C" else "tozero",
         }
         for match in matches:
@@ -144,7 +154,7 @@ def _phases(trial: StoredTrial, end: float) -> Figure:
     shapes = []
     for length, start, name in sorted(spans, reverse=True)[:_MOST_PHASES]:
         shape = {"yref": "paper", "y0": 0, "y1": 1, "x0": start, "x1": start + length}
-        shape["line"] = {"color": plots.PAPER, "width": 1}
+        shape["line"] = {"color": plots.RULE, "width": 1}
         own = name.rpartition("/")[2]
         if length > end * 0.008 * len(own):
             # An inner phase's name goes below, clear of the outer one's.

@@ -148,6 +148,7 @@ check_host = _record(
     settings=(_anything, {}),
     energy_parts=(_parts, []),
     missing=(_texts, {}),
+    earlier=(_list(_object), []),
     packages=(_mapping(_anything), {}),
     idle=(
         _record(
