@@ -54,7 +54,7 @@ def _is_present(client: DockerClient, image: str) -> bool:
     from docker.errors import NotFound
 
     try:
-        client.api.inspect_image(image)
+        client.images.get(image)
     except NotFound:
         return False
     return True

@@ -114,7 +114,7 @@ class ContainerLauncher:
         request, run_as = self._request, self._request.run_as
         assert request.container and request.container["image"]
         name = request.container["image"]
-        image, info = self._client.api.inspect_image(name), self._client.info()
+        image, info = self._client.images.get(name).attrs, self._client.info()
         self.image = {"name": name, "digest": _digest(name, image)}
         config = image.get("Config") or {}
         command = request.command
@@ -146,17 +146,19 @@ class ContainerLauncher:
             "gid": gid,
             "since": self._created,
         }
+        options.update(
+            mounts=mounts,
+            device_requests=settings.gpu_requests(gpus, info),
+            log_config={"type": "json-file"},  # Readable by us, whatever the engine's default.
+        )
         return self._client.containers.create(
             image["Id"],
             entrypoint=gate.ENTRYPOINT,
             command=[*(config.get("Entrypoint") or ()), *command],
             environment={**settings.environment(env, config, gpus), **inside},
-            mounts=mounts,
-            device_requests=settings.gpu_requests(gpus, info),
             labels=cleanup.labels(request.owner, leftovers),
             init=False,
             healthcheck={"test": ["NONE"]},  # Its checks would be charged to the workload.
-            log_config={"type": "json-file"},
             # Remapped users could not write to the host's folders.
             userns_mode="host" if has_security_option(info, "userns") else None,
             **options,

@@ -44,7 +44,9 @@ def copy_out(
 ) -> None:
     """Fetch the matching files that the workload wrote under the WORKDIR."""
     changes = container.diff() or []
-    changed = {PurePosixPath(change["Path"]) for change in changes if change["Kind"] != _DELETED}
+    changed = {
+        PurePosixPath(str(change["Path"])) for change in changes if change["Kind"] != _DELETED
+    }
     folders = {parent for path in changed for parent in path.parents}
     for path in sorted(changed - folders):
         if not path.is_relative_to(workdir):
@@ -56,17 +58,18 @@ def copy_out(
 
 def _fetch(container: Container, path: PurePosixPath, since: float, target: Path) -> None:
     chunks, stat = container.get_archive(str(path))
-    if stat["mode"] >> 31:  # Go's flag for a folder: here an empty one, or a mount point.
+    if stat and stat["mode"] >> 31:  # Go's flag for a folder: here an empty one, or a mount point.
         return
     with tempfile.TemporaryFile() as archive:
         archive.writelines(chunks)
         archive.seek(0)
         with tarfile.open(fileobj=archive) as tar:
             member = tar.next()
-            if member and member.isfile() and member.mtime >= int(since):
+            is_new = member and member.isfile() and member.mtime >= int(since)
+            if member and is_new and (content := tar.extractfile(member)):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 with target.open("wb") as file:
-                    shutil.copyfileobj(tar.extractfile(member), file)  # type: ignore[misc]
+                    shutil.copyfileobj(content, file)
 
 
 def _leaves(folder: Path) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from rigbench.logs.formats.pcm import Row, csv_rows
 from rigbench.sensors.monitors.base import MonitorResult
 from rigbench.sensors.monitors.program import Program, find
 from rigbench.sensors.monitors.timeline import open_timeline, result
+from rigbench.sensors.sysfs import read_text
 from rigbench.sensors.unavailable import Unavailable
 
 _COLUMNS = (
@@ -115,8 +116,11 @@ def _values(row: Row, seconds: float) -> list[float | None]:
 
 def _refusal(output: str) -> Unavailable:
     if "unsupported processor" in output:
+        if "GenuineIntel" not in (read_text("/proc/cpuinfo") or ""):
+            return Unavailable("PCM does not support the CPU, which is not Intel's")
         return Unavailable(
-            "this PCM does not support the CPU: it needs an Intel model older than itself"
+            "this version of PCM does not support the CPU",
+            "rigbench provision --tags pcm -e pcm_source=git",
         )
     if "occupied by other application" in output:
         return Unavailable(

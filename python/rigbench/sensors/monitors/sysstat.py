@@ -14,6 +14,7 @@ from rigbench.logs.formats.sar import Row, rows
 from rigbench.sensors.monitors.base import MonitorResult
 from rigbench.sensors.monitors.program import PLAIN_OUTPUT, Program, find
 from rigbench.sensors.monitors.timeline import Timeline, open_timeline, result
+from rigbench.sensors.sysfs import sysfs_root
 from rigbench.sensors.unavailable import Unavailable
 
 # For each kind of row, our names for its columns. sysstat's "kB" is 1024 bytes.
@@ -136,4 +137,4 @@ def _counts_for_host(row: Row) -> bool:
     if row.kind == "CPU":
         return row.item == "all"
     kind = "block" if row.kind == "DEV" else "net"
-    return Path("/sys/class", kind, str(row.item).replace("/", "!"), "device").exists()
+    return (sysfs_root() / "class" / kind / str(row.item).replace("/", "!") / "device").exists()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from rigbench.results.table import _cell as text_cell
+from rigbench.results.cells import text_cell
 from rigbench.sensors.monitors.base import MonitorResult
 
 # An interval's edges are known to some milliseconds only, so "inside" needs a little slack.

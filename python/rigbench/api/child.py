@@ -1,0 +1,107 @@
+"""A benchmarked call's way to its child process, and its outcome's way back.
+
+The child is a fresh interpreter, since CUDA does not survive a fork. cloudpickle sends the function
+by value, so a script is not run a second time and a notebook's cell needs no module.
+"""
+
+from __future__ import annotations
+
+import json
+import pickle
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from rigbench.errors import InputError, RigbenchError
+from rigbench.probe import phase
+
+PHASE = "function"
+_CALL, _OUTCOME = "call.pickle", "outcome.pickle"
+# It takes the parent's import path first, and then only this file: importing the rest of the API
+# would add to the measured time and memory.
+_BOOT = (
+    "import json, runpy, sys; file, folder = sys.argv[1:]; "
+    "sys.path[:], sys.argv[:] = json.load(open(folder + '/setting.json')); "
+    "runpy.run_path(file)['serve'](folder)"
+)
+
+
+class ChildTraceback(Exception):
+    """Where in the child process the exception below was raised."""
+
+
+class Outcome(NamedTuple):
+    value: Any = None
+    error: BaseException | None = None
+
+
+def is_child() -> bool:
+    return hasattr(sys.modules["__main__"], "__rigbench_child__")
+
+
+def prepare(folder: Path, function: Callable[..., Any], args: Any, kwargs: Any) -> list[str]:
+    """Store the call, and return the command that makes it."""
+    with (folder / _CALL).open("wb") as file:
+        try:
+            cloudpickle.dump((function, args, kwargs), file)
+        except (pickle.PickleError, TypeError, AttributeError, RuntimeError) as error:
+            raise InputError(
+                f"the function, its arguments or a global that it uses cannot be sent to a child "
+                f"process ({error}); create that object inside the function, or use measure()"
+            ) from error
+    setting = [list(map(str, sys.path)), sys.argv]
+    (folder / "setting.json").write_text(json.dumps(setting))
+    flags = ["-u", *["-O"] * sys.flags.optimize]
+    return [sys.executable, *flags, "-c", _BOOT, __file__, str(folder)]
+
+
+def outcome(folder: Path) -> Outcome | None:
+    """None if the child died before it could answer."""
+    if not (folder / _OUTCOME).exists():
+        return None
+    with (folder / _OUTCOME).open("rb") as file:
+        trace = pickle.load(file)
+        try:
+            sent = pickle.load(file)
+        except Exception as error:  # Such as an exception whose __init__ takes other arguments.
+            sent, trace = _unsendable(trace, error), trace or ""
+    if trace is None:
+        return Outcome(value=sent)
+    sent.__cause__ = ChildTraceback(f"\n{trace}") if trace else None
+    return Outcome(error=sent)
+
+
+def serve(folder_name: str) -> None:
+    folder = Path(folder_name)
+    sys.modules["__main__"].__rigbench_child__ = True  # type: ignore[attr-defined]
+    trace = None
+    try:
+        with (folder / _CALL).open("rb") as file:
+            function, args, kwargs = pickle.load(file)
+        with phase(PHASE):
+            sent = function(*args, **kwargs)
+    except BaseException as error:
+        sent, trace = error, traceback.format_exc()
+    try:
+        _answer(folder, trace, sent)
+    except Exception as error:
+        _answer(folder, trace or "", _unsendable(trace, error))
+    sys.exit(0 if trace is None else 1)
+
+
+def _answer(folder: Path, trace: str | None, sent: object) -> None:
+    """Two pickles, so that the traceback arrives even if the exception cannot be rebuilt."""
+    partial = folder / "partial"
+    with partial.open("wb") as file:
+        pickle.dump(trace, file)
+        cloudpickle.dump(sent, file)
+    partial.rename(folder / _OUTCOME)
+
+
+def _unsendable(trace: str | None, why: Exception) -> RigbenchError:
+    what = trace.strip().rpartition("\n")[2] if trace else "the return value"
+    return RigbenchError(f"the child process could not send back {what} ({why})")
