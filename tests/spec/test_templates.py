@@ -116,6 +116,8 @@ env: {A: "{{ vars.unset }}"}
         ("command: a {{ size * 2 }}", "cannot multiply"),
         ("command: a {{ 9 ** (9 ** 9) }}", "too large"),
         ("command: a {% for i in range(99999) %}{{ i }}{% endfor %}", "100,000 characters"),
+        ("command: a" + "{% for i in range(999) %}" * 3 + "{% endfor %}" * 3, "100,000 times"),
+        pytest.param("command: a" + " {{ n }}" * 1001, "1,000 tags", id="many tags"),
         ("gpus: '{{ size }}'", "not 'small'"),
         ("requires: {gpus: '{{ host.n }}', docker: 7}", "requires.docker"),
         ("task: '{{ host.task }}'", "same on every host"),

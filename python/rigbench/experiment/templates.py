@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -16,6 +16,8 @@ from rigbench.experiment.nodes import quote
 from rigbench.experiment.values import as_number
 
 MAX_CHARACTERS = 100_000  # Linux takes no single argument over 128 KiB.
+MAX_TAGS = 1000
+MAX_LOOP_STEPS = 100_000
 _LARGEST_POWER_BITS = 4096
 _EDGE = "\0"  # Around each value in the output; no spec can hold this character.
 
@@ -105,8 +107,27 @@ _SANDBOX = _Sandbox(
 del _SANDBOX.filters["random"], _SANDBOX.globals["lipsum"]
 
 
+def _rationed_range() -> Callable[..., range]:
+    """A `range` for one rendering. Jinja2's own limit is per call, which nested loops multiply."""
+    left = MAX_LOOP_STEPS
+
+    def rationed(*bounds: int) -> range:
+        nonlocal left
+        left -= len(range(*bounds))
+        if left < 0:
+            raise ValueError(f"a template may loop {MAX_LOOP_STEPS:,} times at most")
+        return range(*bounds)
+
+    return rationed
+
+
 class Template:
     def __init__(self, source: str) -> None:
+        if len(source) > MAX_CHARACTERS or source.count("{{") + source.count("{%") > MAX_TAGS:
+            raise ValueError(
+                f"a template may hold {MAX_CHARACTERS:,} characters and {MAX_TAGS:,} tags at most; "
+                "put a long script in `files:`"
+            )
         self._source = source
         tree = _SANDBOX.parse(source)
         self.reads_host = any(name.name == "host" for name in tree.find_all(nodes.Name))
@@ -115,7 +136,7 @@ class Template:
     def render(self, names: Mapping[str, object]) -> tuple[list[str], list[object]]:
         """The pieces of the writer's text, and the values between them."""
         output = ""
-        for piece in self._template.generate(names):
+        for piece in self._template.generate({"range": _rationed_range(), **names}):
             output += piece
             if len(output) > MAX_CHARACTERS:
                 raise ValueError(f"a template may give {MAX_CHARACTERS:,} characters at most")
