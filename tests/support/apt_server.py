@@ -55,7 +55,9 @@ class AptServer:
         file.write_bytes(content)
         return f"{self.url}/{path}"
 
-    def add_repository(self, path: str, debs, suite: str = "/", component: str | None = None) -> str:
+    def add_repository(
+        self, path: str, debs, suite: str = "/", component: str | None = None
+    ) -> str:
         """Suite "/" makes a flat repository. With no component, packages go where Debian has them."""
         flat = suite == "/"
         components = [component] if component else DEBIAN_COMPONENTS

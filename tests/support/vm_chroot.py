@@ -32,6 +32,8 @@ class Chroot(Guest):
         (self.root / "run/lock").chmod(0o1777)
         with (self.root / "etc/hosts").open("a") as hosts:
             hosts.write(f"127.0.0.1 {run('hostname')}")  # Or sudo would ask a name server.
+        (self.root / "etc/environment").write_text("SYSTEMD_OFFLINE=1\n")
+        (self.root / "etc/sudoers.d/offline").write_text("Defaults env_file=/etc/environment\n")
         namespaces = ("unshare", "--mount", "--pid", "--fork", "--kill-child")
         return [*namespaces, "sh", "-ec", _START, self.root, self.port]
 

@@ -133,7 +133,9 @@ class Guest:
             "ansible_ssh_timeout": 120,
         }
         file = self.folder / "inventory.json"
-        file.write_text(json.dumps({"all": {"hosts": {"guest": host | self.variables | variables}}}))
+        file.write_text(
+            json.dumps({"all": {"hosts": {"guest": host | self.variables | variables}}})
+        )
         return file
 
     def start_playbook(self, *arguments, playbook=PROJECT / "site.yml", **variables):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.errors import InputError, RigbenchError
-from rigbench.sensors.sysfs import sysfs_root
+from rigbench.sensors.sysfs import read_text, sysfs_root
 
 ABSENT = "this host has no CPU frequency control (cpufreq), as is usual in a virtual machine"
 SHORT_NAMES = {"pe": "performance", "po": "powersave"}
@@ -25,7 +25,7 @@ def full_name(governor: str) -> str:
 def policies() -> list[Path]:
     """The policies that have a CPU online; the files of the others cannot be read."""
     found = (_cpu_folder() / "cpufreq").glob("policy[0-9]*")
-    online = [policy for policy in found if _read(policy / _GOVERNOR)]
+    online = [policy for policy in found if read_text(policy / _GOVERNOR)]
     return sorted(online, key=lambda policy: int(policy.name.removeprefix("policy")))
 
 
@@ -33,7 +33,7 @@ def snapshot() -> dict[str, str]:
     """What `restore` needs: the text of each file, by its path under the CPU folder."""
     files = [policy / name for policy in policies() for name in _POLICY_FILES]
     files += [_cpu_folder() / name for name in _TURBO_FILES]
-    texts = {str(file.relative_to(_cpu_folder())): _read(file) for file in files}
+    texts = {str(file.relative_to(_cpu_folder())): read_text(file) for file in files}
     return {name: text for name, text in texts.items() if text and text != "<unsupported>"}
 
 
@@ -42,9 +42,9 @@ def wanted_files(governor: str, turbo: bool | None = None) -> dict[str, str]:
     name = full_name(governor)
     wanted = {}
     for policy in policies():
-        offered = (_read(policy / "scaling_available_governors") or "").split()
+        offered = (read_text(policy / "scaling_available_governors") or "").split()
         if name not in offered:
-            driver = _read(policy / "scaling_driver")
+            driver = read_text(policy / "scaling_driver")
             raise InputError(
                 f"{policy.name} (driver {driver}) offers the governors {', '.join(offered)}; "
                 f"not {governor!r}"
@@ -53,7 +53,7 @@ def wanted_files(governor: str, turbo: bool | None = None) -> dict[str, str]:
     if not wanted:
         raise RigbenchError(f"cannot set the governor: {ABSENT}")
     if turbo is not None:
-        switch = next((file for file in _TURBO_FILES if _read(_cpu_folder() / file)), None)
+        switch = next((file for file in _TURBO_FILES if read_text(_cpu_folder() / file)), None)
         if switch is None:
             raise RigbenchError("this CPU driver has no turbo switch: set turbo in the firmware")
         on = _TURBO_FILES[switch]
@@ -72,7 +72,10 @@ def apply(governor: str, turbo: bool | None = None) -> dict[str, Any]:
         _set_all(before)
         raise
     first = policies()[0]
-    return {"governor": _read(first / _GOVERNOR), "scaling_driver": _read(first / "scaling_driver")}
+    return {
+        "governor": read_text(first / _GOVERNOR),
+        "scaling_driver": read_text(first / "scaling_driver"),
+    }
 
 
 def restore(saved: dict[str, str]) -> None:
@@ -95,7 +98,7 @@ def _set_all(texts: dict[str, str]) -> list[str]:
 
 def _set(name: str, text: str) -> None:
     path = _cpu_folder() / name
-    if _read(path) == text:
+    if read_text(path) == text:
         return
     try:
         path.write_text(text + "\n")
@@ -104,18 +107,11 @@ def _set(name: str, text: str) -> None:
             f"cannot write {text} to {path}: {error.strerror}; "
             "this needs root (become), and a firmware that allows it"
         ) from error
-    if (found := _read(path)) != text:
+    if (found := read_text(path)) != text:
         raise RigbenchError(
             f"{path} reads {found} after {text} was written: "
             "stop what else sets it, such as tuned, TLP or power-profiles-daemon"
         )
-
-
-def _read(path: Path) -> str | None:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return None
 
 
 def _cpu_folder() -> Path:

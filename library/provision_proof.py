@@ -1,0 +1,38 @@
+#!/usr/bin/python
+DOCUMENTATION = """
+module: provision_proof
+short_description: Prove that what a role set up works, and note the role's outcome
+description: [Internal to rigbench's roles. In check mode nothing is run.]
+options:
+  of:
+    description: The role.
+    type: str
+    required: true
+    choices: [docker, msr, nvidia_driver, nvidia_runtime, pcm, sysstat]
+  given: {description: The proof's arguments., type: dict, default: {}}
+"""
+
+from ansible.module_utils.rigbench_provision import serve
+
+ARGUMENTS = {"of": {"required": True}, "given": {"type": "dict", "default": {}}}
+
+
+def work(dry_run, of, given):
+    from rigbench.host.provision import container_proofs, proofs
+
+    prove = {
+        "docker": container_proofs.prove_docker,
+        "msr": proofs.prove_msr,
+        "nvidia_driver": proofs.prove_nvidia_driver,
+        "nvidia_runtime": container_proofs.prove_gpu_containers,
+        "pcm": proofs.prove_pcm,
+        "sysstat": proofs.prove_sysstat,
+    }[of]
+    try:
+        return {"state": "ready", "detail": prove(**given)}
+    except proofs.NothingToProve as absence:
+        return {"state": "skipped", "detail": str(absence)}
+
+
+if __name__ == "__main__":
+    serve(ARGUMENTS, work)

@@ -1,0 +1,5 @@
+DOCUMENTATION = """
+module: provision_report
+short_description: Print a host's table of outcomes, and fail the host if a role failed
+description: [Internal to rigbench's roles. Runs on the controller, as an action plugin.]
+"""

@@ -1,0 +1,20 @@
+"""The frame of every provisioning module: arguments in, a result or a plain message out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.rigbench_runtime import runtime_module
+
+
+def serve(argument_spec: dict[str, Any], work: Callable[..., dict[str, Any]]) -> None:
+    """Call `work(dry_run, **arguments)`, which may import from the runtime."""
+    module = runtime_module(argument_spec)
+    from rigbench.errors import RigbenchError
+
+    try:
+        result = work(module.check_mode, **module.params)
+    except (RigbenchError, OSError) as error:
+        module.fail_json(msg=str(error))
+    module.exit_json(**{"changed": False, **result})

@@ -1,0 +1,1 @@
+"""What the provisioning roles decide, change and prove on a host."""

@@ -1,0 +1,41 @@
+---
+- name: Check daemon.json before anything starts the engine
+  docker_daemon_json:
+    settings: "{{ docker_settings }}"
+  check_mode: true
+  diff: false
+  changed_when: false
+
+- name: Install the engine
+  ansible.builtin.include_tasks: install.yml
+  when: __docker_source != 'present'
+
+- name: Merge the settings into daemon.json
+  docker_daemon_json:
+    settings: "{{ docker_settings }}"
+    stop_containers: "{{ docker_stop_containers }}"
+  when: docker_settings | length > 0
+
+- name: Start Docker, now and at boot
+  ansible.builtin.systemd_service:
+    name: docker.service
+    state: started
+    enabled: true
+  when: provision_host.docker or not ansible_check_mode
+
+- name: Let the user run containers
+  ansible.builtin.include_role:
+    name: provision
+    tasks_from: member
+  vars:
+    provision_member: "{{ __provision_facts_user }}"
+    provision_group: docker
+  when:
+    - __provision_facts_user | length > 0
+    - "'docker' not in provision_host.groups_of[__provision_facts_user] | default([], true)"
+
+- name: Prove that a container runs
+  provision_proof:
+    of: docker
+    given:
+      user: "{{ __provision_facts_user }}"

@@ -1,0 +1,30 @@
+---
+# Without AppArmor's tools no container starts on a kernel that has it switched on.
+__docker_platforms:
+  Debian_12: {packages: [docker.io, apparmor], has_cdi: false}
+  Debian_13: {packages: [docker.io, docker-cli, apparmor], has_cdi: true}
+  Ubuntu_22.04: {packages: [docker.io, apparmor], has_cdi: true}
+  Ubuntu_24.04: {packages: [docker.io, apparmor], has_cdi: true}
+__docker_platform: "{{ __docker_platforms[provision_host.platform] }}"
+
+__docker_pin: "{{ '=5:' ~ docker_version ~ '-*' if docker_version else '' }}"
+__docker_vendor_packages:
+  - docker-ce{{ __docker_pin }}
+  - docker-ce-cli{{ __docker_pin }}
+  - containerd.io
+  - docker-buildx-plugin
+  - docker-compose-plugin
+  - apparmor
+
+__docker_conflicts:
+  vendor: [docker.io, docker-cli, docker-buildx, docker-compose, docker-compose-v2, podman-docker, containerd, runc]
+  distribution: [docker-ce, docker-ce-cli, containerd.io, podman-docker]
+  present: []
+__docker_in_the_way: "{{ __docker_conflicts[__docker_source] | select('in', provision_host.packages) }}"
+
+__docker_source: >-
+  {{ docker_source if docker_source != 'auto'
+     else 'vendor' if docker_version
+     else 'present' if provision_host.docker
+     else 'vendor' if provision_host.gpus and not __docker_platform.has_cdi
+     else 'distribution' }}

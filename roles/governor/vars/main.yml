@@ -1,0 +1,2 @@
+---
+__governor_rivals: "{{ governor_rivals | select('in', provision_host.services) }}"

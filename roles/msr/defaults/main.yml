@@ -1,0 +1,2 @@
+---
+msr_group: rigbench

@@ -1,0 +1,48 @@
+---
+- name: Install the tools for modules and devices
+  provision_packages:
+    names: [kmod, udev]
+
+- name: Create the group that may read energy
+  ansible.builtin.group:
+    name: "{{ msr_group }}"
+    system: true
+  when: msr_group not in provision_host.groups
+
+- name: Let the user read energy
+  ansible.builtin.include_role:
+    name: provision
+    tasks_from: member
+  vars:
+    provision_member: "{{ __msr_user }}"
+    provision_group: "{{ msr_group }}"
+  when: msr_group not in provision_host.groups_of[__msr_user] | default([], true)
+
+- name: Load the msr module at boot
+  ansible.builtin.copy:
+    content: "msr\n"
+    dest: /etc/modules-load.d/rigbench.conf
+    mode: "0644"
+
+- name: Load the msr module now
+  ansible.builtin.command:
+    cmd: modprobe msr
+    creates: /dev/cpu/0/msr
+
+- name: Give the group each RAPL counter as it appears
+  ansible.builtin.template:
+    src: rapl.rules.j2
+    dest: /etc/udev/rules.d/90-rigbench-rapl.rules
+    mode: "0644"
+  register: __msr_rule
+
+- name: Give the group the counters that are already there
+  ansible.builtin.shell: udevadm control --reload && udevadm trigger --settle --subsystem-match=powercap
+  changed_when: true
+  when: __msr_rule is changed or provision_host.rapl_groups | reject('eq', msr_group) | length > 0
+
+- name: Prove that registers and counters can be read
+  provision_proof:
+    of: msr
+    given:
+      group: "{{ msr_group }}"

@@ -1,0 +1,2 @@
+---
+__msr_user: "{{ __provision_facts_user or provision_host.login }}"

@@ -1,0 +1,36 @@
+---
+- name: Switch on the distribution's components that hold drivers
+  apt_source:
+    name: rigbench-components
+    suite: "{{ provision_host.codename }}"
+    components: "{{ __nvidia_driver_catalog.components }}"
+  when: __nvidia_driver_catalog.components | length > 0
+
+- name: Use NVIDIA's repository
+  when: nvidia_driver_source == 'vendor'
+  block:
+    - name: Install the certificates for HTTPS
+      provision_packages:
+        names: [ca-certificates]
+      when: nvidia_driver_repository_url is match('https:') or nvidia_driver_key_url is match('https:')
+
+    - name: Add the CUDA repository
+      apt_source:
+        name: nvidia-cuda
+        url: "{{ nvidia_driver_repository_url }}"
+        key_url: "{{ nvidia_driver_key_url }}"
+
+    - name: Prefer it to the distribution's
+      ansible.builtin.copy:
+        src: preferences
+        dest: /etc/apt/preferences.d/rigbench-nvidia
+        mode: "0644"
+
+    - name: Pin the branch, which apt must know before it chooses versions
+      provision_packages:
+        names: "{{ __nvidia_driver_plan.pinning }}"
+
+- name: Install the packages and build the module
+  provision_packages:
+    names: "{{ __nvidia_driver_plan.packages }}"
+    advice: Check that nvidia_driver_source has this version, and that no other driver is half installed.

@@ -1,0 +1,2 @@
+---
+__pcm_folder: /usr/local/src/rigbench-pcm-{{ pcm_git_version | string | regex_replace('[^\\w.-]', '_') }}

@@ -1,0 +1,3 @@
+---
+provision_report: true
+provision_required: true
