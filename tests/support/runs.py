@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from contextlib import contextmanager
 from pathlib import Path
 
 from rigbench.results import layout
@@ -30,10 +31,20 @@ class RunBuilder:
             "hosts": {},
         }
         self._trials = 0
+        self._saving = True
         self.save()
 
     def save(self):
-        (self.folder / layout.RUN).write_text(json.dumps(self.record))
+        if self._saving:
+            (self.folder / layout.RUN).write_text(json.dumps(self.record))
+
+    @contextmanager
+    def saved_once(self):
+        """For thousands of cases, where rewriting run.json for each would take minutes."""
+        self._saving = False
+        yield
+        self._saving = True
+        self.save()
 
     def host(self, name="a", *, cpu="Xeon 6130", governor="performance", kernel="6.1.0", **more):
         folder = layout.host_folder(self.folder, name)

@@ -74,12 +74,15 @@ def alike_but_for(series: list[Series], names: Collection[str]) -> list[list[Ser
 
 
 def same_work(one: Series, other: Series) -> bool:
-    """False if they reported different numbers of samples or tokens."""
+    """False if they were set different numbers of samples or tokens.
+
+    A number that varies between trials is an outcome, as in training to a target accuracy.
+    """
     for name in WORK:
         key, other_key = one.reported(name), other.reported(name)
         if key and other_key:
-            done = one.summaries[key].mean, other.summaries[other_key].mean
-            if not math.isclose(*done, rel_tol=0.01):
+            ours, theirs = one.summaries[key], other.summaries[other_key]
+            if not (ours.sd or theirs.sd or math.isclose(ours.mean, theirs.mean, rel_tol=0.01)):
                 return False
     return True
 
@@ -97,8 +100,8 @@ def _contrasts(group: list[Series]) -> Iterator[Contrast]:
 
 def _telling(base: Series, new: Series) -> list[Key]:
     """Totals say little of unequal work, so that is compared by its rate and energy per item."""
-    stated = [name for name, meaning in base.case["metrics"].items() if meaning["better"]]
-    keys = [base.rate, *map(base.reported, stated)]
+    stated = [key for key in base.stated if base.quantity(key).better]
+    keys = [base.rate, *stated] if base.rate in stated else [*stated, base.rate]
     if same_work(base, new):
         keys += [WALL, ENERGY]
     else:

@@ -14,9 +14,11 @@ from rigbench.analysis.quantities import WALL, Better, parts_text
 from rigbench.analysis.series import Series, sums_parts
 from rigbench.analysis.statistics import Interval
 from rigbench.errors import InputError
+from rigbench.results.reader import StoredRun
 from rigbench.results.values import Key
 
 LEAST_TRIALS = 3
+_WENT_WRONG = ("failed", "timeout")
 
 Verdict = Literal[
     "regressed",  # Significantly worse, by more than the limit.
@@ -91,7 +93,8 @@ def judge(pairing: Pairing, limits: list[Limit]) -> Gate:
     for check in checks:
         if check.contrast:
             check.verdict = _verdict(check, check.contrast)
-    checks += _unfinished_hosts(pairing, {c.host for c in checks if c.verdict == "broken"})
+    broken = {check.host for check in checks if check.verdict == "broken"}
+    checks += _unfinished_hosts(pairing.runs[-1], broken)
     if all(check.verdict == "skipped" for check in checks):
         checks.append(Check("", "", "", "broken", "the two sides have nothing to compare"))
     return Gate(pairing, checks)
@@ -100,7 +103,7 @@ def judge(pairing: Pairing, limits: list[Limit]) -> Gate:
 def _judge_case(pair: Pair) -> tuple[Verdict, str] | None:
     """What keeps a case from being compared at all."""
     base, new = pair.base, pair.new
-    if new and (failed := [t for t in new.with_status("failed", "timeout") if not t.profiled]):
+    if new and (failed := [t for t in new.with_status(*_WENT_WRONG) if not t.profiled]):
         why = failed[-1].record["error"] or failed[-1].record["status"]
         return "broken", f"{len(failed)} of its new trials failed: {why}"
     if base is None:
@@ -193,10 +196,13 @@ def _unknown(limit: Limit, series: list[Series]) -> Check:
     return Check("", "", limit.metric, "broken", f"no case has this metric{hint}", limit.share)
 
 
-def _unfinished_hosts(pairing: Pairing, explained: set[str]) -> list[Check]:
+def _unfinished_hosts(run: StoredRun, explained: set[str]) -> list[Check]:
     """A run that broke off may have stopped just short of its worst trials."""
+    with_failures = {t.record["host"] for t in run.trials if t.record["status"] in _WENT_WRONG}
     return [
         Check("", host, "", "broken", f"its run did not finish: {outcome['message'] or status}")
-        for host, outcome in pairing.runs[-1].record["hosts"].items()
-        if (status := outcome["status"]) not in ("ok", "failed") and host not in explained
+        for host, outcome in run.record["hosts"].items()
+        if (status := outcome["status"]) != "ok"
+        and host not in explained
+        and not (status == "failed" and host in with_failures)
     ]

@@ -92,7 +92,14 @@ class Series:
 
     @cached_property
     def rate(self) -> Key | None:
-        return next((key for name in RATES if (key := self.reported(name))), None)
+        """Its throughput; of two, the one that the spec names."""
+        names = sorted(RATES, key=lambda name: name not in self.case["metrics"])
+        return next((key for name in names if (key := self.reported(name))), None)
+
+    @cached_property
+    def stated(self) -> list[Key]:
+        """The reported metrics that the spec lists under `metrics:`."""
+        return [key for name in self.case["metrics"] if (key := self.reported(name))]
 
     def said(self, name: str) -> str:
         """A text that the workload reported, such as its device."""

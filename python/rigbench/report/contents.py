@@ -22,6 +22,7 @@ def full_report(answers: Answers) -> Document:
         dots.every_trial(answers),
         tables.time_table(answers),
         tables.throughput_table(answers),
+        tables.stated_table(answers, "The spec's metrics"),
         tables.resource_table(answers),
         tables.phase_table(answers),
         tables.other_table(answers),
@@ -67,6 +68,7 @@ def short_report(answers: Answers) -> Document:
         _subtitle(answers),
         [
             *hosts,
+            Section("Metrics", [tables.stated_table(answers)]),
             Section("Scaling", [scaling.table(answers)]),
             Section("Findings", [Items(claims, _TERMINAL_ITEMS)]),
             Section("Not measured", [Items(problems.not_measured(answers))]),

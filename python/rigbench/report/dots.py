@@ -21,24 +21,22 @@ Row = tuple[Series, Key]
 
 
 def every_trial(answers: Answers) -> Chart:
-    choices: list[Callable[[Series], Key | None]] = [
-        lambda _: WALL,
-        lambda _: ENERGY,
-        *(lambda one, name=name: one.reported(name) for name in RATES),
-        lambda _: Key("peak_memory_bytes"),
-        lambda _: Key("gpu_peak_memory_bytes"),
-    ]
     colours = _colours(answers)
     views: dict[str, Figure] = {}
     dots = 0
-    for choose in choices:
-        rows = [(one, k) for one in answers.measured if (k := choose(one)) and k in one.summaries]
+    for wanted in _quantities(answers.measured):
+        keys = [
+            one.reported(wanted.name) if wanted.reported else wanted for one in answers.measured
+        ]
+        rows = [
+            (one, key) for one, key in zip(answers.measured, keys) if key in one.summaries and key
+        ]
         if not rows or dots > _MOST_DOTS:
             continue
-        dots += sum(one.summaries[key].n for one, key in rows[: _ROWS * plots.MOST_VIEWS])
-        label = capital(rows[0][0].quantity(rows[0][1]).label)
-        for name, page in plots.pages(label, rows, _ROWS):
-            views[name] = _dots(answers, page, colours)
+        # A row's labels take the room of some ten dots.
+        dots += sum(one.summaries[key].n + 10 for one, key in rows[: _ROWS * plots.MOST_VIEWS])
+        for name, page in plots.pages(_label(rows), rows, _ROWS):
+            views.setdefault(name, _dots(answers, page, colours))
     note = (
         "A dot for each trial, the earliest at the top of its row. The mark and its bar are the "
         "mean and its 95% interval."
@@ -51,6 +49,21 @@ def energy_by_part(answers: Answers) -> Chart:
     views = {name: _parts(answers, page) for name, page in plots.pages("", measured, _ROWS)}
     note = "Means. A part that is absent was not measured; none of this is power at the wall."
     return Chart("Energy by part", views, note)
+
+
+def _quantities(series: list[Series]) -> list[Key]:
+    """Throughput leads where every case has it, since wall time includes start-up."""
+    stated = [key.name for one in series for key in one.stated]
+    said = [Key(name, reported=True) for name in dict.fromkeys([*stated, *RATES])][:8]
+    leading = [key for key in said if all(one.reported(key.name) for one in series)][:1]
+    memory = [Key("peak_memory_bytes"), Key("gpu_peak_memory_bytes")]
+    return list(dict.fromkeys([*leading, WALL, ENERGY, *said, *memory]))
+
+
+def _label(rows: list[Row]) -> str:
+    series, key = rows[0]
+    label = series.quantity(key).label
+    return label if label == key.name and key.reported else capital(label)
 
 
 def _colours(answers: Answers) -> dict[Series, str]:
@@ -117,7 +130,7 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
             },
         }
     )
-    title = scale.heading(capital(quantity.label))
+    title = scale.heading(_label(rows))
     shown = [one for one, _ in rows]
     labels = [_row_label(answers, one, shown, key) for one, key in rows]
     means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from rigbench._version import __version__
 from rigbench.errors import RigbenchError
@@ -27,6 +28,7 @@ def render(document: Document) -> str:
         version=__version__,
         style=Markup(_asset("page.css")),
         kind=lambda block: type(block).__name__,
+        with_commands=_with_commands,
         as_json=_script_json,
     )
     scripts = [_plotly_js()] if charts else []
@@ -37,6 +39,11 @@ def render(document: Document) -> str:
 
 def _asset(name: str) -> str:
     return (_PAGE / name).read_text(encoding="utf-8")
+
+
+def _with_commands(text: str) -> Markup:
+    """Our reasons quote the command that fixes them in backticks."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _script_json(value: object) -> Markup:

@@ -36,7 +36,11 @@ def _block(block: Block) -> str:
     if isinstance(block, Code):
         text = printable(block.text)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-        return _join(_paragraph(block.caption), text and f"{fence}text\n{text}\n{fence}")
+        code = text and f"{fence}text\n{text}\n{fence}"
+        if block.folded:
+            summary = one_line(block.caption).translate(_ENTITIES)
+            return _join(f"<details><summary>{summary}</summary>", code, "</details>")
+        return _join(_paragraph(block.caption), code)
     return render_table(block) if isinstance(block, Table) else ""
 
 

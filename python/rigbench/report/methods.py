@@ -10,7 +10,7 @@ from typing import Any
 
 from rigbench.analysis.answers import Answers
 from rigbench.analysis.quantities import ENERGY, parts_text
-from rigbench.analysis.series import Site, grouped, value_text
+from rigbench.analysis.series import Site, grouped
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, Code, Column, Section, Table, Text
 from rigbench.report.numbers import count, listed, number
 from rigbench.results.reader import StoredRun
@@ -35,7 +35,7 @@ def hosts_section(answers: Answers) -> Section:
 
     def column(title: str, read: Callable[[Host], object]) -> Column:
         values = [read(site.facts) if site.facts else None for site in sites]
-        return Column(title, [ABSENT if v in (None, "") else value_text(v) for v in values])
+        return Column(title, [ABSENT if v in (None, "") else _fact_text(v) for v in values])
 
     def fact(title: str, group: str, key: str) -> Column:
         return column(title, lambda host: dict[str, Any](host)[group].get(key))
@@ -49,10 +49,7 @@ def hosts_section(answers: Answers) -> Section:
         fact("Threads", "hardware", "cpu_threads"),
         column("Memory", _memory),
         column("GPUs", _gpus),
-        column(
-            "Energy counters",
-            lambda h: (h["energy_parts"] and parts_text((*h["energy_parts"],))) or "none",
-        ),
+        column("Energy counters", _counters),
         column("Idle power", _idle),
     ]
     software = [
@@ -73,6 +70,14 @@ def hosts_section(answers: Answers) -> Section:
         Table("Software and settings", software if known else []),
     ]
     return Section("Hosts", [*tables, _environments(answers)])
+
+
+def _fact_text(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)
+
+
+def _counters(host: Host) -> str:
+    return parts_text(tuple(host["energy_parts"])) if host["energy_parts"] else "none"
 
 
 def _outcome(site: Site) -> str:
@@ -163,19 +168,20 @@ def _protocol(run: StoredRun) -> str:
     elif isinstance(repetitions, dict):
         text += f" {repetitions.get('min')} to {repetitions.get('max')} times"
         text += ", until its mean was precise enough"
-    text += f", in rounds shuffled from seed {record['seed']}."
-    settings = [
-        f"{label} {_setting(spec[key], unit)}"
-        for key, label, unit in (
-            ("warmup", "unrecorded warm-up runs per case:", ""),
-            ("cooldown", "cool-down:", " s"),
-            ("idle", "idle power measured for:", " s"),
-            ("interval", "sampling period:", " s"),
+    text += f", in rounds shuffled from seed {record['seed']} (as the spec's seed, it repeats that order)."
+    settings = []
+    if isinstance(warmup := spec.get("warmup"), int):
+        settings.append(count(warmup, "unrecorded warm-up run") if warmup else "no warm-up run")
+    if (cooldown := spec.get("cooldown")) is not None:
+        settings.append(
+            f"a cool-down of {_setting(cooldown, ' s')}" if cooldown else "no cool-down"
         )
-        if spec.get(key) is not None
-    ]
     if settings:
-        text += f" Unless a workload says otherwise, {'; '.join(settings)}."
+        text += f" Unless its workload says otherwise, a case has {listed(settings)}."
+    if spec.get("interval"):
+        text += f" Sensors were sampled every {_setting(spec['interval'], ' s')}."
+    if spec.get("idle") and any(host["idle"] for host in run.hosts.values()):
+        text += f" Idle power was measured first, for {_setting(spec['idle'], ' s')}."
     if factors := {k: v for k, v in (spec.get("electricity") or {}).items() if v is not None}:
         text += f" Carbon and cost use the factors given: {_setting(factors, '')}."
     return text
@@ -192,6 +198,7 @@ def _command(run: StoredRun) -> str:
     words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
     for flag, key in (("-r", "repetitions"), ("-t", "task")):
         words += [flag, str(options[key])] if options.get(key) else []
+    words += ["--no-skip"] if options.get("no_skip") else []
     only, variables = options.get("only"), options.get("set")
     for workload in only if isinstance(only, list) else ():
         words += ["--only", str(workload)]

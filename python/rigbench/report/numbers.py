@@ -45,6 +45,8 @@ class Scale:
     def interval(self, summary: Summary | None) -> str:
         if summary is None or summary.ci95 is None:
             return ABSENT
+        if not summary.sd:
+            return "constant"
         return " to ".join(self.like(summary, end) for end in summary.ci95)
 
     def plus_minus(self, summary: Summary | None) -> str:
@@ -55,14 +57,14 @@ class Scale:
             return f"{self.mean(summary)} ± {self.plain(summary.ci95[1] - summary.mean)}"
         # Never "± 0.000", which would claim that nothing varied.
         half = max((summary.ci95[1] - summary.mean) / self.size, 10.0**-decimals)
-        return f"{self.mean(summary)} ± {half:,.{decimals}f}"
+        return f"{self.mean(summary)} ± {_fixed(half, decimals)}"
 
     def like(self, summary: Summary, value: float) -> str:
         """`value`, as precisely as the summary's mean."""
         decimals = self._decimals(summary)
         if decimals is None and not summary.sd and self.size == 1 and value == round(value):
             decimals = 0 if abs(value) < 1e12 else None  # A count.
-        return self.plain(value) if decimals is None else f"{value / self.size:,.{decimals}f}"
+        return self.plain(value) if decimals is None else _fixed(value / self.size, decimals)
 
     def _decimals(self, summary: Summary) -> int | None:
         """Enough to show the interval, and three to five digits of the mean."""
@@ -71,7 +73,11 @@ class Scale:
             return None
         half = (summary.ci95[1] - summary.mean) / self.size
         wanted = _places(half, 2) if half else math.inf
-        return int(max(0, min(max(wanted, _places(centre, 3)), _places(centre, 5))))
+        return int(min(max(wanted, _places(centre, 3)), _places(centre, 5)))
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{round(value, decimals) + 0.0:,.{max(0, decimals)}f}"
 
 
 def _places(value: float, digits: int) -> int:
@@ -83,7 +89,7 @@ def number(value: float, digits: int = 4) -> str:
         return "0"
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits - 1}e}"
-    return f"{value:,.{max(0, _places(float(f'{value:.{digits}g}'), digits))}f}"
+    return _fixed(value, _places(float(f"{value:.{digits}g}"), digits))
 
 
 def amount(value: float, quantity: Quantity) -> str:

@@ -14,9 +14,16 @@ from rigbench.report.document import Block, Code, Text
 from rigbench.report.numbers import amount, capital, count, listed, percent, sentence
 from rigbench.results import layout
 from rigbench.results.reader import StoredTrial
+from rigbench.results.records import Trial
 from rigbench.results.values import OVER_ENERGY_PARTS, Key
 
 _MOST_FAILURES = 20
+_ADVICE = {
+    "two_humps": "The mean describes neither; check that every trial did the same work.",
+    "drift": "Try more warm-up or a cool-down.",
+    "outliers": "Nothing was dropped; see the median.",
+    "noisy": "Use more repetitions or a quieter host.",
+}
 _FIGURES = re.compile(r"\d+\.\d+")
 
 Placed = tuple[Series, StoredTrial]
@@ -24,10 +31,10 @@ Placed = tuple[Series, StoredTrial]
 
 def not_measured(answers: Answers) -> list[str]:
     """Each reason once, with everything that it cost."""
-    lost: dict[str, tuple[str, dict[str, None], dict[Series, set[int]]]] = {}
+    lost: dict[str, tuple[str, dict[Key, None], dict[Series, set[int]]]] = {}
     for series in answers.measured:
         for trial in series.counted:
-            for name, reason in _own_causes(trial.record["missing"]):
+            for name, reason in _gaps(trial.record):
                 # Reasons that differ only in a measured figure are one reason.
                 _, names, where = lost.setdefault(_FIGURES.sub("", reason), (reason, {}, {}))
                 names[name] = None
@@ -36,6 +43,15 @@ def not_measured(answers: Answers) -> list[str]:
         f"{capital(_metrics_text(list(names)))}{_extent(answers, where)}: {sentence(reason)}"
         for reason, names, where in lost.values()
     ]
+
+
+def _gaps(trial: Trial) -> Iterator[tuple[Key, str]]:
+    for name, reason in _own_causes(trial["missing"]):
+        yield Key(name), reason
+    for phase in trial["phases"]:
+        for name, reason in _own_causes(phase["missing"]):
+            if name not in trial["missing"]:
+                yield Key(name, phase["name"]), reason
 
 
 def _own_causes(missing: dict[str, str]) -> Iterator[tuple[str, str]]:
@@ -47,13 +63,14 @@ def _own_causes(missing: dict[str, str]) -> Iterator[tuple[str, str]]:
             yield name, reason
 
 
-def _metrics_text(names: list[str]) -> str:
-    labels = [quantity(Key(name)).label for name in names]
+def _metrics_text(keys: list[Key]) -> str:
+    labels = list(dict.fromkeys(quantity(key).label for key in keys))
     of_gpu = [label for label in labels if label.startswith("GPU ")]
     if len(of_gpu) > 3:
         rest = "GPU energy and every other GPU figure" if "GPU energy" in of_gpu else "GPU figures"
         labels = [*(label for label in labels if label not in of_gpu), rest]
-    return listed(labels)
+    phases = list(dict.fromkeys(key.phase for key in keys))
+    return listed(labels) + ("" if "" in phases else f" of the phase {listed(phases, 3)}")
 
 
 def _extent(answers: Answers, where: dict[Series, set[int]]) -> str:
@@ -85,10 +102,7 @@ def warnings(answers: Answers) -> list[str]:
     ]
     found += _changed_hosts(answers) + _unlike_runs(answers)
     found += _unlike_energies(answers) + _flags(answers)
-    for series in answers.measured:
-        # Time, energy and throughput go wrong together; the first says it for all.
-        for key in list(series.irregularities)[:1]:
-            found.append(f"{answers.name(series)}: {irregularity_text(series, key)}")
+    found += _irregular(answers)
     single = [series for series in answers.measured if len(series.counted) == 1]
     if single:
         which = "Each case" if len(single) == len(answers.measured) else _where(answers, single)
@@ -96,10 +110,27 @@ def warnings(answers: Answers) -> list[str]:
     return found
 
 
+def _irregular(answers: Answers) -> list[str]:
+    found, noisy = [], {}
+    for series in answers.measured:
+        # Time, energy and throughput go wrong together; the first clear sign says it for all.
+        signs = series.irregularities
+        if clear := [key for key in signs if signs[key][0].kind != "noisy"]:
+            found.append(f"{answers.name(series)}: {irregularity_text(series, clear[0])}")
+        elif signs:
+            noisy[series] = max(sign.values[0] for (sign,) in signs.values())
+    if noisy:
+        found.append(
+            f"{_where(answers, list(noisy))}: results vary by up to {max(noisy.values()):.0%} of "
+            f"the mean from trial to trial. {_ADVICE['noisy']}"
+        )
+    return found
+
+
 def irregularity_text(series: Series, key: Key) -> str:
     what, signs = series.quantity(key), series.irregularities[key]
     said = ", and ".join(_irregularity(sign, what) for sign in signs)
-    return f"{what.label} {said}. {_advice(signs)}"
+    return f"{what.label} {said}. {_ADVICE[signs[0].kind]}"
 
 
 def _irregularity(sign: Irregularity, what: Quantity) -> str:
@@ -111,15 +142,6 @@ def _irregularity(sign: Irregularity, what: Quantity) -> str:
     if sign.kind == "two_humps":
         return f"falls into two groups, around {values[0]} and {values[1]}"
     return f"has {count(len(values), 'outlier')} ({listed(values, 3)})"
-
-
-def _advice(signs: list[Irregularity]) -> str:
-    return {
-        "two_humps": "The mean describes neither; check that every trial did the same work.",
-        "drift": "Try more warm-up or a cool-down.",
-        "outliers": "Nothing was dropped; see the median.",
-        "noisy": "Use more repetitions or a quieter host.",
-    }[signs[0].kind]
 
 
 def _flags(answers: Answers) -> list[str]:
@@ -134,8 +156,9 @@ def _flags(answers: Answers) -> list[str]:
         where = _where(answers, [series for _, series, _ in hits])
         detail = hits[0][2].record["flag_details"].get(flag)
         text = f"{count(len(hits), 'trial')} flagged {flag} ({where})"
-        example = ", the first" if len(hits) > 1 else ""
-        found.append(sentence(f"{text}{example}: {detail}" if detail else text))
+        if detail:
+            text += f"; in one, {detail}" if len(hits) > 1 else f": {detail}"
+        found.append(sentence(text))
     return found
 
 
@@ -145,13 +168,6 @@ def _unlike_energies(answers: Answers) -> list[str]:
     by_parts = grouped(with_energy, lambda series: series.energy_parts)
     if len(by_parts) > 1:
         covers = [f"{parts_text(p)} for {_where(answers, group)}" for p, group in by_parts.items()]
-        if len({one.site for one in with_energy}) == len(
-            {(o.site, o.energy_parts) for o in with_energy}
-        ):
-            covers = [
-                f"{parts_text(p)} on {listed(list(dict.fromkeys(o.site.label for o in group)), 3)}"
-                for p, group in by_parts.items()
-            ]
         found.append(
             f"Energy covers {'; '.join(covers)}. These totals are not alike, so comparisons use "
             "only the parts that both sides have."

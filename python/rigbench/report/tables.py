@@ -16,6 +16,7 @@ from rigbench.results.values import WORK, Key
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval."
 _SPEEDS = ("seconds_per_batch", *RATES)
 _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
+_MOST_STATED = 6
 _PER_ITEM = tuple(WORK.values())
 _RESOURCES = (
     *("cpu_s", "peak_memory_bytes", "gpu_peak_memory_bytes"),
@@ -113,6 +114,18 @@ def throughput_table(answers: Answers) -> Table:
     columns += [metric_column(rows, Key(name, reported=True)) for name in _SPEEDS]
     note = f"As the workloads reported it. {PLUS_MINUS}"
     return Table("Throughput", columns, note, len(fast) - len(rows))
+
+
+def stated_table(answers: Answers, title: str = "") -> Table:
+    """The metrics that the spec lists, but for throughput, which has its own columns."""
+
+    def columns(rows: list[Row]) -> list[Column]:
+        names = dict.fromkeys(key.name for one, _ in rows for key in one.stated)
+        shown = [name for name in names if name not in _SPEEDS][:_MOST_STATED]
+        return [metric_column(rows, Key(name, reported=True), name) for name in shown]
+
+    having = [one for one in answers.series if any(key.name not in _SPEEDS for key in one.stated)]
+    return _table(answers, title, _whole(having), columns, PLUS_MINUS)
 
 
 def resource_table(answers: Answers) -> Table:
@@ -226,7 +239,8 @@ def _table(
 def _scaled(rows: Sequence[Row], key: Key) -> tuple[Scale, list[Summary | None]]:
     keys = [one.reported(key.name) if key.reported else Key(key.name, at) for one, at in rows]
     summaries = [one.summaries.get(k) if k else None for (one, _), k in zip(rows, keys)]
-    unit = rows[0][0].quantity(key).unit if rows else ""
+    units = {one.quantity(key).unit for (one, _), summary in zip(rows, summaries) if summary}
+    unit = units.pop() if len(units) == 1 else ""
     return Scale.fitting(unit, (summary.mean for summary in summaries if summary)), summaries
 
 
