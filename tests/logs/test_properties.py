@@ -39,6 +39,7 @@ DISGUISES = {
     "zeros after a crash": lambda lines: joined(lines) + "\0" * 5000,
     "colours": lambda lines: joined(f"\x1b[1;32m{line}\x1b[0m\x1b[K" for line in lines),
     "redrawn bars": lambda lines: joined(["", *(f" 10%|#   |\r 90%|### |\r{x}" for x in lines)]),
+    "no-break spaces": lambda lines: joined(lines).replace("  ", "\xa0 "),
     "torchrun": prefixed("[rank0]:"),
     "mpirun": prefixed("[1,0]<stdout>:"),
     "srun": prefixed(" 0: "),

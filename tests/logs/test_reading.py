@@ -54,12 +54,11 @@ def test_an_unclear_number_is_refused(text):
 @pytest.mark.parametrize(
     "log",
     [
-        b"",
         Random(0).randbytes(50_000),
         b"Epoch 1/10\nloss: 0.5\nbatch_size: 32\nCPU(s): 2\nSystem, 12 W\n",
         b"nvidia-smi --query-gpu=power.draw,utilization.gpu --format=csv\n1, 2\n",
     ],
-    ids=["empty", "noise", "a training loop", "a command"],
+    ids=["noise", "a training loop", "a command"],
 )
 def test_an_unknown_log_is_answered_with_the_known_formats(log):
     with pytest.raises(UnknownFormat, match=f"not recognised.*{', '.join(format_ids())}"):
@@ -81,6 +80,11 @@ def test_a_named_format_finds_nothing_in_the_logs_of_the_others(format_id):
         if other != format_id and {other, format_id} != twins:
             with pytest.raises(InputError, match=f"no {format_id} figures"):
                 read(joined(write(Random(1), 3)[0]), format_id)
+
+
+def test_an_empty_log_says_so():
+    with pytest.raises(InputError, match="it is empty"):
+        read("")
 
 
 def test_archives_that_cannot_be_read_say_so():

@@ -130,9 +130,12 @@ def _sorted_out(reader: Format) -> ParsedLog:
 def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
     """The format and the metrics of a log. Raises InputError, which does not name the file."""
     reader = LogReader(format_id)
+    text = None
     try:
         for text in text_blocks(stream):
             reader.feed(text)
     except UnreadableLog as error:
         raise InputError(str(error)) from error
+    if text is None:
+        raise InputError("it is empty")
     return reader.result()

@@ -110,6 +110,8 @@ def _clean(text: str) -> str:
         text = re.sub(_ESCAPES, "", text)
     if "\b" in text:
         text = re.sub("\b\b*", "\n", text)  # Bars back up over themselves to redraw.
+    if "\xa0" in text:  # Pasted from a page, unless it groups thousands.
+        text = re.sub(r"\xa0(?!(?<=\d\xa0)\d{3}(?!\d))", " ", text)
     for invisible in ("\0", "\ufeff"):
         if invisible in text:
             text = text.replace(invisible, "")

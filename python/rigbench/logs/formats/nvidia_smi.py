@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import re
 
 from rigbench.logs.format import Figures, Match, Missing
@@ -66,10 +67,9 @@ class Reader:
         if dmon := re.match(_DMON_HEADER, line):
             separator, columns = None, dmon[1].split()
         elif any(word in line for word in _HEADER_WORDS[:2]):
-            found = re.search(r", |[,;\t]", line)
-            separator = found[0] if found else ", "
-            columns = [cell.strip('" \n').partition(" [")[0] for cell in line.split(separator)]
-            if any(" " in name or "=" in name for name in columns):
+            separator = max(",;\t", key=line.count)
+            columns = [cell.partition(" [")[0].lower() for cell in _cells(line, separator)]
+            if "--" in line:
                 return False  # The command line, echoed.
         else:
             return False
@@ -78,7 +78,11 @@ class Reader:
         return True
 
     def _read_csv_row(self, line: str, separator: str) -> None:
-        cells = [cell.strip('" \t\n') for cell in line.split(separator)]
+        # nvidia-smi's own separator comes first, as it spares decimal commas.
+        cells = line.strip().split(", ")
+        decimal_commas = len(cells) > 1 and re.search(r"\d,\d", line)
+        if (len(cells) != len(self._columns) and not decimal_commas) or '"' in line:
+            cells = _cells(line, separator)
         if len(cells) != len(self._columns):
             return
         whole = line.endswith("\n") or re.search(r"(?:[W%\]]|[.,]\d\d)\Z", line)
@@ -135,3 +139,11 @@ class Reader:
         if not readings.count and set(names) & set(self._columns):
             return Missing(f"every reading of {names[0]} is N/A")
         return readings.mean()
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # A field of over 128 KB.
+        return []
+    return [cell.strip() for cell in cells]
