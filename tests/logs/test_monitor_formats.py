@@ -64,7 +64,7 @@ def test_perf_gives_no_sum_of_only_some_runs():
         "0, 10.00 W, 40\n[N/A]\n1, 30.00 W, 41\n",
         "Mon Jan 1\npower.draw [W]\n10.00 W\nMon Jan 1\npower.draw [W]\n[N/A]\n30.00 W\n",
         "power.limit [W], power.draw.instant [W]\n250, 10,00\n250, [Unknown Error]\n250, 30,00\n2",
-        'my note,Power.Draw [W],power.draw.instant,\n"a, b", 10,1,\nc,N/A,1,\nd,30,1,\n',
+        'my note,POWER.DRAW [W],POWER.DRAW.INSTANT,\n"a, b", 10,1,\nc,N/A,1,\nd,30,1,\n',
         'index;"power.draw [W]"\n0;10,00\n1;[N/A]\n2;30,00\n',
         "#Date Time gpu pwr\n#YYYYMMDD HH:MM:SS Idx W\n 20240104 13:54:35 0 10\n"
         " 20240104 13:54:36 0  -\n 20240104 13:54:37 0 30",

@@ -35,8 +35,7 @@ def test_caffe_counts_days(stamps, seconds):
 @pytest.mark.parametrize(
     ("settings", "samples"),
     [
-        (["Using GPUs 0, 1", "batch_size: 64", "Top shape: 64 512 (32768)"], 128),
-        (["Using GPUs 0, 1", "batch_size: 64", "Top shape: 32 512 (16384)"], 64),  # NVCaffe.
+        (["Using GPUs 0, 1", "batch_size: 64"], 128),
         (["iter_size: 4", "batch_size: 64"], 256),
         (["Creating test net (#0)", "batch_size: 64"], None),
     ],

@@ -20,7 +20,6 @@ _SETTINGS = {
     "max_iter": rf"max_iter(?<!\wmax_iter): *({COUNT})",
     "iter_size": rf"iter_size(?<!\witer_size): *({COUNT})",
     "batch_size": rf"batch_size(?<!\wbatch_size): *({COUNT})",
-    "Top shape": rf"Top shape: ({COUNT})",
 }
 
 
@@ -148,8 +147,6 @@ class Reader:
         }
 
     def _samples_per_iteration(self) -> int:
-        settings, gpus = self._run.settings, self._gpus or 1
-        batch = settings.get("batch_size", 0)
-        # Each GPU takes a whole batch, except in NVIDIA's fork, whose first blob shows the split.
-        split = settings.get("Top shape", 0) * gpus == batch
-        return batch * (1 if split else gpus) * settings.get("iter_size", 1)
+        # The log gives one GPU's batch: NVIDIA's fork, which splits it, does so before printing.
+        settings = self._run.settings
+        return settings.get("batch_size", 0) * (self._gpus or 1) * settings.get("iter_size", 1)

@@ -12,7 +12,12 @@ from rigbench.logs.search import PREFIX, holds
 # Each in order of preference.
 _POWER = ("power.draw", "power.draw.average", "power.draw.instant", "pwr")
 _UTILIZATION = ("utilization.gpu", "sm")
-_HEADER_WORDS = ("power.draw", "utilization.gpu", "# gpu ", "#Date ", "#Time ")
+_CSV_WORDS = tuple(
+    case(name)
+    for name in ("power.draw", "utilization.gpu")
+    for case in (str.lower, str.upper, str.title)
+)
+_HEADER_WORDS = (*_CSV_WORDS, "# gpu ", "#Date ", "#Time ")
 _ROW_WORDS = (" W\n", " W,", "[N/A]\n")
 _DMON_HEADER = r"# ?((?:Date +)?(?:Time +)?gpu +(?!pid)\w.*)"
 _WATTS = r"(\d{1,5}[.,]\d\d) W"
@@ -66,7 +71,7 @@ class Reader:
     def _read_header(self, line: str) -> bool:
         if dmon := re.match(_DMON_HEADER, line):
             separator, columns = None, dmon[1].split()
-        elif any(word in line for word in _HEADER_WORDS[:2]):
+        elif any(word in line for word in _CSV_WORDS):
             separator = max(",;\t", key=line.count)
             columns = [cell.partition(" [")[0].lower() for cell in _cells(line, separator)]
             if "--" in line:

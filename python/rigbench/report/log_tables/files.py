@@ -13,7 +13,7 @@ from rigbench.logs import ParsedLog, UnknownFormat, read_log
 from rigbench.report.document import Column, Table
 
 STANDARD_INPUT = Path("-")
-_LOG_SUFFIXES = {"", ".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl", ".gz"}
+_LOG_SUFFIXES = {"", ".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl"}
 _SHOWN_OF_A_LIST = 12
 
 
@@ -85,7 +85,8 @@ def logs_under(folder: Path) -> Iterator[Path]:
         folders[:] = [] if real in seen else sorted(f for f in folders if not f.startswith("."))
         for name in [] if real in seen else sorted(names):
             path = Path(parent, name)
-            suffix = path.suffix.lower().rstrip("0123456789").removesuffix(".")  # As in sar.1
+            suffix = Path(name.lower().removesuffix(".gz")).suffix
+            suffix = suffix.rstrip("0123456789").removesuffix(".")  # As in train.log.1
             if suffix in _LOG_SUFFIXES and not name.startswith(".") and path.is_file():
                 yield path
         seen.add(real)
