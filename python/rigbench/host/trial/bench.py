@@ -65,7 +65,7 @@ class Bench:
         monitors: Sequence[str | Monitor] = (),
         gpu_uuids: Sequence[str] | None = None,
     ) -> Window:
-        selection = gpu_selection.resolve(self._hardware.nvml, gpu_uuids, os.environ)
+        selection = gpu_selection.resolve_running(self._hardware.nvml, gpu_uuids, os.environ)
         return Window(
             self._hardware, selection, interval_s=interval_s, folder=folder, monitors=monitors
         )

@@ -25,7 +25,7 @@ from rigbench.probe import EVENTS_VARIABLE
 from rigbench.results import layout
 from rigbench.results.records import Measurement, Reported
 from rigbench.results.trials import unmeasured
-from rigbench.sensors.gpu_selection import VISIBLE_DEVICES, resolve
+from rigbench.sensors.gpu_selection import VISIBLE_DEVICES, numbering_is_unclear, resolve
 
 if TYPE_CHECKING:
     from rigbench.host.profiling import Profiler
@@ -140,7 +140,9 @@ class Execution:
             env["RIGBENCH_OUT"] = os.path.abspath(request.out)
             if request.data:
                 env["RIGBENCH_DATA"] = os.path.abspath(request.data)
-            if self._selection.ids is not None:
+            # A user's own list is left alone where it can be, as some programs take only numbers.
+            pinned = request.gpu_uuids is not None or numbering_is_unclear(self._hardware.nvml, env)
+            if pinned and self._selection.ids is not None:
                 env[VISIBLE_DEVICES] = ",".join(self._selection.ids)
         return env
 
@@ -217,5 +219,5 @@ def _masked(measurement: Measurement, secrets: Secrets) -> Measurement:
     record = cast("dict[str, object]", measurement)
     for key in ("error", "missing", "reported", "phases", "flag_details", "profile"):
         if key in record:
-            record[key] = secrets.mask_values(record[key])
+            record[key] = secrets.mask_values(record[key], and_keys=key == "reported")
     return measurement

@@ -15,7 +15,7 @@ from typing import Any
 from rigbench.host.request import LaunchError, RunAs, TrialRequest, Usage
 from rigbench.host.trial import keeper
 from rigbench.host.trial.orphans import OWNER_VARIABLE, end_orphans
-from rigbench.sensors.process_tree import ProcessTree
+from rigbench.sensors.process_tree import ProcessTree, cpu_s_of
 
 
 class Keeper:
@@ -71,7 +71,6 @@ class ProcessLauncher:
         self._keeper = parent
         self._owner = request.owner or os.urandom(8).hex()
         self._cpu_s: float | None = None
-        self._tree = ProcessTree(parent.pid, with_root=False)
         command = request.command
         order = {
             "argv": ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
@@ -90,6 +89,8 @@ class ProcessLauncher:
                 raise LaunchError("the command could not be started: /proc is not mounted")
             parent.tell("watch", int(pid))
             parent.hear()
+            self._tree = ProcessTree(parent.pid, with_root=False)
+            self._gate_s = cpu_s_of({int(pid)})  # Spent before the window opens.
         except BaseException:
             self._gate.close()
             parent.close()
@@ -102,7 +103,7 @@ class ProcessLauncher:
     def wait(self) -> int:
         exit_code: int
         exit_code, self.ended, others_run, cpu_s = self._keeper.hear()
-        sampled_s = self._tree.cpu_s()
+        cpu_s, sampled_s = cpu_s - self._gate_s, self._tree.cpu_s()
         # What those others burn from now on is outside the window.
         self._cpu_s = max(cpu_s, sampled_s) if others_run else cpu_s + self._tree.discarded_s
         return exit_code
@@ -134,7 +135,7 @@ class ProcessLauncher:
             self._keeper.close()
             raise
         flags = {}
-        cpu_s = self._cpu_s if left else reaped_s + self._tree.discarded_s
+        cpu_s = self._cpu_s if left else reaped_s - self._gate_s + self._tree.discarded_s
         if left:
             fate = f"{stuck} could not be ended" if stuck else "they were ended"
             flags["left_processes"] = f"the command left {left} running in the background; {fate}"
@@ -144,7 +145,9 @@ class ProcessLauncher:
             flags["cpu_time_incomplete"] = (
                 "a process ignored SIGCHLD, so its children count only up to their last sample"
             )
-        return Usage(round(cpu_s, 6), self._tree.memory.peak_bytes(high_water_bytes), flags=flags)
+        return Usage(
+            round(max(cpu_s, 0.0), 6), self._tree.memory.peak_bytes(high_water_bytes), flags=flags
+        )
 
 
 def _identity(user: RunAs | None) -> dict[str, object]:

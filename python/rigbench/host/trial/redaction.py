@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 from collections.abc import Mapping
@@ -44,14 +45,19 @@ class Secrets:
         safe = max(safe, position)
         return b"".join((*parts, data[position:safe])), data[safe:]
 
-    def mask_values(self, value: Any) -> Any:
+    def mask_values(self, value: Any, *, and_keys: bool = False) -> Any:
         """A copy of a record's part, with every text masked."""
         if self._pattern is None:
             return value
         if isinstance(value, str):
             return os.fsdecode(self.mask(os.fsencode(value))[0])
         if isinstance(value, dict):
-            return {key: self.mask_values(each) for key, each in value.items()}
+            return {
+                self.mask_values(key) if and_keys else key: self.mask_values(
+                    each, and_keys=key == "reported"
+                )
+                for key, each in value.items()
+            }
         if isinstance(value, list):
             return [self.mask_values(each) for each in value]
         return value
@@ -59,22 +65,23 @@ class Secrets:
     def mask_files(self, folder: Path) -> None:
         """Rewrite those files under `folder` that hold a secret."""
         for path in list(folder.rglob("*")) if self._pattern else ():
-            if path.is_file() and not path.is_symlink():
+            if path.is_file() and not path.is_symlink() and self._is_in(path):
                 self._mask_file(path)
+
+    def _is_in(self, path: Path) -> bool:
+        if self._pattern is None or not path.stat().st_size:
+            return False
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return bool(self._pattern.search(data))
 
     def _mask_file(self, path: Path) -> None:
         masked = path.with_name(f".{os.getpid()}.masked")
-        held, changed = b"", False
+        held = b""
         with path.open("rb") as source, masked.open("wb") as target:
             while (block := source.read(_BLOCK_BYTES)) or held:
-                data = held + block
-                clean, held = self.mask(data, more_follows=bool(block))
-                changed = changed or clean + held != data
+                clean, held = self.mask(held + block, more_follows=bool(block))
                 target.write(clean)
-        if changed:
-            masked.replace(path)
-        else:
-            masked.unlink()
+        masked.replace(path)
 
 
 def _forms(value: str) -> set[str]:

@@ -1,0 +1,189 @@
+"""`rigbench measure`: one command, on this machine, without Ansible."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from rigbench.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
+from rigbench.errors import InputError, RigbenchError
+
+if TYPE_CHECKING:
+    from rigbench.host.plan import Command
+    from rigbench.results.records import Trial
+
+_SHORTEST_INTERVAL_S = 0.001
+_LONGEST_INTERVAL_S = 86400
+_STDERR_TAIL_BYTES = 2000
+
+
+@click.command("measure", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.option(
+    "-r",
+    "--repetitions",
+    metavar="N",
+    type=click.IntRange(1, 100_000),
+    default=1,
+    help="How many times to run the command. Default 1.",
+)
+@click.option(
+    "--interval", metavar="SECONDS", default="0.1", help="The sampling period. Default 0.1."
+)
+@click.option("--show-output", is_flag=True, help="Show the command's output as it runs.")
+@click.option(
+    "--json", "json_file", metavar="FILE", help="Write the trials' records there; - is stdout."
+)
+def command(
+    words: tuple[str, ...],
+    repetitions: int,
+    interval: str,
+    show_output: bool,
+    json_file: str | None,
+) -> None:
+    """Measure the time, memory and energy of a command on this machine.
+
+    The command runs here, with this environment and no standard input. One quoted argument is
+    run by `sh -c`.
+
+    \b
+    Examples:
+      rigbench measure -r 5 -- python train.py --epochs 1
+      rigbench measure --json trials.json -- 'zcat data.gz | ./infer'
+    """
+    from contextlib import redirect_stdout
+
+    if not words or not words[0].strip():
+        raise InputError("name a command, as in: rigbench measure -- python train.py")
+    interval_s = _interval_s(interval)
+    if json_file is not None and json_file != "-":
+        _check_writable(Path(json_file))
+    if sys.platform != "linux":
+        raise RigbenchError(
+            "measuring needs Linux; `rigbench run -i INVENTORY` reaches such a host"
+        )
+
+    # With the records on stdout, everything else keeps out of their way.
+    with redirect_stdout(sys.stderr if json_file == "-" else sys.stdout):
+        trials, stderr_tail = _measure(_command(words), repetitions, interval_s, show_output)
+    if json_file is not None:
+        _write(json_file, trials)
+    from rigbench.cli._measured import summary
+
+    text = summary(" ".join(words), trials, "" if show_output else stderr_tail)
+    click.echo(text, nl=False, err=json_file == "-")
+    statuses = {trial["status"] for trial in trials}
+    if statuses != {"ok"}:
+        sys.exit(EXIT_INTERRUPTED if "cancelled" in statuses else EXIT_FAILED)
+
+
+def _measure(
+    line: Command, repetitions: int, interval_s: float, show_output: bool
+) -> tuple[list[Trial], str]:
+    """The trials, and the end of the stderr of the last that failed."""
+    import tempfile
+
+    from rigbench.host.request import TrialRequest
+    from rigbench.host.trial import Bench
+    from rigbench.results import layout
+    from rigbench.results.trials import trial_record
+
+    trials: list[Trial] = []
+    stderr_tail = ""
+    workload = "shell" if isinstance(line, str) else os.path.basename(line[0])
+    counts_aloud = repetitions > 1 and sys.stderr.isatty() and not show_output
+    with Bench() as bench, tempfile.TemporaryDirectory(prefix="rigbench-") as scratch:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, lambda *_: bench.cancel())
+        folder = Path(scratch)
+        for repetition in range(1, repetitions + 1):
+            if counts_aloud:
+                click.echo(f"\rTrial {repetition} of {repetitions}", nl=False, err=True)
+            with tempfile.TemporaryDirectory(dir=folder) as out:
+                request = TrialRequest(
+                    command=line,
+                    folder=folder,
+                    cwd=Path.cwd(),
+                    out=Path(out),
+                    host_env=os.environ,
+                    interval_s=interval_s,
+                    show_output=show_output,
+                )
+                measurement = bench.run(request)
+            trials.append(
+                trial_record(
+                    measurement,
+                    id=f"{workload}-{repetition}",
+                    case=workload,
+                    host="localhost",
+                    workload=workload,
+                    task="other",
+                    params={},
+                    repetition=repetition,
+                    attempt=1,
+                )
+            )
+            if measurement["status"] == "failed":
+                stderr_tail = _tail(folder / layout.STDERR)
+            elif measurement["status"] == "cancelled":
+                break
+    if counts_aloud:
+        click.echo("\r\x1b[K", nl=False, err=True)
+    return trials, stderr_tail
+
+
+def _command(words: tuple[str, ...]) -> Command:
+    is_script = len(words) == 1 and re.search(r"[\s;|&<>$]", words[0])
+    return words[0] if is_script and not shutil.which(words[0]) else list(words)
+
+
+def _interval_s(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        from rigbench.experiment import units  # Slow to import, so only for 100ms or 0,5.
+
+        try:
+            seconds = units.seconds(text.strip())
+        except ValueError as error:
+            raise InputError(f"--interval: {error}") from None
+    if not _SHORTEST_INTERVAL_S <= seconds <= _LONGEST_INTERVAL_S:
+        raise InputError(
+            f"--interval {text}: give from {_SHORTEST_INTERVAL_S} to {_LONGEST_INTERVAL_S} seconds"
+        )
+    return seconds
+
+
+def _check_writable(path: Path) -> None:
+    """Before the trials, which may take hours."""
+    if path.is_dir():
+        raise InputError(f"--json {path}: this is a folder; name a file")
+    if not path.parent.is_dir():
+        raise InputError(f"--json {path}: there is no folder {path.parent}; create it first")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"--json {path}: you may not write there; name another file")
+
+
+def _write(json_file: str, trials: list[Trial]) -> None:
+    text = json.dumps(trials, indent=1, allow_nan=False) + "\n"
+    if json_file == "-":
+        click.echo(text, nl=False)
+    else:  # In place, since it may be a device or a pipe.
+        Path(json_file).write_text(text, encoding="ascii")
+
+
+def _tail(log: Path) -> str:
+    if not log.exists():
+        return ""
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - _STDERR_TAIL_BYTES, 0))
+        return "\n".join(file.read().decode(errors="replace").splitlines()[-10:])
