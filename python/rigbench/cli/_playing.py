@@ -77,8 +77,9 @@ def play_experiment(
             bars.say(text.strip())
 
     try:
-        arguments = ["--tags", "experiment", *arguments]
-        ending = run_playbook(ansible, arguments, variables, on_event, own_events=True)
+        ending = run_playbook(
+            ansible, "playbooks/experiment.yml", arguments, variables, on_event, own_events=True
+        )
     finally:
         bars.end()
     if "bad_input" in told:
@@ -118,7 +119,7 @@ def results_by_host(
         if _is_worth_showing(event, ansible):
             click.echo(text, err=True)
 
-    ending = run_playbook(ansible, arguments, variables, on_event, playbook)
+    ending = run_playbook(ansible, playbook, arguments, variables, on_event)
     return dict(sorted(results.items())), ending
 
 

@@ -42,4 +42,4 @@ def command(tags: str, check: bool, ansible: AnsibleOptions) -> None:
             click.echo(text.replace("\r", ""))
 
     arguments = ["--tags", tags, *(["--check", "--diff"] if check else [])]
-    leave(run_playbook(ansible, arguments, {}, show), reached_hosts=bool(hosts))
+    leave(run_playbook(ansible, "site.yml", arguments, {}, show), reached_hosts=bool(hosts))

@@ -39,10 +39,10 @@ class Ending:
 
 def run_playbook(
     options: AnsibleOptions,
+    playbook: str,
     arguments: Sequence[str],
     variables: Mapping[str, Any],
     on_event: Callable[[Event], None],
-    playbook: str = "site.yml",
     *,
     own_events: bool = False,
 ) -> Ending:
@@ -104,6 +104,7 @@ def _environment(own_events: bool) -> dict[str, str]:
         # ansible-playbook must be the one beside this Python, which can import rigbench.
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
         **settings.better_defaults(),
+        **settings.search_paths(),
     }
     if own_events:
         environment[events.VARIABLE] = "1"

@@ -5,6 +5,7 @@
     state: started
     run: "{{ __experiment_plan.run }}"
     retry_failed: "{{ __experiment_retry_failed }}"
+    detach: "{{ inventory_hostname not in __experiment_plan.hosts[:ansible_forks] }}"
   become: "{{ inventory_hostname in __experiment_plan.become or omit }}"
   when:
     - __experiment_plan.queue

@@ -59,7 +59,7 @@ class Preparer:
             timeout_s=case["timeout_s"],
             interval_s=self.job["plan"]["interval_s"],
             gpu_uuids=gpus,
-            container=self._image(case["container"]) if case["container"] else None,
+            container=self._image(case["container"], outputs) if case["container"] else None,
             run_as=self.workspace.user,
             monitors=case["monitors"],
             artifacts=case["artifacts"],
@@ -137,7 +137,7 @@ class Preparer:
         )
         self.run_step(request, label)
 
-    def _image(self, wanted: Container) -> Container:
+    def _image(self, wanted: Container, outputs: dict[str, Path]) -> Container:
         key = fingerprint(wanted["image"], wanted["build"])
 
         def fetch() -> None:
@@ -151,7 +151,8 @@ class Preparer:
 
         if key not in self._images:
             self._once(key, fetch)
-        return {**self._images[key], "volumes": wanted["volumes"], "options": wanted["options"]}
+        volumes = [_fill(volume, outputs) for volume in wanted["volumes"]]
+        return {**self._images[key], "volumes": volumes, "options": wanted["options"]}
 
 
 def fill_command(command: Command, outputs: dict[str, Path]) -> Command:

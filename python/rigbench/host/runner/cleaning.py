@@ -6,9 +6,8 @@ import os
 import time
 from pathlib import Path
 
-import rigbench
 from rigbench.errors import RigbenchError
-from rigbench.host.runner import channel
+from rigbench.host.runner import RUNTIME, channel
 from rigbench.host.runner.environments import READY
 from rigbench.host.runner.journal import Journal
 from rigbench.host.runner.uploads import Uploads
@@ -30,9 +29,8 @@ def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, obje
         *home.glob("hosts/*/outputs/*"),
         *(journal.folder for journal in journals if journal not in uncollected),
     ]
-    in_use = Path(rigbench.__file__).parents[1]
     cutoff = time.time() - unused_days * _DAY_S
-    old = [path for path in candidates if path != in_use and _last_use(path) <= cutoff]
+    old = [path for path in candidates if path != RUNTIME and _last_use(path) <= cutoff]
     freed = sum(map(_size, old))
     for path in [] if check_mode else old:
         if path.is_dir():

@@ -12,9 +12,8 @@ import time
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
-import rigbench
 from rigbench.errors import RigbenchError
-from rigbench.host.runner import channel, outbox
+from rigbench.host.runner import RUNTIME, channel, outbox
 from rigbench.host.runner.job import Job, Progress
 from rigbench.host.runner.journal import Journal
 from rigbench.host.runner.uploads import Uploads
@@ -114,14 +113,13 @@ def _start(job: Job, journal: Journal, home: Path) -> None:
     if user := user_to_drop_to(job["user"]):
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
-    runtime = Path(rigbench.__file__).parents[1]
-    os.utime(runtime)  # For `rigbench clean`, which goes by last use.
+    os.utime(RUNTIME)  # For `rigbench clean`, which goes by last use.
     journal.note(_progress("running", None))
     # Inherited, so that a cancel which comes before the runner's handler waits for it.
     signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
     with channel.listen(journal) as listener, journal.log.open("wb") as log:
         runner = subprocess.Popen(
-            [sys.executable, "-c", _ENTRY, str(runtime)],
+            [sys.executable, "-c", _ENTRY, str(RUNTIME)],
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -90,6 +90,7 @@ class PipEnvironment:
         ]
         pip = [str(self.folder / "bin/python"), "-m", "pip", "install", "--no-input"]
         run([*pip, "--disable-pip-version-check", *arguments], f"pip install {self}")
+        # Or the kernel writes gigabytes back during the first trials.
+        run(["sync", "-f", str(self.folder)], "sync")
         with acting_as(user):
-            os.sync()  # Or the kernel writes gigabytes back during the first trials.
             (self.folder / READY).touch()

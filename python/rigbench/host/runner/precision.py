@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean
 
 _FEWEST = 3
 _Z_INTERVAL = NormalDist().inv_cdf(0.975)
@@ -20,8 +20,11 @@ def is_precise(values: Sequence[float], precision: float) -> bool:
     count = len(values)
     if count < _FEWEST:
         return False
-    spread = stdev(values) * _spread_bound(count - 1)
-    return _t_quantile(count - 1) * spread / math.sqrt(count) <= precision * abs(fmean(values))
+    mean = fmean(values)
+    # statistics.stdev works in exact fractions, which is too slow between short trials.
+    deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (count - 1))
+    spread = deviation * _spread_bound(count - 1)
+    return _t_quantile(count - 1) * spread / math.sqrt(count) <= precision * abs(mean)
 
 
 # Hosts have no SciPy, so these two use the classic expansions.

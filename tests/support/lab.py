@@ -1,0 +1,183 @@
+"""A user's folder with an inventory, from which the real commands are run."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.sshd import UID, USER, Sshd, find_python, wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(sys.executable).parent
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder = folder
+        self.cwd = folder / "my läb"
+        self.cwd.mkdir()
+        # Workloads leave marks here, whoever they run as.
+        self.marks = folder / "marks"
+        self.marks.mkdir()
+        self.marks.chmod(0o777)
+        self.hosts = {}
+        self.bin = BIN
+        self.sshd = None
+        self._started = []
+        self.env = {
+            **{k: v for k, v in os.environ.items() if not k.startswith(("ANSIBLE_", "RIGBENCH_"))},
+            "RIGBENCH_HOME": str(folder / "cache"),
+            "RIGBENCH_LOCK": str(folder / "lock"),
+            "ANSIBLE_HOME": str(folder / "ansible"),
+            "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder / "cp"),
+            "DOCKER_HOST": f"unix://{folder}/no-engine",
+            "LC_ALL": "C.UTF-8",
+        }
+
+    def add_host(self, name, *, unprivileged=False, env=None, **variables):
+        """A host behind real SSH. An unprivileged one has a bare Python 3.9."""
+        if not self.sshd:
+            self.sshd = Sshd(self.folder / "sshd")
+            self.sshd.start()
+        python = find_python("3.9") if unprivileged else "/usr/bin/python3"
+        if not python:
+            pytest.skip("needs Python 3.9")
+        area = self.folder / f"host-{len(self.hosts)}"
+        area.mkdir()
+        if unprivileged:
+            os.chown(area, UID, UID)
+        self.hosts[name] = {
+            "ansible_host": self.sshd.addresses[len(self.hosts) % len(self.sshd.addresses)],
+            "ansible_port": self.sshd.port,
+            "ansible_user": USER if unprivileged else self.sshd.owner,
+            "ansible_ssh_private_key_file": str(self.sshd.key),
+            "ansible_ssh_common_args": f"-F none -o UserKnownHostsFile={self.sshd.known_hosts}",
+            "ansible_python_interpreter": str(python),
+            "ansible_remote_tmp": str(area / "tmp"),
+            "rigbench_home": str(area / "cache"),
+            "rigbench_root_home": str(self.folder / f"root-{len(self.hosts)}"),
+            "rigbench_lock": str(area / "lock"),
+            "rigbench_env": {"DOCKER_HOST": self.env["DOCKER_HOST"], **(env or {})},
+            "marks": str(self.marks),
+            "label": name,
+            **variables,
+        }
+        self.write("lab.yml", json.dumps({"all": {"hosts": self.hosts}}))
+        return Path(self.hosts[name]["rigbench_home"])
+
+    def write(self, name, text):
+        path = self.cwd / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        return path
+
+    def spec(self, *workloads, **top):
+        settings = {"name": "x", "repetitions": 1, "warmup": 0, "idle": 0, **top}
+        self.write("spec.yml", json.dumps({**settings, "workloads": workloads}, indent=1))
+
+    def rigbench_command(self, *arguments):
+        inventory = ["-i", "lab.yml"] if self.hosts and "spec.yml" in arguments else []
+        return [self.bin / "rigbench", *arguments, *inventory]
+
+    def playbook_command(self, *arguments):
+        inventory = ["-i", "lab.yml"] if self.hosts else ["-i", ROOT / "inventory/hosts.yml"]
+        site = [ROOT / "site.yml", "--tags", "experiment", "-e", "experiment=spec.yml"]
+        return [self.bin / "ansible-playbook", *site, *inventory, *arguments]
+
+    def rigbench(self, *arguments, expect=0):
+        return self.run(self.rigbench_command(*arguments), expect)
+
+    def playbook(self, *arguments, expect=0):
+        return self.run(self.playbook_command(*arguments), expect)
+
+    def run(self, command, expect=0):
+        return self.finish(self.start(command), expect)
+
+    def start(self, command):
+        log = self.folder / f"output-{len(self._started)}"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                command,
+                cwd=self.cwd,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        process.output = log.read_text
+        self._started.append(process)
+        return process
+
+    def finish(self, process, expect=0):
+        code, output = process.wait(), process.output()
+        assert code == expect, output
+        assert "Traceback" not in output
+        assert "deprecat" not in output.lower(), output
+        return output
+
+    def wait_for_mark(self, name):
+        path = self.marks / name
+        return wait_until(lambda: path.exists() and (path.read_text() or " "), f"{name} is marked")
+
+    def mark_lines(self, name):
+        return (self.marks / name).read_text().splitlines()
+
+    @property
+    def latest(self):
+        [folder] = self.cwd.glob("results/*/latest")
+        return folder
+
+    def stored(self, name):
+        return json.loads((self.latest / name).read_text())
+
+    def outcomes(self):
+        return {host: each["status"] for host, each in self.stored("run.json")["hosts"].items()}
+
+    def trials(self, host="*"):
+        files = self.latest.glob(f"hosts/{host}/trials/*/trial.json")
+        trials = [json.loads(file.read_text()) for file in files]
+        return sorted(trials, key=lambda trial: (trial["host"], trial["started"]))
+
+    def stdout(self, trial):
+        folder = self.latest / "hosts" / trial["host"] / "trials" / trial["id"]
+        return (folder / "stdout.log").read_text()
+
+    def runners(self):
+        pids = [int(file.read_text()) for file in self.folder.glob("**/runs/*/runner.pid")]
+        return [psutil.Process(pid) for pid in pids if is_alive(pid)]
+
+    def close(self):
+        for process in self._started:
+            if process.poll() is None:
+                process.kill()
+                process.wait()
+        for runner in self.runners():
+            with contextlib.suppress(psutil.Error):
+                if "rigbench.host.runner" in " ".join(runner.cmdline()):
+                    runner.terminate()
+                    wait_until(lambda pid=runner.pid: not is_alive(pid), "the runner has ended")
+        if self.sshd:
+            self.sshd.stop()
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@contextlib.contextmanager
+def open_lab():
+    # Not under pytest's folder, which is private and too long a path for a socket.
+    with tempfile.TemporaryDirectory(prefix="rbl-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        with contextlib.closing(Lab(Path(folder))) as lab:
+            yield lab

@@ -1,0 +1,148 @@
+"""A private sshd, whose loopback addresses are as many hosts as a test wants.
+
+As root it runs in a mount namespace of its own, which has an unprivileged user who may use sudo,
+and a Python 3.9 with no packages at all. The machine's own accounts are not touched.
+"""
+
+import contextlib
+import functools
+import getpass
+import os
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+USER, UID = "labuser", 23456
+IS_ROOT = os.geteuid() == 0
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root, for a second user or a mount")
+
+
+@functools.cache
+def find_python(version):
+    """A working interpreter of this version, such as "3.9"."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
+    candidates = [*sorted(pyenv.glob(f"versions/{version}.*/bin/python")), f"python{version}"]
+    for candidate in filter(None, map(shutil.which, candidates)):
+        asked = subprocess.run(
+            [candidate, "-c", "import sys; print(sys.executable)"], capture_output=True, text=True
+        )
+        if asked.returncode == 0:
+            return Path(asked.stdout.strip()).resolve()
+    return None
+
+
+def wait_until(condition, what, timeout_s=120):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.05)
+    return value
+
+
+class Sshd:
+    def __init__(self, folder):
+        self.program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+        if not self.program:
+            pytest.skip("needs sshd (openssh-server)")
+        self.folder = folder
+        self.key = folder / "key"
+        self.owner = getpass.getuser()
+        self.user_home = folder / "home"
+        self._process = None
+        folder.mkdir()
+        for key in (self.key, folder / "host_key"):
+            subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        self.known_hosts = folder / "known_hosts"
+        self.known_hosts.write_text(f"* {(folder / 'host_key.pub').read_text()}")
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self.addresses = [f"127.0.0.{n}" for n in range(1, 17)]
+        settings = [
+            *(f"ListenAddress {address}:{self.port}" for address in self.addresses),
+            f'HostKey "{folder}/host_key"',
+            f'AuthorizedKeysFile "{self.key}.pub"',
+            "PidFile none",
+            "UsePAM no",
+            "StrictModes no",
+            "PasswordAuthentication no",
+            "KexAlgorithms curve25519-sha256",
+            "MaxStartups 500",
+            "Subsystem sftp internal-sftp",
+        ]
+        (folder / "config").write_text("\n".join(settings) + "\n")
+
+    def start(self):
+        command = [self.program, "-D", "-e", "-f", str(self.folder / "config")]
+        if IS_ROOT:
+            script = "\n".join(["set -e", *self._namespace(), f"exec {shlex.join(command)}"])
+            command = ["unshare", "--mount", "sh", "-c", script]
+        log = self.folder / "log"
+        with log.open("w") as output:
+            self._process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        def listening():
+            assert self._process.poll() is None, log.read_text()
+            return log.read_text().count("Server listening") == len(self.addresses)
+
+        wait_until(listening, "sshd listens")
+
+    def drop_connections(self):
+        """End sshd's sessions, and nothing that was started through them."""
+        for child in psutil.Process(self._process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if child.name().startswith("sshd"):
+                    child.kill()
+
+    def stop(self):
+        if self._process:
+            self._process.send_signal(signal.SIGSTOP)  # No new session meanwhile.
+            self.drop_connections()
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def mount(self, *arguments):
+        """Mount something that only the hosts see."""
+        enter = ["nsenter", "--mount", "--target", str(self._process.pid)]
+        subprocess.run([*enter, "mount", *arguments], check=True)
+
+    def _namespace(self):
+        self.user_home.mkdir(exist_ok=True)
+        os.chown(self.user_home, UID, UID)
+        Path("/run/sshd").mkdir(exist_ok=True)
+        added = {
+            "passwd": f"{USER}:x:{UID}:{UID}::{self.user_home}:/bin/sh\n",
+            "group": f"{USER}:x:{UID}:\n",
+        }
+        files = {name: Path("/etc", name).read_text() + line for name, line in added.items()}
+        # Root's own shell may be slow to start, and its start-up files are not ours to run.
+        files["passwd"] = files["passwd"].replace(":/bin/bash\n", ":/bin/sh\n", 1)
+        files["shadow"] = f"root:*:1::::::\n{USER}:*:1::::::\n"
+        if Path("/etc/sudoers").exists():
+            files["sudoers"] = f"Defaults !fqdn\nroot,{USER} ALL=(ALL) NOPASSWD: ALL\n"
+        for name, text in files.items():
+            copy = self.folder / name
+            copy.write_text(text)
+            copy.chmod(0o444)
+            yield f"mount --bind {shlex.quote(str(copy))} /etc/{name}"
+        if python := find_python("3.9"):
+            yield from self._bare_python(python.parents[1])
+
+    def _bare_python(self, prefix):
+        """At its own path, which it has built in, even where that is in a private home."""
+        closed = [parent for parent in prefix.parents if not parent.stat().st_mode & 0o001]
+        staging, place = shlex.quote(str(self.folder / "python")), shlex.quote(str(prefix))
+        if closed:
+            yield f"mkdir -p {staging}; mount --bind {place} {staging}"
+            yield f"mount -t tmpfs -o mode=755 none {shlex.quote(str(closed[-1]))}"
+            yield f"mkdir -p {place}; mount --bind {staging} {place}"
+        if (prefix / "lib/python3.9/site-packages").is_dir():
+            yield f"mount -t tmpfs -o mode=755 none {place}/lib/python3.9/site-packages"
