@@ -118,6 +118,27 @@ print(score(2) == Score(20))
     assert metrics["gpu_energy_j"] == pytest.approx(100 * metrics["wall_s"], abs=100 * STEP_S * 1.1)
 
 
+def test_a_scripts_classes_can_be_pickled_in_the_child_and_stay_intact_in_the_parent():
+    script = """
+import multiprocessing, pickle
+from rigbench import benchmark
+RATE = 1
+class Net:
+    def rate(self): return RATE
+def square(x): return x * x
+
+@benchmark(writers=[])
+def train():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return Net(), pickle.dumps(Net()), pool.map(square, [2, 3])
+
+net, saved, squares = train()
+RATE = 2
+print(net.rate(), pickle.loads(saved).rate(), squares)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2 2 [4, 9]\n"
+
+
 def test_monitors_and_writers_plug_in(capfd):
     results = []
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import json
 import pickle
+import pkgutil
 import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import IO, Any, NamedTuple
 
 import cloudpickle
 
@@ -39,6 +41,38 @@ class Outcome(NamedTuple):
     error: BaseException | None = None
 
 
+class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes the script's classes and functions, to put them in the child's `__main__` too.
+
+    Plain pickle looks for them there, as in `torch.save(model)` or a `multiprocessing.Pool`.
+    """
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.definitions: dict[str, object] = {}
+
+    def reducer_override(self, value: object) -> Any:
+        if name := _name_in_main(value):
+            self.definitions[name] = value
+        return super().reducer_override(value)
+
+
+class _OutcomePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends those back by name: by value, they would replace the parent's methods with copies."""
+
+    def reducer_override(self, value: object) -> Any:
+        if name := _name_in_main(value):
+            return pkgutil.resolve_name, (f"__main__:{name}",)
+        return super().reducer_override(value)
+
+
+def _name_in_main(value: object) -> str | None:
+    if isinstance(value, (type, FunctionType)) and value.__module__ == "__main__":
+        is_there = getattr(sys.modules["__main__"], value.__qualname__, None) is value
+        return value.__qualname__ if is_there else None
+    return None
+
+
 def is_child() -> bool:
     return hasattr(sys.modules["__main__"], "__rigbench_child__")
 
@@ -47,7 +81,9 @@ def prepare(folder: Path, function: Callable[..., Any], args: Any, kwargs: Any) 
     """Store the call, and return the command that makes it."""
     with (folder / _CALL).open("wb") as file:
         try:
-            cloudpickle.dump((function, args, kwargs), file)
+            pickler = _CallPickler(file)
+            pickler.dump((function, args, kwargs))
+            pickler.dump(dict(pickler.definitions))
         except (pickle.PickleError, TypeError, AttributeError, RuntimeError) as error:
             raise InputError(
                 f"the function, its arguments or a global that it uses cannot be sent to a child "
@@ -81,7 +117,9 @@ def serve(folder_name: str) -> None:
     trace = None
     try:
         with (folder / _CALL).open("rb") as file:
-            function, args, kwargs = pickle.load(file)
+            unpickler = pickle.Unpickler(file)
+            function, args, kwargs = unpickler.load()
+            vars(sys.modules["__main__"]).update(unpickler.load())
         with phase(PHASE):
             sent = function(*args, **kwargs)
     except BaseException as error:
@@ -98,7 +136,7 @@ def _answer(folder: Path, trace: str | None, sent: object) -> None:
     partial = folder / "partial"
     with partial.open("wb") as file:
         pickle.dump(trace, file)
-        cloudpickle.dump(sent, file)
+        _OutcomePickler(file).dump(sent)
     partial.rename(folder / _OUTCOME)
 
 

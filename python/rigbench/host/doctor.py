@@ -17,7 +17,7 @@ from rigbench.host.container.engine import engine_version
 from rigbench.results.records import Facts
 from rigbench.sensors import system
 from rigbench.sensors.gpu_state import GpuState
-from rigbench.sensors.monitors.pcm import NeedsRoot, start_pcm
+from rigbench.sensors.monitors.pcm import start_pcm
 from rigbench.sensors.monitors.sysstat import find_sysstat
 from rigbench.sensors.monitors.top import cpu_times
 from rigbench.sensors.nvml import Gpu
@@ -99,10 +99,7 @@ def _tool(topic: str, check: Callable[[], str]) -> Finding:
 
 def _try_pcm() -> str:
     with tempfile.TemporaryDirectory(prefix="rigbench-") as folder:
-        try:
-            start_pcm(Path(folder), 1).stop()
-        except NeedsRoot:
-            return "PCM knows this CPU; it runs under become, and was not tried as root"
+        start_pcm(Path(folder), 1).stop()
     return "PCM can program this CPU's counters"
 
 

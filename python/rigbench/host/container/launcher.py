@@ -52,7 +52,7 @@ class ContainerLauncher:
         self._finished = threading.Event()
         self._totals: Usage | None = None
         self._client = connect()
-        with ExitStack() as undo, explained("cannot start the container", LaunchError, _ADVICE):
+        with explained("cannot start the container", LaunchError, _ADVICE), ExitStack() as undo:
             undo.enter_context(closing(self._client))
             scratch = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="rigbench-")))
             self._gate = undo.enter_context(closing(gate.Gate(scratch / "gate")))

@@ -30,10 +30,6 @@ _PROGRAMMED = re.compile(r"^Detected .*codename", re.MULTILINE)
 _RAW = "pcm-raw.csv"
 
 
-class NeedsRoot(Unavailable):
-    pass
-
-
 def start_pcm(folder: Path, interval_s: float) -> Program:
     """Returns once PCM is counting. Raises Unavailable."""
     pcm = find(("pcm", "pcm.x"), ("/usr/local/sbin", "/usr/sbin"), "pcm")
@@ -127,7 +123,7 @@ def _refusal(output: str) -> Unavailable:
             "another program holds the CPU's counters", "stop it, or run: sudo pcm -r -i=1"
         )
     if os.geteuid():
-        return NeedsRoot("PCM needs root; run with become")
+        return Unavailable("PCM needs root", "rigbench run SPEC --become")
     if "no MSR" in output:
         return Unavailable("PCM cannot open the MSRs", "rigbench provision --tags msr")
     last_line = output.strip().rpartition("\n")[2]
