@@ -8,6 +8,7 @@ _APT_OPTIONS = {
     "update_cache": True,
     "update_cache_retries": 2,
     "install_recommends": False,
+    "fail_on_autoremove": True,
     "allow_downgrade": True,  # To a version that was asked for.
     "lock_timeout": 900,  # A fresh server is often busy with unattended upgrades.
 }
@@ -19,7 +20,6 @@ class ActionModule(RuntimeAction):
             {
                 "names": {"type": "list", "elements": "str", "required": True},
                 "advice": {"type": "str", "default": ""},
-                "may_remove": {"type": "bool", "default": False},
             }
         )
         missing = [name for name in arguments["names"] if not self._is_installed(name)]
@@ -27,9 +27,10 @@ class ActionModule(RuntimeAction):
             return {"changed": False}
         if self._task.check_mode:
             return {"changed": True, "diff": {"prepared": f"install {' '.join(missing)}"}}
-        options = {"name": arguments["names"], "fail_on_autoremove": not arguments["may_remove"]}
         result: Result = self._execute_module(
-            "ansible.legacy.apt", _APT_OPTIONS | options, task_vars=self.task_vars
+            "ansible.legacy.apt",
+            _APT_OPTIONS | {"name": arguments["names"]},
+            task_vars=self.task_vars,
         )
         if result.get("failed"):
             result["msg"] = f"{result.get('msg', '').strip().rstrip('.')}. {arguments['advice']}"

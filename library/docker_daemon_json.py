@@ -8,8 +8,8 @@ description:
   - If the engine does not come back, the old file is put back and the engine started on it.
 options:
   settings: {description: Keys to merge., type: dict, default: {}}
-  runtimes: {description: Programs to register by name unless already there., type: dict, default: {}}
-  stop_containers: {description: Restart even if containers are running., type: bool, default: false}
+  runtimes: {description: Programs to register by name if absent., type: dict, default: {}}
+  stop_containers: {description: Restart even with containers running., type: bool, default: false}
 """
 
 from ansible.module_utils.rigbench_provision import serve

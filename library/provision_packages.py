@@ -4,8 +4,12 @@ short_description: Install those packages that the survey found missing
 description:
   - Internal to rigbench's roles. An action plugin around ansible.builtin.apt.
   - Unlike apt's, its check mode works before the repository or python3-apt is there.
+  - Never removes a package to make room.
 options:
-  names: {description: Each NAME or NAME=VERSION with wildcards., type: list, elements: str, required: true}
+  names:
+    description: Each NAME, or NAME=VERSION with wildcards.
+    type: list
+    elements: str
+    required: true
   advice: {description: What to do if it fails., type: str, default: ""}
-  may_remove: {description: Let apt remove conflicting packages., type: bool, default: false}
 """

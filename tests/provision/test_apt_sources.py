@@ -108,7 +108,8 @@ def test_a_url_cannot_add_fields(apt):
 def test_components_join_the_official_mirror_with_its_own_key(apt):
     key = "/usr/share/keyrings/debian-archive-keyring.gpg"
     (apt / "sources.list.d/debian.sources").write_text(
-        "Types: deb deb-src\nURIs: http://mirror.invalid/debian\nSuites: bookworm bookworm-backports\n"
+        "Types: deb deb-src\nURIs: http://mirror.invalid/debian\n"
+        "Suites: bookworm bookworm-backports\n"
         f"Components: main non-free-firmware\nSigned-By: {key}\n\n"
         "Enabled: no\nTypes: deb\nURIs: http://off.invalid\nSuites: bookworm\nComponents: main\n"
     )

@@ -88,7 +88,8 @@ def first_run(vm):
 def rebooted(vm, first_run):
     # The guest has no RAPL, so a copy of the rule is aimed at a file that it does have.
     vm.run(
-        "cd /etc/udev/rules.d; sed 's/powercap/rtc/; s/energy_uj/since_epoch/g' *rapl.rules > x.rules"
+        "cd /etc/udev/rules.d\n"
+        "sed 's/powercap/rtc/; s/energy_uj/since_epoch/g' *rapl.rules > copy.rules"
     )
     vm.reboot()
 

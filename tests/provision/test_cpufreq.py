@@ -1,4 +1,5 @@
 import json
+import platform
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from tests.support.cpufreq import SimulatedCpufreq
 
 
 @pytest.fixture
-def cpus(sysfs):
+def cpus(sysfs, tmp_path, monkeypatch):
+    monkeypatch.setattr(cpufreq, "_MODULES", tmp_path / "modules")
     return SimulatedCpufreq(sysfs)
 
 
@@ -40,9 +42,19 @@ def test_each_policy_gets_its_own_values_back(cpus):
 
 def test_a_governor_that_one_policy_lacks_changes_none(cpus):
     (cpus.folder / "policy1/scaling_available_governors").write_text("performance ondemand\n")
-    with pytest.raises(InputError, match="policy1 .* performance, ondemand; not 'po'"):
+    with pytest.raises(InputError, match=r"policy1 .* performance, ondemand; not 'po'"):
         cpufreq.apply("po")
     assert governors(cpus) == ["schedutil", "ondemand"]
+
+
+def test_a_governor_that_is_a_module_counts_unless_the_driver_has_its_own(cpus, tmp_path):
+    folder = tmp_path / "modules" / platform.release() / "kernel/drivers/cpufreq"
+    folder.mkdir(parents=True)
+    (folder / "cpufreq_conservative.ko.xz").touch()
+    assert cpufreq.apply("conservative")["governor"] == "conservative"
+    (cpus.folder / "policy0/scaling_driver").write_text("intel_pstate\n")
+    with pytest.raises(InputError, match="driver intel_pstate"):
+        cpufreq.apply("conservative")
 
 
 def test_a_write_that_does_not_hold_fails_and_undoes_the_others(cpus, monkeypatch):

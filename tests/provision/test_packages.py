@@ -92,6 +92,8 @@ def test_another_engines_packages_are_not_removed_unasked(vendors, server):
     play = vendors.playbook("--tags", "docker")
     assert play.outcomes["docker"][0] == "failed"
     assert "conflicts with runc. Set docker_remove_conflicts" in play.outcomes["docker"][1]
+    assert vendors.playbook("--tags", "docker", docker_remove_conflicts=True).returncode == 0
+    assert "runc" not in vendors.run("dpkg-query -W").split()
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ class AptServer:
     def add_repository(
         self, path: str, debs, suite: str = "/", component: str | None = None
     ) -> str:
-        """Suite "/" makes a flat repository. With no component, packages go where Debian has them."""
+        """Suite "/" makes it flat. With no component, packages go where Debian has them."""
         flat = suite == "/"
         components = [component] if component else DEBIAN_COMPONENTS
         index_of = {x: "Packages" if flat else f"{x}/binary-amd64/Packages" for x in components}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ _GOVERNOR = "scaling_governor"
 _POLICY_FILES = (_GOVERNOR, "energy_performance_preference", "scaling_setspeed")
 # The files that switch turbo, each with the text that means "on".
 _TURBO_FILES = {"intel_pstate/no_turbo": "0", "cpufreq/boost": "1"}
+_DRIVERS_WITH_OWN_GOVERNORS = ("intel_pstate", "amd-pstate-epp")
+_MODULES = Path("/lib/modules")
 
 
 def full_name(governor: str) -> str:
@@ -42,7 +45,7 @@ def wanted_files(governor: str, turbo: bool | None = None) -> dict[str, str]:
     name = full_name(governor)
     wanted = {}
     for policy in policies():
-        offered = (read_text(policy / "scaling_available_governors") or "").split()
+        offered = _offered(policy)
         if name not in offered:
             driver = read_text(policy / "scaling_driver")
             raise InputError(
@@ -82,6 +85,16 @@ def restore(saved: dict[str, str]) -> None:
     problems = _set_all(saved)
     if problems:
         raise RigbenchError("cannot restore the CPU settings: " + "; ".join(problems))
+
+
+def _offered(policy: Path) -> list[str]:
+    listed = (read_text(policy / "scaling_available_governors") or "").split()
+    if read_text(policy / "scaling_driver") in _DRIVERS_WITH_OWN_GOVERNORS:
+        return listed
+    # Debian builds most governors as modules, which are unlisted until a write loads them.
+    files = (_MODULES / platform.release()).glob("kernel/drivers/cpufreq/cpufreq_*.ko*")
+    loadable = sorted(file.name.removeprefix("cpufreq_").split(".")[0] for file in files)
+    return list(dict.fromkeys([*listed, *loadable]))
 
 
 def _set_all(texts: dict[str, str]) -> list[str]:

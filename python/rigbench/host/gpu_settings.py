@@ -58,7 +58,7 @@ def apply(
     clock_mhz: int | None = None,
     persistence: bool | None = None,
 ) -> dict[str, Any]:
-    """Set these GPUs, all or none, and return what holds: one value, or one per UUID if they differ.
+    """Set all these GPUs or none. Gives what holds: one value, or one by UUID if they differ.
 
     `power_limit` is watts, or a share of the GPU's default such as "70%".
     """

@@ -27,7 +27,12 @@
         components: [stable]
         key_url: "{{ docker_key_url }}"
 
+- name: Remove the other engine's packages, but not its images
+  ansible.builtin.apt:
+    name: "{{ __docker_in_the_way }}"
+    state: absent
+  when: __docker_in_the_way | length > 0
+
 - name: Install Docker's packages
   provision_packages:
     names: "{{ __docker_vendor_packages if __docker_source == 'vendor' else __docker_platform.packages }}"
-    may_remove: "{{ docker_remove_conflicts }}"

@@ -16,6 +16,7 @@
     - name: Take the host's lock again
       provision_lock:
       become: false
+      when: provision_roles is defined # Only the provision role holds it, and frees it.
 
     - name: Load the installed driver
       nvidia_driver_load:

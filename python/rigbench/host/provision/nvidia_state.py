@@ -77,7 +77,7 @@ def reboot_reason(state: DriverState, branch: int | None) -> str | None:
     if state.library not in (None, installed):
         raise RigbenchError(
             f"the module for kernel {state.kernel} is version {installed}, but the libraries are "
-            f"{state.library}. Reboot if a newer kernel is installed; else remove one of the drivers."
+            f"{state.library}. Reboot if a newer kernel is installed; else remove one driver."
         )
     if branch and not installed.startswith(f"{branch}."):
         raise RigbenchError(
