@@ -10,12 +10,14 @@ import time
 from datetime import datetime
 
 LOAD = os.environ["PCM_LOAD"]  # While this file exists, the machine is busy.
+UNCORE = os.environ.get("PCM_UNCORE")
 NAMES = COLUMNS = ["IPC", "L3HIT", "L2HIT", "READ", "WRITE", "INST", "ACYC"]
-if os.environ.get("PCM_NO_UNCORE"):
+if UNCORE == "absent":
     COLUMNS = [name for name in COLUMNS if name not in ("READ", "WRITE")]
 
 
 def figures(seconds):
+    seconds *= UNCORE != "frozen"
     busy = [2.5, 0.75, 0.5, 8 * seconds, 2 * seconds, 5000, 2000]
     return dict(zip(NAMES, busy if os.path.exists(LOAD) else [0.1, 0.1, 0.1, 0, 0, 10, 100]))
 

@@ -39,9 +39,10 @@ def test_figures_are_the_windows_and_pcm_is_stopped_gently(run, install_pcm, tim
     assert "Socket 0" in (trial["folder"] / "monitors/pcm-raw.csv").read_text()
 
 
-def test_a_counter_that_pcm_lacks_is_null(run, install_pcm, monkeypatch):
+@pytest.mark.parametrize("uncore", ["absent", "frozen"])
+def test_a_counter_that_pcm_lacks_is_null(run, install_pcm, monkeypatch, uncore):
     install_pcm()
-    monkeypatch.setenv("PCM_NO_UNCORE", "1")
+    monkeypatch.setenv("PCM_UNCORE", uncore)
     trial = run("touch load; sleep 1.5", monitors=["pcm"])
     assert trial["metrics"]["pcm_instructions_per_cycle"] == pytest.approx(2.5)
     assert trial["metrics"]["pcm_memory_read_bytes_per_second"] is None

@@ -62,8 +62,9 @@ def _running(dockerd: str, folder: Path):
     folder.chmod(0o755)
     socket, log, config = folder / "sock", folder / "log", folder / "daemon.json"
     config.write_text("{}")
+    command = ["setpriv", "--pdeathsig", "TERM"]  # If the tests are killed, it goes with them.
     # In a network namespace of its own it can neither reach a registry nor touch our firewall.
-    command = ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh", dockerd]
+    command += ["unshare", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "sh", dockerd]
     command += [f"--data-root={folder}/data", f"--exec-root={folder}/exec"]
     command += [f"--pidfile={folder}/pid", f"--config-file={config}", f"--host=unix://{socket}"]
     command += ["--iptables=false", "--bridge=none", "--shutdown-timeout=1"]

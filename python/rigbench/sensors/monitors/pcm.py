@@ -90,7 +90,12 @@ class Pcm:
                         timeline.add(name, value, seconds)
                     # Weighted by cycles, this is all instructions over all cycles.
                     timeline.add(_METRICS[0], values[0], row.system("ACYC") or 0)
-        return result(_METRICS, timeline.means(), reason)
+        means = timeline.means()
+        reads, writes = _METRICS[3:]
+        if means.get(reads) == 0:  # The columns are there, but the counters stand still.
+            del means[reads]
+            means.pop(writes, None)
+        return result(_METRICS, means, reason)
 
 
 def _values(row: Row, seconds: float) -> list[float | None]:
