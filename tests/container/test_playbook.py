@@ -14,7 +14,7 @@ def lab():
 
 def test_a_built_image_trains_then_infers_for_an_unprivileged_user(lab, engine):
     engine.admit(UID)
-    lab.add_host("gpu1", unprivileged=True, env=engine.env)
+    lab.add_host("gpu1", unprivileged=True, env={**engine.env, "TMPDIR": str(lab.marks)})
     lab.write("image/Dockerfile", f"FROM {engine.image}\nWORKDIR /app")
     lab.write(
         "fit.py",
@@ -49,3 +49,4 @@ def test_a_built_image_trains_then_infers_for_an_unprivileged_user(lab, engine):
     assert (folder / "artifacts/model/weights").read_text() == "learnt\n"
     assert (folder / "monitors/top.csv").exists()
     assert {path.lstat().st_uid for path in (lab.folder / "host-0").rglob("*")} == {UID}
+    assert not list(lab.marks.iterdir())  # Its temporary folder.

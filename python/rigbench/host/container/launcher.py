@@ -127,9 +127,9 @@ class ContainerLauncher:
         inside = {variable: f"/{variable.lower().replace('_', '/')}" for variable in written}
         home = run_as.home if run_as else os.path.expanduser("~")
         mounts = [
-            settings.bind(scratch / "gate", gate.MOUNT),
+            settings.bind(scratch / "gate", gate.MOUNT, read_only=True),
             *(settings.bind(folder, inside[variable]) for variable, folder in written.items()),
-            *(settings.bind(folder, folder) for folder in shared),
+            *(mount for folder in shared for mount in settings.shared_mounts(folder)),
             *(settings.bind(folder, folder, read_only=True) for folder in set(request.inputs)),
             *(settings.volume_mount(volume, home) for volume in request.container["volumes"]),
         ]

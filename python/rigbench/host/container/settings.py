@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,15 @@ Mount = dict[str, Any]
 
 def bind(source: Path | str, target: Path | str, *, read_only: bool = False) -> Mount:
     return {"Type": "bind", "Source": str(source), "Target": str(target), "ReadOnly": read_only}
+
+
+def shared_mounts(folder: Path) -> list[Mount]:
+    """One of our own folders. Only its subfolders that are open to all can be written to.
+
+    A `__pycache__` made there by the container's root could not be removed. Pipes work regardless.
+    """
+    inboxes = [p for p in folder.iterdir() if p.is_dir() and p.stat().st_mode & stat.S_IWOTH]
+    return [bind(folder, folder, read_only=True), *(bind(inbox, inbox) for inbox in inboxes)]
 
 
 def volume_mount(volume: str, home: str) -> Mount:
