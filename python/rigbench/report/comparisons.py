@@ -17,6 +17,7 @@ from rigbench.report.document import MOST_ROWS, Column, Finding, Section, Table,
 from rigbench.report.numbers import Scale, capital, count, listed
 
 _MOST_SENTENCES = 4
+_MOST_ROWS_IN_ALL = 1_000
 _TASKS = {"train": "training", "infer": "inference"}
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
@@ -194,7 +195,7 @@ def shared_label(group: list[Series]) -> str:
 
 
 def _table(answers: Answers, question: Question, family: list[Contrast]) -> Table:
-    rows = family[:MOST_ROWS]
+    rows = family[: min(MOST_ROWS, _MOST_ROWS_IN_ALL // len(answers.comparisons))]
 
     def side(series: Series) -> str:
         text = question.side(series)

@@ -14,6 +14,8 @@ from rigbench.report.timelines import timelines_section
 _STDERR_LINES = 25
 _TERMINAL_STDERR_LINES = 8
 _TERMINAL_ITEMS = 6
+_TERMINAL_ROWS = 200
+_TERMINAL_ROWS_A_HOST = 24
 _MOST_FINDINGS = 12
 
 
@@ -58,8 +60,9 @@ def short_report(answers: Answers) -> Document:
     """For the terminal, where what comes last is what stays in sight."""
     by_site = grouped(answers.series, lambda series: series.site)
     claims = [finding.claim for finding in comparisons.findings(answers)]
+    rows = max(_TERMINAL_ROWS // max(1, len(by_site)), _TERMINAL_ROWS_A_HOST)
     hosts = [
-        Section(site.label, [tables.overview(by_site[site])])
+        Section(site.label, [tables.overview(by_site[site], rows)])
         for site in answers.sites
         if site in by_site
     ]

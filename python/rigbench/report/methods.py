@@ -168,7 +168,8 @@ def _protocol(run: StoredRun) -> str:
     elif isinstance(repetitions, dict):
         text += f" {repetitions.get('min')} to {repetitions.get('max')} times"
         text += ", until its mean was precise enough"
-    text += f", in rounds shuffled from seed {record['seed']} (as the spec's seed, it repeats that order)."
+    text += f", in rounds shuffled from seed {record['seed']}"
+    text += " (give that as the spec's seed for the same order)."
     settings = []
     if isinstance(warmup := spec.get("warmup"), int):
         settings.append(count(warmup, "unrecorded warm-up run") if warmup else "no warm-up run")

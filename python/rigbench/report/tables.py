@@ -27,9 +27,9 @@ Row = tuple[Series, str]  # A series and one of its phases; "" is the whole tria
 Format = Callable[[Scale, "Summary | None"], str]
 
 
-def overview(series: list[Series]) -> Table:
+def overview(series: list[Series], most_rows: int) -> Table:
     """One host's cases, narrow enough for a terminal."""
-    rows = _whole(series[:MOST_ROWS])
+    rows = _whole(series[:most_rows])
     scale, walls = _scaled(rows, WALL)
     columns = [
         Column("Case", [one.label for one, _ in rows]),
