@@ -13,7 +13,7 @@ attributes:
     support: full
 options:
   examine:
-    description: Also return what C(rigbench doctor) prints.
+    description: Also return what C(rigbench doctor) prints. Fails while the host is in use.
     type: bool
     default: false
 """
@@ -43,9 +43,19 @@ from ansible.module_utils.rigbench_runtime import runtime_module
 
 def main() -> None:
     module = runtime_module({"examine": {"type": "bool", "default": False}})
+    from rigbench.errors import RigbenchError
     from rigbench.host import doctor, facts
+    from rigbench.host.lock import HostLock
     from rigbench.host.trial import Bench
 
+    def refuse(holder: str) -> None:
+        raise RigbenchError(f"the host is in use by {holder}, and a look now would disturb that.")
+
+    if module.params["examine"]:
+        try:
+            HostLock("doctor").acquire(refuse)  # Held until this process ends.
+        except RigbenchError as error:
+            module.fail_json(msg=str(error))
     with Bench() as bench:
         described = facts.gather(bench)
         examined = {"findings": doctor.examine(bench)} if module.params["examine"] else {}

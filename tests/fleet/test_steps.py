@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.cpufreq import SimulatedCpufreq
 from tests.support.nvml import SimulatedNvml
 from tests.support.sshd import UID, needs_root
@@ -140,6 +142,7 @@ def test_a_cooldown_waits_for_the_temperature_but_not_for_ever(lab):
 
 
 @needs_root
+@pytest.mark.slow  # Downloads the Docker library for Python 3.9.
 def test_a_bare_host_runs_a_built_container_with_a_profile_and_artifacts(lab, docker_engine):
     docker_engine.admit(UID)
     lab.add_host("a", unprivileged=True, env=docker_engine.env)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import shutil
 import textwrap
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,9 @@ def command(as_json: bool, ansible: AnsibleOptions) -> None:
     if as_json:
         click.echo(json.dumps({host: _as_data(result) for host, result in results.items()}))
     else:
-        click.echo("\n\n".join(_as_text(host, result) for host, result in results.items()))
+        inventory = [word for source in ansible.inventory for word in ("-i", source)]
+        texts = (_as_text(host, result, inventory) for host, result in results.items())
+        click.echo("\n\n".join(texts))
     leave(ending, reached_hosts=bool(results))
 
 
@@ -43,7 +46,7 @@ def _as_data(result: dict[str, Any]) -> dict[str, Any]:
     return {"facts": result["ansible_facts"]["rigbench"], "findings": result["findings"]}
 
 
-def _as_text(host: str, result: dict[str, Any]) -> str:
+def _as_text(host: str, result: dict[str, Any], inventory: list[str]) -> str:
     if "error" in result:
         return f"{host}\n  Could not be examined: {result['error']}"
     width = min(shutil.get_terminal_size().columns, 120)
@@ -54,6 +57,8 @@ def _as_text(host: str, result: dict[str, Any]) -> str:
         for finding in findings:
             text = f"{finding['topic']}: {finding['detail']}"
             lines += textwrap.wrap(text, width, initial_indent=" " * 4, subsequent_indent=" " * 6)
-            if finding["fix"]:
-                lines.append(f"      fix: {finding['fix']}")  # Unwrapped, so that it can be pasted.
+            if fix := finding["fix"]:
+                if inventory and fix.startswith("rigbench "):
+                    fix += " " + shlex.join([*inventory, "-l", host])
+                lines.append(f"      fix: {fix}")  # Unwrapped, so that it can be pasted.
     return "\n".join(lines)

@@ -60,8 +60,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         except RigbenchError as error:
             return {"failed": True, "msg": str(error)}
         finally:
-            with contextlib.suppress(AnsibleConnectionFailure):
-                self.remove_sent_files()
+            self.remove_sent_files()
 
     def perform(self) -> Result:
         return self.call(self._task.args)
@@ -115,7 +114,9 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         return str(answer["stdout"].split()[-1])
 
     def remove_sent_files(self) -> None:
-        self._remove_tmp_path(self._connection._shell.tmpdir)
+        with contextlib.suppress(AnsibleConnectionFailure):
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        self._connection._shell.tmpdir = None  # Or Ansible tries again, and fails the whole task.
 
     def becomes_another_user(self) -> bool:
         if not self._connection.become:

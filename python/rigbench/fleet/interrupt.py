@@ -16,6 +16,7 @@ from typing import Any
 
 import psutil
 
+COMMAND_VARIABLE = "_RIGBENCH_COMMAND_PID"
 _PARENT_CHECK_S = 1.0
 _flag: tuple[int, int] | None = None  # A pipe, which workers inherit; raised once it is readable.
 _ansibles_handler: Any = None
@@ -61,9 +62,11 @@ def watching(*, interruptible: bool) -> Iterator[None]:
     flags = [_flag[0]] if _flag and interruptible else []
     parent, main_thread, active = os.getppid(), threading.get_ident(), True
 
+    command = os.environ.get(COMMAND_VARIABLE)
+
     def watch() -> None:
         while not (ready := _readable([stop, *flags], _PARENT_CHECK_S)):
-            if os.getppid() != parent:
+            if os.getppid() != parent or _command_has_gone(command):
                 _end_children()
                 os._exit(1)
         if stop not in ready:
@@ -87,6 +90,11 @@ def watching(*, interruptible: bool) -> Iterator[None]:
         watcher.join()
         os.close(stop)
         os.close(stopper)
+
+
+def _command_has_gone(pid: str | None) -> bool:
+    """Under nohup, Ansible does not notice that the `rigbench` which started it was killed."""
+    return pid is not None and all(parent.pid != int(pid) for parent in psutil.Process().parents())
 
 
 def _readable(descriptors: list[int], timeout_s: float) -> list[int]:

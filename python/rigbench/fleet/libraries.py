@@ -94,10 +94,10 @@ def _download(requirement: str, target: Target, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder.parent) as staging:
         pip = subprocess.run(
             [
-                *(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-input"),
+                *(sys.executable, "-m", "pip", "download", "--quiet", "--no-input"),
                 *("--only-binary=:all:", f"--python-version={target.python}.99"),
                 *(f"--platform={name}" for name in target.platforms()),
-                *("--target", f"{staging}/files", requirement),
+                *("--dest", staging, requirement),
             ],
             capture_output=True,
             text=True,
@@ -108,7 +108,9 @@ def _download(requirement: str, target: Target, folder: Path) -> None:
                 f"{target.machine}. It needs a package index (or PIP_FIND_LINKS) once for each "
                 f"kind of host. pip said: {pip.stderr.strip()[-500:]}"
             )
-        shutil.rmtree(f"{staging}/files/bin", ignore_errors=True)
+        # Not `pip install --target`, which picks releases for the controller's own Python.
+        for wheel in Path(staging).glob("*.whl"):
+            shutil.unpack_archive(wheel, f"{staging}/files", "zip")
         try:
             os.rename(f"{staging}/files", folder)
         except OSError:

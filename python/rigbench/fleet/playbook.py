@@ -17,7 +17,7 @@ from typing import Any
 import ansible_runner
 import psutil
 
-from rigbench.fleet import events, settings
+from rigbench.fleet import events, interrupt, settings
 from rigbench.paths import project_root
 
 Event = dict[str, Any]
@@ -108,6 +108,7 @@ def _environment(own_events: bool) -> dict[str, str]:
     }
     if own_events:
         environment[events.VARIABLE] = "1"
+        environment[interrupt.COMMAND_VARIABLE] = str(os.getpid())
     if os.environ.get("NO_COLOR") or not sys.stdout.isatty():
         environment["ANSIBLE_NOCOLOR"] = "1"
     return environment

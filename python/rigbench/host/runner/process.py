@@ -21,6 +21,7 @@ from rigbench.host.runner.execution import Execution
 from rigbench.host.runner.interruption import Cancelled, Interruption
 from rigbench.host.runner.job import Job, Progress
 from rigbench.host.runner.journal import Journal, read_json
+from rigbench.host.runner.requirements import unmet
 from rigbench.host.runner.schedule import Schedule
 from rigbench.host.runner.undo import UndoLog, recover, recover_others
 from rigbench.host.runner.uploads import Uploads
@@ -106,8 +107,9 @@ class Runner:
     def _describe_host(self, bench: Bench) -> None:
         self._interruption.check()
         earlier = read_json(self._journal.host_file) or {}
-        idle_s = self._job["plan"]["idle_s"]
-        idle = bench.idle(idle_s) if idle_s and bench.energy_parts else None
+        idle_s = self._job["plan"]["idle_s"] if bench.energy_parts else 0
+        runnable = (not unmet(case["requires"], bench) for case in self._schedule.cases)
+        idle = bench.idle(idle_s) if idle_s and any(runnable) else None
         self._interruption.check()
         self._host_record = {
             "format": layout.FORMAT,

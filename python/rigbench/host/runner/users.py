@@ -39,7 +39,9 @@ def acting_as(user: RunAs | None) -> Iterator[None]:
 
 
 def environment_of(user: RunAs | None) -> dict[str, str]:
+    # On the local connection we have inherited the controller's private switches too.
+    private = ("_RIGBENCH_", *(["SUDO_"] if user else []))
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}
     if user is None:
-        return dict(os.environ)
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("SUDO_")}
+        return kept
     return {**kept, "HOME": user.home, "USER": user.name, "LOGNAME": user.name}
