@@ -9,13 +9,14 @@ from pathlib import Path
 import pytest
 
 from rigbench.experiment import find_spec
+from tests.support.cpufreq import SimulatedCpufreq
 from tests.support.nvml import SimulatedNvml
 
 
 @dataclass
 class Run:
     exit_code: int
-    output: str
+    output: str  # With its line breaks taken out.
     folder: Path
 
     def trials(self, status):
@@ -44,6 +45,7 @@ def run_study(studies_home, tmp_path):
         "RIGBENCH_HOME": str(studies_home),
         "RIGBENCH_LOCK": str(tmp_path / "lock"),
         "RIGBENCH_SYSFS": str(tmp_path / "bare-sysfs"),
+        "DOCKER_HOST": f"unix://{tmp_path}/no-engine",
         "HF_HOME": str(studies_home / "huggingface"),
         **SimulatedNvml(tmp_path / "no-gpus", watts=[]).env,
     }
@@ -57,7 +59,7 @@ def run_study(studies_home, tmp_path):
             text=True,
         )
         folder = tmp_path / "results" / Path(spec).stem / "latest"
-        return Run(done.returncode, done.stdout + done.stderr, folder.resolve())
+        return Run(done.returncode, " ".join((done.stdout + done.stderr).split()), folder.resolve())
 
     return run
 
@@ -80,11 +82,8 @@ def edited_study(tmp_path):
 
 
 @pytest.fixture
-def cpufreq_policy(tmp_path):
-    """A simulated policy, in the sysfs tree at tmp_path / "sys"."""
-    policy = tmp_path / "sys/devices/system/cpu/cpufreq/policy0"
-    policy.mkdir(parents=True)
-    (policy / "scaling_governor").write_text("schedutil\n")
-    (policy / "scaling_available_governors").write_text("performance powersave schedutil\n")
-    (policy / "scaling_driver").write_text("acpi-cpufreq\n")
-    return policy
+def cpufreq(tmp_path):
+    # sudo would drop RIGBENCH_SYSFS, and the study would then tune the real machine.
+    if os.geteuid():
+        pytest.skip("a study that tunes its host needs root")
+    return SimulatedCpufreq(tmp_path / "sys")

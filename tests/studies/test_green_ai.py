@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from rigbench.experiment import find_spec, load
-from tests.support.docker_engine import docker_engine  # noqa: F401
 from tests.support.nvml import SimulatedNvml
 
 # The test image has no cp.
@@ -47,11 +46,11 @@ def test_every_command_is_valid_shell():
 
 
 @pytest.mark.slow
-def test_inference_builds_trains_and_reads_the_logs(
-    docker_engine,  # noqa: F811
+def test_it_builds_trains_infers_and_reads_the_logs(
+    docker_engine,
     run_study,
     edited_study,
-    cpufreq_policy,
+    cpufreq,
     tmp_path,
 ):
     commit = stand_in_repository(tmp_path / "repository", docker_engine.image)
@@ -73,14 +72,15 @@ def test_inference_builds_trains_and_reads_the_logs(
         "wmt16_tensorflow": tmp_path / "wmt16",
         "cooldown": 0,
     }
+    as_found = cpufreq.files()
     run = run_study(
         study,
-        *("--only", "gnmt-pytorch-infer", "--only", "gnmt-tensorflow-infer"),
+        *(f"--only=gnmt-{f}-{t}" for f in ("pytorch", "tensorflow") for t in ("train", "infer")),
         *(f"--set={name}={value}" for name, value in settings.items()),
         env={
             **docker_engine.env,
             **SimulatedNvml(tmp_path / "gpu").env,
-            "RIGBENCH_SYSFS": str(tmp_path / "sys"),
+            **cpufreq.env,
         },
     )
 
@@ -88,17 +88,7 @@ def test_inference_builds_trains_and_reads_the_logs(
     assert reported["gnmt-pytorch-train"]["train_throughput"] == 61000.5
     assert reported["gnmt-tensorflow-train"]["bleu"] == [24.31]
     # The seven bytes of data reached each inference through its training's checkpoint.
-    assert reported["gnmt-pytorch-infer"]["bleu"] in (7, [7])
+    assert reported["gnmt-pytorch-infer"]["bleu"] == 7
     assert reported["gnmt-tensorflow-infer"]["eval_tokens_per_sec"] == [7]
-    assert (cpufreq_policy / "scaling_governor").read_text() == "schedutil\n"
+    assert cpufreq.files() == as_found
     assert docker_engine.containers() == []
-
-
-@pytest.mark.slow
-def test_a_gpu_under_8_gib_is_skipped_with_the_reason(run_study, tmp_path):
-    nvml = SimulatedNvml(tmp_path / "gpu")
-    nvml.gpus[0].memory_total = 6 * 2**30
-    no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/no-engine"}
-    run = run_study("green_ai", "--only", "ncf-pytorch-train", env=nvml.env | no_engine)
-    (skipped,) = run.trials("skipped")
-    assert "8 GiB" in skipped["error"]

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from pathlib import Path
 
 import pytest
@@ -84,7 +85,7 @@ def test_a_gpu_that_the_framework_cannot_use_fails_the_trial(run_study, tmp_path
 def test_the_full_size_fails_on_a_host_without_a_gpu(run_study):
     run = run_study("scaling", "--set", "size=full")
     assert (run.exit_code, run.trials("ok")) == (1, [])
-    assert all("GPU" in trial["error"] for trial in run.trials("failed"))
+    assert ["GPU" in trial["error"] for trial in run.trials("failed")] == [True] * 4
 
 
 def test_scaling_splits_the_batch_and_learns_the_same(run_study):
@@ -120,25 +121,28 @@ def test_time_to_accuracy_counts_only_a_training_that_got_there(run_study):
 
 
 def test_power_sweep_tries_each_setting_and_puts_the_host_back(
-    run_study, edited_study, cpufreq_policy, tmp_path
+    run_study, edited_study, cpufreq, tmp_path
 ):
     # A simulated GPU takes a power limit, but cannot do the arithmetic.
     study = edited_study("power_sweep", {"--device gpu": "--device cpu"})
-    nvml = SimulatedNvml(tmp_path / "gpu")
+    nvml, as_found = SimulatedNvml(tmp_path / "gpu"), cpufreq.files()
     settings = ["gpu_power_limit=100%,60%", "small.cooldown=0", "small.governors.steps=2"]
     settings += ["small.power_limits.batch=8", "small.power_limits.steps=8"]
-    with SimulatedRapl(tmp_path / "sys") as rapl:
+    with SimulatedRapl(cpufreq.root) as rapl:
         run = run_study(study, *(f"--set={pair}" for pair in settings), env=rapl.env | nvml.env)
 
     trials = run.succeeded()
-    assert len(trials) == 4
+    assert [trial["tuning"]["governor"] for trial in trials[:2]] == ["performance", "powersave"]
+    assert [trial["tuning"]["gpu_power_limit_w"] for trial in trials[2:]] == [300, 180]
+    assert "Best setting for power-limits" in run.output
     assert all(timed_phase(trial)["energy_j"] > 0 for trial in trials)
-    assert (cpufreq_policy / "scaling_governor").read_text() == "schedutil\n"
+    assert cpufreq.files() == as_found
     assert nvml.gpus[0].limit_mw == 300_000
 
 
-def test_power_sweep_says_what_a_host_lacks(run_study):
-    run = run_study("power_sweep")
+def test_power_sweep_says_what_a_host_lacks(run_study, cpufreq):
+    shutil.rmtree(cpufreq.folder)
+    run = run_study("power_sweep", env=cpufreq.env)
     assert (run.exit_code, run.trials("ok")) == (1, [])
     assert {trial["workload"] for trial in run.trials("skipped")} == {"power-limits"}
     assert "no CPU frequency control" in run.output
