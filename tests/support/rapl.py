@@ -22,6 +22,7 @@ from pathlib import Path
 
 INTEL, AMD, HYGON = "0000", "0002", "0009"
 RANGE_UJ = 262143328850
+_APART_UJ = 1_234_567_891  # Separate counters never read alike, and some tools rely on that.
 
 
 @dataclass
@@ -37,8 +38,9 @@ class Zone:
 def server(sockets=2, cpu_w=100.0, dram_w=10.0, range_uj=RANGE_UJ):
     zones = []
     for n in range(sockets):
-        zones.append(Zone(f"intel-rapl:{n:x}", f"package-{n}", cpu_w, "cpu", range_uj))
-        zones.append(Zone(f"intel-rapl:{n:x}:0", "dram", dram_w, "dram", range_uj))
+        counter = (range_uj, (n + 1) * _APART_UJ % range_uj)
+        zones.append(Zone(f"intel-rapl:{n:x}", f"package-{n}", cpu_w, "cpu", *counter))
+        zones.append(Zone(f"intel-rapl:{n:x}:0", "dram", dram_w, "dram", *counter))
     return zones
 
 
@@ -63,6 +65,7 @@ def dies(sockets, dies_each, watts, *, repeated):
             f"package-{socket}-die-{die}",
             watts,
             None if repeated and die else "cpu",
+            start_uj=(1 + socket * dies_each + (0 if repeated else die)) * _APART_UJ,
         )
         for socket in range(sockets)
         for die in range(dies_each)

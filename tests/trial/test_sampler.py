@@ -26,7 +26,10 @@ def test_memory_does_not_grow_with_samples(sysfs, tmp_path):
         try:
             window.open()
             held = []
-            for size in (16_000, 40_000):  # Some 800 rows apart.
+            for size in (
+                32_000,
+                56_000,
+            ):  # Once the rings of recent readings are full; 700 rows apart.
                 while table.stat().st_size < size:
                     time.sleep(0.05)
                 held.append(tracemalloc.get_traced_memory()[0])

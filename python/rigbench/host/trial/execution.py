@@ -199,7 +199,7 @@ class Execution:
         from rigbench.logs import read_trial
 
         logs = read_trial(paths, request.parser, rules)
-        return cast("Reported", logs.reported), logs.missing
+        return logs.reported, logs.missing
 
     def _add_files(self, measurement: Measurement, since: float) -> None:
         request = self._request

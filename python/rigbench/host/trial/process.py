@@ -27,7 +27,7 @@ class Keeper:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", keeper.__file__],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 start_new_session=True,
@@ -101,12 +101,11 @@ class ProcessLauncher:
             self._gate.send(b"\n")
 
     def wait(self) -> int:
-        exit_code: int
         exit_code, self.ended, others_run, cpu_s = self._keeper.hear()
         cpu_s, sampled_s = cpu_s - self._gate_s, self._tree.cpu_s()
         # What those others burn from now on is outside the window.
         self._cpu_s = max(cpu_s, sampled_s) if others_run else cpu_s + self._tree.discarded_s
-        return exit_code
+        return int(exit_code)
 
     def usage(self) -> Usage:
         if self._cpu_s is not None:
