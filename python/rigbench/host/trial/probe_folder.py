@@ -57,4 +57,6 @@ def _package() -> dict[str, bytes]:
     return {
         "__init__.py": Path(__file__).with_name("shim.py").read_bytes(),
         "probe.py": Path(probe.__file__).read_bytes(),
+        # In the way of bytecode, which a container's root would leave where we cannot remove it.
+        "__pycache__": b"",
     }
