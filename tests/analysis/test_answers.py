@@ -6,7 +6,7 @@ from rigbench.analysis.answers import analyse
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Question
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.results.reader import read_run
-from tests.support.runs import RunBuilder, noisy
+from tests.support.runs import RunBuilder, noisy, phase
 
 
 def answers(*runs):
@@ -138,6 +138,14 @@ def test_a_sweep_finds_the_best_settings_and_the_front(run):
     best = {key.name: found.series.params["gpu_power_limit"] for key, found in sweep.best.items()}
     assert best == {"energy_j": 150, "wall_s": 250, "energy_delay_js": 200}
     assert [one.params["gpu_power_limit"] for one in sweep.front] == [250, 200, 150]
+
+
+def test_a_sweep_judges_the_phase_that_did_the_work_and_not_start_up(run):
+    for governor, whole, working in (("powersave", 10, 5), ("performance", 12, 4)):
+        phases = [phase("load", 0, 1), phase("train", 1, working, samples=100)]
+        run.series("w", [whole] * 2, params={"governor": governor}, phases=phases)
+    (sweep,) = answers(run).sweeps
+    assert (sweep.phase, sweep.best[WALL].series.params) == ("train", {"governor": "performance"})
 
 
 def test_a_sweep_is_known_by_the_settings_read_back_and_admits_a_tie(run):

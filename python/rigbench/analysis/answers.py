@@ -27,6 +27,11 @@ class Answers:
     def measured(self) -> list[Series]:
         return [one for one in self.series if one.counted]
 
+    @property
+    def attempted(self) -> list[Series]:
+        """All but those that were skipped from first to last."""
+        return [s for s in self.series if any(t.record["status"] != "skipped" for t in s.trials)]
+
     def name(self, series: Series) -> str:
         """The case, and its host unless there is only one."""
         return self.on_host(series.label, series)

@@ -65,7 +65,9 @@ def quantity(key: Key, stated: MetricMeaning | None = None) -> Quantity:
     if stated is None:
         return known
     unit = known.unit if key.name in _REPORTED else stated["unit"] or ""
-    return Quantity(known.label, unit, stated["better"] or known.better)
+    # The unit is shown beside the name, and may be scaled.
+    label = known.label.removesuffix(f"_{unit.lower()}") if unit else known.label
+    return Quantity(label, unit, stated["better"] or known.better)
 
 
 def _direction(name: str) -> Better | None:

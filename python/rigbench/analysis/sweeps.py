@@ -9,7 +9,8 @@ from rigbench.analysis.contrast import contrast, correct
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series, grouped, params_text, varying_params
-from rigbench.results.values import Key
+from rigbench.analysis.statistics import Summary
+from rigbench.results.values import WORK, Key
 
 ENERGY_DELAY = Key("energy_delay_js")
 _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")
@@ -26,8 +27,15 @@ class Sweep:
     params: list[str]
     tunes_host: bool
     members: list[Series]
+    phase: str  # What was judged; "" is the whole trial.
     best: dict[Key, Best]  # By wall time, and by energy and energy-delay where all have them.
     front: list[Series]  # Nothing else is both faster and cheaper. Fastest first.
+
+    def key(self, whole: Key) -> Key:
+        return whole._replace(phase=self.phase)
+
+    def summary(self, series: Series, whole: Key) -> Summary:
+        return series.summaries[self.key(whole)]
 
     def setting(self, series: Series) -> str:
         return params_text({name: series.params.get(name) for name in self.params})
@@ -76,15 +84,29 @@ def _energies_alike(members: list[Series]) -> bool:
     return all(ENERGY_DELAY in one.by_repetition and one.energy_parts == parts for one in members)
 
 
+def _working_phase(members: list[Series], needed: Key) -> str:
+    """The one phase that reported the samples or tokens: it leaves start-up out."""
+    phases = {
+        key.phase
+        for one in members
+        for key in one.by_repetition
+        if key.reported and key.phase and key.name in WORK
+    }
+    phase = phases.pop() if len(phases) == 1 else ""
+    measured = all(Key(needed.name, phase) in one.by_repetition for one in members)
+    return phase if measured else ""
+
+
 def _sweep(params: list[str], tunes_host: bool, members: list[Series]) -> Sweep:
-    if not _energies_alike(members):
-        return Sweep(params, tunes_host, members, {WALL: _best(members, WALL)}, [])
-    best = {key: _best(members, key) for key in (ENERGY, WALL, ENERGY_DELAY)}
-    front: list[Series] = []
-    for one in sorted(members, key=lambda s: (s.summaries[WALL].mean, s.summaries[ENERGY].mean)):
-        if not front or one.summaries[ENERGY].mean < front[-1].summaries[ENERGY].mean:
-            front.append(one)
-    return Sweep(params, tunes_host, members, best, front)
+    judged = (ENERGY, WALL, ENERGY_DELAY) if _energies_alike(members) else (WALL,)
+    sweep = Sweep(params, tunes_host, members, _working_phase(members, judged[-1]), {}, [])
+    sweep.best.update((key, _best(members, sweep.key(key))) for key in judged)
+    if ENERGY in judged:
+        costs = {s: (sweep.summary(s, WALL).mean, sweep.summary(s, ENERGY).mean) for s in members}
+        for one in sorted(members, key=costs.__getitem__):
+            if not sweep.front or costs[one][1] < costs[sweep.front[-1]][1]:
+                sweep.front.append(one)
+    return sweep
 
 
 def _best(members: list[Series], key: Key) -> Best:

@@ -15,9 +15,12 @@ from rigbench.analysis.stragglers import Straggler
 from rigbench.report import numbers
 from rigbench.report.document import MOST_ROWS, Column, Finding, Section, Table, Text
 from rigbench.report.numbers import Scale, capital, count, listed
+from rigbench.report.tables import heading
 
 _MOST_SENTENCES = 4
 _MOST_ROWS_IN_ALL = 1_000
+_WORTH_MORE_TRIALS = 1.1
+_MODELS = Question("model")
 _TASKS = {"train": "training", "infer": "inference"}
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
@@ -35,6 +38,8 @@ def findings(answers: Answers) -> list[Finding]:
         if question == HOSTS and slow:
             unlike = [c for c in family if hardware_of(c.base.site) != hardware_of(c.new.site)]
             found += _answer(answers, question, unlike)
+        elif question == _MODELS and (found or said):
+            continue
         elif not (question.is_param and question.name in said):
             found += _answer(answers, question, family)
     return found
@@ -71,9 +76,14 @@ def metric_label(found: Contrast) -> str:
     return f"{label} ({parts_text(found.shared_parts)} only)" if found.shared_parts else label
 
 
+def _metric_heading(found: Contrast) -> str:
+    start = heading(found.base, found.key)
+    return start + metric_label(found)[len(start) :]
+
+
 def _in_order(answers: Answers) -> list[tuple[Question, list[Contrast]]]:
     """That two models differ in speed is seldom news; that two frameworks do, is."""
-    rank = {Question("framework"): -2, HOSTS: -1, Question("model"): 1}
+    rank = {Question("framework"): -2, HOSTS: -1, _MODELS: 1}
     return sorted(answers.comparisons.items(), key=lambda item: rank.get(item[0], 0))
 
 
@@ -81,13 +91,7 @@ def _answer(answers: Answers, question: Question, family: list[Contrast]) -> lis
     tested = [one for one in family if one.p is not None]
     clear = [one for one in tested if one.significant]
     if tested and not clear:
-        return [
-            Finding(
-                f"No difference by {question.name} is significant.",
-                f"{capital(count(len(tested), 'test'))}; the intervals under Comparisons show how "
-                "large a difference could have been missed.",
-            )
-        ]
+        return [_no_difference(question, tested)]
     # "Times as much" needs two positive amounts.
     sayable = [c for c in clear if min(c.difference.base_mean, c.difference.new_mean) > 0]
     pairs = list(grouped(sayable, lambda one: (one.base, one.new)).values())
@@ -99,6 +103,16 @@ def _answer(answers: Answers, question: Question, family: list[Contrast]) -> lis
         f"By {question.name}, {len(clear):,} of {count(len(tested), 'test')} find a difference."
     )
     return [Finding(f"{tally} The largest: {example.claim}", example.evidence)]
+
+
+def _no_difference(question: Question, tested: list[Contrast]) -> Finding:
+    claim = f"These trials show no significant difference by {question.name}."
+    ratios = [ratio for one in tested if (ratio := one.difference.ratio) and ratio > 0]
+    largest = max((max(ratio, 1 / ratio) for ratio in ratios), default=1)
+    if largest > _WORTH_MORE_TRIALS:
+        claim += f" Means differ by up to {numbers.ratio(largest)}×; more repetitions would tell."
+    tests = capital(count(len(tested), "test"))
+    return Finding(claim, f"{tests}; the intervals under Comparisons show what could be hidden.")
 
 
 def _tally(question: Question, tested: list[Contrast]) -> str:
@@ -157,7 +171,7 @@ def _evidence(found: Contrast) -> str:
         numbers.p_clause(found.p),
         f"{difference.effect} effect (A12 = {difference.a12:.2f})",
     ]
-    return f"{capital(metric_label(found))}: {', '.join(filter(None, parts))}."
+    return f"{_metric_heading(found)}: {', '.join(filter(None, parts))}."
 
 
 def _caveat(found: Contrast) -> str:
@@ -205,6 +219,17 @@ def _table(answers: Answers, question: Question, family: list[Contrast]) -> Tabl
         scale = Scale.fitting(found.base.quantity(found.key).unit, [found.difference.base_mean])
         return f"{scale.plain(value, 3)} {scale.unit}".strip()
 
+    def interval(found: Contrast) -> str:
+        ends = found.difference.ci95
+        if found.p is not None and ends is None:
+            return "unbounded"
+        signed = min(found.difference.base_mean, found.difference.new_mean) < 0
+        return (
+            " to ".join(map(numbers.ratio, ends))
+            if ends and signed
+            else numbers.ratio_interval(ends)
+        )
+
     def verdict(found: Contrast) -> str:
         if found.p is None:
             return "too few trials"
@@ -218,11 +243,11 @@ def _table(answers: Answers, question: Question, family: list[Contrast]) -> Tabl
         Column("Host", [one.base.site.label if several else "" for one in rows]),
         Column("A", [side(one.new) for one in rows]),
         Column("B", [side(one.base) for one in rows]),
-        Column("Metric", [capital(metric_label(one)) for one in rows]),
+        Column("Metric", [_metric_heading(one) for one in rows]),
         Column("Mean of A", [mean(one, one.difference.new_mean) for one in rows], True),
         Column("Mean of B", [mean(one, one.difference.base_mean) for one in rows], True),
         Column("Ratio", [numbers.ratio(one.difference.ratio) for one in rows], True),
-        Column("95% interval", [numbers.ratio_interval(o.difference.ci95) for o in rows], True),
+        Column("95% interval", [interval(one) for one in rows], True),
         Column("p", [numbers.p_value(one.p) for one in rows], True),
         Column("A12", [f"{one.difference.a12:.2f}" for one in rows], True),
         Column("Verdict", [verdict(one) for one in rows]),

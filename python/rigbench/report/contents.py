@@ -58,7 +58,7 @@ def full_report(answers: Answers) -> Document:
 
 def short_report(answers: Answers) -> Document:
     """For the terminal, where what comes last is what stays in sight."""
-    by_site = grouped(answers.series, lambda series: series.site)
+    by_site = grouped(answers.attempted, lambda series: series.site)
     claims = [finding.claim for finding in comparisons.findings(answers)]
     rows = max(_TERMINAL_ROWS // max(1, len(by_site)), _TERMINAL_ROWS_A_HOST)
     hosts = [
@@ -88,15 +88,19 @@ def _means(answers: Answers) -> list[str]:
     """With nothing to compare, the findings are the measurements themselves."""
     found = []
     for series in answers.measured:
-        said = []
-        for key in (WALL, ENERGY):
-            if summary := series.summaries.get(key):
-                scale = Scale.fitting(series.quantity(key).unit, [summary.mean])
-                said.append(f"{scale.plus_minus(summary)} {scale.unit}")
-        if said:
-            parts = f" ({parts_text(series.energy_parts)})" if ENERGY in series.summaries else ""
-            trials = count(len(series.counted), "trial")
-            found.append(f"{answers.name(series)} takes {listed(said)}{parts}, over {trials}.")
+        said = {}
+        for key in (WALL, ENERGY, series.rate):
+            if key and (summary := series.summaries.get(key)):
+                what = series.quantity(key)
+                scale = Scale.fitting(what.unit, [summary.mean])
+                said[key] = f"{scale.plus_minus(summary)} {scale.unit or what.label}"
+        if WALL in said:
+            text = f"{answers.name(series)} takes {said[WALL]}"
+            if ENERGY in said:
+                text += f" and {said[ENERGY]} ({parts_text(series.energy_parts)})"
+            if series.rate:
+                text += f", at {said[series.rate]}"
+            found.append(f"{text}, over {count(len(series.counted), 'trial')}.")
     return found or ["No trial ended well, so there is nothing to conclude."]
 
 

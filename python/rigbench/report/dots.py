@@ -10,7 +10,8 @@ from rigbench.analysis.quantities import ENERGY, PART_NAMES, RATES, WALL, parts_
 from rigbench.analysis.series import Series, grouped
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
-from rigbench.report.numbers import Scale, capital
+from rigbench.report.numbers import Scale
+from rigbench.report.tables import heading
 from rigbench.results.values import Key
 
 _ROWS = 40
@@ -35,7 +36,7 @@ def every_trial(answers: Answers) -> Chart:
             continue
         # A row's labels take the room of some ten dots.
         dots += sum(one.summaries[key].n + 10 for one, key in rows[: _ROWS * plots.MOST_VIEWS])
-        for name, page in plots.pages(_label(rows), rows, _ROWS):
+        for name, page in plots.pages(heading(*rows[0]), rows, _ROWS):
             views.setdefault(name, _dots(answers, page, colours))
     note = (
         "A dot for each trial, the earliest at the top of its row. The mark and its bar are the "
@@ -58,12 +59,6 @@ def _quantities(series: list[Series]) -> list[Key]:
     leading = [key for key in said if all(one.reported(key.name) for one in series)][:1]
     memory = [Key("peak_memory_bytes"), Key("gpu_peak_memory_bytes")]
     return list(dict.fromkeys([*leading, WALL, ENERGY, *said, *memory]))
-
-
-def _label(rows: list[Row]) -> str:
-    series, key = rows[0]
-    label = series.quantity(key).label
-    return label if label == key.name and key.reported else capital(label)
 
 
 def _colours(answers: Answers) -> dict[Series, str]:
@@ -130,7 +125,8 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
             },
         }
     )
-    title = scale.heading(_label(rows))
+    title = scale.heading(heading(*rows[0]))
+    floor = {"minallowed": 0} if low >= 0 else {}  # A wide interval may reach below zero.
     shown = [one for one, _ in rows]
     labels = [_row_label(answers, one, shown, key) for one, key in rows]
     means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]
@@ -140,7 +136,7 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
         showlegend=False,
         xaxis=_logarithmic_axis(title, low / scale.size, high / scale.size)
         if logarithmic
-        else plots.axis(title, rangemode="tozero"),
+        else plots.axis(title, rangemode="tozero", autorangeoptions=floor),
         yaxis=plots.rows_axis(labels),
         yaxis2={**plots.rows_axis(means), "overlaying": "y", "side": "right"},
         shapes=plots.stripes(len(rows)),

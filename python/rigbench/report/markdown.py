@@ -9,6 +9,7 @@ from rigbench.report.document import Block, Code, Document, Items, Table, Text, 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _STARTS_A_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+#=]))")
+_QUOTED_COMMAND = re.compile(r"\\`([\w ./=:-]+)\\`")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -16,6 +17,8 @@ def render(document: Document) -> str:
     parts = [f"# {escape(document.title)}", _paragraph(document.subtitle)]
     for section in document.sections:
         if blocks := list(filter(None, map(_block, section.blocks))):
+            if section.tone == "note":  # Our reasons quote the command that fixes them.
+                blocks = [_QUOTED_COMMAND.sub(r"`\1`", block) for block in blocks]
             parts += [f"## {escape(section.title)}", *blocks]
     return "\n\n".join(parts) + "\n"
 

@@ -24,6 +24,7 @@ class Scale:
 
     unit: str = ""
     size: float = 1.0
+    physical: bool = False
 
     @classmethod
     def fitting(cls, unit: str, values: Iterable[float]) -> Scale:
@@ -31,7 +32,7 @@ class Scale:
         if unit not in _UNITS:
             return cls(unit)
         typical = sizes[len(sizes) // 2] if sizes else 1.0
-        return next(cls(name, size) for name, size, least in _UNITS[unit] if typical >= least)
+        return next(cls(name, size, True) for name, size, least in _UNITS[unit] if typical >= least)
 
     def heading(self, label: str) -> str:
         return f"{label} ({self.unit})" if self.unit else label
@@ -47,7 +48,10 @@ class Scale:
             return ABSENT
         if not summary.sd:
             return "constant"
-        return " to ".join(self.like(summary, end) for end in summary.ci95)
+        low, high = summary.ci95
+        # Time and energy cannot be negative, so that part of an interval holds no possible mean.
+        low = max(low, 0) if self.physical and summary.min >= 0 else low
+        return f"{self.like(summary, low)} to {self.like(summary, high)}"
 
     def plus_minus(self, summary: Summary | None) -> str:
         if summary is None or not summary.sd or summary.ci95 is None:
@@ -105,7 +109,8 @@ def ratio(value: float | None) -> str:
 
 
 def ratio_interval(interval: Interval | None) -> str:
-    return ABSENT if interval is None else f"{ratio(interval[0])} to {ratio(interval[1])}"
+    """Of two positive amounts."""
+    return ABSENT if interval is None else f"{ratio(max(0, interval[0]))} to {ratio(interval[1])}"
 
 
 def percent(share: float, sign: str = "") -> str:

@@ -24,6 +24,7 @@ _ADVICE = {
     "outliers": "Nothing was dropped; see the median.",
     "noisy": "Use more repetitions or a quieter host.",
 }
+_ONLY_TRIALS = re.compile(r"\d+ of \d+ trials failed")
 _FIGURES = re.compile(r"\d+\.\d+")
 
 Placed = tuple[Series, StoredTrial]
@@ -79,14 +80,21 @@ def _extent(answers: Answers, where: dict[Series, set[int]]) -> str:
     trials, total = sum(map(len, where.values())), sum(len(one.counted) for one in there)
     text = ""
     if trials < total:
-        text = f" in {count(trials, 'trial')} of {_cases(list(where))}"
+        text = f" in {count(trials, 'trial')} ({_cases(list(where))})"
     if len(sites) < len({series.site for series in answers.measured}):
         text += f" on {listed([site.label for site in sites])}"
     return text
 
 
 def _cases(series: list[Series]) -> str:
-    return listed(list(dict.fromkeys(one.label for one in series)), 3)
+    labels = {one.label: one.case["workload"] for one in series}
+    if len(labels) <= 2:
+        return listed(list(labels))
+    names = [
+        own[0] if len(own) == 1 else f"{len(own):,} cases of {workload}"
+        for workload, own in grouped(labels, labels.__getitem__).items()
+    ]
+    return listed(names, 3) if len(names) <= 4 else count(len(labels), "case")
 
 
 def _where(answers: Answers, series: list[Series]) -> str:
@@ -216,7 +224,8 @@ def host_outcomes(answers: Answers) -> list[str]:
         planned = [case["case"] for case in site.run.record["cases"] if case["case"] not in ran]
         status = outcome["status"] if outcome else "ok"
         said = []
-        if outcome and status != "ok":
+        # That trials failed is told under Failures, with the reason.
+        if outcome and status != "ok" and not _ONLY_TRIALS.fullmatch(outcome["message"] or ""):
             state = {"pending": "did not start", "running": "had not finished"}.get(status, status)
             said.append(sentence(f"{state}: {outcome['message']}" if outcome["message"] else state))
         if not ran:

@@ -10,6 +10,7 @@ from rigbench.results.records import Profile
 
 _HOTTEST = 12
 _NODES = 28
+_LEAST_SHARE = 0.03  # Of the whole time, for a function or a second caller to be drawn.
 _NOTE = (
     "From an extra run under cProfile, which slows Python code and enters no statistic. "
     "The full profile is profile.pstats in that trial's folder."
@@ -54,20 +55,23 @@ def _hottest(name: str, profile: Profile, folded: bool) -> Table:
 def _outline(profile: Profile) -> tuple[dict[int, int], dict[int, int], list[tuple[int, int]]]:
     """Each drawn function's depth, in drawing order; its main caller; and the other calls."""
     functions = profile["functions"]
-    nodes = sorted(range(len(functions)), key=lambda at: -functions[at]["total_s"])[:_NODES]
+    least_s = _LEAST_SHARE * max(function["total_s"] for function in functions)
+    ranked = sorted(range(len(functions)), key=lambda at: -functions[at]["total_s"])
+    nodes = [ranked[0], *(at for at in ranked[1:_NODES] if functions[at]["total_s"] >= least_s)]
     calls = sorted(profile["calls"], key=lambda call: -call["total_s"])
     parents: dict[int, int] = {}
     others = []
-    for caller, callee in ((call["caller"], call["callee"]) for call in calls):
+    for call in calls:
+        caller, callee = call["caller"], call["callee"]
         if caller not in nodes or callee not in nodes or caller == callee:
             continue
         ancestor = caller
         while ancestor != callee and ancestor in parents:
             ancestor = parents[ancestor]
-        if callee in parents or ancestor == callee:
-            others.append((caller, callee))
-        else:
+        if callee not in parents and ancestor != callee:
             parents[callee] = caller
+        elif call["total_s"] >= least_s:
+            others.append((caller, callee))
 
     depths: dict[int, int] = {}
 

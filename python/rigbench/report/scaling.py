@@ -65,7 +65,9 @@ def _name(answers: Answers, scaling: Scaling) -> str:
 
 
 def _efficiency_interval(step: Step) -> str:
-    return " to ".join(f"{end / step.ideal:.0%}" for end in step.ci95) if step.ci95 else ABSENT
+    return (
+        " to ".join(f"{max(0, end) / step.ideal:.0%}" for end in step.ci95) if step.ci95 else ABSENT
+    )
 
 
 def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:

@@ -28,7 +28,7 @@ def summary_records(answers: Answers) -> list[dict[str, Any]]:
             }
     for sweep in answers.sweeps:
         for key, best in sweep.best.items():
-            records[best.series]["best_for"].append(str(key))
+            records[best.series]["best_for"].append(str(sweep.key(key)))
     return list(records.values())
 
 

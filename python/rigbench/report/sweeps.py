@@ -38,7 +38,7 @@ def _name(answers: Answers, sweep: Sweep) -> str:
 
 def _verdict(answers: Answers, sweep: Sweep) -> str:
     def mean(series: Series, key: Key) -> float:
-        return series.summaries[key].mean
+        return sweep.summary(series, key).mean
 
     def shown(series: Series, key: Key) -> str:
         return amount(mean(series, key), series.quantity(key))
@@ -59,6 +59,8 @@ def _verdict(answers: Answers, sweep: Sweep) -> str:
             f"the fastest, {sweep.setting(fastest)}, for {percent(slower)} more time. The lowest "
             f"energy-delay product is at {sweep.setting(sweep.best[ENERGY_DELAY].series)}."
         )
+    if sweep.phase:
+        text += f" This is of the {sweep.phase} phase."
     if best.ties:
         ties = listed([sweep.setting(one) for one in best.ties], 3)
         what = best.series.quantity(key).label
@@ -69,7 +71,7 @@ def _verdict(answers: Answers, sweep: Sweep) -> str:
 def _table(answers: Answers) -> Table:
     every = [(sweep, one) for sweep in answers.sweeps for one in sweep.members]
     shown = every[:MOST_ROWS]
-    rows = [(one, "") for _, one in shown]
+    rows = [(one, sweep.phase) for sweep, one in shown]
     keys = (WALL, ENERGY, Key("mean_power_w"), ENERGY_DELAY)
     best = [
         ", ".join(_BEST_FOR[key] for key, best in sweep.best.items() if best.series is one)
@@ -77,6 +79,7 @@ def _table(answers: Answers) -> Table:
     ]
     columns = [
         *identity_columns(answers, [one for one, _ in rows]),
+        Column("Phase", [phase for _, phase in rows]),
         *(metric_column(rows, key) for key in keys),
         Column("Pareto front", ["yes" if one in sweep.front else "" for sweep, one in shown]),
         Column("Best", best),
@@ -86,13 +89,13 @@ def _table(answers: Answers) -> Table:
 
 def _figure(sweep: Sweep) -> Figure:
     time, energy = (
-        Scale.fitting(unit, (one.summaries[key].mean for one in sweep.members))
+        Scale.fitting(unit, (sweep.summary(one, key).mean for one in sweep.members))
         for key, unit in ((WALL, "s"), (ENERGY, "J"))
     )
 
     def points(name: str, members: list[Series], colour: str, mode: str) -> Figure:
-        x = [(one.summaries[WALL].mean, one.summaries[WALL].ci95) for one in members]
-        y = [(one.summaries[ENERGY].mean, one.summaries[ENERGY].ci95) for one in members]
+        x = [(sweep.summary(one, WALL).mean, sweep.summary(one, WALL).ci95) for one in members]
+        y = [(sweep.summary(one, ENERGY).mean, sweep.summary(one, ENERGY).ci95) for one in members]
         prefix = f"{sweep.params[0]}=" if len(sweep.params) == 1 else ""
         labels = [plots.text(sweep.setting(one).removeprefix(prefix)) for one in members]
         return {
@@ -109,6 +112,7 @@ def _figure(sweep: Sweep) -> Figure:
             "hovertemplate": f"%{{text}}: %{{x}} {time.unit}, %{{y}} {energy.unit}<extra></extra>",
         }
 
+    span = f" of the {sweep.phase} phase" if sweep.phase else ""
     others = [one for one in sweep.members if one not in sweep.front]
     data = [
         points("Pareto front", sweep.front, plots.colour(0), "lines+markers"),
@@ -116,7 +120,7 @@ def _figure(sweep: Sweep) -> Figure:
     ]
     return plots.figure(
         data,
-        xaxis=plots.axis(time.heading("Wall time")),
-        yaxis=plots.axis(energy.heading("Energy")),
+        xaxis=plots.axis(time.heading(f"Wall time{span}")),
+        yaxis=plots.axis(energy.heading(f"Energy{span}")),
         legend={"title": {"text": plots.text(f"By {listed(sweep.params)}:")}},
     )

@@ -16,7 +16,6 @@ from rigbench.results.values import WORK, Key
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval."
 _SPEEDS = ("seconds_per_batch", *RATES)
 _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
-_MOST_STATED = 6
 _PER_ITEM = tuple(WORK.values())
 _RESOURCES = (
     *("cpu_s", "peak_memory_bytes", "gpu_peak_memory_bytes"),
@@ -36,14 +35,32 @@ def overview(series: list[Series], most_rows: int) -> Table:
         Column("n", [str(len(one.counted)) for one, _ in rows], True),
         Column(scale.heading("Mean time"), [scale.mean(wall) for wall in walls], True),
         Column("95% interval", [scale.interval(wall) for wall in walls], True),
+        _only_phase_column([one for one, _ in rows]),
         *(metric_column(rows, Key(name, reported=True)) for name in RATES),
         metric_column(rows, ENERGY),
         metric_column(rows, Key("peak_memory_bytes"), "Memory", _three_digits),
     ]
-    note = ""
-    if parts := {one.energy_parts for one, _ in rows if ENERGY in one.by_repetition}:
-        note = f"Energy covers {' or '.join(sorted(map(parts_text, parts)))}."
+    covers = [parts_text(s.energy_parts) if ENERGY in s.by_repetition else "" for s, _ in rows]
+    devices = [one.said("device") for one, _ in rows]
+    notes = []
+    # What all rows share is said once, below them.
+    for title, cells in (("Device", devices), ("Energy covers", covers)):
+        kinds = {cell for cell, (one, _) in zip(cells, rows) if one.counted}
+        if len(kinds) > 1:
+            columns.append(Column(title, cells))
+        elif any(kinds):
+            notes.append(f"{title}: {kinds.pop()}.")
+    note = " ".join(notes)
     return Table("", columns, note, len(series) - len(rows))
+
+
+def _only_phase_column(series: list[Series]) -> Column:
+    """The time without start-up, for workloads that have one outer phase."""
+    outer = [[phase for phase in one.phases if "/" not in phase] for one in series]
+    rows = [(one, names[0] if len(names) == 1 else None) for one, names in zip(series, outer)]
+    summaries = [one.summaries.get(Key(WALL.name, at)) if at else None for one, at in rows]
+    scale = Scale.fitting("s", (summary.mean for summary in summaries if summary))
+    return Column(scale.heading("In phase"), [scale.plus_minus(one) for one in summaries], True)
 
 
 def time_table(answers: Answers) -> Table:
@@ -53,7 +70,7 @@ def time_table(answers: Answers) -> Table:
             *_distribution(rows, WALL),
         ]
 
-    return _table(answers, "Wall time", _whole(answers.series), columns)
+    return _table(answers, "Wall time", _whole(answers.attempted), columns)
 
 
 def energy_tables(answers: Answers) -> list[Table]:
@@ -121,8 +138,8 @@ def stated_table(answers: Answers, title: str = "") -> Table:
 
     def columns(rows: list[Row]) -> list[Column]:
         names = dict.fromkeys(key.name for one, _ in rows for key in one.stated)
-        shown = [name for name in names if name not in _SPEEDS][:_MOST_STATED]
-        return [metric_column(rows, Key(name, reported=True), name) for name in shown]
+        shown = [name for name in names if name not in _SPEEDS]
+        return [metric_column(rows, Key(name, reported=True)) for name in shown]
 
     having = [one for one in answers.series if any(key.name not in _SPEEDS for key in one.stated)]
     return _table(answers, title, _whole(having), columns, PLUS_MINUS)
@@ -177,10 +194,12 @@ def other_table(answers: Answers) -> Table:
 
 
 def _shown_elsewhere(series: Series, key: Key) -> bool:
-    if key.name in _SPEEDS and key == series.reported(key.name):
+    if (key.name in _SPEEDS and key == series.reported(key.name)) or key in series.stated:
         return True
-    whole = Key(key.name, reported=True)
-    return bool(key.phase) and series.by_repetition.get(whole) == series.by_repetition[key]
+    # What one phase alone reported is the trial's value too.
+    phases = [at for at in series.phases if key._replace(phase=at) in series.by_repetition]
+    whole = series.by_repetition.get(key._replace(phase=""))
+    return phases == [key.phase] and whole == series.by_repetition[key]
 
 
 def identity_columns(answers: Answers, series: Sequence[Series]) -> list[Column]:
@@ -202,8 +221,15 @@ def metric_column(
     rows: Sequence[Row], key: Key, title: str = "", show: Format = Scale.plus_minus
 ) -> Column:
     scale, summaries = _scaled(rows, key)
-    title = title or (capital(rows[0][0].quantity(key).label) if rows else "")
+    having = (one for (one, _), summary in zip(rows, summaries) if summary)
+    title = title or next((heading(one, key) for one in having), "")
     return Column(scale.heading(title), [show(scale, summary) for summary in summaries], True)
+
+
+def heading(series: Series, key: Key) -> str:
+    """The user's own names keep their case."""
+    label = series.quantity(key).label
+    return label if key.reported and key.name.startswith(label) else capital(label)
 
 
 def _whole(series: Iterable[Series]) -> list[Row]:
