@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rigbench.analysis.statistics import summarize
+from rigbench.report.numbers import Scale, number
+from rigbench.report.timelines import thinned
+
+
+@pytest.mark.parametrize(
+    ("unit", "values", "shown"),
+    [
+        ("s", [12.30, 12.34, 12.38], "12.340 ± 0.099 s"),
+        ("s", [0.0020, 0.0021, 0.0022], "2.10 ± 0.25 ms"),
+        ("J", [41_000, 42_000, 43_000], "42.0 ± 2.5 kJ"),
+        ("bytes", [2**29] * 3, "512.0 MiB"),
+        ("", [1_200_000, 1_234_567, 1_300_000], "1,240,000 ± 130,000 "),
+        ("s", [5.0, 5.0000001], "5.0000 ± 0.0001 s"),
+        ("s", [1.23456], "1.235 s"),
+    ],
+)
+def test_a_mean_is_shown_as_precisely_as_it_is_known(unit, values, shown):
+    scale = Scale.fitting(unit, values)
+    assert f"{scale.plus_minus(summarize(values))} {scale.unit}" == shown
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.floats(-1e100, 1e100, allow_subnormal=False))
+def test_a_number_reads_back_within_its_digits(value):
+    assert float(number(value).replace(",", "")) == pytest.approx(value, rel=5.01e-4, abs=0)
+
+
+def test_thinning_a_line_keeps_its_spikes_and_its_order():
+    line = [(time, 50.0) for time in range(10_000)]
+    line[1_234], line[8_765] = (1_234, 400.0), (8_765, 3.0)
+    kept = thinned(line, 100)
+    assert len(kept) <= 100
+    assert kept == sorted(kept)
+    assert {line[1_234], line[8_765]} <= set(kept)
