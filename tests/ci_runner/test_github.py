@@ -19,6 +19,7 @@ def test_the_api_follows_from_the_address(url, api):
 
 
 @pytest.mark.parametrize(("path", "scope"), [("lab/", "orgs/lab"), ("enterprises/big",) * 2])
+@pytest.mark.slow
 def test_an_organisation_or_enterprise_with_a_group(github, path, scope):
     github.converge(url=f"{github.server.url}/{path}", group="GPU hosts")
     assert (github.runner()["scope"], github.runner()["group"]) == (scope, "GPU hosts")
@@ -45,12 +46,14 @@ def test_another_machines_runner_is_neither_replaced_nor_removed(github):
     assert github.runner() is theirs
 
 
+@pytest.mark.slow
 def test_our_own_service_is_not_taken_for_another_machine(github):
     github.converge()
     (github.home / "runner/.runner").write_text("{damaged")
     assert "register as gpu1" in github.converge().changes
 
 
+@pytest.mark.slow
 def test_githubs_own_labels_and_letter_case_are_no_change(github):
     github.converge(labels=["Linux", "Nightly"])
     assert github.converge(labels=["linux", "nightly"]).changes == []

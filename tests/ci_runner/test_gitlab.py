@@ -83,6 +83,7 @@ def test_namesakes_in_a_parent_group_or_without_our_tag_are_left_alone(gitlab):
     assert gitlab.server.named("gpu1") == others
 
 
+@pytest.mark.slow
 def test_with_no_project_or_group_it_serves_the_instance(gitlab):
     gitlab.converge(project="")
     assert gitlab.runner()["runner_type"] == "instance_type"

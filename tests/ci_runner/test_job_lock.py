@@ -93,6 +93,7 @@ def test_a_killed_job_frees_the_host_and_leaves_no_process(lab, victim):
     assert has_ended(step)
 
 
+@pytest.mark.slow
 def test_a_job_killed_while_it_waits_does_not_keep_the_next_out(lab):
     lab.converge()
     with HostLock("an experiment"):
@@ -105,6 +106,7 @@ def test_a_job_killed_while_it_waits_does_not_keep_the_next_out(lab):
     eventually(host_is_free)
 
 
+@pytest.mark.slow
 def test_the_host_is_kept_until_a_jobs_experiment_is_over(lab, monkeypatch):
     """One that the job started as another user, over SSH, cannot be ended with the job."""
     lab.converge()
@@ -124,6 +126,7 @@ def test_the_host_is_kept_until_a_jobs_experiment_is_over(lab, monkeypatch):
     eventually(host_is_free)
 
 
+@pytest.mark.slow
 def test_a_job_that_cannot_have_the_lock_does_not_run(lab):
     lab.converge()
     lock_path().unlink()
@@ -133,6 +136,7 @@ def test_a_job_that_cannot_have_the_lock_does_not_run(lab):
     assert "cannot open the host's lock" in result["log"]
 
 
+@pytest.mark.slow
 def test_a_job_container_waits_and_then_enters_the_lock(gitlab, machine, docker_engine):  # noqa: F811
     machine["has_docker"] = True
     docker_engine.admit(USER.pw_uid)

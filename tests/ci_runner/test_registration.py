@@ -61,6 +61,7 @@ def test_labels_and_api_token_change_without_a_restart(lab):
     assert (lab.labels(), lab.service.calls) == (["rigbench", "new"], calls)
 
 
+@pytest.mark.slow
 def test_a_new_name_or_home_leaves_no_runner_behind(lab):
     lab.converge()
     lab.converge(name="gpu2")
@@ -72,6 +73,7 @@ def test_a_new_name_or_home_leaves_no_runner_behind(lab):
     assert lab.converge().changes == []
 
 
+@pytest.mark.slow
 def test_an_upgrade_is_checked_first_and_keeps_the_registration(lab):
     lab.converge()
     runner, process = dict(lab.runner()), lab.service.process

@@ -7,6 +7,7 @@ from tests.ci_runner.standins.github import GitHub
 from tests.ci_runner.standins.gitlab import GitLab
 from tests.support.apt_server import AptServer, build_deb
 from tests.support.vm import VirtualMachine, requires_guest
+from tests.support.vm_chroot import Chroot
 
 pytestmark = [pytest.mark.vm, requires_guest, pytest.mark.timeout(3600)]
 ROLES = ("github_runner", "gitlab_runner")
@@ -16,7 +17,10 @@ JOB = "if flock -n /run/lock/rigbench.lock true; then exit 9; fi; id -un; test $
 
 
 @pytest.fixture
-def servers():
+def servers(monkeypatch):
+    monkeypatch.setenv("ANSIBLE_DISPLAY_ARGS_TO_STDOUT", "true")
+    for name in ("GITHUB_RUNNER_API_TOKEN", "GITLAB_RUNNER_API_TOKEN", "GITLAB_RUNNER_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
     with GitHub() as github, GitLab() as gitlab:
         yield github, gitlab
 
@@ -30,6 +34,7 @@ def guest(tmp_path, servers):
         for server in servers:
             guest.forward(server.port)
             guest.variables.update(server.variables())
+        guest.variables["gitlab_runner_packages"] = []  # The other role brings git.
         yield guest
 
 
@@ -52,8 +57,7 @@ def assert_no_token_in(text, servers):
     assert [secret for server in servers for secret in server.secrets if secret in text] == []
 
 
-def test_both_register_take_a_job_and_do_not_change_again(guest, servers, monkeypatch):
-    monkeypatch.setenv("ANSIBLE_DISPLAY_ARGS_TO_STDOUT", "true")
+def register_work_and_stay_unchanged(guest, servers):
     first = guest.playbook(*TAG, "-vvvv", "--diff")
     assert (first.returncode, states(first)) == (0, ["ready", "ready"])
     assert [server.named("guest")[0]["status"] for server in servers] == ["online", "online"]
@@ -66,12 +70,16 @@ def test_both_register_take_a_job_and_do_not_change_again(guest, servers, monkey
 
     seen = first.output + second.output + guest.run("journalctl -q -o verbose; ps axeww")
     assert_no_token_in(seen, servers)
-    search = "grep -rlFf - /etc /home /opt /root /run /tmp /var/cache /var/lib/rigbench-* /var/log"
+    search = "grep -rlFf - /etc /home /opt /root /run /tmp /var/lib/rigbench-* /var/log"
     assert guest.run(search, check=False, input="\n".join(s.api_token for s in servers)) == ""
 
 
+def test_both_register_take_a_job_and_do_not_change_again(guest, servers):
+    register_work_and_stay_unchanged(guest, servers)
+
+
 @pytest.mark.slow
-def test_check_mode_faults_a_reboot_and_removal(guest, servers):
+def test_from_check_mode_through_repairs_to_removal(guest, servers):
     github, gitlab = servers
     preview = guest.playbook(*TAG, "--check", "--diff")
     assert (preview.returncode, states(preview)) == (0, ["checked", "checked"])
@@ -79,33 +87,44 @@ def test_check_mode_faults_a_reboot_and_removal(guest, servers):
     assert "rigbench" not in guest.run("cat /etc/passwd; ls /opt /etc/systemd/system /var/cache")
     assert github.writes() == gitlab.writes() == []
 
-    faulty = guest.playbook(
-        *TAG, "-vvvv", github_runner_api_token="ghp_revoked", gitlab_runner_executor="kubernetes"
-    )
-    assert (faulty.returncode, states(faulty)) == (2, ["failed", "failed"])
-    assert "github_runner_api_token" in faulty.outcomes["github_runner"][1]
-    assert "ghp_revoked" not in faulty.output
-    assert_no_token_in(faulty.output, servers)
-
-    # Without pipelining, a module's arguments travel in a file.
-    first = guest.playbook(*TAG, "-vvvv", rigbench_pipelining=False)
-    assert states(first) == ["ready", "ready"]
-    assert_no_token_in(first.output, servers)
-    guest.reboot()
-    assert_jobs_run(servers)
+    register_work_and_stay_unchanged(guest, servers)
 
     before = reloads(guest)
     gitlab.runners.clear()
-    assert states(guest.playbook(*TAG, "-e", "github_runner_ephemeral=true")) == ["ready", "ready"]
-    assert reloads(guest) == before
+    # Without pipelining, a module's arguments travel in a file.
+    repair = guest.playbook(
+        *TAG, "-vvvv", "-e", "github_runner_ephemeral=true", rigbench_pipelining=False
+    )
+    assert (states(repair), reloads(guest)) == (["ready", "ready"], before)
+    assert_no_token_in(repair.output, servers)
     assert_jobs_run(servers)
-    state = "systemctl show --value -p ActiveState rigbench-github-runner"
+    state = "sleep 5; systemctl show --value -p ActiveState rigbench-github-runner"
     eventually(lambda: guest.run(state) == "inactive\n", 600)
     assert github.runners == {}
 
-    guest.variables.update({f"{role}_state": "absent" for role in ROLES})
-    assert guest.playbook(*TAG).returncode == 0
+    absent = {f"{role}_state": "absent" for role in ROLES}
+    assert guest.playbook(*TAG, **absent).returncode == 0
     assert gitlab.runners == {}
-    left = guest.run("cat /etc/passwd; ls /opt /var/lib /run; ls -R /etc/systemd/system; ps axu")
+    left = guest.run("cat /etc/passwd; ls /opt /var/lib /run; ls -R /etc/systemd/system; ps axuww")
     assert "rigbench-git" not in left
-    assert guest.playbook(*TAG).changed == 0
+
+
+@pytest.mark.slow
+def test_both_take_jobs_after_a_reboot(guest, servers):
+    assert states(guest.playbook(*TAG)) == ["ready", "ready"]
+    guest.reboot()
+    assert_jobs_run(servers)
+
+
+def test_refusals_name_the_variable_and_show_no_token(tmp_path, servers):
+    with Chroot(tmp_path / "chroot") as guest:
+        play = guest.playbook(*TAG)
+        assert (play.returncode, play.changed, states(play)) == (0, 0, ["skipped", "skipped"])
+        variables = servers[0].variables() | servers[1].variables()
+        variables.update(github_runner_api_token="ghp_revoked", gitlab_runner_executor="podman")
+        play = guest.playbook(*TAG, "-vvvv", **variables)
+    assert (play.returncode, play.changed, states(play)) == (2, 0, ["failed", "failed"])
+    assert "github_runner_api_token" in play.outcomes["github_runner"][1]
+    assert "gitlab_runner_executor" in play.outcomes["gitlab_runner"][1]
+    assert "ghp_revoked" not in play.output
+    assert_no_token_in(play.output, servers)

@@ -40,5 +40,6 @@
 
 - name: Report the runner
   provision_outcome:
+    role: "{{ ci_runner_vendor }}_runner"
     state: ready
     detail: "{{ __ci_runner_result.detail }}"

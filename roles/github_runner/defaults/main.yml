@@ -8,7 +8,7 @@ github_runner_name: >-
 github_runner_labels: []
 github_runner_group: ""
 github_runner_ephemeral: false
-github_runner_unix_groups: [docker, RAPL]
+github_runner_unix_groups: [docker, "{{ msr_group | default('rigbench') }}"]
 github_runner_version: 2.336.0
 github_runner_sha256: ""
 github_runner_download_url: https://github.com/actions/runner/releases/download

@@ -36,10 +36,9 @@ argument_specs:
         type: bool
         default: false
       github_runner_unix_groups:
-        description: Groups that jobs are in, of those that the host has.
+        description: Groups that jobs are in, if they exist; by default docker and msr_group.
         type: list
         elements: str
-        default: [docker, RAPL]
       github_runner_version:
         description: The release to install. The runner then updates itself.
         type: str

@@ -12,7 +12,8 @@ gitlab_runner_labels: []
 gitlab_runner_executor: docker
 gitlab_runner_image: python:3.12
 gitlab_runner_register_args: []
-gitlab_runner_unix_groups: "{{ ['docker' if gitlab_runner_executor == 'docker' else 'RAPL'] }}"
+gitlab_runner_unix_groups:
+  - "{{ 'docker' if gitlab_runner_executor == 'docker' else msr_group | default('rigbench') }}"
 gitlab_runner_version: 19.3.0
 gitlab_runner_sha256: ""
 gitlab_runner_download_url: https://s3.dualstack.us-east-1.amazonaws.com/gitlab-runner-downloads

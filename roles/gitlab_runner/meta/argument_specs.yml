@@ -56,7 +56,7 @@ argument_specs:
       gitlab_runner_unix_groups:
         description: >-
           Groups that the service is in, of those that the host has; by default docker for the
-          docker executor and RAPL for the shell.
+          docker executor and msr_group for the shell.
         type: list
         elements: str
       gitlab_runner_version:

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 import urllib.error
 import urllib.request
 from pathlib import Path
@@ -57,7 +56,7 @@ def run(_):
         while True:
             job = post(server, "/standin/listen", credential)
             if not job:
-                time.sleep(0.1)
+                post(server, "/standin/wait", "")
                 continue
             worker = [os.path.abspath(sys.argv[0]), "spawnclient", job["script"]]
             done = subprocess.run(worker, stdout=subprocess.PIPE, text=True)

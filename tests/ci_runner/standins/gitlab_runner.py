@@ -68,10 +68,11 @@ def run():
     while True:
         try:
             job = post(f"{runner['url']}/api/v4/jobs/request", {"token": runner["token"]})
+            if not job:
+                post(f"{runner['url']}/standin/wait", {})
+                continue
         except OSError:
-            job = None
-        if not job:
-            time.sleep(0.1)
+            time.sleep(3)
             continue
         log("Added job to processing list", job=job["id"])
         result = {"exit_code": 0, "log": ""}

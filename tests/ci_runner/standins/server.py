@@ -43,7 +43,7 @@ class Server:
         self.jobs = []
         self.finished = {}
         self._last_id = 0
-        self._mutex = threading.Lock()
+        self._mutex = threading.Condition()
         self._routes = [getattr(self, name) for name in dir(type(self)) if name.startswith("on_")]
         owner = self
 
@@ -79,8 +79,10 @@ class Server:
 
     def submit(self, script):
         """Queue a job for the next runner that asks; its result comes to `finished[id]`."""
-        job = {"id": self.next_id(), "script": script}
-        self.jobs.append(job)
+        with self._mutex:
+            job = {"id": self.next_id(), "script": script}
+            self.jobs.append(job)
+            self._mutex.notify_all()
         return job["id"]
 
     def writes(self):
@@ -92,6 +94,11 @@ class Server:
         size = min(int(request.query.get("per_page", default)), 100)
         start = (int(request.query.get("page", 1)) - 1) * size
         return items[start : start + size]
+
+    @route("POST", "/standin/wait")
+    def on_wait(self, request):
+        """A long poll: a runner that asked often would starve an emulated machine."""
+        self._mutex.wait_for(lambda: self.jobs, 50)
 
     @route("POST", r"/standin/finished/(\d+)")
     def on_finished(self, request, job):
