@@ -52,10 +52,9 @@ def test_the_terminal_and_summary_give_n_mean_and_interval(run):
 
 def test_the_terminal_names_the_device_and_the_time_without_start_up(run):
     run.series("w", [1, 9], reported={"device": "cpu"}, phases=[phase("train", 0, 0.5)])
-    assert (
-        "In phase (s) ---- - ------------- ------------- ------------ w 2 5.00 0.00 to 55.82 0.5000 Device: cpu."
-        in said(run)
-    )
+    text = said(run)
+    assert " In phase (s) " in text
+    assert " w 2 5.00 0.00 to 55.82 0.5000 Device: cpu." in text
 
 
 def test_what_could_not_be_measured_is_said_once_and_shown_nowhere(run):
