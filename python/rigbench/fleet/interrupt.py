@@ -93,7 +93,7 @@ def watching(*, interruptible: bool) -> Iterator[None]:
 
 
 def _command_has_gone(pid: str | None) -> bool:
-    """Under nohup, Ansible does not notice that the `rigbench` which started it was killed."""
+    """ansible-runner makes Ansible ignore SIGHUP, so it outlives a killed `rigbench`."""
     return pid is not None and all(parent.pid != int(pid) for parent in psutil.Process().parents())
 
 
