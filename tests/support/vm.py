@@ -17,6 +17,25 @@ requires_guest = pytest.mark.skipif(
     reason=f"needs root on Debian, and {', '.join(_TOOLS)}",
 )
 
+# Python compiles what it imports from a zip file twice, every time. For Ansible's modules that is
+# most of a task's cost under emulation, so the guest keeps the results.
+_KEEP_COMPILED = """
+import _imp, marshal, os, zipimport
+
+def cached(path, source, compile=zipimport._compile_source):
+    file = f"/tmp/.compiled-{os.geteuid()}-{_imp.source_hash(0, source).hex()}"
+    try:
+        with open(file, "rb") as kept:
+            return marshal.loads(kept.read())
+    except (OSError, EOFError, ValueError):
+        code = compile(path, source)
+    with open(file, "wb") as kept:
+        kept.write(marshal.dumps(code))
+    return code
+
+zipimport._compile_source = cached
+"""
+
 
 class VirtualMachine(Guest):
     def __init__(self, folder: Path):
@@ -30,12 +49,15 @@ class VirtualMachine(Guest):
         # With fixed addresses, programs reuse the code that the emulator has already translated.
         options = "root=/dev/vda rw console=ttyS0 quiet mitigations=off norandmaps audit=0"
         return [
-            *("qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "qemu64,+rdrand"),
-            *("-smp", "2", "-m", "2048", "-display", "none", "-serial", "stdio"),
+            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "qemu64,+rdrand"),
+            *("-smp", "1", "-m", "2048", "-display", "none", "-serial", "stdio"),
             *("-kernel", kernel, "-initrd", initrd, "-append", options),
             *("-drive", f"file={self._disk},if=virtio,cache=unsafe"),
             *("-nic", f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{self.port}-:22"),
         ]
+
+    def _prepare(self) -> None:
+        self.write("/etc/python3.11/sitecustomize.py", _KEEP_COMPILED)
 
     def __exit__(self, *error):
         super().__exit__(*error)

@@ -61,6 +61,9 @@ class Guest:
     def _start_command(self) -> list:
         raise NotImplementedError
 
+    def _prepare(self) -> None:
+        pass
+
     def __enter__(self):
         self._sockets = tempfile.TemporaryDirectory()  # Short, as a socket's path must be.
         self._log = self.folder / "console.log"
@@ -72,6 +75,7 @@ class Guest:
             )
         try:
             wait_until(self._answers, "the guest answers")
+            self._prepare()
         except BaseException:
             self.__exit__()
             raise

@@ -21,14 +21,15 @@ _UNIT_FOLDERS = ("lib/systemd/system", "usr/local/lib/systemd/system", "etc/syst
 def survey(platforms: Sequence[str], user: str | None, root: Path = Path("/")) -> dict[str, Any]:
     release = _os_release(root)
     name = f"{release.get('ID', 'linux').capitalize()}_{release.get('VERSION_ID', '')}"
-    known = {"platform": name, "root": os.geteuid() == 0, "refusal": ""}
+    is_root = os.geteuid() == 0
+    known = {"platform": name, "root": is_root, "refusal": ""}
     if name not in platforms or platform.machine() not in _ARCHITECTURES:
         return known | {
             "refusal": f"provisioning knows {', '.join(platforms).replace('_', ' ')}, on x86-64 "
             f"and arm64; this is {release.get('PRETTY_NAME', 'an unknown system')} on "
             f"{platform.machine()}. Nothing was changed, and experiments still run here."
         }
-    login = (known["root"] and os.environ.get("SUDO_USER")) or pwd.getpwuid(os.geteuid()).pw_name
+    login = (is_root and os.environ.get("SUDO_USER")) or pwd.getpwuid(os.geteuid()).pw_name
     return known | {
         "distribution": release["ID"],
         "codename": release["VERSION_CODENAME"],
