@@ -3,6 +3,8 @@ import tracemalloc
 
 from rigbench.host.trial import Bench
 from rigbench.host.trial.ration import Ration
+from rigbench.results.samples import SampleWriter
+from rigbench.sensors import reading
 from tests.support.rapl import SimulatedRapl
 from tests.trial.helpers import MIB, python
 
@@ -18,7 +20,17 @@ def test_rows_follow_the_interval_and_end_with_the_window(run):
     assert 40 * MIB < max(int(row["memory_bytes"] or 0) for row in rows) < 60 * MIB
 
 
-def test_memory_does_not_grow_with_samples(sysfs, tmp_path):
+def test_a_row_taken_after_the_end_is_dropped(tmp_path):
+    table = SampleWriter(tmp_path / "samples.csv", ["time_s", "cpu_power_w"])
+    for time_s in (0.1, 0.2):
+        table.write(time_s, {"cpu_power_w": 5.0})
+    table.write_last(0.19, {})
+    table.close()
+    assert (tmp_path / "samples.csv").read_text().split()[1:] == ["0.100000,5.000", "0.190000,"]
+
+
+def test_memory_does_not_grow_with_samples(sysfs, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "RECENT_READINGS", 16)  # So that these rings fill at once.
     with SimulatedRapl(sysfs), Bench() as bench:
         window = bench.window(interval_s=0.001, folder=tmp_path)
         table = tmp_path / "samples.csv"
@@ -26,10 +38,7 @@ def test_memory_does_not_grow_with_samples(sysfs, tmp_path):
         try:
             window.open()
             held = []
-            for size in (
-                32_000,
-                56_000,
-            ):  # Once the rings of recent readings are full; 700 rows apart.
+            for size in (8_000, 32_000):  # Some 700 rows apart.
                 while table.stat().st_size < size:
                     time.sleep(0.05)
                 held.append(tracemalloc.get_traced_memory()[0])

@@ -84,7 +84,7 @@ class Sampler:
                 end = Edge(self.energy.last_mark(closed), self.resources.cpu_s_at(closed))
                 self.phases.close(end)
                 if self._table:
-                    self._table.write(closed - self.opened, row)
+                    self._table.write_last(closed - self.opened, row)
         finally:
             self.abandon()
         if self._error:
