@@ -42,6 +42,7 @@ class GpuEnergyMeter:
         self._no_power: str | None = None  # For good.
         self._power_error = ""
         self._no_counter: tuple[str, str] | None = None  # A flag, and its detail.
+        self._least_j, self._most_j = 0.0, float("inf")
         self._first_mj: int | None = None
         self._last_mj = 0
         self._counted = self._moved = self._opened
@@ -114,8 +115,14 @@ class GpuEnergyMeter:
 
     def first_mark(self, moment: float) -> GpuMark:
         """The totals at a moment just after construction."""
-        joules = self._integral.at(moment)
+        joules = self._least_j = self._integral.at(moment)
         return GpuMark(moment, joules, joules)
+
+    def last_mark(self, moment: float) -> GpuMark:
+        mark = self.mark(moment)
+        if mark.counted_j is not None:
+            self._most_j = mark.counted_j
+        return mark
 
     def mark(self, moment: float) -> GpuMark:
         """The totals at a recent moment. Power carries the counter from its last reading."""
@@ -132,7 +139,8 @@ class GpuEnergyMeter:
             return Missing(f"GPU {self.gpu.index} {self._no_counter[1]}")
         if begin.counted_j is None or end.counted_j is None:
             return Missing("phases came faster than the GPU's energy counter may be read")
-        joules = end.counted_j - begin.counted_j
+        # The counter's steps must not give a phase more than its whole trial.
+        joules = min(end.counted_j, self._most_j) - max(begin.counted_j, self._least_j)
         if end.moment - begin.moment < 2 * STEP_S or joules <= 0 or self._last_mj == self._first_mj:
             return Missing("the window is too short for the GPU's energy counter")
         return joules

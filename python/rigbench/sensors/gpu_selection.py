@@ -50,6 +50,24 @@ def resolve(nvml: Nvml, uuids: Sequence[str] | None, env: Mapping[str, str]) -> 
     return Selection(ids, list(dict.fromkeys(gpus)), None if gpus else nothing)
 
 
+def numbering_is_unclear(nvml: Nvml, env: Mapping[str, str]) -> bool:
+    """CUDA numbers the fastest GPU first, and NVML by the bus: unlike GPUs may swap numbers."""
+    has_index = any(e.strip().isdecimal() for e in env.get(VISIBLE_DEVICES, "").split(","))
+    are_unlike = len({gpu.name for gpu in nvml.gpus}) > 1
+    return has_index and are_unlike and env.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID"
+
+
+def resolve_running(nvml: Nvml, uuids: Sequence[str] | None, env: Mapping[str, str]) -> Selection:
+    """For a process that is already running, and so cannot be handed UUIDs."""
+    if uuids is None and numbering_is_unclear(nvml, env):
+        problem = (
+            f"{VISIBLE_DEVICES} has numbers, and CUDA may number these unlike GPUs otherwise; "
+            "set CUDA_DEVICE_ORDER=PCI_BUS_ID, or give UUIDs"
+        )
+        return Selection(problem=problem, in_doubt=True)
+    return resolve(nvml, uuids, env)
+
+
 def choose(
     nvml: Nvml,
     count: int | Literal["all"] | None,

@@ -36,11 +36,7 @@ class ProcessTree:
         self._newest_pid = b""
         self._processes: dict[int, _Process] = {}
         self._cpu_s = 0.0
-        if with_root:
-            self._before_s = self._scan()
-        else:
-            process = _read(root)
-            self._before_s = process.reaped_s if process else 0.0
+        self._before_s = self._scan()
 
     def cpu_s(self) -> float:
         """CPU time since construction."""

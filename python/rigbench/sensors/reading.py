@@ -9,6 +9,8 @@ from typing import Union
 
 from rigbench.results.records import Metrics
 
+RECENT_READINGS = 512  # Half a second at the fastest rate.
+
 
 @dataclass(frozen=True)
 class Missing:
@@ -42,7 +44,7 @@ class Track:
     """The latest readings of a running total, which give its value at any recent moment."""
 
     def __init__(self) -> None:
-        self.points: deque[tuple[float, float]] = deque(maxlen=64)
+        self.points: deque[tuple[float, float]] = deque(maxlen=RECENT_READINGS)
 
     def at(self, moment: float) -> float:
         later_time, later = self.points[-1]
