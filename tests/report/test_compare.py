@@ -115,6 +115,15 @@ def test_a_direction_is_never_guessed(base, new):
     assert compare(base, new, "--metric", "reward=5")[1]["w", "reward"]["change_percent"] == -20
 
 
+def test_a_diverged_loss_fails_its_check_and_costs_no_timing(base, new):
+    base.series("w", noisy(10), reported={"loss": 2.0})
+    new.series("w", noisy(10), reported={"loss": 2.0})
+    new.trial("w", 10, repetition=11, reported={"loss": 1e200})
+    code, checks = compare(base, new, "--metric", "loss=5", "--metric", "wall_s=5")
+    assert (code, checks["w", "loss"]["verdict"]) == (1, "broken")
+    assert checks["w", "wall_s"]["new"]["n"] == 11
+
+
 def test_a_rise_from_zero_is_a_regression(base, new):
     base.series("w", noisy(10), metrics={"gpu_peak_memory_bytes": 0})
     new.series("w", noisy(10), metrics={"gpu_peak_memory_bytes": 5e8})

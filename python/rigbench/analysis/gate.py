@@ -147,7 +147,7 @@ def _measure(
         return None  # Energy counts only where it is measured.
     if not found:
         side, name = (base, "base") if new.values(key) else (new, "new")
-        reason = _why_null(side, key) or "it was not reported"
+        reason = _why_null(side, key) or "it was not reported, or is too large to compute with"
         return without("broken", f"it is null in the {name} trials: {reason}")
     if min(found.counts) < LEAST_TRIALS and limit.share is not None:
         counts = f"{found.counts[0]} base and {found.counts[1]} new"

@@ -14,6 +14,9 @@ from rigbench.results.reader import StoredRun, StoredTrial
 from rigbench.results.records import Case, Host, Scalar
 from rigbench.results.values import OVER_ENERGY_PARTS, Key, Values, trial_values
 
+# Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
+_LARGEST = 1e60
+
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
@@ -69,8 +72,14 @@ class Series:
             alike = tuple(sorted(trial.record["energy_parts"])) == self.energy_parts
             for key, value in values.items():
                 if value is not None and (alike or not sums_parts(key)):
-                    columns.setdefault(key, {})[trial.record["repetition"]] = value
-        return columns
+                    columns.setdefault(key, {})[trial.record["repetition"]] = (
+                        0.0 if abs(value) < 1 / _LARGEST else value
+                    )
+        return {
+            key: column
+            for key, column in columns.items()
+            if all(abs(value) < _LARGEST for value in column.values())
+        }
 
     def values(self, key: Key) -> list[float]:
         return list(self.by_repetition.get(key, {}).values())

@@ -1,4 +1,4 @@
-"""A document's tables as LaTeX, for the booktabs package."""
+"""A document's tables as LaTeX, for the booktabs and graphicx packages."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _ESCAPES = str.maketrans(
 def render(document: Document) -> str:
     blocks = [block for section in document.sections for block in section.blocks]
     tables = [_table(block) for block in blocks if isinstance(block, Table)]
-    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
 
 
 def _escape(text: str) -> str:
@@ -48,13 +48,14 @@ def _table(table: Table) -> str:
         r"\begin{table}",
         r"  \centering\small",
         rf"  \caption{{{caption}}}",
+        r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{alignment}}}",
         r"    \toprule",
         head,
         r"    \midrule",
         *body,
         r"    \bottomrule",
-        r"  \end{tabular}",
+        r"  \end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from copy import copy
 from typing import Any, get_args
 
 from rigbench.results.records import TrialStatus
 
-# Squares of such values still fit a float. NaN fails the comparison too.
-_LARGEST = 1e150
+_LARGEST = sys.float_info.max  # NaN fails the comparison with it too.
 
 Check = Callable[[Any], Any]
 
@@ -27,7 +27,7 @@ class ShapeError(ValueError):
 def _of(what: str, *types: type) -> Check:
     def check(value: Any) -> Any:
         kind = type(value)
-        if kind not in types or (kind in (int, float) and not abs(value) < _LARGEST):
+        if kind not in types or (kind in (int, float) and not abs(value) <= _LARGEST):
             raise ShapeError(f"is not {what}")
         return value
 

@@ -70,7 +70,10 @@ def idle_power_w(trial: Trial, run: StoredRun) -> float | None:
 def _whole(combine: Callable[[list[float]], float], values: list[float | None]) -> float | None:
     """A total with a piece missing is no total."""
     known = [value for value in values if value is not None]
-    return combine(known) if len(known) == len(values) else None
+    try:
+        return combine(known) if len(known) == len(values) else None
+    except (OverflowError, ValueError):
+        return None
 
 
 def _last_numbers(reported: Reported) -> Metrics:
