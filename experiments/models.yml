@@ -1,6 +1,6 @@
 description: NCF, GNMT, Transformer-XL, ResNet-50, SSD and Mask R-CNN in PyTorch, on synthetic data
 
-repetitions: 5
+repetitions: 3
 warmup: 0 # Each trial warms itself up.
 pip: [torch==2.14.1, torchvision==0.29.1]
 
