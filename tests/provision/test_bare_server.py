@@ -48,7 +48,8 @@ echo 1 > /opt/cpufreq/boost
 cd /etc/systemd/system
 cat > cpufreq.service <<'END'\n{CPUFREQ}END
 cat > ondemand.service <<'END'\n{RIVAL}END
-systemctl enable cpufreq ondemand
+cp ondemand.service /lib/systemd/system/tuned.service
+systemctl enable cpufreq ondemand tuned
 systemctl start cpufreq
 mkdir /etc/docker
 echo '{{"data-root": "/srv/docker"}}' > /etc/docker/daemon.json
@@ -128,7 +129,7 @@ def test_a_second_provisioning_changes_nothing_and_reloads_nothing(vm, first_run
     assert vm.run(RELOADS) == reloads != "0\n"
 
 
-def test_settings_survive_a_reboot_and_a_rival_service(vm, rebooted):
+def test_settings_survive_a_reboot_and_rival_services(vm, rebooted):
     assert vm.run(GOVERNORS).split() == ["performance"] * 2
     assert vm.run("cat /sys/devices/system/cpu/cpufreq/boost") == "0\n"
     assert "msr" in vm.run("ls /dev/cpu/0").split()

@@ -12,7 +12,9 @@
       ansible.builtin.systemd_service:
         name: "{{ item }}.service"
         state: stopped
-        masked: true
+        # A mask is a file in /etc/systemd/system, so a unit that lives there can only be disabled.
+        masked: "{{ omit if item in provision_host.local_services else true }}"
+        enabled: "{{ false if item in provision_host.local_services else omit }}"
       loop: "{{ __governor_rivals }}"
 
     - name: Set it again, since a service may undo it as it stops

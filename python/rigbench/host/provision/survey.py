@@ -40,6 +40,7 @@ def survey(platforms: Sequence[str], user: str | None, root: Path = Path("/")) -
         "groups": [group.gr_name for group in grp.getgrall()],
         "packages": installed_packages(),
         "services": _services(root),
+        "local_services": [unit.stem for unit in root.glob("etc/systemd/system/*.service")],
         "systemd": (root / "run/systemd/system").is_dir(),
         "docker": programs.find("dockerd") is not None,
         "gpus": pci.gpus(),
