@@ -3,11 +3,10 @@ import itertools
 import pytest
 
 from rigbench.host.request import TrialRequest
-from tests.support.docker_engine import docker_engine  # noqa: F401
 
 
 @pytest.fixture
-def engine(docker_engine, monkeypatch):  # noqa: F811
+def engine(docker_engine, monkeypatch):
     """The private engine, which every test must leave without a container."""
     monkeypatch.setenv("DOCKER_HOST", docker_engine.env["DOCKER_HOST"])
     yield docker_engine

@@ -2,16 +2,10 @@
 
 import pytest
 
-from tests.support.lab import open_lab
 from tests.support.sshd import UID
 
 
-@pytest.fixture
-def lab():
-    with open_lab() as opened:
-        yield opened
-
-
+@pytest.mark.slow  # Downloads the docker SDK for Python 3.9.
 def test_a_built_image_trains_then_infers_for_an_unprivileged_user(lab, engine):
     engine.admit(UID)
     lab.add_host("gpu1", unprivileged=True, env={**engine.env, "TMPDIR": str(lab.marks)})
