@@ -93,6 +93,10 @@ int nvmlDeviceGetMigMode(Gpu *gpu, unsigned *current, unsigned *pending) {
 
 int nvmlDeviceGetTotalEnergyConsumption(Gpu *gpu, u64 *millijoules) {
     ASK(ENERGY);
+    /* A real driver keeps its caller busy for milliseconds. */
+    const char *busy_s = getenv("SIMULATED_NVML_COUNTER_BUSY_S");
+    if (busy_s)
+        for (clock_t until = clock() + atof(busy_s) * CLOCKS_PER_SEC; clock() < until;) {}
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     double stepped_s = (u64)((now.tv_sec + now.tv_nsec / 1e9) / STEP_S) * STEP_S;

@@ -21,6 +21,7 @@ import pytest
 
 STEP_S = 0.1
 NOT_SUPPORTED, NO_PERMISSION, GPU_IS_LOST, DRIVER_MISMATCH, NOT_READY = 3, 4, 15, 18, 27
+UNKNOWN = 999
 QUERIES = (
     "open",
     "energy",

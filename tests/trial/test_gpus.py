@@ -15,10 +15,11 @@ from tests.support.nvml import (
     NOT_READY,
     NOT_SUPPORTED,
     STEP_S,
+    UNKNOWN,
     SimulatedNvml,
 )
 from tests.support.rapl import SimulatedRapl
-from tests.trial.helpers import PAUSE, measure, paused
+from tests.trial.helpers import PAUSE, measure, paused, wait_for
 
 GIB = 2**30
 MIG = "MIG-1c5c9a4e-0000-5000-8000-000000000001"
@@ -151,18 +152,85 @@ def test_a_counter_that_disagrees_with_power_is_flagged_and_both_are_kept(nvml, 
     assert gpu_flags(trial) == ["gpu_energy_disagrees"]
 
 
-def test_a_lost_gpu_does_not_look_like_a_saving(nvml, sysfs, tmp_path):
+@pytest.mark.parametrize(
+    ("code", "has_counter"), [(GPU_IS_LOST, True), (UNKNOWN, True), (UNKNOWN, False)]
+)
+def test_a_lost_gpu_does_not_look_like_a_saving(nvml, sysfs, tmp_path, code, has_counter):
+    nvml.gpus[1].fail(0 if has_counter else NOT_SUPPORTED, "energy")
     with (
         SimulatedRapl(sysfs),
         paused(tmp_path, measure, tmp_path, nvml.env, f"sleep 0.2; {PAUSE}") as future,
     ):
-        nvml.gpus[1].fail(GPU_IS_LOST)
+        nvml.gpus[1].fail(code)
     trial = future.result()
     for name in ("energy_j", "gpu_energy_j", "gpu_utilization_percent"):
         assert trial["metrics"][name] is None
         assert "GPU 1 was lost" in trial["missing"][name]
     assert trial["energy_parts"] == ["cpu", "dram", "gpu"]
     assert "gpu_lost" in trial["flags"]
+
+
+def test_the_counter_serves_alone_once_power_fails(nvml, tmp_path):
+    with paused(tmp_path, measure, tmp_path, nvml.env, f"{PAUSE}; sleep 0.6") as future:
+        nvml.gpus[0].fail(UNKNOWN, "power")
+    trial = future.result()
+    assert trial["metrics"]["gpu_energy_j"] == drawn(350, trial["metrics"])
+    assert trial["devices"][0]["metrics"]["integrated_energy_j"] is None
+
+
+def test_the_time_that_counters_take_to_read_is_in_no_figure(tmp_path):
+    nvml = SimulatedNvml(tmp_path / "nvml", watts=[100] * 8)
+    source = """
+import json, time
+from rigbench.host.trial import Bench
+with Bench() as bench:
+    window = bench.window(gpu_uuids=[gpu.uuid for gpu in bench.gpus])
+    window.open()
+    time.sleep(0.5)
+    print(json.dumps([window.close(), bench.idle(0.5)]))
+"""
+    env = {**os.environ, **nvml.env, "SIMULATED_NVML_COUNTER_BUSY_S": "0.03"}
+    trial, idle = json.loads(subprocess.check_output([sys.executable, "-c", source], env=env))
+    joules = [device["metrics"]["counter_energy_j"] for device in trial["devices"]]
+    assert joules == [drawn(100, trial["metrics"])] * 8
+    idle_j = [watts * idle["seconds"] for watts in idle["gpu_power_w"].values()]
+    assert idle_j == [drawn(100, {"wall_s": idle["seconds"]})] * 8
+    assert trial["metrics"]["cpu_s"] < 8 * 0.03
+
+
+def test_a_long_interval_still_sees_the_gpu_at_work(nvml, tmp_path):
+    gpu = nvml.gpus[0]
+    env = {**nvml.env, "CUDA_VISIBLE_DEVICES": "0"}
+    with paused(tmp_path, measure, tmp_path, env, PAUSE, "--interval", "3600") as future:
+        gpu.memory_used, reads = 9 * GIB, gpu.counter_reads
+        wait_for(lambda: gpu.counter_reads >= reads + 3)
+        gpu.memory_used = gpu.utilization = 0
+    metrics = future.result()["metrics"]
+    assert metrics["gpu_peak_memory_bytes"] == 9 * GIB
+    assert metrics["gpu_utilization_percent"] > 0
+
+
+def test_the_time_that_monitors_take_to_start_is_in_no_mean(nvml):
+    source = """
+import itertools, time, types
+from rigbench.host.trial import Bench
+from rigbench.sensors import gpu_state
+started_s, ticks, readings = [], itertools.count(), iter([0])
+gpu_state.time = types.SimpleNamespace(monotonic=lambda: sum(started_s) + next(ticks))
+def rates(*_):
+    return types.SimpleNamespace(gpu=next(readings, 100), memory=0)
+with Bench() as bench:
+    import pynvml
+    pynvml.nvmlDeviceGetUtilizationRates = rates
+    slow = types.SimpleNamespace(start=lambda *_: started_s.append(1000))
+    window = bench.window(monitors=[slow], gpu_uuids=[bench.gpus[0].uuid])
+    window.open()
+    while readings.__length_hint__():
+        time.sleep(0.01)
+    print(window.close()["metrics"]["gpu_utilization_percent"])
+"""
+    mean = subprocess.check_output([sys.executable, "-c", source], env={**os.environ, **nvml.env})
+    assert 50 <= float(mean) < 100  # Only the first of equally long readings was idle.
 
 
 @pytest.mark.parametrize(("code", "is_whole"), [(GPU_IS_LOST, False), (NO_PERMISSION, True)])

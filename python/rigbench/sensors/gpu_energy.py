@@ -40,13 +40,13 @@ class GpuEnergyMeter:
         self._powered = self._opened = time.monotonic()
         self._least_w, self._most_w = float("inf"), 0.0
         self._no_power: str | None = None  # For good.
-        self._power_error = ""
+        self._power_error = ""  # Of the latest reading.
         self._no_counter: tuple[str, str] | None = None  # A flag, and its detail.
         self._least_j, self._most_j = 0.0, float("inf")
         self._first_mj: int | None = None
         self._last_mj = 0
-        self._counted = self._moved = self._opened
-        self._integrated_when_counted_j = 0.0
+        self._first_counted = self._counted = self._moved = self._opened
+        self._integrated_when_first_counted_j = self._integrated_when_counted_j = 0.0
         self._integral.points.append((self._opened, 0.0))
         self.poll_power()
         self.poll_counter(edge=True)
@@ -73,7 +73,7 @@ class GpuEnergyMeter:
         before = watts if self._watts is None else self._watts
         self._integrated_j += (before + watts) / 2 * gap_s
         self._integral.points.append((now, self._integrated_j))
-        self._watts, self._powered = watts, now
+        self._watts, self._powered, self._power_error = watts, now, ""
         if watts < self._least_w:
             self._least_w = watts
         if watts > self._most_w:
@@ -92,8 +92,11 @@ class GpuEnergyMeter:
                 self._no_counter = ("gpu_energy_from_power", f"gave no energy counter: {failure}")
             return
         now = time.monotonic()
+        # A reading takes milliseconds, so the last of several GPUs is read well after its power.
+        integrated_j = self._integrated_j + (self._watts or 0) * (now - self._powered)
         if self._first_mj is None:
-            self._first_mj, self._moved = now_mj, now
+            self._first_mj, self._moved, self._first_counted = now_mj, now, now
+            self._integrated_when_first_counted_j = integrated_j
         elif now_mj < self._last_mj:
             self._no_counter = ("gpu_counter_backwards", "had its energy counter go backwards")
         elif now_mj > self._last_mj:
@@ -101,15 +104,21 @@ class GpuEnergyMeter:
         elif now - self._moved > SHORT_WINDOW_S:
             self._no_counter = ("gpu_counter_frozen", "had its energy counter stand still")
         self._last_mj, self._counted = now_mj, now
-        self._integrated_when_counted_j = self._integrated_j
+        self._integrated_when_counted_j = integrated_j
 
     def _notice(self, failure: NvmlFailure) -> None:
         if failure.code == GPU_IS_LOST:
-            self.lost = f"GPU {self.gpu.index} was lost during the trial: {failure}"
+            self._lose(str(failure))
+
+    def _lose(self, why: str) -> None:
+        self.lost = self.lost or f"GPU {self.gpu.index} was lost during the trial: {why}"
 
     def close(self) -> None:
-        if not self._no_power and (self._watts is None or self._counted - self._powered > 1):
-            self._no_power = self._power_error
+        """Call it after the last readings."""
+        if self._power_error:  # The integral stops short of the window's end.
+            self._no_power = self._no_power or self._power_error
+            if self._no_counter and self._watts is not None:
+                self._lose(self._power_error)  # Drivers also say "unknown error" of a lost GPU.
         if not self._no_power and not self._most_w:
             self._no_power = "it reads 0 W"
 
@@ -120,6 +129,11 @@ class GpuEnergyMeter:
 
     def last_mark(self, moment: float) -> GpuMark:
         mark = self.mark(moment)
+        if not self._has_power_at(moment) and self._counted > self._first_counted:
+            # The counter's own mean rate carries it back to the window's end.
+            watts = self._counter_j() / (self._counted - self._first_counted)
+            carried_j = self._integrated_when_first_counted_j - watts * (self._counted - moment)
+            mark = mark._replace(counted_j=self._counter_j() + carried_j)
         if mark.counted_j is not None:
             self._most_j = mark.counted_j
         return mark
@@ -127,12 +141,18 @@ class GpuEnergyMeter:
     def mark(self, moment: float) -> GpuMark:
         """The totals at a recent moment. Power carries the counter from its last reading."""
         integrated_j = self._integral.at(moment)
-        counted_j = (self._last_mj - (self._first_mj or 0)) / 1000
-        if self._watts is not None and not self._no_power:
+        counted_j = self._counter_j() + self._integrated_when_first_counted_j
+        if self._has_power_at(moment):
             carried_j = integrated_j - self._integrated_when_counted_j
             return GpuMark(moment, counted_j + carried_j, integrated_j)
         is_fresh = abs(moment - self._counted) < STEP_S
         return GpuMark(moment, counted_j if is_fresh else None, integrated_j)
+
+    def _counter_j(self) -> float:
+        return (self._last_mj - (self._first_mj or 0)) / 1000
+
+    def _has_power_at(self, moment: float) -> bool:
+        return self._watts is not None and not self._no_power and moment < self._powered + STEP_S
 
     def counted_j(self, begin: GpuMark, end: GpuMark) -> Value:
         if self._no_counter:

@@ -40,6 +40,10 @@ class GpuState:
         self._peaks: dict[str, float] = {}
         self._sums: dict[str, tuple[float, float]] = {}  # Value times seconds, and seconds.
 
+    def begin(self) -> None:
+        """The window opens now: the first reading must not stand for the time before it."""
+        self._polled = time.monotonic()
+
     def poll(self) -> dict[str, float]:
         """Read everything, and return it by the names of samples.csv."""
         now = time.monotonic()

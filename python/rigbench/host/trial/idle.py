@@ -19,6 +19,7 @@ def idle_power(hardware: Hardware, seconds: float, cancelled: Latch) -> IdlePowe
     """Returns at once where no energy can be read."""
     energy = Energy(hardware, Selection(None, hardware.nvml.gpus, hardware.nvml.problem))
     opened = now = time.monotonic()
+    energy.poll()
     begin = energy.first_mark(opened)
     watch = Watch(cancelled.descriptor)
     while energy.parts and not cancelled.is_set and now < opened + seconds:

@@ -34,7 +34,7 @@ class Resources:
         self._cpu_row = (self._host_row_time, 0.0)
         self._cpu.points.append(self._cpu_row)
 
-    def poll_workload(self, row: dict[str, float]) -> None:
+    def poll_workload(self, row: dict[str, float] | None = None) -> None:
         now = time.monotonic()
         usage = self._workload.usage()
         cpu_percent, memory_bytes = samples.WORKLOAD
@@ -42,10 +42,10 @@ class Resources:
         if usage.cpu_s is not None:
             self._cpu.points.append((now, usage.cpu_s))
             then, before = self._cpu_row
-            if now - then > _SHORTEST_CPU_SPAN_S:
+            if row is not None and now - then > _SHORTEST_CPU_SPAN_S:
                 row[cpu_percent] = 100 * max(usage.cpu_s - before, 0.0) / (now - then)
                 self._cpu_row = (now, usage.cpu_s)
-        if usage.memory_bytes is not None:
+        if row is not None and usage.memory_bytes is not None:
             row[memory_bytes] = usage.memory_bytes
 
     def cpu_s_at(self, moment: float) -> float | None:
@@ -58,9 +58,19 @@ class Resources:
         if percent is not None and now - self._host_row_time > _SHORTEST_CPU_SPAN_S:
             row[cpu_percent] = percent
             self._host_row, self._host_row_time = self._host_last, now
-        if (used := system.used_memory_bytes()) is not None:
+        if (used := self._host_memory_bytes()) is not None:
             row[memory_bytes] = used
+
+    def poll_between_rows(self) -> None:
+        """For the peaks and means alone."""
+        self.poll_workload()
+        self._host_memory_bytes()
+        self.poll_gpus({})
+
+    def _host_memory_bytes(self) -> int | None:
+        if (used := system.used_memory_bytes()) is not None:
             self._host_peak_bytes = max(self._host_peak_bytes or 0, used)
+        return used
 
     def poll_gpus(self, row: dict[str, float]) -> None:
         together: float = 0

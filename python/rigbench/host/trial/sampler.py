@@ -20,6 +20,10 @@ from rigbench.sensors.gpu_selection import Selection
 from rigbench.sensors.gpu_state import GpuState
 
 _DISTURBANCE_PERIOD_S = 5.0
+# However long the interval, peaks and means are read about once a second: were they read only at
+# the end, they would be those of a workload that has left.
+_LONGEST_TICK_S = 0.5
+_SLOW_PERIOD_S = 0.9
 
 
 class Sampler:
@@ -41,7 +45,7 @@ class Sampler:
         self._workload_every = min(max(int(0.5 / interval_s), 1), 5)
         self._slow_every = min(max(int(1 / interval_s), 1), 10)
         self._rows = 0
-        self._next_check = 0.0
+        self._next_check = self._next_slow = 0.0
         self._waiting: list[Event] = []
         self._edge_readings = Ration(burst=32, per_second=10)
         self._lock = threading.Lock()
@@ -65,6 +69,8 @@ class Sampler:
         self.energy = Energy(self._hardware, self._selection)
         self._thread = threading.Thread(target=self._run, name="rigbench-sampler", daemon=True)
         self._thread.start()
+        for gpu in self.gpus:
+            gpu.begin()
         self.opened = time.monotonic()
         return self.opened
 
@@ -110,12 +116,22 @@ class Sampler:
         if rows % self._slow_every == 0 or rows in (1, 2, 4):
             self.resources.poll_host(row)
             self.resources.poll_gpus(row)
-            if now >= self._next_check:
-                early = now - self.opened < _DISTURBANCE_PERIOD_S / 2
-                self._next_check = now + (0 if early else _DISTURBANCE_PERIOD_S)
-                self.disturbance.check()
+            self._after_slow_readings(now)
         if self._table:
             self._table.write(now - self.opened, row)
+
+    def _between_rows(self, now: float) -> None:
+        self.energy.poll()
+        if self._interval_s > _LONGEST_TICK_S and now >= self._next_slow:
+            self.resources.poll_between_rows()
+            self._after_slow_readings(now)
+
+    def _after_slow_readings(self, now: float) -> None:
+        self._next_slow = now + _SLOW_PERIOD_S
+        if now >= self._next_check:
+            early = now - self.opened < _DISTURBANCE_PERIOD_S / 2
+            self._next_check = now + (0 if early else _DISTURBANCE_PERIOD_S)
+            self.disturbance.check()
 
     def _run(self) -> None:
         try:
@@ -130,7 +146,8 @@ class Sampler:
 
     def _loop(self) -> None:
         # Counters may need reading between rows, or they would wrap unseen.
-        ticks_a_row = max(math.ceil(self._interval_s / self.energy.longest_gap_s()), 1)
+        longest_s = min(self.energy.longest_gap_s(), _LONGEST_TICK_S)
+        ticks_a_row = max(math.ceil(self._interval_s / longest_s), 1)
         tick_s = self._interval_s / ticks_a_row
         listening = Watch(self._done.descriptor, self.events.descriptor)
         deaf = Watch(self._done.descriptor)
@@ -157,11 +174,11 @@ class Sampler:
                     row = tick // ticks_a_row
                     self.sample(now)
                 else:
-                    self.energy.poll()
+                    self._between_rows(now)
                 at_edge = prompt and any(event.verb != "metric" for event in self._waiting)
                 self.energy.poll_counters(now, phase_edge=at_edge)
                 if at_edge:
-                    self.resources.poll_workload({})
+                    self.resources.poll_workload()
                 if prompt or self._begin is None:
                     self._settle(events=prompt)
                 self.own_cpu_s = time.thread_time()

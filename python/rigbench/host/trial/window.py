@@ -36,6 +36,7 @@ class Window:
     ) -> None:
         self._hardware, self._selection = hardware, selection
         self._interval_s, self._folder, self._monitors = interval_s, folder, monitors
+        self._opening_s = 0.0  # The CPU time of the first readings, which precede the window.
 
     def open(self) -> None:
         with ExitStack() as stack:
@@ -57,8 +58,10 @@ class Window:
             self._observation.start_monitors()
             self._high_water_bytes = own_high_water_bytes()
             self._tree = ProcessTree(os.getpid(), with_root=True)
+            began_s = time.thread_time()
             self._tree.memory_bytes()
             self._observation.open()
+            self._opening_s = time.thread_time() - began_s
             self._cleanup = stack.pop_all()
 
     def close(self, error: str | None = None) -> Measurement:
@@ -80,7 +83,8 @@ class Window:
         return measurement
 
     def usage(self) -> Usage:
-        ours_s = self._observation.sampler.own_cpu_s + self._observation.monitors_cpu_s()
+        observers_s = self._observation.sampler.own_cpu_s + self._observation.monitors_cpu_s()
+        ours_s = self._opening_s + observers_s
         return Usage(max(self._tree.cpu_s() - ours_s, 0.0), self._tree.memory_bytes())
 
     def pids(self) -> set[int]:
