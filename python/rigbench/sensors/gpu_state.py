@@ -22,7 +22,10 @@ _QUERIES: dict[str, list[tuple[Any, ...]]] = {
         ("nvmlDeviceGetCurrentClocksEventReasons",),
         ("nvmlDeviceGetCurrentClocksThrottleReasons",),
     ],
-    "processes": [("nvmlDeviceGetComputeRunningProcesses",)],
+    "processes": [
+        ("nvmlDeviceGetComputeRunningProcesses",),
+        ("nvmlDeviceGetComputeRunningProcesses_v2",),  # Older drivers lack the first's version 3.
+    ],
 }
 _VERSION_MISMATCH = 25
 # A power cap (0x4) is how a busy GPU normally runs, so it is recorded but is no disturbance.

@@ -133,6 +133,8 @@ def call(function: str, *arguments: object) -> Any:
         return getattr(pynvml, function)(*arguments)
     except pynvml.NVMLError as error:
         raise NvmlFailure(error.value) from None
+    except getattr(pynvml, "NVMLLibraryMismatchError", ()):  # No NVMLError, despite its name.
+        raise NvmlFailure(FUNCTION_NOT_FOUND) from None
     except UnicodeDecodeError:  # Some drivers return names that are not text.
         return ""
 
