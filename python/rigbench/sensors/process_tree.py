@@ -33,7 +33,7 @@ class ProcessTree:
         self._root, self._with_root = root, with_root
         self._lock = threading.Lock()
         self._pids: list[int] = [root]
-        self._newest_pid = b""
+        self._newest_pids = (b"", b"")  # At the last two looks.
         self._processes: dict[int, _Process] = {}
         self._cpu_s = 0.0
         self._before_s = self._scan()
@@ -76,9 +76,10 @@ class ProcessTree:
     def _members(self) -> list[int]:
         """Parents before their children. The tree is walked only if the host has forked."""
         newest_pid = read_bytes("/proc/loadavg").split()[-1]
+        # Twice for each fork, since a child has its id before its parent lists it.
         # Sandboxes that imitate /proc give a constant 0.
-        if newest_pid != self._newest_pid or newest_pid == b"0":
-            self._newest_pid = newest_pid
+        if self._newest_pids != (newest_pid, newest_pid) or newest_pid == b"0":
+            self._newest_pids = (self._newest_pids[1], newest_pid)
             self._pids = _descendants(self._root)
         return self._pids
 
