@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 import signal
 import subprocess
@@ -47,6 +48,18 @@ def test_a_failed_trial_is_shown_and_enters_no_mean(tmp_path):
     assert "exited with code 3" in done.stdout
     assert "| it broke" in done.stdout
     assert " sd " not in done.stdout
+
+
+def test_a_log_that_cannot_be_written_keeps_the_finished_trials(tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
+
+    script = "[ -e again ] && head -c 2000000 /dev/zero; touch again"
+    arguments = ("measure", "-r", "3", "--json", "-", "--", script)
+    done = rigbench(*arguments, cwd=tmp_path, preexec_fn=limit_files)
+    assert done.returncode == 1
+    assert [trial["status"] for trial in json.loads(done.stdout)] == ["ok", "failed"]
+    assert "File too large" in json.loads(done.stdout)[1]["error"]
 
 
 def test_output_is_live_and_an_interrupt_keeps_the_records(tmp_path):

@@ -89,18 +89,26 @@ def _measure(
     line: Command, repetitions: int, interval_s: float, show_output: bool
 ) -> tuple[list[Trial], str]:
     """The trials, and the end of the stderr of the last that failed."""
+    import gc
     import tempfile
+    from importlib import import_module
 
     from rigbench.host.request import TrialRequest
     from rigbench.host.trial import Bench
     from rigbench.results import layout
-    from rigbench.results.trials import trial_record
+    from rigbench.results.trials import trial_record, unmeasured
 
     trials: list[Trial] = []
     stderr_tail = ""
     workload = "shell" if isinstance(line, str) else os.path.basename(line[0])
     counts_aloud = repetitions > 1 and sys.stderr.isatty() and not show_output
-    with Bench() as bench, tempfile.TemporaryDirectory(prefix="rigbench-") as scratch:
+    with (
+        Bench() as bench,
+        tempfile.TemporaryDirectory(prefix="rigbench-", ignore_cleanup_errors=True) as scratch,
+    ):
+        bench.prepare()
+        import_module("rigbench.cli._measured")  # Meanwhile, since each takes about as long.
+        gc.freeze()  # Or the collector walks every module again, in a trial and on leaving.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, lambda *_: bench.cancel())
@@ -108,7 +116,7 @@ def _measure(
         for repetition in range(1, repetitions + 1):
             if counts_aloud:
                 click.echo(f"\rTrial {repetition} of {repetitions}", nl=False, err=True)
-            with tempfile.TemporaryDirectory(dir=folder) as out:
+            with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as out:
                 request = TrialRequest(
                     command=line,
                     folder=folder,
@@ -118,7 +126,11 @@ def _measure(
                     interval_s=interval_s,
                     show_output=show_output,
                 )
-                measurement = bench.run(request)
+                try:
+                    measurement, can_go_on = bench.run(request), True
+                except OSError as error:  # The finished trials are still wanted.
+                    why = f"{error}; logs go to {folder.parent}, and TMPDIR names another folder"
+                    measurement, can_go_on = unmeasured("failed", why), False
             trials.append(
                 trial_record(
                     measurement,
@@ -134,7 +146,7 @@ def _measure(
             )
             if measurement["status"] == "failed":
                 stderr_tail = _tail(folder / layout.STDERR)
-            elif measurement["status"] == "cancelled":
+            if measurement["status"] == "cancelled" or not can_go_on:
                 break
     if counts_aloud:
         click.echo("\r\x1b[K", nl=False, err=True)

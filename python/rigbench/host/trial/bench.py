@@ -45,6 +45,10 @@ class Bench:
         self._hardware.nvml.close()
         self._cancelled.close()
 
+    def prepare(self) -> None:
+        """Optional: lets the workloads' parent process start while the caller does other work."""
+        self._living_keeper()
+
     def run(self, request: TrialRequest) -> Measurement:
         """A workload's fault is a status, never an exception. A full disk is an OSError."""
         return self._run(request, measured=True)
