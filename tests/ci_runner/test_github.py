@@ -74,6 +74,6 @@ def test_the_token_is_not_sent_for_another_servers_release_notes(github):
 
 def test_the_outcome_says_whether_job_containers_can_have_the_gpus(github, machine):
     machine.update(gpu_names=(["Tesla T4"], None), has_docker=True)
-    assert github.converge().detail.endswith("--tags nvidia")
+    assert github.converge(unix_groups="docker").detail.endswith("--tags nvidia")
     machine["has_gpu_runtime"] = True
     assert github.converge().detail.endswith("a container saw the GPUs")
