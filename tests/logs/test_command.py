@@ -79,7 +79,7 @@ def test_a_table_keeps_a_name_as_text_and_explains_what_is_missing(parse):
     result = parse("<b>|.log", files={"<b>|.log": "Batch size:  64 global\n"})
     assert result.stdout.startswith("### &lt;b&gt;\\|.log (tf_cnn_benchmarks)\n")
     assert "| batch_size | 64 |" in result.stdout
-    assert "No samples_per_second: the run has no" in result.stdout
+    assert "Missing samples_per_second: the run has no" in result.stdout
 
 
 def test_a_folder_gives_its_logs_and_names_what_it_passed_over(parse, tmp_path):
@@ -150,3 +150,21 @@ def test_the_green_ai_tree(parse):
     assert "runs took 2 to 4 s" in training
     assert "| ncf | TensorFlow | 1 | 1.00 | 5.00 | 100.00 |\n" in inference  # No GPU, no total.
     assert (result.exit_code, len(records(parse("--json", ".")))) == (0, 5)
+
+
+def test_asking_for_a_rate_uses_the_batch_size_that_the_log_prints(parse):
+    files = {"a": "batch_size: 64\n" + ONE_BATCH}
+    [record] = records(parse("--json", "--batch-size", "8", "a", files=files))
+    assert record["metrics"]["samples_per_second"] == 128
+
+
+def test_a_caffe_excerpt_counts_the_gpus_of_its_name(parse):
+    result = parse(".", files={"caffe/output_fcn5_4gpu.log": CAFFE.format("")})
+    assert "| Caffe | 128000 |" in result.stdout
+
+
+def test_gpu_readings_that_stop_early_do_not_pass_for_a_saving(parse):
+    perf = " Performance counter stats for 'x':\n 60.0 seconds time elapsed\n"
+    stem = "measurements_train/ncf_PyTorch"
+    files = {f"{stem}_perf_1.txt": perf, f"{stem}_nvidia_smi_1.txt": "10.00 W\n" * 30}
+    assert "run 1 cover 30 s of its 60 s" in parse(".", files=files).stdout

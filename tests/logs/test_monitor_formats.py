@@ -169,3 +169,62 @@ def test_real_top():
     text = output("top", "-b", "-n", "2", "-d", "0.1", "-p", str(os.getpid()))
     idle = [float(line.split(",")[3][:-2]) for line in text.splitlines() if "Cpu(s)" in line]
     assert read(text)[:2] == ("top", about({"mean_cpu_percent": 100 - fmean(idle)}))
+
+
+DMON = "# gpu pwr sm\n    0  10  20\n"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "# gp pwr sm\n    0  300  90\n" + DMON,
+        DMON + "    0  300  90    1  300\n",
+        DMON + "# gpu gtemp mtemp\n    0  70  80\n",
+        DMON + "# gpu pid sm\n    0  7000  80\n",
+        "name, power.draw [W]\nA, 10.00 W\nname, power.limit [W]\nA, 250.00 W\n",
+    ],
+)
+def test_nvidia_smi_counts_the_rows_that_it_leaves_out(log):
+    assert read(log).metrics["mean_power_w"] == 10
+    assert "leave out 1 " in read(log).missing["rows"]
+
+
+def test_nvidia_smi_takes_neither_a_limit_nor_a_stray_number_for_power():
+    with pytest.raises(UnknownFormat):
+        read("power.limit [W]\n" + "250.00 W\n" * 5)
+    assert read("power.draw [W]\n10.00 W\n1200\n").metrics["mean_power_w"] == 10
+
+
+PCM_HEADER = "System;;;\nDate;Time;IPC;Proc Energy (Joules);\n"
+PCM_ROW = "2016-01-07;17:15:58.872;1;10;\n"
+PCM_TABLE = "MEM (GB)->| IO | CPU energy |\n-------\n SKT   0   2.00 {}\n-------\n"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        PCM_HEADER + PCM_ROW[:-6] + "\n" + PCM_ROW,
+        PCM_HEADER + PCM_ROW[:-3] + PCM_ROW,
+        PCM_ROW + PCM_HEADER + PCM_ROW,
+        "".join(PCM_TABLE.format(cell) for cell in ("1.00", "", "1.00")),
+    ],
+)
+def test_pcm_gives_no_sum_past_a_damaged_row(log):
+    with pytest.raises(InputError, match="too low"):
+        read(log)
+
+
+def test_perf_keeps_to_the_reports_with_package_energy():
+    report = TITLE + " 2.50 Joules power/energy-{}/\n 1.5 seconds time elapsed\n"
+    log = read("".join(map(report.format, ("ram", "pkg", "ram"))))
+    assert log.metrics == {"package_energy_j": 2.5, "elapsed_s": 1.5}
+
+
+def test_perf_does_not_take_the_end_of_a_time_for_thousands():
+    log = read("2024-12-31 23:59:59 123,45 Joules power/energy-pkg/\n")
+    assert log.metrics == {"package_energy_j": 123.45}
+
+
+def test_top_leaves_out_an_impossible_frame():
+    frame = "Cpu(s): 20.0%us,  5.0%sy,  0.0%ni, {}%id,  0.0%wa\n"
+    assert read(frame.format(75.0) + frame.format(750.0)).metrics == {"mean_cpu_percent": 25}

@@ -247,3 +247,64 @@ def test_keras_of_each_version_and_verbosity(closing):
 def test_keras_with_one_epoch_prints_no_heading():
     log = "9/9 [====] - 3s 1ms/step - loss: 0.5000 - val_loss: 0.9\n2/2 [====] - 1s - loss: 0.7\n"
     assert read(log).metrics == {"epochs": 1, "final_loss": 0.5, "elapsed_s": 3}
+
+
+@pytest.mark.parametrize("loss", ["1.#QNAN000", "-1.#IND", "1.#INF"])
+def test_the_nan_of_old_windows_programs_is_not_one(loss):
+    log = read(f"Finished Epoch[ 1 of 2]: [Training] ce = {loss} * 100; epochTime=2s\n")
+    assert log.metrics == {"samples_per_second": 50, "epochs": 1}
+    assert "NaN" in log.missing["final_loss"]
+
+
+@pytest.mark.parametrize(
+    ("log", "name", "value"),
+    [
+        ("total images/sec: 1 234,56\n", "samples_per_second", 1234.56),
+        ("bleu is 24,31\nExperiment took 1.193 min\n", "duration", 1193),
+        ("Epoch 1/1\n5/5 - 1,203s - loss: 1.0\n", "elapsed_s", 1203),
+        (
+            "eval time for ckpt: 1,57 mins (78,48 sent/sec, 4 283,88 tokens/sec)\n",
+            "eval_tokens_per_sec",
+            [4283.88],
+        ),
+        (
+            "I1026 00:00:01.0 1 solver.cpp:1] Iteration 1,000, lr = 1\n"
+            "I1026 00:00:11.0 1 solver.cpp:1] Iteration 2,000, lr = 1\n",
+            "seconds_per_batch",
+            0.01,
+        ),
+    ],
+)
+def test_grouped_thousands(log, name, value):
+    assert read(log).metrics[name] == value
+
+
+def test_a_last_number_that_may_be_cut_off_is_not_left_out_in_silence():
+    log = read("bleu is 1.25\nbleu is 24.3")
+    assert log.metrics == {"bleu": [1.25]}
+    assert "add a newline" in log.missing["last_line"]
+    with pytest.raises(InputError, match="add a newline"):
+        read("total images/sec: 1 23")
+
+
+def test_dllogger_does_not_credit_a_later_run_with_an_earlier_summary():
+    records = [
+        "PARAMETER train_batch_size : 8",
+        "Summary: train.total_ips : 390.5 img/s train.loss : 1.0",
+        "PARAMETER batch_size : 64",
+        "Epoch: 0 Iteration: 1 train.loss : 9.5",
+    ]
+    log = read(joined(f"DLL 2021-06-29 10:17:19.971158 - {record}" for record in records))
+    assert log.metrics == {"batch_size": 64, "final_loss": 9.5}
+
+
+def test_keras_does_not_end_an_epoch_at_an_evaluation_inside_it():
+    start = "Epoch 1/1\n\r2/5 [=>...] - ETA: 1s - loss: 0.9\n3/3 [====] - 1s - loss: 7.0\n"
+    log = read(start + "5/5 [=====] - 3s - loss: 0.5\n")
+    assert log.metrics == {"epochs": 1, "final_loss": 0.5, "elapsed_s": 3}
+
+
+def test_mlperf_gives_no_negative_time():
+    event = ':::MLLOG {{"time_ms": {}, "key": "run_{}"}}\n'
+    with pytest.raises(InputError, match="earlier than"):
+        read(event.format(5000, "start") + event.format(1000, "stop"))

@@ -3,6 +3,7 @@
 import pytest
 
 from rigbench.logs import read_trial
+from rigbench.logs.trial import UNRECOGNISED
 
 TOTAL = "total images/sec: 12.50\n"
 
@@ -27,8 +28,9 @@ def test_both_streams_are_one_log(trial):
 @pytest.mark.parametrize(
     "output", ["", "hello\n", b"PK\x03\x04", b"\x1f\x8bnot gzip", b"\xff\xfe\0"]
 )
-def test_output_in_no_format_is_remarked_on_only_if_a_parser_was_named(trial, output):
-    assert trial(output) == ({}, {})
+def test_a_parser_that_finds_nothing_leaves_a_reason(trial, output):
+    is_text = output == "hello\n" or output[:1] == b"\xff"
+    assert trial(output) == ({}, {"parser": UNRECOGNISED} if is_text else {})
     reported, missing = trial(output, parser="keras")
     assert reported == {}
     assert "keras" in missing["parser"]

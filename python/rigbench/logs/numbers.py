@@ -12,9 +12,11 @@ _GROUPING = "'\u2019\u00a0\u202f\u2009\ufffd"
 _DIGITS = rf"\d{{1,40}}(?:[.,]\d{{1,40}}|[{_GROUPING}]\d{{3}}(?!\d)){{0,8}}"
 # A number that is known to be complete, such as one followed by its unit.
 ANY_NUMBER = rf"[-+]?(?:(?:{_DIGITS}|\.\d{{1,40}})(?:[eE][-+]?\d{{1,3}})?|(?i:nan|inf)\b)"
-_NOT_CUT_OFF = rf"(?![-+\d.,eE{_GROUPING}]{{0,80}}\Z)"
+_NOT_CUT_OFF = rf"(?![-+\d.,eE{_GROUPING}]{{0,80}}\Z|\d{{1,3}}(?: \d{{1,3}}){{1,4}},?\d*\Z)"
+# 1 234,56. Safe only after a label, since the first digits could end a time or another column.
+SPACED = r"\d{1,3}(?: \d{3}){1,4},\d{1,40}"
 # A number that runs into the end of an unfinished line may have lost digits, and does not match.
-NUMBER = _NOT_CUT_OFF + ANY_NUMBER
+NUMBER = rf"{_NOT_CUT_OFF}(?:{SPACED}|{ANY_NUMBER})"
 COUNT = _NOT_CUT_OFF + rf"(?:\d{{1,3}}(?:[.,{_GROUPING}]\d{{3}}){{1,4}}(?![.,]?\d)|\d{{1,18}})"
 
 _THOUSANDS_OR_DECIMALS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"

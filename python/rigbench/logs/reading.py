@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import IO, NamedTuple, Union
@@ -16,6 +17,10 @@ AUTO = "auto"
 # its rivals see only samples and the end: enough to notice that the log is ambiguous.
 _SEEN_BY_ALL = 1 << 20
 _RIVALS_SEE_ONE_BLOCK_IN = 32
+_UNFINISHED = (
+    "it has no newline, so its last number may be cut off and is left out; "
+    "add a newline if the log is complete"
+)
 
 Values = dict[str, Union[float, str, list[float]]]
 
@@ -130,12 +135,32 @@ def _sorted_out(reader: Format) -> ParsedLog:
 def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
     """The format and the metrics of a log. Raises InputError, which does not name the file."""
     reader = LogReader(format_id)
-    text = None
+    text = if_whole = None
     try:
         for text in text_blocks(stream):
+            if not text.endswith("\n"):
+                if_whole = _with_last_line(reader, text)
             reader.feed(text)
     except UnreadableLog as error:
         raise InputError(str(error)) from error
     if text is None:
         raise InputError("it is empty")
-    return reader.result()
+    try:
+        log = reader.result()
+    except InputError as error:
+        if if_whole:
+            raise InputError(f"its only figure is on the last line: {_UNFINISHED}") from error
+        raise
+    if if_whole and if_whole != log.metrics:
+        log.missing["last_line"] = _UNFINISHED
+    return log
+
+
+def _with_last_line(reader: LogReader, line: str) -> Values | None:
+    """What the log would give if its last line were known to be whole."""
+    trusting = copy.deepcopy(reader)
+    trusting.feed(line + "\n")
+    try:
+        return trusting.result().metrics
+    except InputError:
+        return None

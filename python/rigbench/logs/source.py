@@ -112,6 +112,8 @@ def _clean(text: str) -> str:
         text = re.sub("\b\b*", "\n", text)  # Bars back up over themselves to redraw.
     if "\xa0" in text:  # Pasted from a page, unless it groups thousands.
         text = re.sub(r"\xa0(?!(?<=\d\xa0)\d{3}(?!\d))", " ", text)
+    if "#" in text and "1.#" in text:  # Old Windows programs' NaN, which must not read as 1.
+        text = re.sub(r"1\.#(?:QNAN|SNAN|IND|INF)\d*", "nan", text)
     for invisible in ("\0", "\ufeff"):
         if invisible in text:
             text = text.replace(invisible, "")

@@ -13,6 +13,8 @@ from rigbench.logs.rules import Rule, short_lines
 from rigbench.logs.source import UnreadableLog, text_blocks
 
 NO_PARSER = "none"
+# Most workloads print in no known format, so a report may well leave this reason out.
+UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
 _PARSER_KEY = "parser"
 
 
@@ -43,7 +45,7 @@ def read_trial(
                 rule.feed(lines)
 
     if reader:
-        _add_format(result, reader, parser)
+        _add_format(result, reader, parser, has_rules=bool(patterns))
     elif parser not in (AUTO, NO_PARSER):
         result.missing[_PARSER_KEY] = f"the workload printed nothing for the {parser} parser"
     for name, rule in patterns.items():
@@ -70,12 +72,14 @@ def _blocks(paths: Iterable[str | os.PathLike[str]]) -> Iterator[str]:
             continue  # Such as an archive on stdout. Whatever was expected is reported missing.
 
 
-def _add_format(result: TrialLogs, reader: LogReader, parser: str) -> None:
+def _add_format(result: TrialLogs, reader: LogReader, parser: str, has_rules: bool) -> None:
     try:
         log = reader.result()
     except UnknownFormat as error:
-        if error.candidates:  # Most workloads print in no known format, which needs no remark.
+        if error.candidates:
             result.missing[_PARSER_KEY] = f"the output was not read: {error}; set `parser:`"
+        elif not has_rules:
+            result.missing[_PARSER_KEY] = UNRECOGNISED
     except InputError as error:
         check = "" if parser == AUTO else "; check `parser:`"
         result.missing[_PARSER_KEY] = f"the output was read, but {error}{check}"

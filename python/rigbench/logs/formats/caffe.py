@@ -14,7 +14,7 @@ from rigbench.logs.search import holds, last_match, lines_backwards, matching_li
 _WARM_UP_ITERATIONS = 5
 _DAY_S = 86_400
 _NEW_RUN = "Initializing solver from parameters"
-_RATE = r"\] Iteration (\d{1,12}), lr ="
+_RATE = rf"\] Iteration ({COUNT}), lr ="
 _STAMP = r"[IWEF](\d{4})?(\d\d)(\d\d) (\d\d):(\d\d):(\d\d[.,]\d+) +\w+ \w+\.cpp:\d+\] Iteration"
 _SETTINGS = {
     "max_iter": rf"max_iter(?<!\wmax_iter): *({COUNT})",
@@ -66,7 +66,7 @@ class _Run:
         rate, stamp = re.search(_RATE, line), re.search(_STAMP, line)
         if not rate or not stamp:
             return None
-        iteration, month, day = int(rate[1]), int(stamp[2]), int(stamp[3])
+        iteration, month, day = to_count(rate[1]), int(stamp[2]), int(stamp[3])
         if not _WARM_UP_ITERATIONS <= iteration < (self.settings.get("max_iter") or iteration + 1):
             return None
         if not (1 <= month <= 12 and 1 <= day <= 31):

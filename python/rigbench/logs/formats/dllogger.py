@@ -35,10 +35,17 @@ class Reader:
 
     def feed(self, text: str) -> None:
         self._seen = self._seen or bool(re.search(_RECORD, text))
-        if holds(text, "PARAMETER"):
-            for line in lines_with(text, "batch_size"):
-                if "PARAMETER" in line:
-                    self._read_batch(line)
+        for line in lines_with(text, "batch_size") if holds(text, "PARAMETER") else ():
+            if "PARAMETER" in line and (batches := _batches(line)):
+                before, _, text = text.partition(line)
+                self._read_records(before)
+                if self._summary or self._loss is not None:  # Of several runs, the last counts.
+                    self._summary, self._batches, self._loss = {}, {}, None
+                self._batches.update(batches)
+                self._read_records(line)
+        self._read_records(text)
+
+    def _read_records(self, text: str) -> None:
         for pattern in (_TEXT_SUMMARY, _JSON_SUMMARY):
             for _, line in matching_lines(text, pattern):
                 if len(self._summary) < _MAX_SUMMARY_KEYS:
@@ -51,11 +58,6 @@ class Reader:
                     break
         if elapsed := last_match(text, '"elapsedtime"', rf'"elapsedtime": ?"?({NUMBER})'):
             self._elapsed_s = to_decimal(elapsed[1])
-
-    def _read_batch(self, line: str) -> None:
-        for name in _BATCHES:
-            if size := re.search(rf"(?<![\w.]){name}\\?['\"]? *[:=] *({COUNT})", line):
-                self._batches[name] = to_count(size[1])
 
     def match(self) -> Match:
         return Match.YES if self._seen else Match.NO
@@ -78,6 +80,14 @@ class Reader:
                 if "throughput" in name and name.isidentifier() and name not in _TRAINING_RATES
             },
         }
+
+
+def _batches(line: str) -> dict[str, int]:
+    return {
+        name: to_count(size[1])
+        for name in _BATCHES
+        if (size := re.search(rf"(?<![\w.]){name}\\?['\"]? *[:=] *({COUNT})", line))
+    }
 
 
 def _pairs(line: str) -> dict[str, float]:

@@ -6,14 +6,14 @@ import re
 from collections import defaultdict, deque
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import ANY_NUMBER, to_decimal, to_number, with_decimals
+from rigbench.logs.numbers import ANY_NUMBER, NUMBER, to_decimal, to_number, with_decimals
 from rigbench.logs.search import OneRank, last_match, lines_with
 
 _MAX_EPOCHS = 100_000
 _BLEU = rf"\bbleu is ({with_decimals(2)}|\d+\.\d{{6}}\Z)"
 _SPEED = (
     rf"\b(training|eval) time for (epoch|ckpt) ?\d*: \S+ mins "
-    rf"\(({ANY_NUMBER}) sent/sec, ({ANY_NUMBER}) tokens/sec"
+    rf"\(({NUMBER}) sent/sec, ({NUMBER}) tokens/sec"
 )
 
 
@@ -26,21 +26,27 @@ class Reader:
             lambda: deque(maxlen=_MAX_EPOCHS)
         )
         self._minutes: float | None = None
+        self._decimal_commas = False
         self._bleu_rank = OneRank()
         self._speed_rank = OneRank()
 
     def feed(self, text: str) -> None:
         for line in filter(self._bleu_rank.wrote, lines_with(text, "bleu is ")):
             if bleu := re.search(_BLEU, line):
-                self._lists["bleu", "epoch"].append(to_decimal(bleu[1]))
+                self._lists["bleu", "epoch"].append(self._decimal(bleu[1]))
         for line in filter(self._speed_rank.wrote, lines_with(text, " sent/sec, ")):
             if speed := re.search(_SPEED, line):
                 task, unit, sentences, tokens = speed.groups()
                 self._lists[f"{task}_sentences_per_sec", unit].append(to_decimal(sentences))
-                self._lists[f"{task}_tokens_per_sec", unit].append(to_decimal(tokens))
+                self._lists[f"{task}_tokens_per_sec", unit].append(self._decimal(tokens))
         if took := last_match(text, "Experiment took ", rf"took ({ANY_NUMBER}) min"):
             # Whole minutes, so a comma before three digits groups thousands.
-            self._minutes = to_number(took[1], context="0.0")
+            point_groups = self._decimal_commas and "." in took[1]
+            self._minutes = to_number(took[1], context="0,0" if point_groups else "0.0")
+
+    def _decimal(self, text: str) -> float:
+        self._decimal_commas = text.rfind(",") > text.rfind(".")
+        return to_decimal(text)
 
     def match(self) -> Match:
         if self._lists:

@@ -6,14 +6,15 @@ import re
 from typing import NamedTuple
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import NUMBER, to_decimal
+from rigbench.logs.numbers import NUMBER, to_count, to_decimal
 from rigbench.logs.search import PREFIX, OneRank, holds, matching_lines
 
 _HEADING = r"Epoch \d+/\d+\s"
 _CLOSING = (
     r"(?:(?<![\d/])(?P<steps>\d{1,12})/(?P=steps) (?:\[[=>.]+\] -|-|(?P<bar>[^\w\s]+))"
     rf"|^{PREFIX}-?)"
-    r" ?(?P<seconds>\d{1,9})s (?:- )?(?:(?P<each>\d{1,9})(?P<unit>[mu]?s)/\w+ )?"
+    r" ?(?P<seconds>\d{1,3}(?:,\d{3}){1,2}|\d{1,9})s (?:- )?"
+    r"(?:(?P<each>\d{1,9})(?P<unit>[mu]?s)/\w+ )?"
     # Small losses end in an exponent, so only 0.1234 shows that it was not cut off.
     rf"(?:.{{0,2000}}? )??- loss: (?P<loss>{NUMBER}|0\.\d{{4}}\Z)"
 )
@@ -21,6 +22,7 @@ _PLAIN_EPOCH = (
     r"Epoch \d+/\d+\n\n?(?:(\d+)/\1 (?:\[=+\] -|-|━+(?= [1-9]))| -)"
     r" (\d{1,9})s .{0,200}?- loss: \d.*\n"
 )
+_FIRST_BAR = rf"\s*{PREFIX}\d+/(\d+) (?:\[[=>.]+\]|━)"
 _UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _FEW_BARS = 8
 
@@ -39,6 +41,7 @@ class Reader:
         self._rank = OneRank()
         self._headings = False
         self._open = False  # Bars outside an epoch are those of downloads and evaluations.
+        self._steps: str | None = None  # Of the open epoch, if its bar shows them.
         self._may_be_redrawn = False
         self._epochs = 0
         self._seconds = 0
@@ -63,16 +66,21 @@ class Reader:
             for match, line in matching_lines(text, hint)
         }
         heading, closing = re.compile(_HEADING), re.compile(_CLOSING)
-        for _, line in sorted(lines.items()):
+        first_bar = re.compile(_FIRST_BAR)
+        for before, line in sorted(lines.items()):
             if heading.search(line):
                 if self._rank.wrote(line):
                     self._headings = self._open = True
                     self._may_be_redrawn = False
+                    bar = first_bar.match(text, before + 1 + len(line))
+                    self._steps = bar[1] if bar else None
             elif (match := closing.search(line)) and self._rank.wrote(line):
                 self._close(match, validated=" - val_" in line)
 
     def _close(self, line: re.Match[str], validated: bool) -> None:
-        epoch = _Epoch(line["steps"], int(line["seconds"]), to_decimal(line["loss"]))
+        epoch = _Epoch(line["steps"], to_count(line["seconds"]), to_decimal(line["loss"]))
+        if self._open and self._steps and epoch.steps not in (None, self._steps):
+            return  # An evaluation, by a callback or after the epoch was interrupted.
         # Keras 3 draws a full bar with "0s" left to go, then again with the time it took.
         doubtful = bool(line["bar"]) and not epoch.seconds and not validated
         if doubtful and line["each"]:

@@ -62,6 +62,8 @@ class Reader:
         elapsed_s: float | Missing
         if self._start_ms is None or self._stop_ms is None:
             elapsed_s = Missing(f"it has no run_{'start' if self._start_ms is None else 'stop'}")
+        elif self._stop_ms < self._start_ms:
+            elapsed_s = Missing("its run_stop is earlier than its run_start")
         else:
             elapsed_s = round(self._stop_ms - self._start_ms, 3) / 1000
         return {

@@ -19,7 +19,11 @@ _CSV_WORDS = tuple(
 )
 _HEADER_WORDS = (*_CSV_WORDS, "# gpu ", "#Date ", "#Time ")
 _ROW_WORDS = (" W\n", " W,", "[N/A]\n")
-_DMON_HEADER = r"# ?((?:Date +)?(?:Time +)?gpu +(?!pid)\w.*)"
+_DMON_HEADER = r"# ?((?:Date +)?(?:Time +)?gpu +\w.*)"
+# Another query's header matters too: its rows must not pass for those of the one before.
+_FIELD_WORDS = ("power.", "utilization.", "memory.", "temperature.", "clocks.", "fan.")
+_FIELD = rf"(?:enforced\.)?(?:{'|'.join(map(re.escape, _FIELD_WORDS))})[a-z_.]+"
+_LIKE_A_ROW = r"\d (?:W|%)(?:,|$)|^[\d.,:/-]{1,30}(?:[ \t;,]+[\d.:/-][\d.,:/-]{0,30}){2}"
 _WATTS = r"(\d{1,5}[.,]\d\d) W"
 _NO_READING = r"\[?(?:N/A|Not Supported|Unknown Error|GPU is lost|Insufficient Permissions)\]?"
 _OTHER_CELL = rf"\d+(?: (?:%|MiB|MHz))?|P\d+|GPU-\S+|\d{{4}}/\d\d/\d\d \S+|{_NO_READING}"
@@ -33,6 +37,9 @@ class Reader:
         self._columns: list[str] = []
         self._separator: str | None = None  # None in dmon's output, which blanks separate.
         self._dmon_width = 0
+        self._named = False  # Some header named power or utilisation.
+        self._has_units = False  # The rows under this header carry theirs.
+        self._skipped = 0
         self._power = Mean()
         self._utilization = Mean()
         self._rows = 0
@@ -41,7 +48,7 @@ class Reader:
 
     def feed(self, text: str) -> None:
         self._lines += text.count("\n") - text.count("\n\n")
-        headed = any(holds(text, word) for word in _HEADER_WORDS)
+        headed = any(holds(text, word) for word in (*_HEADER_WORDS, *_FIELD_WORDS))
         bare_rows = text.endswith(" W") or any(holds(text, word) for word in _ROW_WORDS)
         if not (headed or bare_rows or self._columns):
             return
@@ -52,12 +59,15 @@ class Reader:
             body = prefix.sub("", line, count=1)
             if headed and self._read_header(body):
                 continue
+            rows = self._rows
             if not self._columns:
                 self._read_bare_row(body.strip())
             elif self._separator:
                 self._read_csv_row(body, self._separator)
             else:
                 self._read_dmon_row(body)
+            if self._rows == rows and body.endswith("\n"):
+                self._skipped += bool(re.search(_LIKE_A_ROW, body[:1000]))
 
     def _read_watts_alone(self, text: str) -> bool:
         """Ten times as quick as row by row, for the commonest log: nothing but `27.84 W` lines."""
@@ -71,15 +81,18 @@ class Reader:
     def _read_header(self, line: str) -> bool:
         if dmon := re.match(_DMON_HEADER, line):
             separator, columns = None, dmon[1].split()
-        elif any(word in line for word in _CSV_WORDS):
+        elif any(word in line for word in _CSV_WORDS) or re.search(_FIELD, line):
             separator = max(",;\t", key=line.count)
             columns = [cell.partition(" [")[0].lower() for cell in _cells(line, separator)]
-            if "--" in line:
-                return False  # The command line, echoed.
+            if "--" in line or not any(re.fullmatch(_FIELD, name) for name in columns):
+                return False  # The command line, echoed, or a message.
         else:
             return False
-        if line.endswith("\n") and {*_POWER, *_UTILIZATION} & set(columns):
-            self._separator, self._columns = separator, columns
+        if line.endswith("\n"):
+            is_pmon = not separator and "pid" in columns  # Its rows are processes, not GPUs.
+            self._separator, self._columns = separator, ["pid"] if is_pmon else columns
+            self._named |= bool({*_POWER, *_UTILIZATION} & set(self._columns))
+            self._has_units = False
         return True
 
     def _read_csv_row(self, line: str, separator: str) -> None:
@@ -103,10 +116,15 @@ class Reader:
 
     def _add(self, row: dict[str, str]) -> None:
         is_row = False
-        for names, mean in ((_POWER, self._power), (_UTILIZATION, self._utilization)):
+        optional = "" if self._has_units else "?"  # A bare number among watts is another program's.
+        for names, mean, unit in (
+            (_POWER, self._power, "W"),
+            (_UTILIZATION, self._utilization, "%"),
+        ):
             cell = next((row[name] for name in names if name in row), "")
-            if number := re.fullmatch(rf"({ANY_NUMBER}) ?[W%]?", cell):
+            if number := re.fullmatch(rf"({ANY_NUMBER}) ?({unit}{optional})", cell):
                 mean.add(reading(number[1]))
+                self._has_units |= bool(number[2])
             is_row = is_row or bool(number or re.fullmatch(f"-|{_NO_READING}", cell))
         self._rows += is_row
 
@@ -126,16 +144,22 @@ class Reader:
                 self._unnamed.add("%")
 
     def match(self) -> Match:
-        if not self._rows or not (self._columns or self._power.count or self._unnamed):
+        if not self._rows or not (self._named or self._power.count or self._unnamed):
             return Match.NO
         # Without a header, a few lines of watts in another program's output prove nothing.
-        return Match.YES if self._columns or 2 * self._rows > self._lines else Match.MAYBE
+        return Match.YES if self._named or 2 * self._rows > self._lines else Match.MAYBE
 
     def figures(self) -> Figures:
         return {
             "mean_power_w": self._mean(self._power, _POWER, "W"),
             "mean_gpu_util_percent": self._mean(self._utilization, _UTILIZATION, "%"),
             "readings": self._rows if self._power.count or self._utilization.count else None,
+            "rows": Missing(
+                f"the means leave out {self._skipped} that are damaged, "
+                "or that no header above them names as power or utilisation"
+            )
+            if self._skipped
+            else None,
         }
 
     def _mean(self, readings: Mean, names: tuple[str, ...], unit: str) -> float | Missing | None:

@@ -12,7 +12,7 @@ from rigbench.logs.numbers import Mean, reading
 
 _CSV_NAMES = {"package_energy_j": "Proc Energy (Joules)", "dram_energy_j": "DRAM Energy (Joules)"}
 _TEXT_NAMES = {"package_energy_j": "CPU energy", "dram_energy_j": "DIMM energy"}
-_DATE = r"\d{4}-\d\d-\d\d"
+_ROW_START = r"(\d{4}-\d\d-\d\d)[,;\t] *(\d\d:\d\d:\d\d[.\d]*)"
 
 
 class Row(NamedTuple):
@@ -44,6 +44,7 @@ class CsvRows:
 
     def __init__(self) -> None:
         self.columns: dict[tuple[str, str], int] = {}
+        self.damaged = 0  # Rows that were passed over.
         self._groups = ""
         self._separator = ","
 
@@ -53,13 +54,15 @@ class CsvRows:
             self._read_header(line[header.start() :], header[1])
         elif groups := re.search(r"System[,;\t]", line):
             self._groups = line[groups.start() :]
-        elif self.columns:
-            start = re.search(rf"({_DATE}){self._separator} *(\d\d:\d\d:\d\d[.\d]*)", line)
-            if start:
-                cells = line[start.start() :].split(self._separator)
-                # A row ends in a separator or a newline; without either its last cell is short.
-                if len(cells) - (not line.endswith("\n")) > max(self.columns.values()):
-                    return Row(start[1], start[2], cells, self.columns)
+        elif starts := list(re.finditer(_ROW_START, line)):
+            start = starts[-1]  # A row that was cut off may run into the next.
+            cells = line[start.start() :].split(self._separator)
+            # A row ends in a separator or a newline; without either its last cell is short.
+            count = len(cells) - (not line.endswith("\n"))
+            whole = bool(self.columns) and count > max(self.columns.values())
+            self.damaged += len(starts) - whole
+            if whole:
+                return Row(start[1], start[2], cells, self.columns)
         return None
 
     def _read_header(self, names: str, separator: str) -> None:
@@ -86,6 +89,7 @@ class Reader:
         self._csv = CsvRows()
         self._energy = {metric: Mean() for metric in _CSV_NAMES}
         self._lost: set[str] = set()
+        self._cut: set[str] = set()  # Absent from a socket's row, as may happen to the last one.
         self._text_columns: list[str] = []
         self._rules_left = 0  # The sockets' rows lie between two lines of dashes.
         self._seen = False
@@ -112,6 +116,8 @@ class Reader:
     def _add_row(self, row: Row) -> None:
         self._seen = True
         for metric, name in _CSV_NAMES.items():
+            if self._csv.damaged and any(name in key for key in row.columns):
+                self._lost.add(metric)
             # The sockets' columns repeat the system's, and count only where `-nsys` hid that.
             if any(column == name for _, column in row.columns):
                 self._add(metric, [row.system(name)])
@@ -121,10 +127,13 @@ class Reader:
     def _add_socket(self, line: str) -> None:
         socket = re.search(r"SKT +\d+ (.*\s)", line)  # Up to the last blank: no half a number.
         if socket:
+            self._lost |= self._cut
             cells = dict(zip(self._text_columns, socket[1].replace("%", " ").split()))
             for metric, name in _TEXT_NAMES.items():
                 if name in cells:
                     self._add(metric, [reading(cells[name])])
+                elif name in self._text_columns and self._energy[metric].count:
+                    self._cut.add(metric)
 
     def _add(self, metric: str, joules: list[float | None]) -> None:
         if None in joules:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from rigbench.logs.format import Figures, Match, Missing
-from rigbench.logs.numbers import ANY_NUMBER, Mean, reading, to_decimal
+from rigbench.logs.numbers import ANY_NUMBER, SPACED, Mean, reading, to_decimal
 from rigbench.logs.search import holds
 
 _TITLE = "Performance counter stats for"
@@ -17,7 +17,7 @@ _EVENT = r"power/energy-(pkg|ram)/"
 _ENERGY = (
     # Joules have two decimals, which tells them from the fields before, even with `-x,`.
     rf"({_UNCOUNTED}|(?<!\d)\d{{1,18}}[.,]\d\d)[,;|\t](?:Joules)?[,;|\t]{_EVENT}",
-    rf"({_UNCOUNTED}|\b\d{{1,3}}(?: \d{{3}})+,\d\d|{ANY_NUMBER})\s+(?:Joules\s+)?{_EVENT}",
+    rf"({_UNCOUNTED}|(?<![\w:.,]){SPACED}|{ANY_NUMBER})\s+(?:Joules\s+)?{_EVENT}",
     rf'"counter-value" ?: "([^"]{{1,40}})", "unit" ?: "\w*", "event" ?: "{_EVENT}',
 )
 _ELAPSED = rf"({ANY_NUMBER})(?: \+- +\S+)? seconds time elapsed"
@@ -55,7 +55,11 @@ class Reader:
             self._block[match[2]] = None if joules is None or before is None else before + joules
 
     def _finish_block(self, seconds: float) -> None:
-        if any(joules is not None for joules in self._block.values()):
+        has_package = self._block.get("pkg") is not None
+        if has_package and not self._sums["pkg"].count:  # Only such reports count, if any exist.
+            self._sums, self._with_energy = {event: Mean() for event in _METRICS}, Mean()
+        has_memory_alone = self._block.get("ram") is not None and not self._sums["pkg"].count
+        if has_package or has_memory_alone:
             self._with_energy.add(seconds)
             for event, joules in self._block.items():
                 self._sums[event].add(joules)

@@ -29,7 +29,8 @@ class Reader:
             (_CORE, self._cores),
         ):
             for idle in re.findall(pattern, text):
-                busy.add(100 - to_decimal(idle))
+                if (percent := to_decimal(idle)) <= 100:
+                    busy.add(100 - percent)
 
     def match(self) -> Match:
         return Match.YES if self._whole.count or self._cores.count else Match.NO

@@ -14,6 +14,7 @@ from rigbench.report.document import Column, Table
 
 STANDARD_INPUT = Path("-")
 _LOG_SUFFIXES = {"", ".log", ".txt", ".out", ".err", ".csv", ".json", ".jsonl"}
+_LOG_SUFFIXES |= {".stdout", ".stderr", ".tsv", ".info"}  # glog writes caffe.INFO.
 _SHOWN_OF_A_LIST = 12
 
 
@@ -52,8 +53,8 @@ class LogFiles:
         log = self.read(path, format_id, may_be_other=may_be_other)
         if not log:
             return []
-        if self.batch_size and "batch_size" not in log.metrics:
-            add_rate(log, self.batch_size)
+        if self.batch_size:
+            add_rate(log, figure(log, "batch_size") or self.batch_size)
         return [_table(path, log)]
 
 
@@ -97,7 +98,7 @@ def _table(path: Path, log: ParsedLog) -> Table:
     return Table(
         f"{'standard input' if path == STANDARD_INPUT else path} ({log.format})",
         [Column("Metric", list(values)), Column("Value", list(values.values()), numeric=True)],
-        note=" ".join(f"No {name}: {reason}." for name, reason in log.missing.items()),
+        note=" ".join(f"Missing {name}: {reason}." for name, reason in log.missing.items()),
     )
 
 

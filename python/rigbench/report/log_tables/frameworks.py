@@ -96,11 +96,11 @@ def _read_tree(entries: list[tuple[Path, str, _Setup]], files: LogFiles, where: 
 def _complete(log: ParsedLog, setup: _Setup, given_batch: int | None) -> int | None:
     """Fill in samples per second. Returns the batch size, if it was not the log's own."""
     outside = given_batch or _NETWORKS.get(setup.family, ("", None))[1]
-    printed, seconds = figure(log, "batch_size"), figure(log, "seconds_per_batch")
+    printed, rate = figure(log, "batch_size"), figure(log, "samples_per_second")
     # Caffe prints one GPU's share, and an excerpt may lack the line that counts the GPUs.
     uncounted = log.format == "caffe" and "gpus" not in log.metrics
-    if uncounted and printed and seconds and printed * setup.gpus == outside:
-        log.metrics["samples_per_second"] = printed * setup.gpus / seconds
+    if uncounted and rate and printed != outside:
+        log.metrics["samples_per_second"] = rate * setup.gpus
     words = setup.size if setup.family == "lstm" and setup.size else 1
     batch_size = printed or outside
     added = batch_size and add_rate(log, batch_size, words)

@@ -41,7 +41,7 @@ def _read(path: Path, tool: str, files: LogFiles) -> dict[str, float]:
     power_w, readings = figure(log, "mean_power_w"), figure(log, "readings")
     if log and power_w is not None and readings:
         log.metrics["gpu_energy_j"] = power_w * readings * _READING_S
-    values = {name: figure(log, name) for name in ("elapsed_s", *_ENERGIES)}
+    values = {name: figure(log, name) for name in ("elapsed_s", "readings", *_ENERGIES)}
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -70,12 +70,24 @@ def _values(runs: _Runs, names: tuple[str, ...]) -> list[float]:
     return [sum(run[name] for name in names) for run in whole]
 
 
+def _slack_s(elapsed_s: float) -> float:
+    """The study's own files have 0.985 to 1.027 readings for each second."""
+    return 0.05 * elapsed_s + 2 * _READING_S
+
+
 def _doubts(runs: _Runs) -> list[str]:
     doubts = []
     for name in ("elapsed_s", *_ENERGIES):
         count = len(_values(runs, (name,)))
         if 0 < count < len(runs):
             doubts.append(f"{name} is the mean of {count} of the {len(runs)} runs")
+    for number, run in runs.items():
+        covered_s, elapsed_s = run.get("readings", 0) * _READING_S, run.get("elapsed_s", 0)
+        if covered_s and elapsed_s and abs(covered_s - elapsed_s) > _slack_s(elapsed_s):
+            doubts.append(
+                f"the GPU readings of run {number} cover {covered_s:g} s of its {elapsed_s:.4g} s, "
+                "so its GPU energy is off"
+            )
     times = _values(runs, ("elapsed_s",))
     if len(times) > 1 and statistics.stdev(times) > _UNSTEADY * statistics.fmean(times):
         doubts.append(f"runs took {min(times):.4g} to {max(times):.4g} s, so some may have failed")
