@@ -287,3 +287,36 @@ def test_a_single_plan_is_checked_but_not_templated():
     assert (plan["repetitions"]["max"], plan["idle_s"], plan["interval_s"]) == (1, 0, 0.5)
     with pytest.raises(InputError, match="rigbench_measure: timeout: expected"):
         single_plan({"command": "true", "timeout": "soon"})
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("matrix: {n: [1,000, 2,500]}", "a comma separates"),
+        ("matrix: {lr: [0,01]}", "a comma separates"),
+        ("matrix: {lr: [0,1, 2,5]}", "a comma separates"),
+        ("env: {<<: {A: 1}, <<: {A: 2}}", "duplicate key '<<'"),
+        (r'metrics: {a: "\bloss ([0-9]+)"}', "backspace"),
+        ("metrics: {a: loss}", "can match no number"),
+        ("metrics: {a: {pattern: }}", "the pattern is empty"),
+        ("command: x {{ 'a' | center(10**12) }}", "100,000 characters"),
+        ("command: x {{ 'a'.ljust(10**12) }}", "100,000 characters"),
+        ("command: x {{ '%1000000000000s' % 'a' }}", "100,000 characters"),
+        ("command: x {{ '{:>1000000000000}'.format(1) }}", "100,000 characters"),
+    ],
+)
+def test_a_slip_that_yaml_accepts_is_named(refusal, one_workload, lines, cause):
+    message = refusal(one_workload(lines))
+    assert message.startswith("spec.yml:2: ")
+    assert cause in message
+
+
+@pytest.mark.parametrize("values", ["[0,1,2]", "[64,128, 256]", "[001,002]", "[1, 02]"])
+def test_tight_commas_still_separate_values(cases, values):
+    assert len(cases(f"matrix: {{n: {values}}}")) == values.count(",") + 1
+
+
+def test_other_spellings_of_a_gpu_and_a_parser(cases):
+    [case] = cases("gpu_ids: [1, 01]\nparser: perf_stat")
+    assert (case["gpus"], case["gpu_ids"], case["parser"]) == (1, ["1"], "perf-stat")
+    assert cases("parser: no")[0]["parser"] == "none"

@@ -33,6 +33,8 @@ _TAGS = {None, "!"} | {
 }
 _TOO_DEEP = f"a spec may be nested {MAX_DEPTH} levels deep at most"
 _QUOTE_TEMPLATES = 'put quotes around a value that starts with {{, as in "{{ batch }}"'
+# As in [1,000] or [0,01], and in [0,5, 2,5]. YAML would read twice as many values.
+_COMMAS_IN_NUMBERS = r"[ ,](?:0|[1-9]\d{0,2}),0\d|^(?:, \d+,\d+){2,}$"
 _SLIPS = (
     (r"^ *\t", "indent with spaces, not tabs"),
     (r"^[ -]*(\w+:)? *\xa0", "replace the no-break space with a plain one"),
@@ -155,7 +157,7 @@ class _Builder:
             quoted = bool(event.style) or tag == f"{_STANDARD_TAG}str"
             node = Text(place, event.value, quoted, block=event.style == "|")
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Items(place, list(self._children(depth)))
+            node = self._list(place, depth)
         else:
             node = self._table(place, depth)
         if event.anchor:
@@ -167,22 +169,42 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield self._node(event, depth + 1)
 
+    def _list(self, place: Place, depth: int) -> Items:
+        items = Items(place)
+        typed, end = "", 0  # Its whole numbers, spaced as they were typed.
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            item = self._node(event, depth + 1)
+            items.items.append(item)
+            assert event.start_mark and event.end_mark
+            is_number = isinstance(item, Text) and not item.quoted and item.text.isdigit()
+            typed += "," if event.start_mark.index == end + 1 else ", "
+            typed += item.text if isinstance(item, Text) and is_number else "?"
+            end = event.end_mark.index
+        if re.search(_COMMAS_IN_NUMBERS, typed):
+            raise place.error(
+                "a comma separates the values of a list; write numbers as in [0.01, 2.5, 1000], "
+                "or put a space after each comma"
+            )
+        return items
+
     def _table(self, place: Place, depth: int) -> Table:
         table = Table(place)
-        merged: list[Node] = []
+        merged: list[Node] | None = None
         children = self._children(depth)
         for key in children:
             value = next(children)
             if not isinstance(key, Text):
                 raise key.place.error(f"a key must be text; {_QUOTE_TEMPLATES}")
             if key.text == "<<" and not key.quoted:
-                merged += value.items if isinstance(value, Items) else [value]
+                if merged is not None:
+                    raise key.place.error("duplicate key '<<'; merge several with `<<: [*a, *b]`")
+                merged = value.items if isinstance(value, Items) else [value]
             elif key.text in table.entries:
                 first = table.place_of(key.text).line
                 raise key.place.error(f"duplicate key {quote(key.text)}, first on line {first}")
             else:
                 table.entries[key.text], table.key_places[key.text] = value, key.place
-        for other in merged:
+        for other in merged or ():
             if not isinstance(other, Table):
                 raise place.error("<< merges a map, as in `<<: *defaults`")
             for name, value in other.entries.items():

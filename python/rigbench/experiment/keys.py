@@ -35,6 +35,7 @@ from rigbench.experiment.shapes import (
     Value,
     Verbatim,
 )
+from rigbench.experiment.values import FALSE_WORDS
 from rigbench.host.cpufreq import SHORT_NAMES
 from rigbench.host.plan import Cooldown, MetricRule, Repetitions
 
@@ -84,6 +85,12 @@ def _positive_seconds(text: str) -> float:
 
 
 def _pattern(text: str) -> str:
+    if not text:
+        raise ValueError("the pattern is empty; give one such as 'loss (\\S+)'")
+    if "\b" in text:
+        raise ValueError("in double quotes \\b is a backspace; put the pattern in 'single quotes'")
+    if re.fullmatch(r"[^\d\\.(\[]*", text):
+        raise ValueError(f"{quote(text)} can match no number; add a group, as in 'loss (\\S+)'")
     try:
         re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
@@ -122,10 +129,15 @@ def _parser(text: str) -> str:
     from rigbench.logs import format_ids
 
     names = ("auto", "none", *format_ids())
-    return pick(text, {"false": "none", "off": "none", **dict(zip(names, names))})
+    spellings = {name.replace(old, new): name for name in names for old, new in ("_-", "-_")}
+    return pick(text, {**dict.fromkeys(FALSE_WORDS, "none"), **spellings})
 
 
-_check_gpu_id = matching(r"[0-9]{1,4}|(GPU|MIG)-[\w/-]+", "a GPU's index or UUID")
+def _gpu_id(text: str) -> str:
+    matching(r"[0-9]{1,4}|(GPU|MIG)-[\w/-]+", "a GPU's index or UUID")(text)
+    return str(int(text)) if text.isdigit() else text
+
+
 _SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
 _COUNT = whole(2, MAX_REPETITIONS)
 _VARIABLE = Value(check_variable, {"type": "string"})
@@ -184,7 +196,7 @@ _METRIC = Either(
 )
 _GPU_IDS = ListOf(
     Value(
-        lambda text: [_check_gpu_id(part.strip()) for part in text.split(",")],
+        lambda text: [_gpu_id(part.strip()) for part in text.split(",")],
         {"type": ["integer", "string"]},
     )
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, wraps
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined, nodes
@@ -18,6 +18,8 @@ from rigbench.experiment.values import as_number
 MAX_CHARACTERS = 100_000  # Linux takes no single argument over 128 KiB.
 MAX_TAGS = 1000
 MAX_LOOP_STEPS = 100_000
+_TOO_LONG = f"a template may give {MAX_CHARACTERS:,} characters at most"
+_PADDING_METHODS = ("center", "ljust", "rjust", "zfill", "expandtabs")
 _LARGEST_POWER_BITS = 4096
 _EDGE = "\0"  # Around each value in the output; no spec can hold this character.
 
@@ -64,7 +66,36 @@ class _Sandbox(SandboxedEnvironment):
                 raise ValueError("the power is too large")
         elif operator == "*" and not any(isinstance(side, Undefined) for side in numbers):
             raise ValueError(f"cannot multiply {quote(str(left))} by {quote(str(right))}")
+        elif operator == "%":
+            _check_widths(left, *(right if isinstance(right, tuple) and "*" in str(left) else ()))
         return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if getattr(function, "__name__", "") in _PADDING_METHODS:
+            _check_widths(*args, *kwargs.values())
+        return super().call(context, function, *args, **kwargs)
+
+    def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
+        if wrapped := super().wrap_str_format(value):
+            _check_widths(value.__self__)
+        return wrapped
+
+
+def _check_widths(*arguments: object) -> None:
+    """Padding makes its gigabyte in one step, before the output's length can be checked."""
+    for argument in arguments:
+        too_wide = isinstance(argument, str) and re.search(r"[%:][-+ #<>^.]*\d{6}", argument)
+        if too_wide or (isinstance(argument, int) and abs(argument) > MAX_CHARACTERS):
+            raise ValueError(_TOO_LONG)
+
+
+def _with_width_checked(pad: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(pad)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        _check_widths(*args[1:], *kwargs.values())
+        return pad(*args, **kwargs)
+
+    return checked
 
 
 def _as_data(value: object) -> object:
@@ -105,6 +136,8 @@ _SANDBOX = _Sandbox(
 )
 # A plan must come out the same each time it is made.
 del _SANDBOX.filters["random"], _SANDBOX.globals["lipsum"]
+for _name in ("center", "indent", "batch", "slice"):
+    _SANDBOX.filters[_name] = _with_width_checked(_SANDBOX.filters[_name])
 
 
 def _rationed_range() -> Callable[..., range]:
@@ -139,7 +172,7 @@ class Template:
         for piece in self._template.generate({"range": _rationed_range(), **names}):
             output += piece
             if len(output) > MAX_CHARACTERS:
-                raise ValueError(f"a template may give {MAX_CHARACTERS:,} characters at most")
+                raise ValueError(_TOO_LONG)
         parts = output.split(_EDGE)
         return parts[::2], [json.loads(part) for part in parts[1::2]]
 
