@@ -48,12 +48,9 @@ def main() -> None:
     from rigbench.host.lock import HostLock
     from rigbench.host.trial import Bench
 
-    def refuse(holder: str) -> None:
-        raise RigbenchError(f"the host is in use by {holder}, and a look now would disturb that.")
-
     if module.params["examine"]:
         try:
-            HostLock("doctor").acquire(refuse)  # Held until this process ends.
+            HostLock("doctor").acquire_now()  # Held until this process ends.
         except RigbenchError as error:
             module.fail_json(msg=str(error))
     with Bench() as bench:

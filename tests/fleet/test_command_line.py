@@ -44,14 +44,16 @@ def test_a_mistake_exits_2_with_advice(arguments, advice, tmp_path, monkeypatch)
     assert advice in result.output
 
 
-def test_a_terminal_gets_bars_and_can_be_asked_for_a_password(lab):
+@pytest.mark.parametrize("asked_by", ["flag", "configuration"])
+def test_a_terminal_gets_bars_and_can_be_asked_for_a_password(lab, asked_by):
     lab.write("password", "open sesame")
     lab.write("vault.yml", "word: hidden")
     lab.run(
         [lab.bin / "ansible-vault", "encrypt", "--vault-password-file", "password", "vault.yml"]
     )
     lab.spec({"name": "w", "command": "echo {{ host.word }}"}, repetitions=2)
-    arguments = ["run", "spec.yml", "-J", "-e", "@vault.yml"]
+    lab.write("ansible.cfg", f"[defaults]\nask_vault_pass = {asked_by == 'configuration'}\n")
+    arguments = ["run", "spec.yml", *["-J"] * (asked_by == "flag"), "-e", "@vault.yml"]
     env = {**lab.env, "TERM": "xterm", "NO_COLOR": "1"}
     child = pexpect.spawn(
         str(lab.bin / "rigbench"), arguments, cwd=lab.cwd, env=env, encoding="utf-8", timeout=200

@@ -43,7 +43,7 @@ def tunable_host(lab, name, **options):
 
 def test_a_dropped_connection_is_picked_up_again(lab):
     lab.add_host("a")
-    gated(lab, setup="true")  # Setup is announced, so the host has answered once.
+    gated(lab)
     run = lab.start(lab.rigbench_command("run", "spec.yml"))
     lab.wait_for_mark("a.held")
     lab.sshd.drop_connections()
@@ -98,6 +98,12 @@ def test_resume_cleans_up_after_a_killed_runner_and_runs_only_what_is_missing(la
             process.kill()
     assert cpufreq.files() != found
 
+    lab.write("other.yml", "workloads: [{name: w, command: 'true'}]")
+    elsewhere = ["-i", "lab.yml", "-e", f"rigbench_home={lab.folder}/other"]
+    assert "settings changed" in lab.rigbench(
+        "run", "other.yml", *elsewhere, "-o", "other", expect=1
+    )
+    assert "rigbench_home was" in lab.rigbench("run", "--resume", "latest", *elsewhere, expect=1)
     gated(lab, governor="powersave")
     refusal = lab.rigbench("run", "--resume", "latest", expect=2)
     assert 'governor: was "performance", is now "powersave"' in refusal
@@ -260,3 +266,14 @@ def test_a_clock_that_jumps_changes_no_measurement(lab):
     assert (first["repetition"], second["repetition"]) == (1, 2)
     assert int(first["started"][:4]) - int(second["started"][:4]) >= 3
     assert all(0.3 <= trial["metrics"]["wall_s"] < 60 for trial in (first, second))
+
+
+def test_collecting_a_finished_run_keeps_the_host_as_it_was_measured(lab):
+    cpufreq = SimulatedCpufreq(lab.folder / "sys", ["performance"])
+    lab.env.update(cpufreq.env)
+    lab.spec({"name": "w", "command": "true"})
+    lab.rigbench("run", "spec.yml", "--detach")
+    wait_until(lambda: not lab.runners(), "the runner has finished")
+    (cpufreq.folder / "policy0/scaling_governor").write_text("powersave\n")
+    lab.rigbench("run", "--resume", "latest")
+    assert lab.stored("hosts/localhost/host.json")["settings"]["governor"] == "performance"

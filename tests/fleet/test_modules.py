@@ -54,7 +54,12 @@ def test_every_module_is_documented(lab):
     names = [file.stem for file in (ROOT / "library").glob("*.py")]
     docs = json.loads(lab.run(with_our_paths(lab, f"ansible-doc --json {' '.join(names)}")))
     assert sorted(docs) == sorted(names)
-    assert all(doc["doc"]["short_description"] and doc["examples"] for doc in docs.values())
+    assert all(doc["doc"]["short_description"] for doc in docs.values())
+    # The others are the roles' own, and not part of the public surface.
+    promised = (ROOT / "docs/commands.md").read_text()
+    public = [name for name in names if f"`{name}`" in promised]
+    assert len(public) == 6
+    assert all(docs[name]["examples"] for name in public)
 
 
 def test_doctor_speaks_for_each_host(lab):

@@ -7,6 +7,7 @@ import pytest
 from rigbench.errors import RigbenchError
 from rigbench.fleet.parcels import receive
 from rigbench.results.files import file_digest
+from rigbench.results.hosts import merge_host
 from rigbench.results.trials import trial_record, unmeasured
 
 KEYS = {"case": "c", "host": "h", "workload": "w", "task": "train", "params": {}}
@@ -64,3 +65,13 @@ def test_an_archive_damaged_on_its_way_is_not_acknowledged(deliver):
     with pytest.raises(RigbenchError, match="the host still has them"):
         deliver(GOOD, digest="0" * 64)
     assert deliver.kept() == []
+
+
+def test_idle_power_is_kept_over_a_resume_unless_the_host_changed():
+    first = {"hardware": {}, "software": {"kernel": "1"}, "settings": {}, "energy_parts": ["cpu"]}
+    first |= {"idle": {"cpu_power_w": 40}, "packages": {}}
+    assert merge_host(first, {**first, "idle": {"cpu_power_w": 45}}) == first
+    upgraded = {**first, "software": {"kernel": "2"}}
+    merged = merge_host(first, upgraded)
+    assert (merged["idle"], merged["earlier"]) == (None, [{"software": {"kernel": "1"}}])
+    assert merge_host(merged, upgraded) == merge_host(first, merged) == merged

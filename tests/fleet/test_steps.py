@@ -163,3 +163,19 @@ def test_a_bare_host_runs_a_built_container_with_a_profile_and_artifacts(lab, do
     folder = lab.latest / "hosts/a/trials" / measured["id"]
     assert (folder / "artifacts/model.txt").read_text() == "weights"
     assert docker_engine.containers() == []
+
+
+def test_each_case_runs_its_own_build_and_a_retry_reads_the_same_output(lab):
+    build = {"name": "build", "matrix": {"level": [0, 3]}, "env": {"LEVEL": "{{ level }}"}}
+    infer = f"cat {{{{ needs.train }}}}/model; [ -e {lab.marks}/mended ]"
+    lab.spec(
+        {**build, "setup": "echo $LEVEL > built", "command": "[ $(cat built) = {{ level }} ]"},
+        {"name": "train", "command": 'echo $$ > "$RIGBENCH_OUT/model"'},
+        {"name": "infer", "needs": ["train"], "command": infer},
+    )
+    lab.rigbench("run", "spec.yml", expect=1)
+    assert [trial["workload"] for trial in lab.trials() if trial["status"] != "ok"] == ["infer"]
+    (lab.marks / "mended").touch()
+    lab.rigbench("run", "--resume", "latest", "--retry-failed")
+    first, second = [lab.stdout(trial) for trial in lab.trials() if trial["workload"] == "infer"]
+    assert first == second

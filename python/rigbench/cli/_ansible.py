@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,22 @@ if TYPE_CHECKING:
     from rigbench.fleet.playbook import AnsibleOptions
 
 _REST = "rigbench.ansible_arguments"
-_PROMPTS = {
-    "ask_pass": ("--ask-pass", "SSH password", r"SSH password:\s*$"),
-    "ask_become_pass": ("--ask-become-pass", "Become password", r"BECOME password.*:\s*$"),
-    "ask_vault_pass": ("--ask-vault-pass", "Vault password", r"Vault password.*:\s*$"),
+_PROMPTS = {  # The flag, other words that ask for it, its setting, our prompt, Ansible's prompt.
+    "ask_pass": ("--ask-pass", "-k", "DEFAULT_ASK_PASS", "SSH password", r"SSH password:\s*$"),
+    "ask_become_pass": (
+        "--ask-become-pass",
+        "-K",
+        "DEFAULT_BECOME_ASK_PASS",
+        "Become password",
+        r"BECOME password.*:\s*$",
+    ),
+    "ask_vault_pass": (
+        "--ask-vault-pass",
+        "-J --ask-vault-password",
+        "DEFAULT_ASK_VAULT_PASS",
+        "Vault password",
+        r"Vault password:\s*$",
+    ),
 }
 _OPTIONS = (
     click.option(
@@ -65,6 +78,7 @@ def ansible_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _take_options(given: dict[str, Any]) -> AnsibleOptions:
+    from rigbench.fleet import settings
     from rigbench.fleet.playbook import AnsibleOptions
 
     rest: list[str] = click.get_current_context().meta[_REST]
@@ -75,10 +89,14 @@ def _take_options(given: dict[str, Any]) -> AnsibleOptions:
     verbosity = given.pop("verbose")
     arguments += ["--become"] * given.pop("become") + ["-v"] * (verbosity - 1)
     answers = {}
-    for name, (flag, label, prompt) in _PROMPTS.items():
-        if given.pop(name) or flag in rest:
+    for name, (flag, others, setting, label, prompt) in _PROMPTS.items():
+        if given.pop(name) or {flag, *others.split()} & set(rest) or settings.value(setting):
             arguments.append(flag)
             answers[prompt] = click.prompt(label, hide_input=True, err=True)
+    for word in (*rest, *settings.value("DEFAULT_VAULT_IDENTITY_LIST")):
+        if asked := re.fullmatch(r"(?:--vault-id=)?(?:(.+)@)?prompt", word):
+            label = f"Vault password ({asked[1] or 'default'})"
+            answers[re.escape(label) + r":\s*$"] = click.prompt(label, hide_input=True, err=True)
     return AnsibleOptions(given.pop("inventory"), [*arguments, *rest], answers, verbosity > 0)
 
 

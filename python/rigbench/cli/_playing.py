@@ -70,7 +70,8 @@ def play_experiment(
         if own := events.parse(text):
             on_own_event(own)
         elif event["event"] in _FAILURES and not ansible.verbose:
-            problems.append(f"{details['host']}: {_message(details['res'])}")
+            if details["task_action"] != "ansible.builtin.fail":  # The summary has told of those.
+                problems.append(f"{details['host']}: {_message(details['res'])}")
         elif details.get("task_action") == "ansible.builtin.debug" and "res" in details:
             bars.say(f"{details['host']}: {details['res'].get('msg')}")
         elif _is_worth_showing(event, ansible):
@@ -84,12 +85,11 @@ def play_experiment(
         bars.end()
     if "bad_input" in told:
         raise InputError(told["bad_input"]["message"])
-    if "summary" not in told:
-        for problem in problems:
-            click.echo(problem, err=True)
-    elif as_json:
+    for problem in problems:
+        click.echo(problem, err=True)
+    if "summary" in told and as_json:
         click.echo(json.dumps(_as_data(RunFolder(Path(told["run"]["run"])))))
-    else:
+    elif "summary" in told:
         click.echo(told["summary"]["text"].rstrip())
     leave(ending, reached_hosts=bool(told))
 

@@ -53,7 +53,9 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.task_vars = dict(task_vars or {})
-        self.variables = Variables(self.task_vars, self._templar)
+        self.host = str(self._task.delegate_to or self.task_vars["inventory_hostname"])
+        delegated = self.task_vars.get("ansible_delegated_vars", {}).get(self.host)
+        self.variables = Variables(delegated or self.task_vars, self._templar)
         self._tune_connection()
         try:
             return self.perform()
@@ -107,11 +109,24 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
     def fetch(self, remote: str, file: Path) -> None:
         self._connection.fetch_file(remote, str(file))
 
-    def connecting_user(self) -> str:
-        answer = self._low_level_execute_command("id -un", sudoable=False)
+    def connecting_user(self) -> tuple[str, str | None]:
+        """Their name and their $RIGBENCH_HOME, neither of which survives become."""
+        command = 'echo "$(id -un):$RIGBENCH_HOME"'
+        answer = self._low_level_execute_command(command, sudoable=False)
         if answer["rc"]:
             raise RigbenchError(f"cannot tell who is connecting: {answer['stderr'].strip()}")
-        return str(answer["stdout"].split()[-1])
+        name, _, home = answer["stdout"].strip().splitlines()[-1].partition(":")
+        return name, home or None
+
+    def whereabouts(self) -> dict[str, Any]:
+        """What decides where a host keeps a run's journal."""
+        inherited = os.environ.get("RIGBENCH_HOME") if self.is_local else None
+        return {
+            "user": str(self._get_remote_user() or "the default"),
+            "become": self.becomes_another_user(),
+            "rigbench_home": str(self.variables.get("rigbench_home") or inherited or "the default"),
+            "rigbench_root_home": str(self.variables.get("rigbench_root_home") or "the default"),
+        }
 
     def remove_sent_files(self) -> None:
         with contextlib.suppress(AnsibleConnectionFailure):

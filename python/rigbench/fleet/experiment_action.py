@@ -80,7 +80,8 @@ class ExperimentAction(RuntimeAction):
                 planned.plans,
             )
         events.emit("run", f"Results go to {run.path}", run=str(run.path), hosts=list(plans))
-        became = run.record()["options"].get("become", [])
+        journals = run.record()["options"].get("journals", {})
+        became = [host for host, journal in journals.items() if journal["become"]]
         return {
             "changed": choices.resume is None,
             "run": str(run.path),

@@ -16,6 +16,10 @@ from rigbench.host.runner.schedule import Schedule
 from rigbench.results.records import HostOutcome, HostStatus
 
 
+class _Elsewhere(Exception):
+    """The run's journal on this host is not where these options lead."""
+
+
 class HostPart:
     def __init__(self, action: RuntimeAction, run: RunFolder, host: str) -> None:
         self._action = action
@@ -28,9 +32,13 @@ class HostPart:
     def perform(self, state: str, *, retry_failed: bool, detach: bool) -> HostOutcome:
         """Never raises for the host's faults: they are its outcome, and other hosts go on."""
         try:
+            self._require_same_journal()
             with self._run.claiming(self._host):
                 outcome = self._perform(state, retry_failed, detach)
                 self._store(outcome)
+        except _Elsewhere as error:
+            outcome = _outcome("failed", str(error))
+            events.emit("note", f"{self._host}: {error}")
         except HostBusy:
             outcome = self._beside_another_controller(state)
         events.emit("outcome", "", host=self._host, status=outcome["status"])
@@ -67,12 +75,13 @@ class HostPart:
                     progress = link.attend(job)
                 else:
                     progress = link.start(job) if job else link.look()
+                    if interrupt.is_raised():
+                        progress = link.cancel()
             outcome = self._judge(link, progress)
             if progress and outcome["status"] != "running":
-                with contextlib.suppress(RigbenchError):  # `rigbench clean` gets what this leaves.
-                    link.close()
+                self._close(link)
         except Unreachable as error:
-            going_on = link.has_answered or before["status"] == "running"
+            going_on = link.was_reached or before["status"] == "running"
             advice = "Its runner goes on alone; collect" if going_on else "When it answers, go on"
             return _outcome("unreachable", f"{error}\n{advice} with: {self._resume}")
         except (RigbenchError, OSError) as error:
@@ -87,17 +96,30 @@ class HostPart:
         return link.job(seed, attended=attended, retry_failed=retry_failed, no_skip=no_skip)
 
     def _is_complete(self, link: HostLink, retry_failed: bool = False) -> bool:
-        schedule = Schedule(self._plan, 0, link.finished, retry_failed)
-        return all(schedule.next_repetition(case) is None for case in schedule.cases)
+        return Schedule(self._plan, 0, link.finished, retry_failed).is_complete()
 
     def _note_start(self) -> None:
         with self._run.editing() as record:
             record["hosts"][self._host] = _outcome("running", None)
             record["finished"] = None
-            # The journal is then in root's cache, so later visits must become root as well.
-            became = record["options"].get("become", [])
-            if self._action.becomes_another_user() and self._host not in became:
-                record["options"]["become"] = [*became, self._host]
+            record["options"].setdefault("journals", {})[self._host] = self._action.whereabouts()
+
+    def _require_same_journal(self) -> None:
+        """Looking in another home would find nothing there, and run every trial again."""
+        then = self._record["options"].get("journals", {}).get(self._host)
+        if then and (now := self._action.whereabouts()) != then:
+            changes = [
+                f"{key} was {then[key]} and is now {now[key]}"
+                for key in now
+                if now[key] != then[key]
+            ]
+            raise _Elsewhere(f"{', '.join(changes)}. Give the -u, -b or -e that started this run.")
+
+    def _close(self, link: HostLink) -> None:
+        with contextlib.suppress(RigbenchError, OSError):  # `rigbench clean` gets what this leaves.
+            link.close()
+            with self._run.editing() as record:
+                record["options"].get("journals", {}).pop(self._host, None)
 
     def _judge(self, link: HostLink, progress: Progress | None) -> HostOutcome:
         state = progress["state"] if progress else None

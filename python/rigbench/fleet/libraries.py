@@ -74,7 +74,7 @@ def _installed_files(library: str, target: Target) -> dict[str, Path] | None:
 def _runs_on(found: metadata.Distribution, target: Target) -> bool:
     wheel = (found.read_text("WHEEL") or "").splitlines()
     offered = {tag for line in wheel if line[:5] == "Tag: " for tag in tags.parse_tag(line[5:])}
-    pythons = SpecifierSet(found.metadata.get("Requires-Python") or "")
+    pythons = SpecifierSet(",".join(found.metadata.get_all("Requires-Python") or ()))
     return f"{target.python}.99" in pythons and bool(offered & target.wheel_tags())
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
 import time
 from collections.abc import Callable
@@ -22,6 +23,11 @@ from rigbench.host.runner.uploads import plan_uploads
 _PATIENCE_S = (5.0, 10.0, 20.0, 30.0)
 _RECONNECT_S = 300
 _LONGEST_PAUSE_S = 15.0
+_NEVER_CONNECTED = re.compile(
+    "connect to host|resolve hostname|Permission denied|Host key verification|password|"
+    "authentication|exchange|UNKNOWN port|temporary directory",
+    re.IGNORECASE,
+)
 
 
 class Unreachable(RigbenchError):
@@ -39,9 +45,9 @@ class HostLink:
         on_progress: Callable[[Progress], None],
     ) -> None:
         self.finished = finished
-        self.has_answered = False
+        self.was_reached = False
         self._action = action
-        self._host = str(action.task_vars["inventory_hostname"])
+        self._host = action.host
         self._run = run
         self._plan = plan
         self._folder = folder
@@ -49,6 +55,7 @@ class HostLink:
         self._received = [trial["id"] for trial in finished]
         self._fetched: str | None = None
         self._user: str | None = None
+        self._user_home: str | None = None
         action.with_docker = any(
             case["container"] or case["requires"]["docker"] for case in plan["cases"]
         )
@@ -73,7 +80,7 @@ class HostLink:
             "no_skip": no_skip,
             "attended": attended,
             "user": self._connecting_user(),
-            "user_home": variables.get("rigbench_home"),
+            "user_home": variables.get("rigbench_home") or self._user_home,
             "cwd": cwd,
             "secrets": secrets.resolve(self._plan, self._host, variables),
         }
@@ -94,7 +101,7 @@ class HostLink:
         """Start the job unless it is running, and collect until it ends or Ctrl-C cancels it."""
         try:
             with interrupt.watching(interruptible=True):
-                progress = self._visit("wait", start=job, patience_s=_PATIENCE_S[0])
+                progress = self._wait(_PATIENCE_S[0], job)
                 visits = 1
                 while progress and progress["state"] in ("waiting", "running"):
                     progress = self._wait(_PATIENCE_S[min(visits, len(_PATIENCE_S) - 1)])
@@ -107,26 +114,34 @@ class HostLink:
         """Let the host delete its copy, now that ours is verified."""
         self._call("close")
 
-    def _wait(self, patience_s: float) -> Progress | None:
+    def _wait(self, patience_s: float, job: Job | None = None) -> Progress | None:
         """The runner goes on alone when the connection drops, so keep trying for a while."""
-        deadline, pause = None, 1.0
+        limit_s, deadline, pause = self._reconnect_s(), None, 1.0
         while True:
             try:
-                return self._visit("wait", patience_s=0 if deadline else patience_s)
-            except Unreachable:
-                limit_s = float(self._action.variables.get("rigbench_reconnect", _RECONNECT_S))
+                return self._visit("wait", start=job, patience_s=patience_s)
+            except Unreachable as error:
+                self.was_reached = self.was_reached or not _NEVER_CONNECTED.search(str(error))
                 deadline = deadline or time.monotonic() + limit_s
-                if time.monotonic() + pause > deadline:
+                if not self.was_reached or time.monotonic() + pause > deadline:
                     raise
+            job, patience_s = None, 0  # Starting twice could retry failures twice.
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    def _reconnect_s(self) -> float:
+        given = self._action.variables.get("rigbench_reconnect", _RECONNECT_S)
+        try:
+            return float(given)
+        except (TypeError, ValueError):
+            raise RigbenchError(f"rigbench_reconnect is {given!r}; give seconds, as 300.") from None
 
     def _visit(self, then: str, **parts: Any) -> Progress | None:
         reply = self._call(then, **parts)
         if lacking := reply.get("needs_uploads"):
             reply = self._call(then, **parts, uploads=self._send_uploads(lacking))
             self._action.remove_sent_files()
-        self.has_answered = True
+        self.was_reached = True
         while (parcel := reply["parcel"]) and self._fetch(parcel):
             reply = self._call("wait" if then == "wait" else "look")
         progress: Progress | None = reply["progress"]
@@ -157,7 +172,7 @@ class HostLink:
         if reply.get("failed"):
             said = str(reply.get("module_stderr") or reply.get("module_stdout") or "").strip()
             # A module that was killed with its SSH session says nothing at all.
-            kind = Unreachable if "rc" in reply and self.has_answered else RigbenchError
+            kind = Unreachable if "rc" in reply and self.was_reached else RigbenchError
             raise kind(f"{reply.get('msg', '')} {said[-1000:]}".strip())
         self._received, self._fetched = [], None
         answer: dict[str, Any] = json.loads(reply["answer"])
@@ -201,7 +216,7 @@ class HostLink:
     def _connecting_user(self) -> str | None:
         if self._user is None and self._action.becomes_another_user():
             try:
-                self._user = self._action.connecting_user()
+                self._user, self._user_home = self._action.connecting_user()
             except AnsibleConnectionFailure as error:
                 raise Unreachable(error.message.strip()) from error
         return self._user

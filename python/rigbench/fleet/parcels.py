@@ -13,6 +13,7 @@ from rigbench.errors import RigbenchError
 from rigbench.host.runner.job import Finished, summarise
 from rigbench.results import layout
 from rigbench.results.files import file_digest, sync_trial, write_json
+from rigbench.results.hosts import merge_host
 
 INCOMING = ".incoming"
 
@@ -65,14 +66,4 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _merge_host(new: dict[str, Any], path: Path) -> None:
-    """A resumed run describes its host again; what was different before stays on record."""
-    if path.exists():
-        old = json.loads(path.read_bytes())
-        new["packages"] = {**old["packages"], **new["packages"]}
-        earlier = old.get("earlier", [])
-        parts = ("hardware", "software", "settings", "energy_parts")
-        if changed := {part: old[part] for part in parts if old[part] != new[part]}:
-            earlier.append(changed)
-        if earlier:
-            new["earlier"] = earlier
-    write_json(path, new)
+    write_json(path, merge_host(json.loads(path.read_bytes()) if path.exists() else None, new))

@@ -103,6 +103,9 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
     for host, host_plan in planned.plans.items():
         run.write_plan(host, host_plan)
     if planned.resumed:
+        if planned.options.get("no_skip"):
+            with run.editing() as record:
+                record["options"]["no_skip"] = True
         return run
     seed = experiment.resolved.get("seed")
     shipped = [upload for each in planned.plans.values() for upload in plan_uploads(each)]

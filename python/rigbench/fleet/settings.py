@@ -38,15 +38,20 @@ def _configuration() -> Any:
 
 def _setting(name: str) -> tuple[Any, bool]:
     """The value, and whether the user chose it."""
-    value, origin = _configuration().get_config_value_and_origin(name)
-    return value, origin != "default"
+    known = {"ANSIBLE_HOME": _configuration().get_config_value("ANSIBLE_HOME")}  # Defaults use it.
+    found, origin = _configuration().get_config_value_and_origin(name, variables=known)
+    return found, origin != "default"
+
+
+def value(name: str) -> Any:
+    return _setting(name)[0]
 
 
 def better_defaults() -> dict[str, str]:
     chosen = {}
     for name, (variable, ours) in _BETTER_DEFAULTS.items():
-        value, is_users = _setting(name)
-        chosen[variable] = str(value) if is_users else ours
+        found, is_users = _setting(name)
+        chosen[variable] = str(found) if is_users else ours
     return chosen
 
 

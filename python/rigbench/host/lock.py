@@ -24,6 +24,10 @@ PATH_VARIABLE = "RIGBENCH_LOCK"
 TOKEN_VARIABLE = "RIGBENCH_LOCK_TOKEN"
 
 
+class HostInUse(RigbenchError):
+    """Someone else holds the lock."""
+
+
 def lock_path(configured: str | None = None) -> Path:
     """The configured path, else $RIGBENCH_LOCK, else one that is the same for every user."""
     chosen = configured or os.environ.get(PATH_VARIABLE)
@@ -97,6 +101,15 @@ class HostLock:
                 raise
             self._descriptor = descriptor
             return
+
+    def acquire_now(self) -> HostLock:
+        """As `acquire`, for work that is not worth waiting for."""
+
+        def refuse(holder: str) -> None:
+            raise HostInUse(f"the host is in use by {holder}; try again when that has ended.")
+
+        self.acquire(refuse)
+        return self
 
     def release(self) -> None:
         if self._descriptor is not None:

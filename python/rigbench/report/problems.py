@@ -10,6 +10,7 @@ from rigbench.analysis.changes import changes_on_resuming
 from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, Quantity, parts_text, quantity
 from rigbench.analysis.series import Series, case_labels, cases_of, grouped
+from rigbench.logs.trial import UNRECOGNISED
 from rigbench.report.document import Block, Code, Text
 from rigbench.report.numbers import amount, capital, count, listed, percent, sentence
 from rigbench.results import layout
@@ -60,7 +61,8 @@ def _own_causes(missing: dict[str, str]) -> Iterator[tuple[str, str]]:
     part_missing = any(name.endswith("_energy_j") for name in missing)
     for name, reason in missing.items():
         follows = part_missing if name == ENERGY.name else ENERGY.name in missing
-        if not (name in OVER_ENERGY_PARTS and follows):
+        # Most output is no known log, and the summary need not say so each time.
+        if reason != UNRECOGNISED and not (name in OVER_ENERGY_PARTS and follows):
             yield name, reason
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import cast
 
 from rigbench.results.files import utc_now
 from rigbench.results.layout import FORMAT
@@ -62,7 +63,7 @@ def trial_record(
     repetition: int,
     attempt: int,
 ) -> Trial:
-    return {
+    trial = {
         "format": FORMAT,
         "id": id,
         "case": case,
@@ -74,3 +75,4 @@ def trial_record(
         "attempt": attempt,
         **measurement,
     }
+    return cast(Trial, trial)

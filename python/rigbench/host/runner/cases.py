@@ -95,7 +95,7 @@ class Preparer:
         raise self._broken[key]
 
     def _set_up(self, case: PlannedCase, command: Command, request: TrialRequest) -> None:
-        step = fingerprint(command, str(request.cwd), case["pip"], case["container"])
+        step = fingerprint(str(request.cwd))
 
         def set_up() -> None:
             self.announce(f"setting up {case['workload']}")

@@ -25,6 +25,7 @@ from rigbench.host.runner.journal import Journal
 HOLD_S = 30.0
 _SLOWEST_FETCH_BYTES_PER_S = 1e6
 _GREETING_S = 5.0
+_PASSING_S = 2.0
 
 
 def _address(journal: Journal) -> bytes:
@@ -63,7 +64,7 @@ def _receive(connection: socket.socket) -> Any:
 
 def _is_ours(connection: socket.socket) -> bool:
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-    return struct.unpack("iII", credentials)[1] == os.geteuid()
+    return int(struct.unpack("iII", credentials)[1]) == os.geteuid()
 
 
 class Waiter:
@@ -105,7 +106,13 @@ class Door:
         listener.set_inheritable(False)
         self._listener = listener
         self._visitors: list[_Visitor] = []
-        self._last_arrival = float("-inf")
+        self._last_arrival = self._quiet_from = float("-inf")
+
+    def let_pass(self) -> None:
+        """Give a visitor that does not wait for us the time to fetch and leave."""
+        self._admit()
+        if (left_s := self._quiet_from - time.monotonic()) > 0:
+            time.sleep(left_s)
 
     def visited_since(self, moment: float) -> bool:
         self._admit()
@@ -146,6 +153,8 @@ class Door:
                 return
             connection.settimeout(_GREETING_S)
             greeting = _receive(connection) if _is_ours(connection) else None
+            if greeting and greeting["patience_s"] is None:
+                self._quiet_from = greeting["arrived"] + _PASSING_S
             if greeting:
                 self._last_arrival = max(self._last_arrival, greeting["arrived"])
             if greeting and greeting["patience_s"] is not None:

@@ -7,16 +7,19 @@ import time
 from pathlib import Path
 
 from rigbench.errors import RigbenchError
+from rigbench.host.lock import HostLock
 from rigbench.host.runner import RUNTIME, channel
 from rigbench.host.runner.environments import READY
 from rigbench.host.runner.journal import Journal
 from rigbench.host.runner.uploads import Uploads
-from rigbench.host.runner.workspace import remove_tree
+from rigbench.host.runner.workspace import BEGAN, remove_tree
 
 _DAY_S = 86400
+_MARGIN_S = 3600
 
 
 def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, object]:
+    HostLock("clean").acquire_now()  # Held until this process ends.
     journals = [Journal(folder) for folder in home.glob("hosts/*/runs/*")]
     if busy := [journal for journal in journals if channel.is_running(journal)]:
         raise RigbenchError(f"run {busy[0].folder.name} is at work here; clean when it has ended.")
@@ -26,10 +29,14 @@ def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, obje
         *(folder for folder in home.glob("environments/*") if folder.is_dir()),
         *Uploads(home).folder.glob("*"),
         *home.glob("hosts/*/work/*"),
-        *home.glob("hosts/*/outputs/*"),
+        *(folder for folder in home.glob("hosts/*/outputs/*") if folder.is_dir()),
         *(journal.folder for journal in journals if journal not in uncollected),
     ]
     cutoff = time.time() - unused_days * _DAY_S
+    # An unfinished run may be at work on another host that shares this home. It has touched all
+    # that it uses since it began, so only what is older than that is safe to remove.
+    if began := [marker.stat().st_mtime for marker in home.glob(f"hosts/*/work/*/{BEGAN}")]:
+        cutoff = min(cutoff, min(began) - _MARGIN_S)
     old = [path for path in candidates if path != RUNTIME and _last_use(path) <= cutoff]
     freed = sum(map(_size, old))
     for path in [] if check_mode else old:

@@ -88,9 +88,14 @@ def _settle(journal: Journal) -> Progress | None:
     if running or not journal.folder.is_dir():
         return progress
     if journal.undo_file.exists():
+        from rigbench.host.lock import HostInUse, HostLock
         from rigbench.host.runner.undo import recover
 
-        recover(journal)
+        # Not in the middle of someone else's work; the note stays for the next visit.
+        with contextlib.suppress(HostInUse):
+            lock = HostLock("recovery").acquire_now()
+            recover(journal)
+            lock.release()
     if progress and progress["state"] not in ("waiting", "running"):
         return progress
     journal.finished()  # Drops what a power cut tore.

@@ -23,13 +23,14 @@ from rigbench.host.runner.job import Job, Progress
 from rigbench.host.runner.journal import Journal, read_json
 from rigbench.host.runner.requirements import unmet
 from rigbench.host.runner.schedule import Schedule
-from rigbench.host.runner.undo import UndoLog, recover, recover_others
+from rigbench.host.runner.undo import UndoLog, recover, recover_others, require_untuned
 from rigbench.host.runner.uploads import Uploads
 from rigbench.host.runner.users import user_to_drop_to
 from rigbench.host.runner.workspace import Workspace, fingerprint, user_home
 from rigbench.host.trial import Bench
 from rigbench.results import layout
 from rigbench.results.files import write_json
+from rigbench.results.hosts import merge_host
 
 _NOTE_PERIOD_S = 1.0
 
@@ -50,7 +51,8 @@ class Runner:
 
     def run(self) -> None:
         try:
-            self._run_locked()
+            if not self._schedule.is_complete() or self._journal.undo_file.exists():
+                self._run_locked()
             progress = self._progress("done")
         except Cancelled:
             progress = self._progress("cancelled")
@@ -70,6 +72,7 @@ class Runner:
         os.environ[TOKEN_VARIABLE] = self._lock.token
         recover(self._journal)
         recover_others(self._journal)
+        require_untuned()
         self._journal.note(self._progress("running"))
 
         job = self._job
@@ -100,28 +103,30 @@ class Runner:
                 execution.run()
             except Cancelled:
                 undo.close()
+                workspace.pause()
                 raise
         undo.close()
         workspace.remove()
 
     def _describe_host(self, bench: Bench) -> None:
         self._interruption.check()
-        earlier = read_json(self._journal.host_file) or {}
         idle_s = self._job["plan"]["idle_s"] if bench.energy_parts else 0
         runnable = (not unmet(case["requires"], bench) for case in self._schedule.cases)
         idle = bench.idle(idle_s) if idle_s and any(runnable) else None
         self._interruption.check()
-        self._host_record = {
+        record = {
             "format": layout.FORMAT,
             "host": self._job["host"],
             **facts.gather(bench),
             "idle": idle,
-            "packages": earlier.get("packages", {}),
+            "packages": {},
         }
+        self._host_record = merge_host(read_json(self._journal.host_file), record)
         write_json(self._journal.host_file, self._host_record)
 
     def _between_trials(self, preparer: Preparer) -> None:
-        self._interruption.check()
+        with self._interruption.allowed():
+            self._door.let_pass()
         packages = {**self._host_record["packages"], **preparer.packages}
         if packages != self._host_record["packages"]:
             self._host_record["packages"] = packages

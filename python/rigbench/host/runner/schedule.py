@@ -54,6 +54,9 @@ class Schedule:
         repetitions = (*range(1, self._repetitions["max"] + 1), PROFILE_REPETITION)
         return next((number for number in repetitions if self.wants(case, number)), None)
 
+    def is_complete(self) -> bool:
+        return all(self.next_repetition(case) is None for case in self.cases)
+
     def attempt(self, case: PlannedCase, repetition: int) -> int:
         earlier = self._earlier.get((case["case"], repetition))
         return earlier["attempt"] + 1 if earlier else 1

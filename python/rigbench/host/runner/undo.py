@@ -9,6 +9,7 @@ from typing import Any
 
 from rigbench.errors import RigbenchError
 from rigbench.host import container, cpufreq, gpu_settings
+from rigbench.host.lock import lock_path
 from rigbench.host.plan import Tuning
 from rigbench.host.runner.channel import is_running
 from rigbench.host.runner.journal import Journal, read_json
@@ -40,7 +41,9 @@ class UndoLog:
             yield {}
             return
         write_json(self._file, {**self._base, "settings": before})
+        write_json(_tuning_note(), {"run": self._file.parent.name, "boot": _boot_id()})
         try:
+            _tuning_note().chmod(0o644)
             applied: dict[str, Any] = {}
             if tuning["governor"]:
                 applied.update(cpufreq.apply(tuning["governor"]))
@@ -66,20 +69,36 @@ def recover_others(journal: Journal) -> None:
 
 
 def recover(journal: Journal) -> None:
-    """End what a dead runner left running, and put the settings back."""
+    """End what a dead runner left running, and put the settings back. Hold the host's lock."""
+    journal.discard_partial()
     left = read_json(journal.undo_file)
     if left:
         end_orphans(left["owner"])
+        settings = left.pop("settings", None)
+        if settings and left["boot"] == _boot_id():  # A reboot has reset them already.
+            _restore(settings)
         if left["containers"]:
-            # Another run's runtime may lack the docker library; the note stays for one that has it.
             try:
                 container.remove_orphans(left["owner"])
-            except ImportError:
+            except RigbenchError:
+                # No engine just now, or a runtime without its library: a later run tries again.
+                write_json(journal.undo_file, left)
                 return
-        if left["boot"] == _boot_id():  # A reboot has reset the settings already.
-            _restore(left.get("settings", {}))
-    journal.discard_partial()
     journal.undo_file.unlink(missing_ok=True)
+
+
+def require_untuned() -> None:
+    """Only root can undo what a killed runner of root's changed, but anyone can see that it did."""
+    note = read_json(_tuning_note())
+    if note and note["boot"] == _boot_id():
+        raise RigbenchError(
+            f"run {note['run']} was killed while it had this host's settings changed. `rigbench "
+            f"cancel` of that run puts them back; or do so by hand, and remove {_tuning_note()}."
+        )
+
+
+def _tuning_note() -> Path:
+    return Path(f"{lock_path()}.tuned")
 
 
 def _restore(before: dict[str, Any]) -> None:
@@ -92,6 +111,7 @@ def _restore(before: dict[str, Any]) -> None:
             problems.append(str(error))
     if problems:
         raise RestoreError(f"could not put the host's settings back: {'; '.join(problems)}")
+    _tuning_note().unlink(missing_ok=True)
 
 
 def _boot_id() -> str | None:

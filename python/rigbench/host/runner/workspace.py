@@ -16,6 +16,8 @@ from rigbench.host.runner.uploads import Uploads
 from rigbench.host.runner.users import acting_as
 from rigbench.results.layout import folder_name
 
+BEGAN = "began"  # In a run's scratch folder, while a runner may be at work there.
+
 
 def fingerprint(*values: object) -> str:
     """A digest of plan values that ignores where the controller keeps its files."""
@@ -61,6 +63,11 @@ class Workspace:
         with acting_as(self.user):
             for folder in (self.data, self._outputs, self.scratch):
                 folder.mkdir(parents=True, exist_ok=True)
+            (self.scratch / BEGAN).touch()
+
+    def pause(self) -> None:
+        with acting_as(self.user):
+            (self.scratch / BEGAN).unlink(missing_ok=True)
 
     def remove(self) -> None:
         with acting_as(self.user):
@@ -77,8 +84,10 @@ class Workspace:
         return folder
 
     def working_directory(self, case: PlannedCase, uploads: Uploads) -> Path:
-        """One for each workload, kept for the whole run, so that `setup` can build in it."""
-        folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'])}"
+        """Kept for the whole run. Cases share one only if `setup` would build the same in it."""
+        parts = (case["setup"], case["env"], case["pip"], case["container"], case["needs"])
+        built = parts if case["setup"] else None
+        folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
         with acting_as(self.user):
             if folder.is_dir():
                 return folder
@@ -105,12 +114,15 @@ class Workspace:
         """A case that is part of this run must have made its output in this run."""
         folder = self.output_folder(case)
         with acting_as(self.user):
-            kept = folder.is_dir()
-        return kept and (not case["selected"] or self.has_done(folder.name))
+            if not folder.is_dir():
+                return False
+            os.utime(folder)  # For `rigbench clean`, which goes by last use.
+            maker = folder.with_suffix(".run")
+            return not case["selected"] or (maker.exists() and maker.read_text() == self._run)
 
     def keep_output(self, case: PlannedCase, out: Path) -> None:
         folder = self.output_folder(case)
         with acting_as(self.user):
             remove_tree(folder)
             out.rename(folder)
-        self.mark_done(folder.name)
+            folder.with_suffix(".run").write_text(self._run)
