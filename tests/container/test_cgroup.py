@@ -1,6 +1,7 @@
 """Both cgroup versions, as folders of known figures: a machine has only one of them for real."""
 
 import shutil
+import time
 
 import pytest
 
@@ -57,7 +58,14 @@ class Tree:
             (self.memory / f"memory.{name}").write_text(f"{text}\n")
 
     def open(self, container_id=ID):
+        (self.cpu / "cgroup.procs").write_text("7\n8\n")
         return Cgroup(7, container_id, self.proc)
+
+    def sample(self, cgroup, processes="7\n8\n9\n"):
+        (self.cpu / "cgroup.procs").write_text(processes)
+        cgroup.usage()
+        time.sleep(0.11)
+        cgroup.usage()
 
 
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])
@@ -81,7 +89,7 @@ def test_a_peak_between_samples_comes_from_the_kernels_mark(tree):
 def test_the_mark_is_not_used_once_cache_was_freed(tree):
     cgroup = tree.open()
     tree.set(cpu_s=1, anonymous=50, cache=400, mark=451)
-    cgroup.usage()
+    tree.sample(cgroup)
     tree.set(cpu_s=2, anonymous=1, cache=0, mark=951)
     assert cgroup.totals().memory_bytes == 50 * MIB
 
@@ -116,7 +124,14 @@ def test_a_cgroup_that_vanishes_gives_null_not_its_last_sample(tree):
 def test_v2_without_the_peak_file_or_the_memory_controller(tmp_path):
     tree = Tree(tmp_path, 2)
     (tree.memory / "memory.peak").unlink()
-    assert tree.open().totals().memory_bytes == MIB
+    cgroup = tree.open()
+    tree.sample(cgroup, processes="7\n8\n")  # Only the waiting shells.
+    totals = cgroup.totals()
+    assert totals.memory_bytes is None
+    assert "too short to sample" in totals.missing["peak_memory_bytes"]
+    cgroup = tree.open()
+    tree.sample(cgroup)
+    assert cgroup.totals().memory_bytes == MIB
     (tree.memory / "memory.stat").unlink()
     totals = tree.open().totals()
     assert (totals.cpu_s, totals.memory_bytes) == (0, None)

@@ -33,6 +33,11 @@ def test_the_window_leaves_out_starting_and_removing_the_container(run, engine):
     assert trial["image"] == {"name": engine.image, "digest": digest}
 
 
+def test_processes_left_in_the_background_are_flagged(run):
+    assert "left 2 running" in run("sleep 60 & sleep 60 &")["flag_details"]["left_processes"]
+    assert "left_processes" not in run("(sleep 0.1 &) | cat; sleep 0.2")["flags"]
+
+
 def test_peak_memory_counts_shared_pages_once_and_no_page_cache(run):
     program = """
 import os, time

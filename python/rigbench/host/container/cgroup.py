@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,13 @@ _T = TypeVar("_T")
 # The kernel batches its statistics, so small falls mean nothing.
 _CACHE_JITTER_BYTES = 2**20
 _OUT_OF_MEMORY = "the kernel killed a process of the container for lack of memory"
+
+# Samples that span less may have seen only the waiting shell, or a command that was still loading.
+_LEAST_WATCHED_S = 0.1
+_TOO_SHORT = (
+    "the trial was too short to sample, and the kernel's own peak could not be used (cgroup v2 "
+    "has it from Linux 5.19); make the trial longer, or `interval` shorter"
+)
 
 
 @dataclass(frozen=True)
@@ -38,9 +46,15 @@ class Cgroup:
         self._memory_before = self._attempt("peak_memory_bytes", self._read_memory)
         self._sampled_peak = self._most_cache = 0
         self._cache_shrank = False
+        self._waiting = self.pids()
+        self._first_seen: float | None = None
+        self._watched = False
 
     def usage(self) -> Usage:
         memory = self._sample_memory()
+        if not self._watched and self.pids() - self._waiting:
+            self._first_seen = self._first_seen or time.monotonic()
+            self._watched = time.monotonic() - self._first_seen >= _LEAST_WATCHED_S
         return Usage(self._cpu_s(), memory.own if memory else None, dict(self._missing))
 
     def totals(self) -> Usage:
@@ -76,14 +90,19 @@ class Cgroup:
             self._cache_shrank |= memory.cache < self._most_cache - _CACHE_JITTER_BYTES
         return memory
 
-    def _peak(self, last: _Memory) -> int:
+    def _peak(self, last: _Memory) -> int | None:
         """Samples miss a brief peak; the kernel's high-water mark does not, but counts the cache.
 
         While the cache only grows, the mark less its final size cannot exceed the true peak.
         """
         mark = last.charged_peak
         mark_before = self._memory_before.charged_peak if self._memory_before else None
-        if mark is None or mark_before is None or mark <= mark_before or self._cache_shrank:
+        if mark is None or mark_before is None or self._cache_shrank:
+            if self._watched:
+                return self._sampled_peak
+            self._missing["peak_memory_bytes"] = _TOO_SHORT
+            return None
+        if mark <= mark_before:
             return self._sampled_peak
         return max(self._sampled_peak, mark - max(last.charged - last.own, self._most_cache))
 

@@ -18,7 +18,8 @@ from pathlib import Path
 MOUNT = "/rigbench/gate"
 
 # `kill -1` reaches everything in the container except the sender and process 1. The subshell
-# in the background also ends the workload if we die, since that closes the pipe.
+# in the background also ends the workload if we die, since that closes the pipe. The reply is
+# the exit code, and how many processes there are besides those two shells.
 _SCRIPT = f"""
 [ $$ = 1 ] || exit 125
 exec 3<{MOUNT}/orders 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
@@ -26,7 +27,8 @@ exec 3<{MOUNT}/orders 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
 echo ready >&4
 read -r _ <&3 || exit
 (exec "$@" </dev/null >&5 2>&6 3<&- 4>&- 5>&- 6>&-)
-echo $? >&4
+set -- $? /proc/[0-9]*
+echo $1 $(($# - 3)) >&4
 kill -9 -1
 exec 5>&- 6>&-
 read -r _ <&3
@@ -42,6 +44,7 @@ class Gate:
         self._replies = _pipe(folder / "replies", "r")
         self._output = [_pipe(folder / name, "r") for name in ("stdout", "stderr")]
         self._relays: list[threading.Thread] = []
+        self.left = 0  # Processes that outlived the command.
 
     def await_ready(self, is_running: Callable[[], bool]) -> bool:
         poller = select.poll()
@@ -63,8 +66,9 @@ class Gate:
 
     def await_exit_code(self) -> int | None:
         """None if the container was killed."""
-        reply = self._replies.read(64)
-        return int(reply) if reply.strip().isdigit() else None
+        code, _, left = self._replies.read(64).strip().partition(b" ")
+        self.left = int(left) if left.isdigit() else 0
+        return int(code) if code.isdigit() else None
 
     def terminate(self) -> None:
         with suppress(ValueError):

@@ -100,6 +100,10 @@ class ContainerLauncher:
         totals = self._totals or self._cgroup.totals()
         self._finished.set()
         flags = dict(totals.flags)
+        if left := self._gate.left:
+            flags["left_processes"] = (
+                f"the command left {left} running in the background; they were ended"
+            )
         # The measurement is complete, and trouble in tidying up must not lose it.
         try:
             with explained("cannot tidy up after the container"), self._undo:
