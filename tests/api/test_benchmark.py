@@ -91,6 +91,15 @@ def test_other_endings_raise_and_are_recorded_as_failed(function, error, message
     assert written("_lambda_")["status"] == "failed"
 
 
+@pytest.mark.parametrize("function", [lambda: os.kill(os.getpid(), 9), lambda: os._exit(0)])
+def test_a_call_that_was_cut_short_has_no_figures_of_its_own(function):
+    with pytest.raises(RigbenchError):
+        benchmark(function)()
+    call = written("_lambda_")["function"]
+    assert set(call["metrics"].values()) == {None}
+    assert call["missing"] == dict.fromkeys(call["metrics"], "the function did not run to its end")
+
+
 def test_an_unguarded_script_with_gpus_classes_and_recursion(tmp_path):
     nvml = SimulatedNvml(tmp_path / "nvml", watts=[250, 100])
     Path("helpers.py").write_text("FACTOR = 2")

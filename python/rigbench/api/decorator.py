@@ -100,6 +100,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any, options: Options
         )
         measurement = bench.run(request)
         outcome = child.outcome(scratch)
+        cut_short = outcome is None and "phase_unfinished" in measurement["flags"]
         if outcome is None:
             why = measurement["error"] or "it left through os._exit"
             outcome = child.Outcome(error=RigbenchError(f"{_name(function)} did not return: {why}"))
@@ -110,14 +111,16 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any, options: Options
             measurement["error"] = str(outcome.error) if ours else f"the function raised {kind}"
         result = Result()
         result.record = as_record(measurement, _name(function), params)
-        _describe_function(result.record, function)
+        _describe_function(result.record, function, cut_short)
         options.write(result, output_folder, scratch)
     if outcome.error is not None:
         raise outcome.error
     return outcome.value
 
 
-def _describe_function(record: dict[str, Any], function: Callable[..., Any]) -> None:
+def _describe_function(
+    record: dict[str, Any], function: Callable[..., Any], cut_short: bool
+) -> None:
     """The child wraps the call in a phase; here that becomes the record's `function`."""
     call = next((phase for phase in record["phases"] if phase["name"] == child.PHASE), None)
     record["phases"] = [
@@ -127,6 +130,10 @@ def _describe_function(record: dict[str, Any], function: Callable[..., Any]) -> 
     ]
     if call:
         record["reported"] = {**call["reported"], **record["reported"]}
+    if cut_short or not call:
+        names = call["metrics"] if call else ["wall_s"]
+        why = "the function did not run to its end"
+        call = {"metrics": dict.fromkeys(names), "missing": dict.fromkeys(names, why)}
     annotations = getattr(function, "__annotations__", {})
     record["function"] = {
         "name": _name(function),
@@ -134,8 +141,8 @@ def _describe_function(record: dict[str, Any], function: Callable[..., Any]) -> 
             name: kind if isinstance(kind, str) else inspect.formatannotation(kind)
             for name, kind in annotations.items()
         },
-        "metrics": call["metrics"] if call else {"wall_s": None},
-        "missing": call["missing"] if call else {"wall_s": "the function did not run to its end"},
+        "metrics": call["metrics"],
+        "missing": call["missing"],
     }
 
 
