@@ -285,3 +285,63 @@ def test_markdown_and_junit_carry_the_verdict_and_keep_names_as_text(base, new, 
     suite = ElementTree.parse(files[1]).find("testsuite")
     assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
     assert suite.find("testcase[failure]").get("name") == "<b>a|b: wall_s"
+
+
+def test_a_named_metric_is_not_judged_on_the_trials_that_survived(base, new):
+    base.series("w", noisy(10), reported={"loss": 2.0})
+    new.series("w", noisy(10, n=9), reported={"loss": 2.0})
+    new.trial("w", 10, repetition=10, missing={"loss": "it was nan"})
+    code, checks = compare(base, new, "--metric", "loss=5")
+    assert code == 1
+    assert "null in 1 of the new trials: it was nan" in checks["w", "loss"]["message"]
+
+
+@pytest.mark.parametrize("metric", ["train/mean_power_w", "reported.loss", "train/reported.loss"])
+def test_a_metric_that_one_case_has_does_not_excuse_its_null_in_another(base, new, metric):
+    for run in (base, new):
+        good = phase("train", 1, 5, {"cpu": 50}, loss=2)
+        run.series("w", noisy(10), watts={"cpu": 50}, reported={"loss": 2}, phases=[good])
+        missing = {"loss": "it was nan", "energy_j": NO_RAPL}
+        run.series("null", noisy(10), missing=missing, phases=[phase("train", 1, 5)])
+    code, checks = compare(base, new, "--metric", f"{metric}=5")
+    assert (code, checks["null", metric]["verdict"]) == (1, "broken")
+
+
+@pytest.mark.parametrize(
+    "name", ["time_to_accuracy", "tokens_per_j", "samples_per_ms", "errors_per_second", "neg_loss"]
+)
+def test_a_misleading_ending_gives_no_direction(base, new, name):
+    for run in (base, new):
+        run.series("w", [1, 1, 1], reported={name: 3})
+    assert "which way is worse" in invoke(base, new, "--metric", f"{name}=5").output
+
+
+@pytest.mark.parametrize(
+    ("rounds", "retried", "status"), [(10, False, 0), (4, False, 1), (10, True, 1)]
+)
+def test_a_failure_of_the_base_does_not_hide_that_the_run_broke_off(run, rounds, retried, status):
+    run.series("w", noisy(10, n=rounds), params={"rev": "new"})
+    run.series("w", noisy(10, n=rounds - 1), params={"rev": "base"})
+    last = {"params": {"rev": "base"}, "repetition": rounds}
+    run.trial("w", 1, status="failed", **last)
+    if retried:
+        run.trial("w", 10, attempt=2, **last)
+    run.record["hosts"]["a"]["status"] = "failed"
+    run.save()
+    result = invoke(run, "--between", "rev=base,new", "--fail-above", "5")
+    assert result.exit_code == status
+    assert ("left out 1 failed trial" in result.output) != retried
+
+
+def test_comparing_a_run_with_itself_is_pointed_out(base):
+    base.series("w", noisy(10))
+    assert "the same run" in invoke(base, base, "--fail-above", "5").output
+
+
+def test_a_change_of_unit_is_no_improvement(base, new):
+    for run, value, unit in ((base, 20, "ms"), (new, 0.04, "s")):
+        run.series("w", noisy(10), reported={"latency": value})
+        run.record["cases"][0]["metrics"] = {"latency": {"unit": unit, "better": "lower"}}
+        run.save()
+    code, checks = compare(base, new, "--metric", "latency=5")
+    assert (code, checks["w", "latency"]["message"]) == (1, "its unit went from ms to s.")

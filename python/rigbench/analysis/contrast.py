@@ -40,6 +40,8 @@ def contrast(base: Series, new: Series, key: Key, *, interleaved: bool = False) 
 
     Interleaved series are paired round by round, which cancels the host's drift.
     """
+    if unlike_units(base, new, key):
+        return None
     shared: tuple[str, ...] = ()
     if sums_parts(key) and base.energy_parts != new.energy_parts:
         shared = tuple(part for part in base.energy_parts if part in new.energy_parts)
@@ -54,6 +56,12 @@ def contrast(base: Series, new: Series, key: Key, *, interleaved: bool = False) 
     sides = ([values[round_] for round_ in sorted(values)] for values in (before, after))
     counts = (len(before), len(after))
     return Contrast(base, new, key, counts, difference(*sides, paired=paired), shared, paired)
+
+
+def unlike_units(base: Series, new: Series, key: Key) -> bool:
+    """As where one spec gives a latency in ms, and the other in s."""
+    before, after = base.quantity(key).unit, new.quantity(key).unit
+    return bool(before and after) and before != after
 
 
 def correct(family: list[Contrast]) -> None:

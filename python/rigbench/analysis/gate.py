@@ -7,14 +7,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rigbench.analysis.contrast import Contrast, contrast, correct
+from rigbench.analysis.contrast import Contrast, contrast, correct, unlike_units
 from rigbench.analysis.limits import Limit
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import WALL, Better, parts_text
 from rigbench.analysis.series import Series, sums_parts
 from rigbench.analysis.statistics import Interval
 from rigbench.errors import InputError
-from rigbench.results.reader import StoredRun
 from rigbench.results.values import Key
 
 LEAST_TRIALS = 3
@@ -94,7 +93,7 @@ def judge(pairing: Pairing, limits: list[Limit]) -> Gate:
         if check.contrast:
             check.verdict = _verdict(check, check.contrast)
     broken = {check.host for check in checks if check.verdict == "broken"}
-    checks += _unfinished_hosts(pairing.runs[-1], broken)
+    checks += _unfinished_hosts(pairing, broken)
     if all(check.verdict == "skipped" for check in checks):
         checks.append(Check("", "", "", "broken", "the two sides have nothing to compare"))
     return Gate(pairing, checks)
@@ -129,11 +128,16 @@ def _measure(
 
     key = limit.key_in(base) or limit.key_in(new)
     if key is None:
-        if reason := _why_null(new, Key(limit.metric)):
+        phase, _, name = limit.metric.rpartition("/")
+        absent = Key(name.removeprefix("reported."), phase, name.startswith("reported."))
+        if (not phase or phase in new.phases) and (reason := _why_null(new, absent)):
             return without("broken", f"it is null: {reason}") if limit.named else None
         return without("skipped", "this case has no such metric") if limit.named else None
 
     better = _direction(limit, key, base, new)
+    if unlike_units(base, new, key):
+        units = f"{base.quantity(key).unit} to {new.quantity(key).unit}"
+        return without("broken", f"its unit went from {units}")
     found = contrast(base, new, key, interleaved=interleaved)
     unlike = sums_parts(key) and base.energy_parts != new.energy_parts
     if unlike and (limit.named or not found):
@@ -149,6 +153,10 @@ def _measure(
         side, name = (base, "base") if new.values(key) else (new, "new")
         reason = _why_null(side, key) or "it was not reported, or is too large to compute with"
         return without("broken", f"it is null in the {name} trials: {reason}")
+    if limit.named and (nulls := len(new.counted) - found.counts[1]):
+        # The trials that are left, such as those whose loss did not diverge, are the good ones.
+        reason = _why_null(new, key) or "it was not reported"
+        return without("broken", f"it is null in {nulls} of the new trials: {reason}")
     if min(found.counts) < LEAST_TRIALS and limit.share is not None:
         counts = f"{found.counts[0]} base and {found.counts[1]} new"
         return without("broken", f"too few trials: {counts}, and each side needs {LEAST_TRIALS}")
@@ -196,9 +204,19 @@ def _unknown(limit: Limit, series: list[Series]) -> Check:
     return Check("", "", limit.metric, "broken", f"no case has this metric{hint}", limit.share)
 
 
-def _unfinished_hosts(run: StoredRun, explained: set[str]) -> list[Check]:
+def _unfinished_hosts(pairing: Pairing, explained: set[str]) -> list[Check]:
     """A run that broke off may have stopped just short of its worst trials."""
-    with_failures = {t.record["host"] for t in run.trials if t.record["status"] in _WENT_WRONG}
+    run = pairing.runs[-1]
+    final = (trial.record for trial in run.trials if not trial.superseded)
+    with_failures = {trial["host"] for trial in final if trial["status"] in _WENT_WRONG}
+    # A failed trial explains a host's failure only if the other cases ran to their end.
+    planned = run.record["spec"].get("repetitions")
+    planned = planned.get("min") if isinstance(planned, dict) else planned
+    with_failures -= {
+        pair.new.site.host
+        for pair in pairing.pairs
+        if pair.new and isinstance(planned, int) and 0 < len(pair.new.counted) < planned
+    }
     return [
         Check("", host, "", "broken", f"its run did not finish: {outcome['message'] or status}")
         for host, outcome in run.record["hosts"].items()

@@ -55,6 +55,12 @@ _REPORTED = {
 # Only names that leave no doubt; the spec's `better:` settles the others.
 _HIGHER = re.compile(r"(_per_s|_per_sec|_per_second|throughput|accuracy|bleu|f1|auc)$")
 _LOWER = re.compile(r"(_s|_ms|_seconds|_j|_bytes|latency|runtime|loss|perplexity)$|^seconds_per_")
+# These turn an ending round: time_to_accuracy, tokens_per_j, errors_per_second, neg_loss.
+_TURNED = re.compile(
+    r"_(to|until|at|for)_.*(accuracy|bleu|f1|auc|throughput)$|_per_(ms|seconds|j|bytes)$"
+    r"|(error|fail|miss|fault|drop|retr|timeout|joule|energy|cost|dollar).*_per_s(ec|econd)?$"
+    r"|(^|_)(neg|negative|inverse|free|saved)_|(bandwidth|throughput).*_bytes$|inaccuracy$"
+)
 
 
 def quantity(key: Key, stated: MetricMeaning | None = None) -> Quantity:
@@ -71,6 +77,8 @@ def quantity(key: Key, stated: MetricMeaning | None = None) -> Quantity:
 
 
 def _direction(name: str) -> Better | None:
+    if _TURNED.search(name):
+        return None
     if _HIGHER.search(name):
         return "higher"
     # Elsewhere `_s` may be either seconds or, as in `images_s`, a rate.

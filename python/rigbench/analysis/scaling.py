@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rigbench.analysis.comparisons import alike_but_for
+from rigbench.analysis.comparisons import alike_but_for, same_work
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series, varying_params
 from rigbench.analysis.statistics import Interval, difference
@@ -61,6 +61,8 @@ def _scaling(param: str, members: list[Series]) -> Scaling | None:
             break
     else:
         return None
+    if key != first.rate and not all(same_work(first, one) for one in others):
+        return None  # Where the work grows with the workers, times are no measure of speed.
     least = _workers(first, param)
     steps = [Step(first, least, 1.0, None, 1.0)]
     for one in others:

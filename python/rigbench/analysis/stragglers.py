@@ -23,7 +23,8 @@ def stragglers(series: list[Series]) -> list[Straggler]:
     hardware = {site: hardware_of(site) for site in {one.site for one in series}}
     known = [one for one in series if WALL in one.by_repetition and hardware[one.site]]
     family: list[Contrast] = []
-    for peers in grouped(known, lambda one: (hardware[one.site], one.case["case"])).values():
+    alike = grouped(known, lambda one: (hardware[one.site], one.case["case"], one.site.run.work))
+    for peers in alike.values():
         ranked = sorted(peers, key=lambda one: one.summaries[WALL].mean)
         typical = ranked[(len(ranked) - 1) // 2]
         others = (contrast(typical, one, WALL) for one in ranked if one is not typical)

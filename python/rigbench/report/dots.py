@@ -36,8 +36,11 @@ def every_trial(answers: Answers) -> Chart:
             continue
         # A row's labels take the room of some ten dots.
         dots += sum(one.summaries[key].n + 10 for one, key in rows[: _ROWS * plots.MOST_VIEWS])
-        for name, page in plots.pages(heading(*rows[0]), rows, _ROWS):
-            views.setdefault(name, _dots(answers, page, colours))
+        by_unit = grouped(rows, lambda row: row[0].quantity(row[1]).unit)
+        for unit, alike in by_unit.items():
+            title = Scale(unit if len(by_unit) > 1 else "").heading(heading(*alike[0]))
+            for name, page in plots.pages(title, alike, _ROWS):
+                views.setdefault(name, _dots(answers, page, colours))
     note = (
         "A dot for each trial, the earliest at the top of its row. The mark and its bar are the "
         "mean and its 95% interval."

@@ -148,6 +148,8 @@ def _table(gate: Gate) -> Table:
 def gate_warnings(gate: Gate) -> list[str]:
     pairing = gate.pairing
     found = [f"{run.folder.name}: {line}" for run in pairing.runs for line in run.damaged]
+    if not pairing.interleaved and pairing.runs[0].folder == pairing.runs[1].folder:
+        found.append("Both sides are the same run, so no change can show.")
     found += [
         f"{site.host} is not in the base, and was not compared." for site in pairing.added_hosts
     ]
@@ -161,6 +163,8 @@ def gate_warnings(gate: Gate) -> list[str]:
         if not (pair.base and pair.new):
             continue
         name = f"{pair.case} on {pair.host}" if several else pair.case
+        if failed := pair.base.with_status("failed", "timeout"):
+            found.append(f"{name}, base: left out {count(len(failed), 'failed trial')}.")
         if not same_work(pair.base, pair.new):
             found.append(f"{name}: the two sides reported different amounts of work.")
         devices = pair.base.said("device"), pair.new.said("device")

@@ -203,11 +203,7 @@ def _changed_hosts(answers: Answers) -> list[str]:
 
 
 def _unlike_runs(answers: Answers) -> list[str]:
-    def work(number: int) -> list[object]:
-        record = answers.runs[number].record
-        return [record["files"], record["spec"].get("vars"), record["spec"].get("workloads")]
-
-    unlike = [str(n + 1) for n in range(len(answers.runs)) if work(n) != work(0)]
+    unlike = [str(n) for n, run in enumerate(answers.runs, 1) if run.work != answers.runs[0].work]
     if not unlike:
         return []
     return [

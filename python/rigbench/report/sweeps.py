@@ -11,7 +11,7 @@ from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Chart, Column, Figure, Items, Section, Table
 from rigbench.report.numbers import Scale, amount, listed, percent
 from rigbench.report.tables import PLUS_MINUS, identity_columns, metric_column
-from rigbench.results.values import Key
+from rigbench.results.values import WORK, Key
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
 _MOST_LABELS = 16
@@ -61,11 +61,22 @@ def _verdict(answers: Answers, sweep: Sweep) -> str:
         )
     if sweep.phase:
         text += f" This is of the {sweep.phase} phase."
+    if counted := _unequal_count(sweep):
+        text += f" But the settings did different numbers of {counted}, so totals may mislead."
     if best.ties:
         ties = listed([sweep.setting(one) for one in best.ties], 3)
         what = best.series.quantity(key).label
         text += f" In {what}, these trials cannot tell it from {ties}."
     return text
+
+
+def _unequal_count(sweep: Sweep) -> str | None:
+    """As in a workload that runs for a fixed time, where the slowest setting looks cheapest."""
+    for name in WORK:
+        means = [one.summaries[key].mean for one in sweep.members if (key := one.reported(name))]
+        if means and max(means) > 1.01 * min(means):
+            return name
+    return None
 
 
 def _table(answers: Answers) -> Table:

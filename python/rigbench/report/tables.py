@@ -223,7 +223,13 @@ def metric_column(
     scale, summaries = _scaled(rows, key)
     having = (one for (one, _), summary in zip(rows, summaries) if summary)
     title = title or next((heading(one, key) for one in having), "")
-    return Column(scale.heading(title), [show(scale, summary) for summary in summaries], True)
+    cells = [show(scale, summary) for summary in summaries]
+    if key.reported and not scale.unit:  # The rows' units may differ.
+        cells = [
+            f"{cell} {one.quantity(key).unit}".strip() if summary else cell
+            for cell, (one, _), summary in zip(cells, rows, summaries)
+        ]
+    return Column(scale.heading(title), cells, True)
 
 
 def heading(series: Series, key: Key) -> str:

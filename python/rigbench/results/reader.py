@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,13 @@ class StoredRun:
     def host_names(self) -> list[str]:
         ran = (trial.record["host"] for trial in self.trials)
         return list(dict.fromkeys([*self.record["hosts"], *self.hosts, *ran]))
+
+    @cached_property
+    def work(self) -> str:
+        """What its cases did: a case keeps its name in a run with other variables or code."""
+        spec = self.record["spec"]
+        parts = [self.record["files"], spec.get("vars"), spec.get("workloads")]
+        return json.dumps(parts, sort_keys=True)
 
 
 def find_run(text: str | os.PathLike[str]) -> Path:
