@@ -3,7 +3,7 @@
   hosts: all
   gather_facts: false
   strategy: free # A host that waits for its lock, or builds a driver, holds up no other.
-  vars_files: [connection.yml, provision_tags.yml]
+  vars_files: [connection.yml, vars/provision_tags.yml]
   tasks:
     - name: Leave the controller alone
       ansible.builtin.debug:
@@ -26,7 +26,7 @@
 - name: Report on provisioning
   hosts: all
   gather_facts: false
-  vars_files: [provision_tags.yml]
+  vars_files: [vars/provision_tags.yml]
   tasks:
     - name: Show each host's outcomes
       provision_report:

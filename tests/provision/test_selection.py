@@ -46,7 +46,7 @@ def test_tags_choose_the_roles(tmp_path, arguments, remote, local):
         "gather_facts": False,
         "tasks": [task | {"tags": "{{ __provision_tags }}"}],
     }
-    play["vars_files"] = [str(PROJECT / "playbooks/provision_tags.yml")]
+    play["vars_files"] = [str(PROJECT / "playbooks/vars/provision_tags.yml")]
     hosts = {"far": {"ansible_host": "127.0.0.1"}, "near": {"ansible_connection": "local"}}
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     (tmp_path / "hosts.yml").write_text(json.dumps({"all": {"hosts": hosts}}))
