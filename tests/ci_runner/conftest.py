@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rigbench.host.ci import hardware
+from rigbench.host.ci import hardware, service
 from tests.ci_runner.lab import Lab
 from tests.ci_runner.standins.github import GitHub
 from tests.ci_runner.standins.gitlab import GitLab
@@ -27,6 +27,7 @@ def _lab(vendor, monkeypatch):
     system_python = shutil.which("python3", path="/usr/bin")
     if not system_python or subprocess.run([system_python, "-ISc", "import tomllib"]).returncode:
         pytest.skip("the stand-in runners need Python 3.11 or later as /usr/bin/python3")
+    monkeypatch.setattr(service, "STAYS_UP_S", 0)
     # Not tmp_path, which the runner's user may not enter.
     with tempfile.TemporaryDirectory(prefix="rigbench-ci-") as name:
         folder = Path(name)

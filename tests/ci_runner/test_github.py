@@ -77,3 +77,15 @@ def test_the_outcome_says_whether_job_containers_can_have_the_gpus(github, machi
     assert github.converge(unix_groups="docker").detail.endswith("--tags nvidia")
     machine["has_gpu_runtime"] = True
     assert github.converge().detail.endswith("a container saw the GPUs")
+
+
+def test_a_failed_registration_leaves_the_working_runner_as_it_was(github):
+    github.converge()
+    root = github.home / "runner"
+    before = {path: path.read_bytes() for path in root.glob(".*") if path.is_file()}
+    assert root / ".credentials" in before
+    (root / "config.sh").write_text("#!/bin/sh\necho half > .runner\necho No such group\nexit 1\n")
+    with pytest.raises(RigbenchError, match="No such group"):
+        github.converge(name="renamed")
+    assert {path: path.read_bytes() for path in root.glob(".*") if path.is_file()} == before
+    assert github.result_of(github.server.submit("exit 3"))["exit_code"] == 3

@@ -2,6 +2,7 @@ import pytest
 import tomllib
 
 from rigbench.errors import RigbenchError
+from rigbench.host.ci import service
 
 
 def config_file(lab):
@@ -97,3 +98,15 @@ def test_an_outage_is_not_taken_for_a_lost_registration(gitlab):
     with pytest.raises(RigbenchError, match="did not answer with JSON"):
         gitlab.converge()
     assert gitlab.server.writes() == writes
+
+
+def test_a_runner_that_dies_after_its_start_fails_though_the_server_shows_it_online(
+    gitlab, monkeypatch
+):
+    gitlab.converge()
+    gitlab.service.end()
+    gitlab.runner()["status"] = "online"
+    (gitlab.folder / "opt/gitlab-runner").write_text("#!/bin/sh\nsleep 0.3\nexit 1\n")
+    monkeypatch.setattr(service, "STAYS_UP_S", 60)
+    with pytest.raises(RigbenchError, match=r"did not stay up.*journalctl -u runner\.service"):
+        gitlab.converge()

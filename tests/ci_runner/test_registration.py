@@ -150,3 +150,13 @@ def test_a_lock_that_jobs_cannot_open_fails_before_registration(lab, monkeypatch
     with pytest.raises(RigbenchError, match="cannot open the host's lock"):
         lab.converge()
     assert lab.service.process is None
+
+
+def test_a_lock_that_jobs_cannot_open_leaves_a_working_runner_alone(lab, monkeypatch):
+    lab.converge()
+    before = (lab.service.file.read_text(), list(lab.service.calls))
+    monkeypatch.setenv("RIGBENCH_LOCK", str(lab.folder / "locks"))
+    with pytest.raises(RigbenchError, match="cannot open the host's lock"):
+        lab.converge()
+    assert (lab.service.file.read_text(), lab.service.calls) == before
+    assert lab.service.is_running()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import shlex
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import psutil
 
+from rigbench.errors import RigbenchError
 from rigbench.host.ci.installation import Installation
 from rigbench.host.ci.service import quoted
 
@@ -35,6 +37,10 @@ class GitHubInstallation(Installation):
     @property
     def _program(self) -> Path:
         return self._root / "run.sh"
+
+    @property
+    def _aside(self) -> Path:
+        return self._root / ".earlier_registration"
 
     @property
     def _hook(self) -> Path:
@@ -73,13 +79,33 @@ class GitHubInstallation(Installation):
             options += ["--runnergroup", identity["group"]]
         if identity["ephemeral"]:
             options.append("--ephemeral")
-        self._unregister()  # A configured folder refuses, even with --replace.
         secrets = {"ACTIONS_RUNNER_INPUT_TOKEN": token}
-        self.account.run(self._root / "config.sh", *options, secrets=secrets)
+        with self._registration_set_aside():  # A configured folder refuses, even with --replace.
+            self.account.run(self._root / "config.sh", *options, secrets=secrets)
+
+    @contextmanager
+    def _registration_set_aside(self) -> Iterator[None]:
+        """Put back if the new one fails, so that the runner goes on as it was."""
+        names = [name for name in _REGISTRATION if (self._root / name).exists()]
+        self.account.run("mkdir", "-p", self._aside)
+        self._move(names, self._root, self._aside)
+        try:
+            yield
+        except RigbenchError:
+            self.account.run("rm", "-f", *(self._root / name for name in _REGISTRATION))
+            self._move(names, self._aside, self._root)
+            raise
+        self.account.run("rm", "-rf", self._aside)
+
+    def _move(self, names: list[str], source: Path, target: Path) -> None:
+        if names:
+            self.account.run("mv", "-f", *(source / name for name in names), target)
 
     def _unregister(self) -> None:
         if self.account.exists() and self._root.exists():
-            self.account.run("rm", "-f", *(self._root / name for name in _REGISTRATION))
+            self.account.run(
+                "rm", "-rf", self._aside, *(self._root / name for name in _REGISTRATION)
+            )
 
     def _runner_id(self) -> int | None:
         with suppress(ValueError, KeyError, TypeError, AttributeError):

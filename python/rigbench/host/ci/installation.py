@@ -139,27 +139,29 @@ class Installation(ABC):
     ) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.account.run("chmod", "700", self.account.home)  # Checkouts hold the jobs' tokens.
-        was_running = self.service.is_running()
-        if release:
-            self._install(release)
-        if registration or self._stale_files():
-            self.service.stop()
-            self._write_files()
         self._prove_lock()
-        if registration:
-            try:
+        was_running = self.service.is_running()
+        try:
+            if release:
+                self._install(release)
+            if registration or self._stale_files():
+                self.service.stop()
+                self._write_files()
+            if registration:
                 self._register(registration, token)
-            except RigbenchError:
-                if was_running:  # A mistyped token must not take a working runner down.
+                self._note("registration", registration["identity"])
+        except (RigbenchError, OSError):
+            if was_running:  # A mistyped token must not take a working runner down.
+                with suppress(RigbenchError):  # The first error is the one to act on.
                     self.service.start()
-                raise
-            self._note("registration", registration["identity"])
+            raise
         if self.service.is_outdated():
             self.service.reload_units()
         self.service.start()
-        if not self.service.is_running():
+        # The server is no witness: GitLab shows a runner online long after its last contact.
+        if not self.service.stays_running():
             raise RigbenchError(
-                f"the runner did not start; read `journalctl -u {self.service.name}`"
+                f"the runner did not stay up; read `journalctl -u {self.service.name}`"
             )
 
     def remove(self) -> None:
@@ -167,14 +169,15 @@ class Installation(ABC):
         self._unregister()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _python_command(self, code: str) -> list[str]:
+    def _python_command(self, library: Path, code: str) -> list[str]:
         """Runs `code` on our copy of the library, whatever a job left in the user's home."""
-        setup = f"import sys; sys.path.insert(0, {str(self._library)!r})"
+        setup = f"import sys; sys.path.insert(0, {str(library)!r})"
         return [self._python, "-ISBc", f"{setup}; {code}"]
 
     def _lock_command(self) -> list[str]:
         module = f"rigbench.host.ci.{self.lock_module}"
-        return self._python_command(f"import runpy; runpy.run_module({module!r}, None, '__main__')")
+        code = f"import runpy; runpy.run_module({module!r}, None, '__main__')"
+        return self._python_command(self._library, code)
 
     def _install(self, release: Release) -> None:
         with tempfile.TemporaryFile(dir=self.folder) as download:
@@ -191,7 +194,13 @@ class Installation(ABC):
             "lock.HostLock('a test of the runner', lock.lock_path(sys.argv[1]), ancestors=())"
             ".acquire(lambda holder: sys.exit())"
         )
-        self.account.run(*self._python_command(code), os.environ.get(PATH_VARIABLE, ""))
+        # On a copy, so that nothing of a working runner has changed if this fails.
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            Path(scratch).chmod(0o755)
+            library = Path(scratch, self._library.name)
+            lock_library.install(library)
+            command = self._python_command(library, code)
+            self.account.run(*command, os.environ.get(PATH_VARIABLE, ""))
 
     def _texts(self) -> dict[Path, str]:
         lines = self._unit_lines()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 
 from rigbench.host.provision import programs
+
+STAYS_UP_S = 3.0
 
 
 class Service:
@@ -14,6 +17,15 @@ class Service:
 
     def is_running(self) -> bool:
         return self._property("ActiveState") == "active"
+
+    def stays_running(self) -> bool:
+        """systemd calls a service active as soon as it has forked, even if it dies at once."""
+        deadline = time.monotonic() + STAYS_UP_S
+        while self.is_running():
+            if time.monotonic() >= deadline:
+                return True
+            time.sleep(0.2)
+        return False
 
     def is_enabled(self) -> bool:
         return self._property("UnitFileState") == "enabled"
