@@ -3,9 +3,12 @@ description: PyTorch trains and infers FCN-5 and ResNet-20, on the GPU where the
 repetitions: 5
 pip: [torch==2.13.0]
 
-# Sized for two CPU cores. On a GPU, ask for more: --set steps.train=1000 --set steps.infer=3000
 vars:
-  steps: {train: 8, infer: 24}
+  steps: {train: 8, infer: 24} # Sized for two CPU cores.
+  # A GPU's energy counter needs seconds of work. Each trial reports its device and its samples.
+  gpu_steps:
+    train: {fcn5: 5000, resnet20: 600}
+    infer: {fcn5: 20000, resnet20: 2000}
 
 x-both: &both
   params: {framework: pytorch, batch: 64}
@@ -13,7 +16,8 @@ x-both: &both
   files: [workloads/protocol.py, workloads/torch_harness.py, workloads/torch_networks.py]
   command: >-
     python workloads/torch_networks.py --model {{ model }} --task {{ task }}
-    --batch {{ batch }} --steps {{ vars.steps[task] }} --device auto
+    --batch {{ batch }} --steps {{ vars.steps[task] }} --gpu-steps {{ vars.gpu_steps[task][model] | default(500) }}
+    --device auto
 
 workloads:
   - {<<: *both, name: pytorch-train, task: train}

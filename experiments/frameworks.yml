@@ -19,7 +19,8 @@ vars:
     gpus: 1
     tensorflow: tensorflow[and-cuda]==2.22.0
     warmup_steps: 10
-    steps: {train: 100, infer: 100}
+    # The suite's 100 steps are too short for a fast GPU's energy counter.
+    steps: {train: 1000, infer: 2000}
     batch: {fcn5: 8192, fcn8: 8192, alexnet: 16, resnet50: 16, lstm32: 128, lstm64: 128}
 
 x-pytorch: &pytorch

@@ -17,7 +17,7 @@ vars:
     gpus: 1
     warmup_steps: 10
     batch: {ncf: 262144, gnmt: 32, transformer_xl: 8, resnet50: 32, ssd: 8, mask_rcnn: 2}
-    steps: {ncf: 500, gnmt: 100, transformer_xl: 100, resnet50: 200, ssd: 200, mask_rcnn: 100}
+    steps: {ncf: 500, gnmt: 100, transformer_xl: 300, resnet50: 400, ssd: 200, mask_rcnn: 100}
 
 x-both: &both
   params: {framework: pytorch, size: small}

@@ -5,9 +5,9 @@ warmup: 0 # Each trial warms itself up.
 pip: [torch==2.13.0]
 
 vars:
-  # For the published protocol, which needs a GPU: --set size=full
-  small: {gpu_batch: 2048, gpu_steps: 50}
-  full: {gpu_batch: 8192, gpu_steps: 100}
+  # For the published batch, which needs a GPU: --set size=full
+  small: {gpu_batch: 2048, gpu_steps: 2000}
+  full: {gpu_batch: 8192, gpu_steps: 1000}
   cpu_batch: 512
   cpu_steps: 4
 

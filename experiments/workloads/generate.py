@@ -58,7 +58,13 @@ def main() -> None:
         if (made := len(replies[-1].arrivals)) != options.new_tokens:
             raise SystemExit(f"{options.model} made {made} tokens, not {options.new_tokens}")
 
-    time_steps(step, lambda: synchronise(device), options, tokens_per_sample=options.new_tokens)
+    time_steps(
+        step,
+        lambda: synchronise(device),
+        options,
+        on_gpu=device.type == "cuda",
+        tokens_per_sample=options.new_tokens,
+    )
 
     timed = replies[options.warmup_steps :]
     report(time_to_first_token_s=statistics.mean(r.arrivals[0] - r.started for r in timed))

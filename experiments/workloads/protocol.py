@@ -42,6 +42,7 @@ def step_options(
     parser.add_argument("--task", choices=list(tasks), required=True)
     parser.add_argument("--batch", type=positive, required=True, help="over all processes")
     parser.add_argument("--steps", type=positive, required=True, help="timed steps")
+    parser.add_argument("--gpu-steps", type=positive, help="in place of --steps on a GPU")
     parser.add_argument("--warmup-steps", type=positive, default=2, help="untimed steps")
     add_device_option(parser)
     return parser
@@ -52,6 +53,7 @@ def time_steps(
     synchronise: Callable[[], object],
     options: argparse.Namespace,
     *,
+    on_gpu: bool = False,
     tokens_per_sample: int | None = None,
     reporting: bool = True,
 ) -> Result:
@@ -59,24 +61,25 @@ def time_steps(
 
     Of several processes that share a batch, only one may be `reporting`.
     """
+    steps = options.gpu_steps if on_gpu and options.gpu_steps else options.steps
     for _ in range(options.warmup_steps):
         step()
     synchronise()
 
     with phase(options.task) if reporting else contextlib.nullcontext():
         started = time.perf_counter()
-        for _ in range(options.steps):
+        for _ in range(steps):
             result = step()
         # A GPU is still working through its queue when the last call returns.
         synchronise()
         seconds = time.perf_counter() - started
 
         if reporting:
-            samples = options.steps * options.batch
+            samples = steps * options.batch
             report(
                 samples=samples,
                 samples_per_second=samples / seconds,
-                seconds_per_batch=seconds / options.steps,
+                seconds_per_batch=seconds / steps,
             )
             if tokens_per_sample:
                 tokens = samples * tokens_per_sample

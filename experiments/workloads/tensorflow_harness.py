@@ -79,6 +79,7 @@ def run(build: Callable[[], Network], options: argparse.Namespace) -> None:
         lambda: step(*batch),
         tf.test.experimental.sync_devices,
         options,
+        on_gpu=bool(tf.config.get_visible_devices("GPU")),
         tokens_per_sample=network.tokens_per_sample,
     )
     report(

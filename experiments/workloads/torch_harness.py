@@ -6,6 +6,7 @@ import argparse
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +14,8 @@ from protocol import LEARNING_RATE, SEED, report, time_steps
 from torch import Tensor, distributed, nn
 
 Batch = tuple[Tensor, ...]
+
+DEVICE_FILES = Path("/dev")
 
 
 def labelled(shape: tuple[int, ...], classes: int) -> Callable[[int], Batch]:
@@ -41,6 +44,27 @@ class Network:
     learning_rate: float = LEARNING_RATE
 
 
+def expects_gpu() -> bool:
+    """PyTorch can use a GPU, or ought to: it has CUDA, and the host shows an NVIDIA GPU."""
+    if torch.cuda.is_available():
+        return True
+    # CUDA reads the list up to its first invalid entry, so these hide every GPU.
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
+    hidden = not (first.isdigit() or first.startswith(("GPU-", "MIG-")))
+    return bool(torch.version.cuda) and not hidden and any(DEVICE_FILES.glob("nvidia[0-9]*"))
+
+
+def gpu_advice() -> str:
+    if not torch.version.cuda:
+        return "this build has no CUDA, so install one that has"
+    return (
+        f"check nvidia-smi, and that the driver suits this build's CUDA {torch.version.cuda}. "
+        "CUDA 13 needs driver 580 or later (on Debian, provision with nvidia_driver_source=vendor) "
+        "and a Turing or later GPU. To measure the CPU, give the workload `gpus: 0` and "
+        "--device cpu"
+    )
+
+
 def open_device(wanted: str) -> torch.device:
     """Choose this process's device, and fix the settings that a timing depends on."""
     # Full FP32 with tuned convolutions and no denormals, as in the TensorFlow harness.
@@ -50,13 +74,14 @@ def open_device(wanted: str) -> torch.device:
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(SEED)
 
-    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
+    # Falling back beside an unusable GPU would pass the CPU's figures off as that host's best.
+    if wanted == "cpu" or (wanted == "auto" and not expects_gpu()):
         return torch.device("cpu")
     index = int(os.environ.get("LOCAL_RANK", "0"))
     if not torch.cuda.is_available() or index >= torch.cuda.device_count():
         raise SystemExit(
             f"asked for a GPU, but PyTorch {torch.__version__} can use none for process {index}: "
-            "check nvidia-smi, and that this build of PyTorch has CUDA and suits the driver"
+            + gpu_advice()
         )
     torch.cuda.set_device(index)
     return torch.device("cuda", index)
@@ -101,6 +126,7 @@ def run(build: Callable[[], Network], options: argparse.Namespace) -> None:
         make_step(network, model, fetch),
         lambda: synchronise(device),
         options,
+        on_gpu=device.type == "cuda",
         tokens_per_sample=network.tokens_per_sample,
         reporting=rank == 0,
     )

@@ -74,6 +74,17 @@ def test_the_default_needs_only_torch_and_smoke_needs_nothing():
     assert all(case["pip"] == [] for case in plan("smoke")["cases"])
 
 
+def test_the_default_takes_few_steps_on_a_cpu_and_many_on_a_gpu():
+    for case in plan("default")["cases"]:
+        assert option(case, "--device") == "auto"
+        assert int(option(case, "--steps")) == {"train": 8, "infer": 24}[case["task"]]
+        assert int(option(case, "--gpu-steps")) >= 600
+
+
+def test_the_default_takes_another_model():
+    assert {option(case, "--model") for case in plan("default", model="fcn8")["cases"]} == {"fcn8"}
+
+
 def test_frameworks_follows_the_published_protocol_at_full_size():
     batches = {"fcn5": 8192, "fcn8": 8192, "alexnet": 16, "resnet50": 16}
     batches |= {"lstm32": 128, "lstm64": 128}
@@ -81,7 +92,10 @@ def test_frameworks_follows_the_published_protocol_at_full_size():
     assert combinations(cases) == sorted(itertools.product(batches, FRAMEWORKS, TASKS))
     for case in cases:
         assert int(option(case, "--batch")) == batches[case["params"]["model"]]
-        assert (option(case, "--warmup-steps"), option(case, "--steps")) == ("10", "100")
+        steps = {"train": "1000", "infer": "2000"}[case["task"]]
+        assert (option(case, "--warmup-steps"), option(case, "--steps")) == ("10", steps)
+    exact = plan("frameworks", size="full", **{"full.steps.train": 100})["cases"]
+    assert {option(case, "--steps") for case in exact if case["task"] == "train"} == {"100"}
 
 
 @pytest.mark.parametrize("size", ["small", "full"])

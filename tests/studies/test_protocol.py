@@ -71,3 +71,12 @@ def test_no_steps_is_refused(rig, capsys):
     with pytest.raises(SystemExit):
         rig.protocol.step_options(["m"]).parse_args(arguments)
     assert "--steps: must be at least 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("on_gpu", "steps"), [(False, 1), (True, 4)])
+def test_a_gpu_takes_its_own_number_of_steps_and_reports_that_work(rig, on_gpu, steps):
+    arguments = ["--model=m", "--task=train", "--batch=8", "--steps=1", "--gpu-steps=4"]
+    options = rig.protocol.step_options(["m"]).parse_args([*arguments, "--device=auto"])
+    rig.protocol.time_steps(rig.device.step, rig.device.synchronise, options, on_gpu=on_gpu)
+    assert rig.phases == [("train", 150.0, 150.0 + 0.5 * steps)]
+    assert (rig.metrics["samples"], rig.metrics["seconds_per_batch"]) == (8 * steps, 0.5)

@@ -109,6 +109,8 @@ def ssd(_full: bool) -> Network:
 
 
 def mask_rcnn(full: bool) -> Network:
+    # The mask head's batch varies from step to step, and cuDNN would tune each new one while timed.
+    torch.backends.cudnn.benchmark = False
     height, width = (800, 1066) if full else (192, 256)
     fewer_boxes = {
         "rpn_post_nms_top_n_train": 200,
