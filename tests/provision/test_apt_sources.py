@@ -116,6 +116,7 @@ def test_components_join_the_official_mirror_with_its_own_key(apt):
     (apt / "sources.list").write_text(
         "deb [signed-by=/vendor.gpg] http://v.invalid bookworm main\n"
     )
+    (apt / "sources.list.d/ppa.list").write_text("deb http://ppa.launchpad.net/x bookworm main\n")
     wanted = ["non-free", "non-free-firmware"]
     assert add_components("more", "bookworm", wanted, dry_run=False, folder=apt)
     assert (apt / "sources.list.d/more.list").read_text() == (

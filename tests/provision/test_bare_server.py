@@ -129,6 +129,7 @@ def test_a_second_provisioning_changes_nothing_and_reloads_nothing(vm, first_run
     assert vm.run(RELOADS) == reloads != "0\n"
 
 
+@pytest.mark.slow
 def test_settings_survive_a_reboot_and_rival_services(vm, rebooted):
     assert vm.run(GOVERNORS).split() == ["performance"] * 2
     assert vm.run("cat /sys/devices/system/cpu/cpufreq/boost") == "0\n"

@@ -66,6 +66,14 @@ def test_if_docker_does_not_restart_the_old_file_is_put_back(file, program, befo
     assert restarts(program) == 2
 
 
+def test_a_stopped_engine_does_not_keep_a_file_that_it_cannot_start_on(file, program):
+    script = f"is-active) exit 3 ;; show) echo loaded ;; restart) ! grep -q bad {file} ;;"
+    program("systemctl", f'case "$1" in {script} esac')
+    with pytest.raises(RigbenchError, match="was put back"):
+        merge(file, {"bad": 1})
+    assert not file.exists()
+
+
 def test_an_engine_that_can_validate_is_not_stopped_for_a_bad_key(file, program):
     program("dockerd", '[ "$1" = --help ] && echo --validate || { echo unknown key >&2; exit 1; }')
     with pytest.raises(RigbenchError, match="put back: unknown key"):

@@ -78,6 +78,7 @@ def test_fabric_manager_has_the_drivers_exact_version():
     [
         ({"secure_boot": True}, {}, "Secure Boot is on"),
         ({"gpus": [B200]}, {}, "Blackwell GPUs need branch 570"),
+        ({"library": "570.1.2"}, {}, "installed by hand"),
         ({"gpus": [K80]}, {}, "older than Maxwell"),
         ({"gpus": [V100]}, {"source": "vendor", "branch": 590}, "need branch 580 or earlier"),
         ({"gpus": [V100]}, {"modules": "open"}, "does not suit"),

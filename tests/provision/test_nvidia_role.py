@@ -56,7 +56,7 @@ def test_a_gpu_host_becomes_ready_and_any_later_fault_is_never_green(guest, serv
         "nvidia_runtime": ("ready", "a container saw 1 GPU(s) through --gpus and CDI"),
     }
     assert guest.run("systemctl is-enabled nvidia-fabricmanager rigbench-gpu") == "enabled\n" * 2
-    assert ".*nvidia" in guest.run("apt-config dump Unattended-Upgrade")
+    assert "libnvidia-" in guest.run("apt-config dump Unattended-Upgrade")
     second = guest.playbook("--tags", "docker,nvidia")
     assert (second.returncode, second.changed) == (0, 0)
 

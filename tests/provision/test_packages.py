@@ -92,8 +92,15 @@ def test_another_engines_packages_are_not_removed_unasked(vendors, server):
     play = vendors.playbook("--tags", "docker")
     assert play.outcomes["docker"][0] == "failed"
     assert "conflicts with runc. Set docker_remove_conflicts" in play.outcomes["docker"][1]
-    assert vendors.playbook("--tags", "docker", docker_remove_conflicts=True).returncode == 0
+    vendors.variables["docker_remove_conflicts"] = True
+    assert vendors.playbook("--tags", "docker", docker_version="2.83").returncode != 0
+    assert "runc" in vendors.run("dpkg-query -W").split()
+    assert vendors.playbook("--tags", "docker").returncode == 0
     assert "runc" not in vendors.run("dpkg-query -W").split()
+
+    vendors.write("/etc/containers.running", "1\n")
+    busy = vendors.playbook("--tags", "docker", docker_version="28.3.0")
+    assert "would stop running containers" in busy.outcomes["docker"][1]
 
 
 @pytest.mark.slow

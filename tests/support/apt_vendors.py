@@ -16,6 +16,7 @@ esac
 # A container here is just its command. With /etc/blind it is given no GPU.
 _DOCKER = """#!/bin/sh
 case "$1" in
+ps) cat /etc/containers.running 2> /dev/null || true ;;
 import) cat > /dev/null; echo sha256:1 ;;
 version) dpkg-query -W -f '${Version}' docker-ce | sed 's/^5://; s/-.*//' ;;
 run) while [ "$1" != sha256:1 ]; do shift; done; shift

@@ -11,6 +11,23 @@
       Set docker_remove_conflicts to true, or change docker_source.
   when: __docker_in_the_way | length > 0 and not docker_remove_conflicts | bool
 
+- name: Stop short of replacing an engine under running containers
+  when:
+    - provision_host.docker and not docker_stop_containers | bool
+    - __docker_in_the_way | length > 0 or __docker_changes_version
+  block:
+    - name: List the running containers
+      ansible.builtin.command: docker ps --quiet
+      register: __docker_running
+      check_mode: false
+      changed_when: false
+      failed_when: false # A stopped engine runs none.
+
+    - name: Stop if there are any
+      ansible.builtin.fail:
+        msg: a new engine would stop running containers. Stop them, or set docker_stop_containers to true.
+      when: __docker_running.stdout | length > 0
+
 - name: Use Docker's own repository
   when: __docker_source == 'vendor'
   block:
@@ -27,6 +44,13 @@
         components: [stable]
         key_url: "{{ docker_key_url }}"
 
+- name: Check that the new engine can be had before the old one goes # noqa: command-instead-of-module
+  # The apt module cannot both refresh the lists and only simulate.
+  ansible.builtin.shell: >-
+    apt-get update && apt-get install --simulate {{ __docker_packages | map('quote') | join(' ') }}
+  changed_when: false
+  when: __docker_in_the_way | length > 0
+
 - name: Remove the other engine's packages, but not its images
   ansible.builtin.apt:
     name: "{{ __docker_in_the_way }}"
@@ -35,4 +59,4 @@
 
 - name: Install Docker's packages
   provision_packages:
-    names: "{{ __docker_vendor_packages if __docker_source == 'vendor' else __docker_platform.packages }}"
+    names: "{{ __docker_packages }}"

@@ -16,6 +16,11 @@ __docker_vendor_packages:
   - docker-compose-plugin
   - apparmor
 
+__docker_packages: "{{ __docker_vendor_packages if __docker_source == 'vendor' else __docker_platform.packages }}"
+__docker_changes_version: >-
+  {{ __docker_source == 'vendor' and docker_version | string | length > 0
+     and not provision_host.packages.get('docker-ce', '').startswith('5:' ~ docker_version ~ '-') }}
+
 __docker_conflicts:
   vendor: [docker.io, docker-cli, docker-buildx, docker-compose, docker-compose-v2, podman-docker, containerd, runc]
   distribution: [docker-ce, docker-ce-cli, containerd.io, podman-docker]

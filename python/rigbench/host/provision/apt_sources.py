@@ -80,7 +80,7 @@ def _is_official(entry: apt_files.Entry, suite: str) -> bool:
     return (
         entry.kind == "deb"
         and entry.suite in (suite, f"{suite}-updates", f"{suite}-security")
-        and not entry.url.startswith("cdrom:")
+        and not re.match(r"cdrom:|\w+://ppa\.launchpad", entry.url)
         and (key is None or bool(_OFFICIAL_KEY.search(key)))
     )
 

@@ -41,7 +41,8 @@ def configure(
             # From version 23 a bad key can be found without stopping the engine.
             if "--validate" in (programs.output_or_none("dockerd", "--help") or ""):
                 programs.run("dockerd", "--validate", "--config-file", str(file))
-            if running:
+            # A stopped engine is started too, as only that shows whether it takes the file.
+            if running or _has_service():
                 restarted = True
                 _restart()
     except programs.ProgramFailed as error:
@@ -69,6 +70,10 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         merged[key] = _merged(base[key], value) if nested else value
     return merged
+
+
+def _has_service() -> bool:
+    return programs.output_or_none("systemctl", "show", "-P", "LoadState", "docker") == "loaded"
 
 
 def _refuse_if_busy() -> None:

@@ -68,6 +68,12 @@ def plan_driver(
     plan["headers"] = _headers(state)
     if state.sources and state.library and not state.headers:
         return plan  # The driver is there, and only lacks a module for this kernel.
+    packaged = any(x.startswith(("libnvidia-compute", "libnvidia-ml")) for x in state.packages)
+    if state.library and not packaged:
+        raise RigbenchError(
+            f"driver {state.library} was installed by hand, and has no module for this kernel: "
+            "run its installer again, or nvidia-uninstall"
+        )
     chosen = branch or catalog["branch"]
     _check_branch(chosen, state.gpus, catalog)
     names = catalog["open"] if _is_open(modules, chosen, state.gpus) else catalog["proprietary"]
