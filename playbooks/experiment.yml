@@ -5,5 +5,8 @@
   tags: [experiment]
   vars_files:
     - connection.yml
-  roles:
-    - experiment
+  tasks:
+    - name: Run the experiment role
+      ansible.builtin.import_role:
+        name: experiment
+        rolespec_validate: false # Its first task checks the same once, rather than on every host.

@@ -204,16 +204,24 @@ def test_the_workload_gets_its_folders_and_nothing_else_of_ours(run):
     assert descriptors == ["0", "1", "2", "3"]
 
 
-def test_trials_leak_no_descriptor_thread_or_folder(run, monkeypatch):
-    scratch = run.folder / "tmp"
+def test_trials_leak_no_descriptor_thread_or_folder(tmp_path, monkeypatch):
+    scratch = tmp_path / "tmp"
     scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
-    run(["true"])
-    before = psutil.Process().num_fds(), threading.active_count()
-    for command in (["true"], "exit 1", [], ["a\0"], ["true"]):
-        run(command)
-    assert (psutil.Process().num_fds(), threading.active_count()) == before
+    with Bench() as bench:
+        run = Runner(bench, tmp_path)
+        run(["true"])
+        before = psutil.Process().num_fds(), threading.active_count()
+        for command in (["true"], "exit 1", [], ["a\0"], 'rm "$RIGBENCH_EVENTS"', ["true"]):
+            run(command)
+        assert (psutil.Process().num_fds(), threading.active_count()) == before
+        assert len(list(scratch.iterdir())) == 1
     assert not list(scratch.iterdir())
+
+
+def test_what_a_trials_leftovers_report_does_not_reach_the_next(run):
+    run("""(trap 'echo metric late 1 > "$RIGBENCH_EVENTS"; exit' TERM; sleep 30 & wait) &""")
+    assert run(["true"])["reported"] == {}
 
 
 def test_cancel_stops_the_workload_and_all_later_ones(run):

@@ -20,5 +20,5 @@
   when: ansible_check_mode
 
 - name: Run the plan
-  ansible.builtin.include_tasks: run.yml
+  ansible.builtin.import_tasks: run.yml
   when: __experiment_plan.run is not none

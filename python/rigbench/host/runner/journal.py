@@ -57,7 +57,8 @@ class Journal:
         return self._partial
 
     def discard_partial(self) -> None:
-        shutil.rmtree(self._partial, ignore_errors=True)
+        if self._partial.exists():
+            shutil.rmtree(self._partial, ignore_errors=True)
 
     def commit(self, trial: Trial) -> None:
         write_json(self._partial / layout.TRIAL, trial)

@@ -76,6 +76,9 @@ class Workspace:
     def empty(self, name: str) -> Path:
         folder = self.scratch / name
         with acting_as(self.user):
+            with contextlib.suppress(OSError):
+                if not os.listdir(folder):
+                    return folder
             remove_tree(folder)
             # What cannot be removed, such as a container's files, must not pass for new output.
             if folder.exists():

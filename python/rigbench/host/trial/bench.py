@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from rigbench.host.request import TrialRequest
+from rigbench.host.request import RunAs, TrialRequest
 from rigbench.host.trial.execution import Execution
 from rigbench.host.trial.hardware import Hardware
 from rigbench.host.trial.idle import idle_power
 from rigbench.host.trial.outcome import CANCELLED
 from rigbench.host.trial.pipes import Latch
+from rigbench.host.trial.probe_folder import ProbeFolder
 from rigbench.host.trial.process import Keeper
 from rigbench.host.trial.window import Window
 from rigbench.results.records import IdlePower, Measurement
@@ -31,6 +32,7 @@ class Bench:
         self._hardware = Hardware()
         self._cancelled = Latch()
         self._keeper: Keeper | None = None
+        self._probe_folder: ProbeFolder | None = None
         self.zones = self._hardware.rapl.zones
         self.gpus = self._hardware.nvml.gpus
         self.energy_parts = self._hardware.energy_parts()
@@ -42,6 +44,8 @@ class Bench:
     def __exit__(self, *_: object) -> None:
         if self._keeper:
             self._keeper.close()
+        if self._probe_folder:
+            self._probe_folder.close()
         self._hardware.nvml.close()
         self._cancelled.close()
 
@@ -96,8 +100,20 @@ class Bench:
         if self._cancelled.is_set:
             return unmeasured("cancelled", CANCELLED)
         return Execution(
-            request, self._hardware, self._living_keeper, self._cancelled, measured=measured
+            request,
+            self._hardware,
+            self._living_keeper,
+            self._clean_probe_folder,
+            self._cancelled,
+            measured=measured,
         ).run()
+
+    def _clean_probe_folder(self, user: RunAs | None) -> ProbeFolder:
+        if self._probe_folder and not self._probe_folder.reuse(user):
+            self._probe_folder.close()
+            self._probe_folder = None
+        self._probe_folder = self._probe_folder or ProbeFolder(user)
+        return self._probe_folder
 
     def _living_keeper(self) -> Keeper:
         if self._keeper and not self._keeper.is_alive():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from rigbench.errors import RigbenchError
-from rigbench.host.request import Launcher, LaunchError, TrialRequest, Usage
+from rigbench.host.request import Launcher, LaunchError, RunAs, TrialRequest, Usage
 from rigbench.host.trial.hardware import Hardware
 from rigbench.host.trial.observation import Observation
 from rigbench.host.trial.outcome import Outcome, outcome
@@ -37,12 +37,14 @@ class Execution:
         request: TrialRequest,
         hardware: Hardware,
         keeper: Callable[[], Keeper],
+        probe_folder: Callable[[RunAs | None], ProbeFolder],
         cancelled: Latch,
         *,
         measured: bool,
     ) -> None:
         self._request, self._hardware = request, hardware
         self._keeper, self._cancelled, self._measured = keeper, cancelled, measured
+        self._probe_folder = probe_folder
         self._selection = resolve(
             hardware.nvml, request.gpu_uuids, {**request.host_env, **request.env}
         )
@@ -66,8 +68,7 @@ class Execution:
 
     def _run(self, stack: ExitStack, secrets: Secrets) -> Measurement:
         request = self._request
-        scratch = ProbeFolder(request.run_as)
-        stack.callback(scratch.close)
+        scratch = self._probe_folder(request.run_as)
         if request.profile and self._measured:
             from rigbench.host.profiling import Profiler
 

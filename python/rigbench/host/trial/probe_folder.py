@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -14,10 +15,12 @@ from rigbench.host.request import RunAs
 from rigbench.host.trial.pipes import enlarge
 
 _SHARED = "rigbench-probe"
+_REUSE_S = 10.0  # Only quick trials gain from it, and cleaners of /tmp remove what is old.
 
 
 class ProbeFolder:
     def __init__(self, user: RunAs | None = None) -> None:
+        self._user, self._made = user, time.monotonic()
         # The outer folder keeps other users out. The inner one is open to a container's any user.
         self.root = Path(tempfile.mkdtemp(prefix="rigbench-"))
         self.shared = self.root / _SHARED
@@ -42,6 +45,18 @@ class ProbeFolder:
             shutil.rmtree(self.root, ignore_errors=True)
             raise
         enlarge(self.descriptor)
+
+    def reuse(self, user: RunAs | None) -> bool:
+        """Make it ready for another trial, if it can serve one."""
+        needed = [self.events, *(f"{self.shared}/rigbench/{name}" for name in _package())]
+        is_recent = time.monotonic() - self._made < _REUSE_S
+        if user != self._user or not is_recent or not all(map(os.path.exists, needed)):
+            return False
+        try:
+            os.read(self.descriptor, 1)  # The last trial's leftovers have written since its end.
+        except BlockingIOError:
+            return True
+        return False
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         python_path = os.pathsep.join(filter(None, (env.get("PYTHONPATH"), str(self.shared))))
