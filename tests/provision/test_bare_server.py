@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.vm, pytest.mark.timeout(3600), requires_guest]
 
 GOVERNORS = "cat /sys/devices/system/cpu/cpufreq/policy*/scaling_governor"
 RELOADS = "journalctl -b _PID=1 -o cat | grep -c ^Reloading || true"
-FILES = "find /etc /usr /var/lib/dpkg /var/cache /home -type f -printf '%p %T@\\n' | sort | md5sum"
+FILES = "find /etc /usr /var/lib/dpkg /var/cache /home -type f -printf '%p %T@\\n'"
 CPUFREQ = """\
 [Unit]
 DefaultDependencies=no
@@ -97,12 +97,12 @@ def rebooted(vm, first_run):
 
 @pytest.mark.slow
 def test_check_mode_passes_on_a_bare_host_and_changes_nothing(vm):
-    before = vm.run(FILES)
+    before = set(vm.run(FILES).splitlines())
     play = vm.playbook("--check", "--diff", "--tags", "provision")
     assert play.returncode == 0
     assert "install docker.io" in play.output
     assert play.outcomes["governor"][0] == "checked"
-    assert vm.run(FILES) == before
+    assert set(vm.run(FILES).splitlines()) ^ before == set()
     assert vm.run(GOVERNORS).split() == ["ondemand"] * 2
 
 

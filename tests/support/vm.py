@@ -58,6 +58,7 @@ class VirtualMachine(Guest):
 
     def _prepare(self) -> None:
         self.write("/etc/python3.11/sitecustomize.py", _KEEP_COMPILED)
+        self.run("python3 -c pass")  # Renews that file's .pyc before any test lists the files.
 
     def __exit__(self, *error):
         super().__exit__(*error)
