@@ -42,8 +42,8 @@ shutil.rmtree("out")
 @requires_guest
 def test_an_unprivileged_runner_measures_a_container_on_cgroup_v2(tmp_path):
     with AptServer(tmp_path / "apt") as apt, VirtualMachine(tmp_path / "vm") as guest:
-        guest.use_debian(apt, ["docker.io"])
-        guest.run("apt-get update; apt-get install -y --no-install-recommends docker.io")
+        guest.use_debian(apt, ["docker.io", "apparmor"])
+        guest.run("apt-get update; apt-get install -y --no-install-recommends docker.io apparmor")
         guest.run(f"usermod -aG docker {USER}")
         with root_file_system().open("rb") as image:
             subprocess.run(guest.ssh(command="docker import - small"), stdin=image, check=True)

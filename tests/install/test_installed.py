@@ -1,6 +1,8 @@
 """rigbench as a stranger gets it: installed, and used from an empty folder."""
 
 import os
+import pwd
+import re
 import shutil
 import subprocess
 import sys
@@ -8,8 +10,11 @@ import zipfile
 
 import pytest
 
+from tests.support.apt_server import AptServer
 from tests.support.lab import ROOT
-from tests.support.sshd import UID, find_python, needs_root
+from tests.support.sshd import find_python, needs_root
+from tests.support.vm import requires_guest
+from tests.support.vm_chroot import Chroot
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -40,7 +45,7 @@ def wheel(repository, tmp_path_factory):
 def install(lab, python, *requirements):
     environment = lab.folder / "énv ironment"
     subprocess.run([python, "-m", "venv", environment], check=True)
-    pip = [environment / "bin/python", "-m", "pip", "install", "-q", "--no-compile"]
+    pip = [environment / "bin/python", "-m", "pip", "install", "-q"]
     installed = subprocess.run([*pip, *requirements], capture_output=True, text=True)
     assert installed.returncode == 0, installed.stderr
     lab.bin = environment / "bin"
@@ -81,20 +86,27 @@ def test_the_wheel_carries_every_file(repository, wheel):
 @needs_root
 def test_the_wheel_with_the_oldest_ansible_as_an_ordinary_user(lab, wheel):
     install(lab, "/usr/bin/python3", wheel, "ansible-core==2.19.0")
+    uid = pwd.getpwnam("nobody").pw_uid
     for folder in (lab.folder, lab.cwd):
-        os.chown(folder, UID, UID)
-    nobody = ["setpriv", f"--reuid={UID}", f"--regid={UID}", "--clear-groups"]
-    lab.env |= {"HOME": str(lab.folder), "USER": "stranger", "PATH": os.defpath}
+        os.chown(folder, uid, uid)
+    nobody = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+    lab.env |= {"HOME": str(lab.folder), "USER": "nobody", "PATH": os.defpath}
+    lab.env["ANSIBLE_REMOTE_TMP"] = str(lab.folder / "tmp")  # That account has no home.
     use_as_a_stranger(lab, nobody)
-    assert (lab.latest / "report.html").stat().st_uid == UID
+    assert (lab.latest / "report.html").stat().st_uid == uid
 
 
-def test_a_git_url_with_the_newest_ansible(lab, repository):
+@requires_guest
+def test_a_git_url_with_the_newest_ansible(lab, repository, tmp_path):
     python = find_python("3.12") or find_python("3.13")
     if not python:
         pytest.skip("needs Python 3.12, as the newest ansible-core does")
     install(lab, python, f"git+{repository.as_uri()}", "ansible-core>=2.21")
     rigbench = use_as_a_stranger(lab)
-    lab.add_host("a")
-    rigbench("run", "smoke", "-r", "1", "-i", "lab.yml")
-    assert lab.outcomes() == {"a": "ok"}
+    with AptServer(tmp_path / "server") as server, Chroot(tmp_path / "guest") as guest:
+        guest.use_debian(server, ["docker.io", "apparmor", "sysstat", "pcm"])
+        inventory = ["-i", guest.inventory()]
+        assert re.search(r"docker +checked", rigbench("provision", "--check", *inventory))
+        assert re.search(r"sysstat +ready", rigbench("provision", "--tags", "sysstat", *inventory))
+        rigbench("run", "smoke", "-r", "1", *inventory)
+    assert lab.outcomes() == {"guest": "ok"}
