@@ -7,16 +7,20 @@ short_description: Make Ctrl-C stop measurements on the hosts
 description:
   - While a rigbench measurement is the current task, Ctrl-C cancels it on every host and collects
     what finished. The playbook then exits 130. A second Ctrl-C leaves at once.
+  - Meanwhile Ansible polls its workers less often, as the controller may be a measured host.
 """
 
 import sys
 from typing import Any
 
+from ansible import constants
 from ansible.plugins.callback import CallbackBase
 
 from rigbench.fleet import interrupt
 
 EXIT_INTERRUPTED = 130
+_USUAL_POLL_S = constants.DEFAULT_INTERNAL_POLL_INTERVAL
+_QUIET_POLL_S = 0.05
 
 
 class CallbackModule(CallbackBase):
@@ -28,8 +32,12 @@ class CallbackModule(CallbackBase):
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         if task.action.rpartition(".")[2] in ("rigbench_experiment", "rigbench_measure"):
             interrupt.catch(self._say_stopping)
+            interval_s = _USUAL_POLL_S if task.run_once else max(_USUAL_POLL_S, _QUIET_POLL_S)
         else:
             interrupt.release()
+            interval_s = _USUAL_POLL_S
+        # Only ansible.cfg can set this, and that file may be the user's.
+        constants.DEFAULT_INTERNAL_POLL_INTERVAL = interval_s
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         if interrupt.is_raised():

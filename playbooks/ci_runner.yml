@@ -3,7 +3,7 @@
   hosts: all
   gather_facts: false
   strategy: free  # One busy host must not hold up the others.
-  vars_files: [connection.yml]
+  vars_files: [vars/connection.yml]
   tasks:
     - name: Run the runners' roles, only when their tag is named
       ansible.builtin.include_role:

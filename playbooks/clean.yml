@@ -3,7 +3,7 @@
   hosts: all
   gather_facts: false
   vars_files:
-    - connection.yml
+    - vars/connection.yml
   tasks:
     - name: Remove what has not been used lately
       rigbench_clean:

@@ -3,7 +3,7 @@
   hosts: all
   gather_facts: false
   vars_files:
-    - connection.yml
+    - vars/connection.yml
   tasks:
     - name: Examine the host
       rigbench_facts:

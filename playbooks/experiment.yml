@@ -4,7 +4,7 @@
   gather_facts: false
   tags: [experiment]
   vars_files:
-    - connection.yml
+    - vars/connection.yml
   tasks:
     - name: Run the experiment role
       ansible.builtin.import_role:

@@ -3,7 +3,7 @@
   hosts: all
   gather_facts: false
   strategy: free # A host that waits for its lock, or builds a driver, holds up no other.
-  vars_files: [connection.yml, vars/provision_tags.yml]
+  vars_files: [vars/connection.yml, vars/provision_tags.yml]
   tasks:
     - name: Leave the controller alone
       ansible.builtin.debug:

@@ -62,11 +62,12 @@ def watching(*, interruptible: bool) -> Iterator[None]:
     flags = [_flag[0]] if _flag and interruptible else []
     parent, main_thread, active = os.getppid(), threading.get_ident(), True
 
-    command = os.environ.get(COMMAND_VARIABLE)
+    pid = os.environ.get(COMMAND_VARIABLE)
+    command = _Command(int(pid)) if pid else None
 
     def watch() -> None:
         while not (ready := _readable([stop, *flags], _PARENT_CHECK_S)):
-            if os.getppid() != parent or _command_has_gone(command):
+            if os.getppid() != parent or (command and not command.is_running()):
                 _end_children()
                 os._exit(1)
         if stop not in ready:
@@ -92,9 +93,20 @@ def watching(*, interruptible: bool) -> Iterator[None]:
         os.close(stopper)
 
 
-def _command_has_gone(pid: str | None) -> bool:
-    """ansible-runner makes Ansible ignore SIGHUP, so it outlives a killed `rigbench`."""
-    return pid is not None and all(parent.pid != int(pid) for parent in psutil.Process().parents())
+class _Command:
+    """The `rigbench` that started Ansible, which ignores SIGHUP under ansible-runner."""
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        chain = [psutil.Process(), *psutil.Process().parents()]
+        self._child = next((each for each in chain if each.ppid() == pid), None)
+
+    def is_running(self) -> bool:
+        """By its child's parent, since a killed process keeps its id until it is reaped."""
+        try:
+            return self._child is not None and self._child.ppid() == self._pid
+        except psutil.Error:
+            return False
 
 
 def _readable(descriptors: list[int], timeout_s: float) -> list[int]:
