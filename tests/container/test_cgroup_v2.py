@@ -38,6 +38,7 @@ shutil.rmtree("out")
 
 
 @pytest.mark.vm
+@pytest.mark.slow
 @pytest.mark.timeout(1800)
 @requires_guest
 def test_an_unprivileged_runner_measures_a_container_on_cgroup_v2(tmp_path):
