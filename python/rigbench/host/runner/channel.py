@@ -22,7 +22,7 @@ from typing import Any
 from rigbench.host.runner.job import Progress
 from rigbench.host.runner.journal import Journal
 
-HOLD_S = 30.0
+HOLD_S = 120.0  # A small controller with a hundred hosts can take a minute to come back.
 _SLOWEST_FETCH_BYTES_PER_S = 1e6
 _GREETING_S = 5.0
 _PASSING_S = 2.0
