@@ -13,7 +13,6 @@ import pytest
 from rigbench.errors import RigbenchError
 from rigbench.host.lock import HostLock, lock_path
 from tests.ci_runner.lab import USER, eventually
-from tests.support.docker_engine import docker_engine  # noqa: F401
 
 
 def host_is_free():
@@ -137,7 +136,7 @@ def test_a_job_that_cannot_have_the_lock_does_not_run(lab):
 
 
 @pytest.mark.slow
-def test_a_job_container_waits_and_then_enters_the_lock(gitlab, machine, docker_engine):  # noqa: F811
+def test_a_job_container_waits_and_then_enters_the_lock(gitlab, machine, docker_engine):
     machine["has_docker"] = True
     docker_engine.admit(USER.pw_uid)
     gitlab.service.env.update(docker_engine.env)

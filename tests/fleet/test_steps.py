@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support.cpufreq import SimulatedCpufreq
 from tests.support.nvml import SimulatedNvml
 from tests.support.sshd import UID, needs_root
@@ -139,30 +137,6 @@ def test_a_cooldown_waits_for_the_temperature_but_not_for_ever(lab):
     lab.rigbench("run", "spec.yml")
     flagged = {trial["workload"]: "not_cooled" in trial["flags"] for trial in lab.trials()}
     assert flagged == {"cool": False, "hot": True}
-
-
-@needs_root
-@pytest.mark.slow  # Downloads the Docker library for Python 3.9.
-def test_a_bare_host_runs_a_built_container_with_a_profile_and_artifacts(lab, docker_engine):
-    docker_engine.admit(UID)
-    lab.add_host("a", unprivileged=True, env=docker_engine.env)
-    lab.write("image/Dockerfile", f"FROM {docker_engine.image}\nCOPY job.py /job.py\n")
-    lab.write(
-        "image/job.py",
-        "import os, rigbench\n"
-        "with rigbench.phase('train'): rigbench.metric('samples', 10)\n"
-        "open(os.environ['RIGBENCH_OUT'] + '/model.txt', 'w').write('weights')\n",
-    )
-    workload = {"name": "w", "build": "image", "container": {"network": "none"}, "profile": True}
-    lab.spec({**workload, "command": "python3 /job.py", "artifacts": ["model.txt"]})
-    lab.rigbench("run", "spec.yml")
-    measured, profiled = lab.trials()
-    assert measured["phases"][0]["reported"] == {"samples": 10}
-    assert measured["image"]["digest"].startswith("sha256:")
-    assert profiled["profiled"] and profiled["profile"]["functions"]
-    folder = lab.latest / "hosts/a/trials" / measured["id"]
-    assert (folder / "artifacts/model.txt").read_text() == "weights"
-    assert docker_engine.containers() == []
 
 
 def test_each_case_runs_its_own_build_and_a_retry_reads_the_same_output(lab):

@@ -1,6 +1,7 @@
 """A user's folder with an inventory, from which the real commands are run."""
 
 import contextlib
+import glob
 import json
 import os
 import subprocess
@@ -150,8 +151,14 @@ class Lab:
         return (folder / "stdout.log").read_text()
 
     def runners(self):
-        pids = [int(file.read_text()) for file in self.folder.glob("**/runs/*/runner.pid")]
-        return [psutil.Process(pid) for pid in pids if is_alive(pid)]
+        found = []
+        # Folders come and go meanwhile, which glob.glob bears and Path.glob does not.
+        patterns = (f"{self.folder}/{home}/hosts/*/runs/*/runner.pid" for home in ("*", "*/cache"))
+        for file in (file for pattern in patterns for file in glob.glob(pattern)):
+            with contextlib.suppress(OSError, ValueError, psutil.NoSuchProcess):
+                if is_alive(pid := int(Path(file).read_text())):
+                    found.append(psutil.Process(pid))
+        return found
 
     def close(self):
         for process in self._started:
