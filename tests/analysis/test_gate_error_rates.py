@@ -53,7 +53,9 @@ MODES = pytest.mark.parametrize("how", ["two runs", "interleaved"])
 
 
 @MODES
-@pytest.mark.parametrize("simulations", [60, pytest.param(1_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "simulations", [60, pytest.param(1_000, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
+)
 def test_unchanged_code_passes_and_a_ten_percent_slowdown_is_caught(how, simulations):
     assert failure_rate(simulations, how, 0, "5") <= 0.05
     assert failure_rate(simulations, how, 0.10, "5") >= 0.95
