@@ -74,6 +74,7 @@ def register_work_and_stay_unchanged(guest, servers):
     assert guest.run(search, check=False, input="\n".join(s.api_token for s in servers)) == ""
 
 
+@pytest.mark.slow
 def test_both_register_take_a_job_and_do_not_change_again(guest, servers):
     register_work_and_stay_unchanged(guest, servers)
 
