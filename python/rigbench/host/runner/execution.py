@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import signal
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -23,6 +24,8 @@ from rigbench.results.trials import trial_record, unmeasured
 
 GIVE_UP_AFTER = 3
 _THERMOMETER_PERIOD_S = 1.0
+_SHUTDOWN_GRACE_S = 1.0
+_TERMINATED = (None, -signal.SIGTERM, 128 + signal.SIGTERM)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,6 +171,11 @@ class Execution:
             raise
         except RigbenchError as error:
             return unmeasured("failed", str(error)), {}
+        # A host that shuts down signals the workload and us at once, in either order.
+        if measurement["status"] == "failed" and self._interruption.comes_within(
+            _SHUTDOWN_GRACE_S if measurement["exit_code"] in _TERMINATED else 0
+        ):
+            measurement["status"], measurement["error"] = "cancelled", "the runner was stopped"
         if still_warm:
             _flag(measurement, "not_cooled", still_warm)
         if self._door.visited_since(opened):

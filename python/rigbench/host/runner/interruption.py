@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import time
 from collections.abc import Callable, Iterator
 
 
@@ -24,6 +25,12 @@ class Interruption:
     def check(self) -> None:
         if self._requested:
             raise Cancelled
+
+    def comes_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while not self._requested and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return self._requested
 
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
