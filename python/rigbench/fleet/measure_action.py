@@ -14,6 +14,7 @@ from rigbench.experiment import single_plan
 from rigbench.fleet.action import Result, RuntimeAction
 from rigbench.fleet.link import HostLink, Unreachable
 from rigbench.results import layout
+from rigbench.results.files import read_end
 
 _ARGUMENTS = {
     "cmd": {"type": "str"},
@@ -64,8 +65,8 @@ class MeasureAction(RuntimeAction):
             "trial": trial,
             "metrics": trial["metrics"],
             "exit_code": trial["exit_code"],
-            "stdout": _end_of(folder / layout.STDOUT),
-            "stderr": _end_of(folder / layout.STDERR),
+            "stdout": read_end(folder / layout.STDOUT, _OUTPUT_BYTES).rstrip("\n"),
+            "stderr": read_end(folder / layout.STDERR, _OUTPUT_BYTES).rstrip("\n"),
         }
         if trial["error"]:
             result["msg"] = trial["error"]
@@ -74,11 +75,3 @@ class MeasureAction(RuntimeAction):
             shutil.copytree(folder, kept, dirs_exist_ok=True)
             result["dest"] = str(kept)
         return result
-
-
-def _end_of(log: Path) -> str:
-    if not log.exists():
-        return ""
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - _OUTPUT_BYTES))
-        return file.read().decode(errors="replace").rstrip("\n")

@@ -54,3 +54,13 @@ def file_digest(path: Path) -> str:
         while block := file.read(2**20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def read_end(log: Path, most_bytes: int) -> str:
+    """The end of a log of any size; empty if there is no such file."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""

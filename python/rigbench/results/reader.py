@@ -11,6 +11,7 @@ from typing import Any
 
 from rigbench.errors import InputError
 from rigbench.results import layout
+from rigbench.results.files import read_end
 from rigbench.results.records import Host, Run, Trial
 from rigbench.results.shapes import Check, check_host, check_run, check_trial
 
@@ -35,9 +36,7 @@ class StoredTrial:
 
     def stderr_tail(self, lines: int) -> str:
         try:
-            with (self.folder / layout.STDERR).open("rb") as file:
-                file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                text = file.read().decode("utf-8", "replace")
+            text = read_end(self.folder / layout.STDERR, _TAIL_BYTES)
         except OSError:
             return ""
         # As on a terminal, a progress bar's last state is all that is left of it.

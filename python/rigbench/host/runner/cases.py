@@ -20,6 +20,7 @@ from rigbench.host.runner.users import environment_of
 from rigbench.host.runner.workspace import Workspace, fingerprint
 from rigbench.host.trial import Bench
 from rigbench.results import layout
+from rigbench.results.files import read_end
 
 _TAIL_BYTES = 2000
 
@@ -169,9 +170,4 @@ def _fill(text: str, outputs: dict[str, Path] | dict[str, str]) -> str:
 
 
 def _tail(log: Path) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
-            return "\n".join(file.read().decode(errors="replace").strip().splitlines()[-10:])
-    except FileNotFoundError:
-        return ""
+    return "\n".join(read_end(log, _TAIL_BYTES).strip().splitlines()[-10:])
