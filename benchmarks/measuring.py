@@ -21,9 +21,9 @@ from pathlib import Path
 
 import psutil
 
-from rigbench.host.request import TrialRequest
-from rigbench.host.trial import Bench
-from rigbench.sensors.process_tree import cpu_s_of
+from rigbench.linux.process_tree import cpu_s_of
+from rigbench.measuring import Bench
+from rigbench.runtimes.request import TrialRequest
 from tests.support.nvml import STEP_S, SimulatedNvml
 from tests.support.rapl import AMD, INTEL, SimulatedRapl, Zone, dies, laptop, server
 
@@ -110,7 +110,7 @@ def overhead_rows(folder: Path) -> Iterator[Row]:
 def memory_rows(folder: Path) -> Iterator[Row]:
     nvml = SimulatedNvml(folder / "nvml", GPU_WATTS)
     source = (
-        "import pathlib, sys; from rigbench.host.trial import Bench\n"
+        "import pathlib, sys; from rigbench.measuring import Bench\n"
         "window = Bench().window(interval_s=1e-6, folder=pathlib.Path.cwd())\n"
         "window.open(); print(flush=True); sys.stdin.read(); window.close()"
     )

@@ -18,8 +18,8 @@ JOULES_PER_KWH = 3.6e6
 
 
 def rigbench(seconds: float) -> dict:
-    from rigbench.host.request import TrialRequest
-    from rigbench.host.trial import Bench
+    from rigbench.measuring import Bench
+    from rigbench.runtimes.request import TrialRequest
 
     here = Path.cwd()
     with Bench() as bench:

@@ -19,7 +19,7 @@ from random import Random
 from rigbench.logs import read_log
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from tests.logs.writers import WRITERS
+from tests.support.log_writers import WRITERS
 
 MB = 10**6
 LEAST_MB_PER_S = 50

@@ -14,7 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from rigbench.results import layout
+from rigbench.store import layout
 from tests.support.runs import RunBuilder, noisy, training, write_samples
 
 TRIALS = 10_000

@@ -6,11 +6,11 @@ from dataclasses import asdict
 
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
+from rigbench.ansible.action import Result, RuntimeAction
 from rigbench.ci.github import GitHubRunner
 from rigbench.ci.gitlab import GitLabRunner
 from rigbench.ci.settings import GitHubSettings, GitLabSettings
-from rigbench.fleet.action import Result, RuntimeAction
-from rigbench.host.ci.state import State
+from rigbench.provision.ci.state import State
 
 VENDORS = {"github": (GitHubSettings, GitHubRunner), "gitlab": (GitLabSettings, GitLabRunner)}
 ARGUMENTS = {

@@ -1,6 +1,6 @@
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.fleet.measure_action import MeasureAction
+from rigbench.ansible.measure_action import MeasureAction
 
 
 class ActionModule(MeasureAction):

@@ -1,6 +1,6 @@
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.fleet.action import Result, RuntimeAction
+from rigbench.ansible.action import Result, RuntimeAction
 
 
 class ActionModule(RuntimeAction):

@@ -1,4 +1,4 @@
-"""Takes and frees the host's lock. rigbench.host.provision.lease is the other end."""
+"""Takes and frees the host's lock. rigbench.provision.lease is the other end."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.fleet.action import Result, RuntimeAction
-from rigbench.host.provision.lease import LEASE_S
+from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.provision.lease import LEASE_S
 
 _RENEW_EVERY_S = LEASE_S / 6
 

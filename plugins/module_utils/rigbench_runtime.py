@@ -83,7 +83,7 @@ def serve_runner_call() -> None:
     from rigbench.errors import RigbenchError
 
     try:
-        from rigbench.host.runner.control import serve
+        from rigbench.agent.control import serve
 
         answer = serve(json.loads(module.params["_call"]), module.rigbench_home)
     except RigbenchError as error:

@@ -30,7 +30,7 @@ ARGUMENTS = {
 
 def work(dry_run, name, url, suite, components, key_url, advice):
     from rigbench.errors import RigbenchError
-    from rigbench.host.provision import apt_sources
+    from rigbench.provision import apt_sources
 
     try:
         if url is None:

@@ -35,7 +35,7 @@ ARGUMENTS = {
 
 
 def work(dry_run, vendor, identity, labels, token):
-    from rigbench.host.ci.vendors import installation
+    from rigbench.provision.ci.vendors import installation
 
     installation(vendor, identity["url"]).register(identity, labels, token or "")
     return {"changed": True}

@@ -36,9 +36,9 @@ ARGUMENTS = {
 
 
 def work(dry_run, step, vendor, url, unix_groups, release, has_crashed):
-    from rigbench.host.ci import web
-    from rigbench.host.ci.vendors import installation
-    from rigbench.host.runner import RUNTIME
+    from rigbench.agent import RUNTIME
+    from rigbench.provision.ci import web
+    from rigbench.provision.ci.vendors import installation
 
     runner = installation(vendor, url)
     if step == "inspect":

@@ -45,8 +45,8 @@ from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime impo
 
 def main() -> None:
     module = runtime_module({"days": {"type": "float", "default": 30}})
+    from rigbench.agent.cleaning import clean
     from rigbench.errors import RigbenchError
-    from rigbench.host.runner.cleaning import clean
 
     try:
         result = clean(module.rigbench_home, module.params["days"], check_mode=module.check_mode)

@@ -38,7 +38,7 @@ ARGUMENTS = {"name": {"default": "performance"}, "turbo": {"type": "bool"}}
 
 
 def work(dry_run, name, turbo):
-    from rigbench.host import cpufreq
+    from rigbench.linux import cpufreq
 
     if not cpufreq.policies():
         return {"supported": False, "msg": cpufreq.ABSENT}

@@ -22,7 +22,7 @@ ARGUMENTS = {
 
 
 def work(dry_run, **options):
-    from rigbench.host.provision.docker_daemon import configure
+    from rigbench.provision.docker_daemon import configure
 
     edits = configure(dry_run=dry_run, **options)
     return {"changed": bool(edits), "diff": edits.diff()}

@@ -44,9 +44,8 @@ from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime impo
 def main() -> None:
     module = runtime_module({"examine": {"type": "bool", "default": False}})
     from rigbench.errors import RigbenchError
-    from rigbench.host import doctor, facts
-    from rigbench.host.lock import HostLock
-    from rigbench.host.trial import Bench
+    from rigbench.linux.lock import HostLock
+    from rigbench.measuring import Bench, doctor, facts
 
     if module.params["examine"]:
         try:

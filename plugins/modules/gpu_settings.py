@@ -52,16 +52,16 @@ ARGUMENTS = {
 
 
 def work(dry_run, gpus, persistence, power_limit, clock):
-    from rigbench.host import gpu_settings
-    from rigbench.sensors.gpu_clock import UNLOCKED, clock_record
+    from rigbench.gpu import tuning
+    from rigbench.gpu.clock import UNLOCKED, clock_record
 
-    before = gpu_settings.snapshot(gpus)
-    after = gpu_settings.wanted_settings(gpus, power_limit, clock, persistence)
+    before = tuning.snapshot(gpus)
+    after = tuning.wanted_settings(gpus, power_limit, clock, persistence)
     for uuid, settings in before.items():
-        if clock and gpu_settings.has_lost_lock(uuid):
+        if clock and tuning.has_lost_lock(uuid):
             settings["clock_mhz"] = UNLOCKED
     if (before != after or (clock and after)) and not dry_run:
-        gpu_settings.apply(gpus, power_limit, clock, persistence)
+        tuning.apply(gpus, power_limit, clock, persistence)
     return {
         "changed": before != after,
         "diff": {"before": before, "after": after},

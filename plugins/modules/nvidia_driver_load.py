@@ -13,7 +13,7 @@ ARGUMENTS = {"branch": {"type": "int"}}
 
 
 def work(dry_run, branch):
-    from rigbench.host.provision.nvidia_state import activate
+    from rigbench.provision.nvidia_state import activate
 
     return activate(branch, dry_run=dry_run)
 

@@ -12,7 +12,8 @@ from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_provision im
 
 
 def work(dry_run):
-    from rigbench.host.provision import pci, rapl_access
+    from rigbench.linux import pci
+    from rigbench.provision import rapl_access
 
     groups = [rapl_access.sole_reader(counter) for counter in rapl_access.counters()]
     return {"ansible_facts": {"rigbench_gpus": pci.gpus(), "rigbench_rapl_groups": groups}}

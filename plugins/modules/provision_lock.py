@@ -15,7 +15,7 @@ ARGUMENTS = {}  # The action plugin frees the lock by itself.
 
 
 def work(dry_run):
-    from rigbench.host.provision import lease
+    from rigbench.provision import lease
 
     return lease.take()
 

@@ -18,7 +18,7 @@ ARGUMENTS = {"of": {"required": True}, "given": {"type": "dict", "default": {}}}
 
 
 def work(dry_run, of, given):
-    from rigbench.host.provision import container_proofs, proofs
+    from rigbench.provision import container_proofs, proofs
 
     prove = {
         "docker": container_proofs.prove_docker,

@@ -168,7 +168,7 @@ class Lab:
                 process.wait()
         for runner in self.runners():
             with contextlib.suppress(psutil.Error):
-                if "rigbench.host.runner" in " ".join(runner.cmdline()):
+                if "rigbench.agent" in " ".join(runner.cmdline()):
                     runner.terminate()
                     wait_until(lambda pid=runner.pid: not is_alive(pid), "the runner has ended")
         if self.sshd:

@@ -6,7 +6,7 @@ import random
 from contextlib import contextmanager
 from pathlib import Path
 
-from rigbench.results import layout
+from rigbench.store import layout
 
 NO_RAPL = "this host has no RAPL counters"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rigbench.analysis.series import Site, value_text
-from rigbench.results.hosts import described, sittings
-from rigbench.results.records import Host
+from rigbench.model.records import Host
+from rigbench.model.same_host import described, sittings
 
 
 @dataclass(frozen=True)

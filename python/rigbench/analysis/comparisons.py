@@ -11,7 +11,7 @@ from rigbench.analysis.contrast import Contrast, contrast, correct
 from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import Series, derived_rate, grouped, value_text, varying_params
 from rigbench.analysis.work import Spans, per_item, spans_of, unequal_count, whole_spans
-from rigbench.results.values import WORK, Key
+from rigbench.store.values import WORK, Key
 
 # A study's sizes are different experiments.
 SIZE = "size"

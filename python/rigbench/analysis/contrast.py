@@ -16,7 +16,7 @@ from rigbench.analysis.statistics import (
     significant,
 )
 from rigbench.analysis.uncertainty import is_signed, shared_error
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 # With fewer rounds, pairing costs more degrees of freedom than it saves noise.
 _LEAST_PAIRS = 5

@@ -10,7 +10,7 @@ from rigbench.analysis.checks import Gap
 from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
-from rigbench.results.values import WORK, Key
+from rigbench.store.values import WORK, Key
 
 Phases = tuple[str, str]  # The base's and the new side's; empty for the whole process.
 

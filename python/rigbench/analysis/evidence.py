@@ -9,10 +9,10 @@ from rigbench.analysis.checks import Gap
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import ENERGY, PART_NAMES, WALL, split_statistic
 from rigbench.analysis.series import Series, cases_of, sums_parts
-from rigbench.results import layout
-from rigbench.results.reader import StoredRun, StoredTrial
-from rigbench.results.reductions import LAST
-from rigbench.results.values import Key
+from rigbench.store import layout
+from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.reductions import LAST
+from rigbench.store.values import Key
 
 WENT_WRONG = ("failed", "timeout")
 RESUME = "Finish the run with `rigbench run --resume`."

@@ -16,7 +16,7 @@ from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import ENERGY, Better, parts_text
 from rigbench.analysis.series import Series, sums_parts
 from rigbench.errors import InputError
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 LEAST_TRIALS = 3
 

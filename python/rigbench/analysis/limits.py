@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from rigbench.analysis.quantities import RATES, WALL, Better, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
-from rigbench.results.reductions import Span
-from rigbench.results.values import OVER_ENERGY_PARTS, WORK, Key
+from rigbench.store.reductions import Span
+from rigbench.store.values import OVER_ENERGY_PARTS, WORK, Key
 
 _PERCENT = re.compile(r"([+-]?)(\d{1,9}(?:[.,]\d*)?|[.,]\d+)\s*%?")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")

@@ -18,8 +18,8 @@ from rigbench.analysis.series import (
     value_text,
 )
 from rigbench.errors import InputError
-from rigbench.results.reader import StoredRun
-from rigbench.results.records import Case
+from rigbench.model.records import Case
+from rigbench.store.reader import StoredRun
 
 _WORKLOAD = "workload"
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
-from rigbench.results.records import MetricMeaning
-from rigbench.results.reductions import STATISTICS
-from rigbench.results.values import Key
+from rigbench.model.records import MetricMeaning
+from rigbench.store.reductions import STATISTICS
+from rigbench.store.values import Key
 
 Better = Literal["lower", "higher"]
 

@@ -9,7 +9,7 @@ from rigbench.analysis.quantities import RATES, WALL
 from rigbench.analysis.series import Series, derived_rate, varying_params
 from rigbench.analysis.statistics import Interval, difference
 from rigbench.analysis.work import per_item, spans_of, unequal_count
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 WORKER_PARAMS = ("gpus", "processes")
 

@@ -20,9 +20,10 @@ from rigbench.analysis.quantities import (
 )
 from rigbench.analysis.statistics import Summary, summarize
 from rigbench.analysis.uncertainty import summary_of
-from rigbench.results.reader import StoredRun, StoredTrial
-from rigbench.results.records import Case, Host, Reduction, Scalar
-from rigbench.results.values import (
+from rigbench.model.records import Case, Host, Reduction, Scalar
+from rigbench.model.work import work_phase
+from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.values import (
     OVER_ENERGY_PARTS,
     WORK,
     Key,
@@ -31,7 +32,6 @@ from rigbench.results.values import (
     trial_values,
     why_null,
 )
-from rigbench.results.work import work_phase
 
 # Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
 _LARGEST = 1e60

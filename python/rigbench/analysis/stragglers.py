@@ -9,7 +9,7 @@ from rigbench.analysis.contrast import Contrast, contrast, correct
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series, Site, derived_rate, grouped
 from rigbench.analysis.work import per_item, spans_of, unequal_count
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 SLOWER_BY = 0.05
 

@@ -13,8 +13,8 @@ from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series, derived_rate, grouped, params_text, varying_params
 from rigbench.analysis.statistics import Summary
 from rigbench.analysis.work import Spans, per_item, spans_of, unequal_count
-from rigbench.results.trials import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK
-from rigbench.results.values import WORK, Key
+from rigbench.model.metrics import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK
+from rigbench.store.values import WORK, Key
 
 ENERGY_DELAY = Key("energy_delay_js")
 _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
-from rigbench.results.idle import idle_of
-from rigbench.results.values import Key
+from rigbench.store.idle import idle_of
+from rigbench.store.values import Key
 
 if TYPE_CHECKING:
     from rigbench.analysis.series import Series

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from rigbench.analysis.series import Series
-from rigbench.results.values import WORK
+from rigbench.store.values import WORK
 
 _SAME_COUNT = 0.01
 

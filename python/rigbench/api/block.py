@@ -14,14 +14,14 @@ from rigbench.api.options import Options, as_record
 from rigbench.api.result import Result
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError
-from rigbench.host.trial import Bench
-from rigbench.host.trial.hold_ups import THREAD_NAME
-from rigbench.host.trial.open_blocks import open_blocks
-from rigbench.host.trial.scratch import Scratch
+from rigbench.linux.tree_memory import TreeMemory
+from rigbench.measuring import Bench
+from rigbench.measuring.hold_ups import THREAD_NAME
+from rigbench.measuring.open_blocks import open_blocks
+from rigbench.monitors import Monitor
 from rigbench.probe import Block
-from rigbench.results.trials import unmeasured
-from rigbench.sensors.monitors import Monitor
-from rigbench.sensors.tree_memory import TreeMemory
+from rigbench.runtimes.scratch import Scratch
+from rigbench.store.trials import unmeasured
 
 open_blocks.announce()  # Already, for workers that are started before the first block.
 

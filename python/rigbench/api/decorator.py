@@ -17,12 +17,12 @@ from rigbench.api.options import Options, as_record, listed
 from rigbench.api.result import Result
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError, RigbenchError
-from rigbench.host.request import TrialRequest
-from rigbench.host.trial import Bench
-from rigbench.host.trial.scratch import Scratch
+from rigbench.measuring import Bench
+from rigbench.model.records import Scalar
+from rigbench.monitors import Monitor
 from rigbench.probe import code_flags
-from rigbench.results.records import Scalar
-from rigbench.sensors.monitors import Monitor
+from rigbench.runtimes.request import TrialRequest
+from rigbench.runtimes.scratch import Scratch
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LAZY = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR

@@ -15,10 +15,10 @@ from typing import Any
 from rigbench.api.result import Result
 from rigbench.api.writers import WRITERS, Writer, write_csv, write_json
 from rigbench.errors import InputError
-from rigbench.results.records import Measurement, Scalar
-from rigbench.results.trials import trial_record
-from rigbench.sensors.monitors import Monitor, create
-from rigbench.sensors.monitors.gauge import Gauge
+from rigbench.model.records import Measurement, Scalar
+from rigbench.monitors import Monitor, create
+from rigbench.monitors.gauge import Gauge
+from rigbench.store.trials import trial_record
 
 _INTERVAL_RANGE_S = (0.001, 3600)
 

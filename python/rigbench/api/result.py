@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from rigbench.errors import RigbenchError
-from rigbench.results.records import Metrics, Phase, Reported
+from rigbench.model.records import Metrics, Phase, Reported
 
 
 class Result:

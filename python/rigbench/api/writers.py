@@ -11,12 +11,12 @@ from typing import Any, cast
 
 from rigbench.api.child import PHASE
 from rigbench.api.result import Result
-from rigbench.results import files, layout
-from rigbench.results.cells import text_cell
-from rigbench.results.reader import StoredRun
-from rigbench.results.records import Phase, Run, Trial
-from rigbench.results.values import Key, trial_values, why_null
-from rigbench.results.work import work_phase
+from rigbench.model.records import Phase, Run, Trial
+from rigbench.model.work import work_phase
+from rigbench.store import files, layout
+from rigbench.store.cells import text_cell
+from rigbench.store.reader import StoredRun
+from rigbench.store.values import Key, trial_values, why_null
 
 Writer = Callable[[Result], object]
 _NO_RUN = StoredRun(Path(), cast(Run, {"spec": {}}))  # So no idle power, and no tariff.

@@ -14,8 +14,8 @@ from urllib.parse import urlencode
 from rigbench.ci.labels import labels_for
 from rigbench.ci.settings import Settings
 from rigbench.errors import RigbenchError
-from rigbench.host.ci import web
-from rigbench.host.ci.state import State
+from rigbench.provision.ci import web
+from rigbench.provision.ci.state import State
 
 ONLINE_WITHIN_S = 120.0
 FIRST_POLL_S = 2.0  # A fleet's hosts all poll at once, on one token's rate limit.

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from rigbench.ci.convergence import Convergence, Json, Release
 from rigbench.ci.settings import GitHubSettings
 from rigbench.errors import RigbenchError
-from rigbench.host.ci import web
-from rigbench.host.ci.state import State
+from rigbench.provision.ci import web
+from rigbench.provision.ci.state import State
 
 
 def api_url_for(url: str) -> str:

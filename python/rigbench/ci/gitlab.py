@@ -12,8 +12,8 @@ from rigbench.ci.convergence import Convergence, Json, Release
 from rigbench.ci.labels import OURS
 from rigbench.ci.settings import GitLabSettings
 from rigbench.errors import RigbenchError
-from rigbench.host.ci import web
-from rigbench.host.ci.state import State
+from rigbench.provision.ci import web
+from rigbench.provision.ci.state import State
 
 
 class GitLabRunner(Convergence[GitLabSettings]):

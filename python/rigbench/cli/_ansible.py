@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 _REST = "rigbench.ansible_arguments"
 _PROMPTS = {  # The flag, other words that ask for it, its setting, our prompt, Ansible's prompt.
@@ -82,8 +82,8 @@ def ansible_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _take_options(given: dict[str, Any]) -> AnsibleOptions:
-    from rigbench.fleet import settings
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible import settings
+    from rigbench.ansible.playbook import AnsibleOptions
 
     rest: list[str] = click.get_current_context().meta[_REST]
     arguments = [f"--extra-vars={pair}" for pair in given.pop("extra_vars")]

@@ -10,7 +10,7 @@ import click
 from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 _KEYS = ("error", "removed", "freed_bytes", "uncollected")
 
@@ -35,7 +35,7 @@ def command(days: float, check: bool, as_json: bool, ansible: AnsibleOptions) ->
     Example:
       rigbench clean -i lab.yml --days 7
     """
-    from rigbench.cli._playing import leave, results_by_host
+    from rigbench.cli._playbook import leave, results_by_host
 
     variables = {"clean_days": str(days)}
     results, ending = results_by_host(ansible, "clean.yml", variables, ["--check"] * check)

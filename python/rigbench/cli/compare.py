@@ -63,9 +63,9 @@ def command(
     from rigbench.analysis.limits import parse_limits
     from rigbench.analysis.pairing import across_runs, within_run
     from rigbench.report import markdown, terminal
-    from rigbench.report.gate import gate_document
-    from rigbench.report.gate_exports import to_json, to_junit
-    from rigbench.results.reader import read_run
+    from rigbench.report.verdict import gate_document
+    from rigbench.report.verdict_exports import to_json, to_junit
+    from rigbench.store.reader import read_run
 
     limits = parse_limits(list(metrics), fail_above)
     files = [name for name in (markdown_file, json_file, junit_file) if name]

@@ -13,7 +13,7 @@ import click
 from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 _HEADINGS = {"ok": "Can measure", "missing": "Cannot measure", "noise": "Would add noise"}
 
@@ -28,7 +28,7 @@ def command(as_json: bool, ansible: AnsibleOptions) -> None:
     Example:
       rigbench doctor -i lab.yml
     """
-    from rigbench.cli._playing import leave, results_by_host
+    from rigbench.cli._playbook import leave, results_by_host
 
     results, ending = results_by_host(ansible, "doctor.yml", {})
     if as_json:

@@ -17,7 +17,7 @@ def command() -> None:
     Example:
       eval "$(rigbench env)"
     """
-    from rigbench.fleet.settings import search_paths
+    from rigbench.ansible.settings import search_paths
 
     for variable, value in search_paths().items():
         click.echo(f"export {variable}={shlex.quote(value)}")

@@ -30,9 +30,9 @@ def command(name: str | None, folder: Path) -> None:
       rigbench init
       rigbench init frameworks -o my-study
     """
-    from rigbench.experiment.copying import STARTER, copy_spec
-    from rigbench.experiment.nodes import suggest
-    from rigbench.experiment.studies import find_study, shipped_studies
+    from rigbench.spec.copying import STARTER, copy_spec
+    from rigbench.spec.nodes import suggest
+    from rigbench.spec.studies import find_study, shipped_studies
 
     spec = STARTER if name is None else find_study(name)
     if spec is None:

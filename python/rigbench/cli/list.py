@@ -19,8 +19,8 @@ def command(as_json: bool) -> None:
       rigbench list
       rigbench run frameworks
     """
-    from rigbench.experiment import load
-    from rigbench.experiment.studies import shipped_studies
+    from rigbench.spec import load
+    from rigbench.spec.studies import shipped_studies
 
     studies = [(name, path, load(path)) for name, path in shipped_studies().items()]
     if as_json:

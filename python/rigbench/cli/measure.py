@@ -19,8 +19,8 @@ from rigbench.errors import InputError, RigbenchError
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from rigbench.host.plan import Command
-    from rigbench.results.records import Trial
+    from rigbench.model.plan import Command
+    from rigbench.model.records import Trial
 
 _SHORTEST_INTERVAL_S = 0.001
 _LONGEST_INTERVAL_S = 86400
@@ -100,12 +100,12 @@ def _measure(
     from importlib import import_module
 
     gc.disable()  # Importing makes no garbage worth looking for.
-    from rigbench.host.folders import remove_tree
-    from rigbench.host.request import TrialRequest
-    from rigbench.host.trial import Bench
-    from rigbench.host.trial.scratch import Scratch
-    from rigbench.results import layout
-    from rigbench.results.trials import trial_record, unmeasured
+    from rigbench.linux.folders import remove_tree
+    from rigbench.measuring import Bench
+    from rigbench.runtimes.request import TrialRequest
+    from rigbench.runtimes.scratch import Scratch
+    from rigbench.store import layout
+    from rigbench.store.trials import trial_record, unmeasured
 
     trials: list[Trial] = []
     stderr_tail = ""
@@ -175,7 +175,7 @@ def _interval_s(text: str) -> float:
     try:
         seconds = float(text)
     except ValueError:
-        from rigbench.experiment import units  # Slow to import, so only for 100ms or 0,5.
+        from rigbench.spec import units  # Slow to import, so only for 100ms or 0,5.
 
         try:
             seconds = units.seconds(text.strip())
@@ -212,6 +212,6 @@ def _write(json_file: str, trials: list[Trial]) -> None:
 
 
 def _tail(log: Path) -> str:
-    from rigbench.results.files import read_end
+    from rigbench.store.files import read_end
 
     return "\n".join(read_end(log, _STDERR_TAIL_BYTES).splitlines()[-10:])

@@ -10,7 +10,7 @@ from rigbench.cli._ansible import AnsibleCommand, ansible_options
 from rigbench.errors import InputError
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 _TAGS = ("venv", "docker", "nvidia", "pcm", "sysstat", "msr", "governor", "ci_runner")
 _OTHER_TAGS = ("provision", "nvidia_driver", "nvidia_runtime", "experiment")
@@ -34,8 +34,8 @@ def command(tags: str, check: bool, ansible: AnsibleOptions) -> None:
       rigbench provision -i lab.yml -e user=bench -K
       rigbench provision -i lab.yml --tags docker,msr --check
     """
-    from rigbench.cli._playing import leave
-    from rigbench.fleet.playbook import run_playbook
+    from rigbench.ansible.playbook import run_playbook
+    from rigbench.cli._playbook import leave
 
     for tag in map(str.strip, tags.split(",")):
         # Ansible would pass over it in silence.

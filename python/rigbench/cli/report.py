@@ -36,7 +36,7 @@ def command(runs: tuple[str, ...], output: Path | None, latex: Path | None) -> N
     """
     from rigbench.errors import InputError
     from rigbench.report.writing import write_report
-    from rigbench.results.reader import find_run, read_run
+    from rigbench.store.reader import find_run, read_run
 
     # Nearly all that is made here lives to the end, so looking for garbage only takes time.
     gc.set_threshold(1_000_000)

@@ -11,7 +11,7 @@ from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, 
 from rigbench.errors import InputError
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 
 @click.command("run", cls=AnsibleCommand)
@@ -57,8 +57,8 @@ def command(
       rigbench run fcn.yml -i lab.yml -r 10 --set steps=500
       rigbench run --resume latest --retry-failed
     """
-    from rigbench.cli._playing import play_experiment, with_inventory_of
-    from rigbench.fleet.planning import Choices, load_experiment
+    from rigbench.cli._playbook import play_experiment, with_inventory_of
+    from rigbench.controller.planning import Choices, load_experiment
 
     if retry_failed and not resume:
         raise InputError("--retry-failed needs the run: add --resume latest, or --resume RUN")

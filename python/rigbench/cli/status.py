@@ -9,7 +9,7 @@ import click
 from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
 
 if TYPE_CHECKING:
-    from rigbench.fleet.playbook import AnsibleOptions
+    from rigbench.ansible.playbook import AnsibleOptions
 
 
 @click.command("status", cls=AnsibleCommand)
@@ -27,6 +27,6 @@ def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOp
       rigbench status
       rigbench status results/fcn/latest
     """
-    from rigbench.cli._playing import visit_run
+    from rigbench.cli._playbook import visit_run
 
     visit_run("status", run, results_dir, ansible, as_json=as_json)

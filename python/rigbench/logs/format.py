@@ -6,19 +6,14 @@ import enum
 import functools
 import importlib
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple, Protocol, Union
+from typing import ClassVar, Protocol, Union
 
 from rigbench.logs import formats
+from rigbench.model.reason import Reason
 
-
-class Missing(NamedTuple):
-    """Stands in for a figure that this log should give and does not."""
-
-    reason: str
-
-
+# A Reason stands for a figure that this log should give and does not.
 # None leaves the figure out without comment: many logs simply do not print it.
-Figures = Mapping[str, Union[float, str, list[float], Missing, None]]
+Figures = Mapping[str, Union[float, str, list[float], Reason, None]]
 
 
 class Match(enum.Enum):

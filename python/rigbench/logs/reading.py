@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import IO, NamedTuple, Union
 
 from rigbench.errors import InputError
-from rigbench.logs.format import Format, Match, Missing, all_formats, format_ids
+from rigbench.logs.format import Format, Match, all_formats, format_ids
 from rigbench.logs.search import holds
 from rigbench.logs.source import UnreadableLog, text_blocks
+from rigbench.model.reason import Reason
 
 AUTO = "auto"
 # Looking for every format costs more than reading one. So once a long log's format is certain,
@@ -121,8 +122,8 @@ def _sorted_out(reader: Format) -> ParsedLog:
     for name, value in reader.figures().items():
         if value is None or value == []:
             continue
-        if isinstance(value, Missing):
-            log.missing[name] = value.reason
+        if isinstance(value, Reason):
+            log.missing[name] = value.text
         elif isinstance(value, str) or all(
             map(math.isfinite, value if isinstance(value, list) else [value])
         ):

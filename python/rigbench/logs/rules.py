@@ -7,9 +7,9 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
-from rigbench.logs.format import Missing
 from rigbench.logs.numbers import to_number
 from rigbench.logs.source import UnreadableLog
+from rigbench.model.reason import Reason
 
 MAX_VALUES = 1_000_000
 _MAX_PIECE_CHARS = 1 << 14
@@ -52,13 +52,13 @@ class Rule:
         shown = repr(text[:40]) if self._may_quote or value is not None else "a text"
         self._trouble = f"its pattern last matched {shown}, which is not a finite number"
 
-    def value(self) -> float | list[float | None] | Missing | None:
+    def value(self) -> float | list[float | None] | Reason | None:
         # A run that ends in `loss nan` must not be credited with the last loss before that.
         trouble = self._unclear or self._trouble
         if trouble:
-            return Missing(trouble)
+            return Reason("incomplete_log", trouble)
         if not self._values:
-            return Missing(f"no line of the output matches {self._pattern.pattern}")
+            return Reason("not_reported", f"no line of the output matches {self._pattern.pattern}")
         return self._values[0] if len(self._values) == 1 else list(self._values)
 
 

@@ -9,11 +9,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rigbench.errors import InputError
-from rigbench.logs.format import Missing
 from rigbench.logs.reading import AUTO, LogReader, UnknownFormat
 from rigbench.logs.rules import Rule, short_lines
 from rigbench.logs.source import UnreadableLog, text_blocks
 from rigbench.logs.transcript import Transcript
+from rigbench.model.reason import Reason
 
 NO_PARSER = "none"
 # Most workloads print in no known format, so a report may well leave this reason out.
@@ -106,9 +106,9 @@ def _read(
         result.missing[_PARSER_KEY] = f"the workload printed nothing for the {parser} parser"
     for name, rule in patterns.items():
         value = rule.value()
-        if isinstance(value, Missing):
+        if isinstance(value, Reason):
             result.reported.pop(name, None)
-            result.missing[name] = value.reason
+            result.missing[name] = value.text
         else:
             result.missing.pop(name, None)
             result.reported[name] = value

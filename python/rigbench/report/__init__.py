@@ -9,7 +9,7 @@ def write_all(run_folder: str | os.PathLike[str]) -> str:
     """Write a run's tables and reports into its folder, and return the terminal's summary."""
     # Imported here, so that commands which only print a table start quickly.
     from rigbench.report.writing import write_report
-    from rigbench.results.reader import read_run
+    from rigbench.store.reader import read_run
 
     run = read_run(run_folder)
     return write_report([run], run.folder)

@@ -16,9 +16,9 @@ from rigbench.analysis.quantities import (
 )
 from rigbench.analysis.series import Series
 from rigbench.logs.trial import UNRECOGNISED
+from rigbench.model.records import Trial
 from rigbench.report.numbers import capital, count, listed, sentence
-from rigbench.results.records import Trial
-from rigbench.results.values import OVER_ENERGY_PARTS, WORK, Key, why_null
+from rigbench.store.values import OVER_ENERGY_PARTS, WORK, Key, why_null
 
 FIGURES = re.compile(r"\d+\.\d+")
 # The first flag of a pair says nothing new on a trial that has the second.

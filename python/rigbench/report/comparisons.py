@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Question, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import parts_text

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import ENERGY, WALL, parts_text
 from rigbench.analysis.series import Series, grouped
 from rigbench.report import comparisons, dots, methods, problems, scaling, sweeps, tables
@@ -12,7 +12,7 @@ from rigbench.report.numbers import Scale, count, listed, span_text
 from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
 from rigbench.report.timelines import timelines_section
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 _STDERR_LINES = 25
 _TERMINAL_STDERR_LINES = 8

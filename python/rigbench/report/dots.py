@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import ENERGY, PART_NAMES, RATES, WALL, parts_text
 from rigbench.analysis.series import Series, grouped, sums_parts
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.tables import counting_span, derived_key, heading
-from rigbench.results.values import WORK, Key
+from rigbench.store.values import WORK, Key
 
 _ROWS = 40
 _LOGARITHMIC_FROM = 30

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.changes import hardware_of
 from rigbench.analysis.comparisons import HOSTS, Question, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
@@ -22,7 +22,7 @@ from rigbench.report.comparisons import (
 )
 from rigbench.report.document import Finding
 from rigbench.report.numbers import amount, capital, count, listed, percent, span_text
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 _MOST_SENTENCES = 4
 

@@ -22,12 +22,12 @@ from rigbench.analysis.quantities import (
 )
 from rigbench.analysis.series import Series, Site, grouped
 from rigbench.analysis.statistics import mean, variance
+from rigbench.model.records import Case, Run, Trial
 from rigbench.report import causes, terminal
 from rigbench.report.document import ABSENT, Code, Column, Document, Items, Section, Table
 from rigbench.report.numbers import Scale, count, sentence, span_text
-from rigbench.results.reader import StoredRun, StoredTrial
-from rigbench.results.records import Case, Run, Trial
-from rigbench.results.values import WORK, Key
+from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.values import WORK, Key
 
 _COSTS = (WALL.name, ENERGY.name)
 _OF_WORK = (WALL.name, *RATES, ENERGY.name, *WORK.values(), "mean_power_w", "cpu_s")

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Site, grouped
+from rigbench.model.records import Host
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, Code, Column, Section, Table, Text
 from rigbench.report.numbers import count, listed, number, span_text
-from rigbench.results.reader import StoredRun
-from rigbench.results.records import Host
+from rigbench.store.reader import StoredRun
 
 _STATISTICS = (
     "The trial is the unit. Only trials that ended well enter statistics, and none is dropped as "

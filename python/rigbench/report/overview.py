@@ -9,7 +9,7 @@ from rigbench.report import tables
 from rigbench.report.document import Block, Column, Table, Text
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.tables import Row, metric_column
-from rigbench.results.values import WORK, Key
+from rigbench.store.values import WORK, Key
 
 _MOST_WORK_TABLES = 3
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.changes import changes_on_resuming
 from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY, Quantity, parts_text
@@ -14,10 +14,10 @@ from rigbench.report import causes
 from rigbench.report.causes import FIGURES
 from rigbench.report.document import Block, Code, Text, one_line
 from rigbench.report.numbers import amount, count, listed, percent, sentence, span_text
-from rigbench.results import layout
-from rigbench.results.idle import idle_of
-from rigbench.results.reader import StoredTrial
-from rigbench.results.values import Key
+from rigbench.store import layout
+from rigbench.store.idle import idle_of
+from rigbench.store.reader import StoredTrial
+from rigbench.store.values import Key
 
 _MOST_FAILURES = 20
 _ADVICE = {

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
+from rigbench.model.records import Profile
 from rigbench.report import plots
 from rigbench.report.document import Block, Chart, Column, Figure, Section, Table, Text
 from rigbench.report.numbers import Scale
-from rigbench.results.records import Profile
 
 _HOTTEST = 12
 _NODES = 28

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.comparisons import Question
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY
 from rigbench.analysis.series import Series
-from rigbench.results import layout
+from rigbench.store import layout
 
 
 def summary_records(answers: Answers) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
@@ -11,7 +11,7 @@ from rigbench.report import plots, tables
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Chart, Column, Figure, Items, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
-from rigbench.results.values import Key
+from rigbench.store.values import Key
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
 _MOST_LABELS = 16

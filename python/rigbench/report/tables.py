@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import (
     ENERGY,
     MEASURED,
@@ -20,7 +20,7 @@ from rigbench.analysis.series import Series, derived_rate, value_text
 from rigbench.analysis.statistics import Summary
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, capital, count
-from rigbench.results.values import WORK, Key
+from rigbench.store.values import WORK, Key
 
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval, and brackets hold its ends."
 WHOLE_PROCESS = "Of the whole process, start-up included."

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 
-from rigbench.analysis.answers import Answers
+from rigbench.analysis.analysis import Answers
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
-from rigbench.results import layout
-from rigbench.results.reader import StoredTrial
-from rigbench.results.samples import TIME
-from rigbench.results.timeseries import read_rows
+from rigbench.store import layout
+from rigbench.store.reader import StoredTrial
+from rigbench.store.samples import TIME
+from rigbench.store.timeseries import read_rows
 
 # A title, a unit, and the columns of samples.csv that belong there.
 _PANELS = (

@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from rigbench.analysis.answers import analyse
+from rigbench.analysis.analysis import analyse
 from rigbench.report import contents, html, latex, markdown, terminal
 from rigbench.report.summary import summary_records
-from rigbench.results import layout
-from rigbench.results.files import write_text
-from rigbench.results.reader import StoredRun
-from rigbench.results.table import to_csv, trial_row
+from rigbench.store import layout
+from rigbench.store.files import write_text
+from rigbench.store.reader import StoredRun
+from rigbench.store.table import to_csv, trial_row
 
 
 def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = None) -> str:

@@ -21,7 +21,7 @@
     argv: "{{ __ci_runner_as_user + [__ci_runner_found.python, '-ISBc', __ci_runner_launcher] + __ci_runner_test }}"
     expand_argument_vars: false
   vars:
-    __ci_runner_test: ["{{ __ci_runner_staging }}/lib", rigbench.host.ci.job_lock, "{{ __ci_runner_found.lock }}"]
+    __ci_runner_test: ["{{ __ci_runner_staging }}/lib", rigbench.provision.ci.job_lock, "{{ __ci_runner_found.lock }}"]
   changed_when: false
 
 # get_url would need the proxy in `environment`, which puts its password on a command line.

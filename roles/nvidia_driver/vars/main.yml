@@ -1,5 +1,5 @@
 ---
-# Package sets without an X server. rigbench.host.provision.nvidia_sources explains the keys.
+# Package sets without an X server. rigbench.provision.nvidia_sources explains the keys.
 __nvidia_driver_debian: &debian
   components: [contrib, non-free, non-free-firmware]
   pinning: []

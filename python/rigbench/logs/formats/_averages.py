@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from rigbench.logs.format import Figures, Missing
+from rigbench.logs.format import Figures
 from rigbench.logs.numbers import to_decimal, to_number, with_decimals
 from rigbench.logs.search import last_match
+from rigbench.model.reason import Reason
 
 TIME_WORD = "(sec/mini-batch)"
 _RATE_WORD = "(samples/sec)"
@@ -28,5 +29,5 @@ class Averages:
             "seconds_per_batch": to_decimal(self.seconds),
             "samples_per_second": to_number(self._rate, context=self.seconds)
             if self._rate
-            else Missing("the (samples/sec) line is absent or cut off"),
+            else Reason("incomplete_log", "the (samples/sec) line is absent or cut off"),
         }

@@ -7,9 +7,10 @@ import re
 from datetime import date
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
+from rigbench.model.reason import Reason
 
 _WARM_UP_ITERATIONS = 5
 _DAY_S = 86_400
@@ -137,7 +138,7 @@ class Reader:
         }
         if run.seconds <= 0:
             reason = f"it needs two `lr =` lines from iteration {_WARM_UP_ITERATIONS} on"
-            return {"seconds_per_batch": Missing(reason), **known}
+            return {"seconds_per_batch": Reason("incomplete_log", reason), **known}
         seconds = run.seconds / run.iterations
         samples = self._samples_per_iteration()
         return {

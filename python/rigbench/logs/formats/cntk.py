@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import ANY_NUMBER, COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match
+from rigbench.model.reason import Reason
 
 _WORDS = ("epochSize", "minibatchSize", "SGD=", "SGD =")
 # A value may be a schedule by epoch, such as 256*2:1024.
@@ -63,7 +64,7 @@ class Reader:
     def figures(self) -> Figures:
         if not self._epoch:
             return {
-                "seconds_per_batch": Missing("no epoch finished"),
+                "seconds_per_batch": Reason("incomplete_log", "no epoch finished"),
                 "batch_size": self._setting("minibatchSize", 1) or None,
             }
         epoch = int(self._epoch["epoch"])
@@ -75,7 +76,7 @@ class Reader:
         return {
             "seconds_per_batch": seconds / batches
             if batches
-            else Missing("the log does not give both minibatchSize and epochSize"),
+            else Reason("incomplete_log", "the log does not give both minibatchSize and epochSize"),
             "samples_per_second": samples / seconds if samples and seconds else None,
             "batch_size": batch or None,
             "epochs": epoch,

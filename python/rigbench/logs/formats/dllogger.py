@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match, lines_backwards, lines_with, matching_lines
+from rigbench.model.reason import Reason
 
 # Each in order of preference. Other models count tokens or frames, under other names.
 _TRAINING_RATES = ("train.total_ips", "training_sequences_per_second", "throughput_train")
@@ -67,7 +68,9 @@ class Reader:
         rate = _first(self._summary, _TRAINING_RATES)
         if rate is None and self._loss is None:
             rate = _first(self._summary, _EVALUATION_RATES)
-        unfinished = None if self._summary else Missing("the run has no closing summary")
+        unfinished = (
+            None if self._summary else Reason("incomplete_log", "the run has no closing summary")
+        )
         return {
             "samples_per_second": unfinished if rate is None else rate,
             "batch_size": next(filter(None, map(self._batches.get, _BATCHES)), None),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.search import matching_lines
+from rigbench.model.reason import Reason
 
 _KEYS = "run_start|run_stop|epoch_stop|global_batch_size"
 _EVENT = rf'"key": ?"({_KEYS})"'
@@ -59,11 +60,13 @@ class Reader:
         return Match.YES if self._seen else Match.NO
 
     def figures(self) -> Figures:
-        elapsed_s: float | Missing
+        elapsed_s: float | Reason
         if self._start_ms is None or self._stop_ms is None:
-            elapsed_s = Missing(f"it has no run_{'start' if self._start_ms is None else 'stop'}")
+            elapsed_s = Reason(
+                "incomplete_log", f"it has no run_{'start' if self._start_ms is None else 'stop'}"
+            )
         elif self._stop_ms < self._start_ms:
-            elapsed_s = Missing("its run_stop is earlier than its run_start")
+            elapsed_s = Reason("incomplete_log", "its run_stop is earlier than its run_start")
         else:
             elapsed_s = round(self._stop_ms - self._start_ms, 3) / 1000
         return {

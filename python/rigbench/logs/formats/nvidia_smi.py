@@ -5,9 +5,10 @@ from __future__ import annotations
 import csv
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import ANY_NUMBER, Mean, reading
 from rigbench.logs.search import PREFIX, holds
+from rigbench.model.reason import Reason
 
 # Each in order of preference.
 _POWER = ("power.draw", "power.draw.average", "power.draw.instant", "pwr")
@@ -154,19 +155,23 @@ class Reader:
             "mean_power_w": self._mean(self._power, _POWER, "W"),
             "mean_gpu_util_percent": self._mean(self._utilization, _UTILIZATION, "%"),
             "readings": self._rows if self._power.count or self._utilization.count else None,
-            "rows": Missing(
+            "rows": Reason(
+                "incomplete_log",
                 f"the means leave out {self._skipped} that are damaged, "
-                "or that no header above them names as power or utilisation"
+                "or that no header above them names as power or utilisation",
             )
             if self._skipped
             else None,
         }
 
-    def _mean(self, readings: Mean, names: tuple[str, ...], unit: str) -> float | Missing | None:
+    def _mean(self, readings: Mean, names: tuple[str, ...], unit: str) -> float | Reason | None:
         if unit in self._unnamed:
-            return Missing(f"only a header tells which column in {unit} it is; drop `noheader`")
+            return Reason(
+                "incomplete_log",
+                f"only a header tells which column in {unit} it is; drop `noheader`",
+            )
         if not readings.count and set(names) & set(self._columns):
-            return Missing(f"every reading of {names[0]} is N/A")
+            return Reason("incomplete_log", f"every reading of {names[0]} is N/A")
         return readings.mean()
 
 

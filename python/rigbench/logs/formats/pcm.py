@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import Mean, reading
+from rigbench.model.reason import Reason
 
 _CSV_NAMES = {"package_energy_j": "Proc Energy (Joules)", "dram_energy_j": "DRAM Energy (Joules)"}
 _TEXT_NAMES = {"package_energy_j": "CPU energy", "dram_energy_j": "DIMM energy"}
@@ -146,8 +147,14 @@ class Reader:
 
     def figures(self) -> Figures:
         if not any(energy.count for energy in self._energy.values()):
-            return {"package_energy_j": Missing("PCM printed no energy; it needs root for that")}
-        gap = Missing("some intervals have no reading, so their sum would be too low")
+            return {
+                "package_energy_j": Reason(
+                    "no_permission", "PCM printed no energy; it needs root for that"
+                )
+            }
+        gap = Reason(
+            "incomplete_log", "some intervals have no reading, so their sum would be too low"
+        )
         return {
             metric: gap if metric in self._lost else energy.total()
             for metric, energy in self._energy.items()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import ANY_NUMBER, SPACED, Mean, reading, to_decimal
 from rigbench.logs.search import holds
+from rigbench.model.reason import Reason
 
 _TITLE = "Performance counter stats for"
 _ELAPSED_WORD = " seconds time elapsed"
@@ -77,11 +78,14 @@ class Reader:
         energies = {name: self._joules(event) for event, name in _METRICS.items()}
         return {**energies, "elapsed_s": self._with_energy.total() or others_s}
 
-    def _joules(self, event: str) -> float | Missing | None:
+    def _joules(self, event: str) -> float | Reason | None:
         reports, joules = self._with_energy.count, self._sums[event]
         if 0 < joules.count < reports:
-            return Missing("only some of the runs in this file counted it")
+            return Reason("incomplete_log", "only some of the runs in this file counted it")
         total = joules.total() if reports else self._block.get(event)  # `-x` ends no report.
         if total is None and event in self._asked:
-            return Missing(f"perf did not count power/energy-{event}/; it needs -a, root and RAPL")
+            return Reason(
+                "incomplete_log",
+                f"perf did not count power/energy-{event}/; it needs -a, root and RAPL",
+            )
         return total

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import Mean, reading
 from rigbench.logs.search import holds
+from rigbench.model.reason import Reason
 
 # The columns that say what a row is about, where a table has several rows for each time.
 _ITEMS = ("CPU", "DEV", "IFACE", "FILESYSTEM", "MOUNTPOINT", "INTR", "TTY")
@@ -112,5 +113,9 @@ class Reader:
 
     def figures(self) -> Figures:
         if not self._whole.count:
-            return {"mean_cpu_percent": Missing("it has rows for single cores only; use `sar -u`")}
+            return {
+                "mean_cpu_percent": Reason(
+                    "incomplete_log", "it has rows for single cores only; use `sar -u`"
+                )
+            }
         return {"mean_cpu_percent": self._whole.mean()}

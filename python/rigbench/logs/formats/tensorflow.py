@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.formats._averages import TIME_WORD, Averages
 from rigbench.logs.numbers import ANY_NUMBER, COUNT, to_count, to_decimal
 from rigbench.logs.search import holds, last_match
+from rigbench.model.reason import Reason
 
 _TOTALS = {
     "for one mini batch": rf"(?<![\d.,])({ANY_NUMBER}) seconds for one mini batch",
@@ -88,11 +89,14 @@ class _Steps:
 
     def figures(self) -> Figures:
         if not self._count:
-            return {"seconds_per_batch": Missing("only step 0 ran"), "final_loss": self._loss}
+            return {
+                "seconds_per_batch": Reason("incomplete_log", "only step 0 ran"),
+                "final_loss": self._loss,
+            }
         return {
             "seconds_per_batch": self._seconds / self._count,
             "samples_per_second": self._count / self._seconds_per_sample
-            or Missing("a step's speed was too low to print"),
+            or Reason("incomplete_log", "a step's speed was too low to print"),
             "final_loss": self._loss,
         }
 

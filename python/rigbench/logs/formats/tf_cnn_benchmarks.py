@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import COUNT, to_count, to_decimal, with_decimals
 from rigbench.logs.search import last_match
+from rigbench.model.reason import Reason
 
 _BATCH_WORD = "Batch size: "
 _TOTAL_WORD = "total images/sec"
@@ -35,7 +36,7 @@ class Reader:
         return Match.NO if (self._batch, self._rate, self._loss) == (None,) * 3 else Match.YES
 
     def figures(self) -> Figures:
-        unfinished = Missing("the run has no `total images/sec` line")
+        unfinished = Reason("incomplete_log", "the run has no `total images/sec` line")
         return {
             "samples_per_second": unfinished if self._rate is None else self._rate,
             "batch_size": self._batch,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match, Missing
+from rigbench.logs.format import Figures, Match
 from rigbench.logs.numbers import NUMBER, to_decimal
 from rigbench.logs.search import holds, lines_backwards
+from rigbench.model.reason import Reason
 
 _TABLE_TITLE = "***** train metrics *****"
 _TABLE_LINES = 20
@@ -46,7 +47,9 @@ class Reader:
 
     def figures(self) -> Figures:
         summary = {**self._from_table(), **self._summary}
-        unfinished = Missing("the run has no closing summary") if self._step else None
+        unfinished = (
+            Reason("incomplete_log", "the run has no closing summary") if self._step else None
+        )
         return {
             "samples_per_second": summary.get("train_samples_per_second", unfinished),
             "elapsed_s": summary.get("train_runtime"),

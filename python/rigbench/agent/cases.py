@@ -1,0 +1,215 @@
+"""Makes a case ready to run: its folders, Python or image, GPUs and setup."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from rigbench.agent.environments import PipEnvironment, own_python_folder
+from rigbench.agent.interruption import Interruption
+from rigbench.agent.job import Job
+from rigbench.agent.journal import Journal
+from rigbench.agent.outputs import Outputs
+from rigbench.agent.shipped_files import Uploads
+from rigbench.agent.users import acting_as, environment_of
+from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
+from rigbench.errors import RigbenchError
+from rigbench.linux.folders import reopen
+from rigbench.measuring import Bench
+from rigbench.model.plan import Command, Container, PlannedCase, needs_placeholder
+from rigbench.model.records import Measurement
+from rigbench.runtimes import docker
+from rigbench.runtimes.request import TrialRequest
+from rigbench.store import layout
+from rigbench.store.files import read_end
+
+_TAIL_BYTES = 2000
+_LEFT_RUNNING = (
+    "The {step} left a process running, and it was ended with that step. If it is a server "
+    "that the workload needs, start it in `command:` (`SERVER & CLIENT`), or outside rigbench."
+)
+
+
+@dataclasses.dataclass
+class Preparer:
+    job: Job
+    bench: Bench
+    journal: Journal
+    workspace: Workspace
+    uploads: Uploads
+    interruption: Interruption
+    announce: Callable[[str], None]
+    owner: str
+    packages: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    _images: dict[str, Container] = dataclasses.field(default_factory=dict)
+    _broken: dict[str, RigbenchError] = dataclasses.field(default_factory=dict)
+    _left_running: dict[str, str] = dataclasses.field(default_factory=dict)  # By case: the step.
+
+    def __post_init__(self) -> None:
+        self.outputs = Outputs(self.job, self.workspace)
+
+    def prepare(self, case: PlannedCase, outputs: dict[str, Path]) -> TrialRequest:
+        """The request for this case's trials. `outputs` has those of the cases it needs."""
+        host_env = environment_of(self.workspace.user)
+        env = {name: _fill(value, outputs) for name, value in case["env"].items()}
+        gpus = self.bench.select_gpus(case["gpus"], case["gpu_ids"], {**host_env, **env})
+        if case["container"] is None:
+            host_env.update(self._python(case))
+        cwd = self.job["cwd"] or self.workspace.working_directory(case, self.uploads)
+        request = TrialRequest(
+            command=fill_command(case["command"], outputs),
+            folder=self.journal.folder,
+            cwd=Path(cwd),
+            out=self.workspace.scratch,
+            data=self.workspace.data,
+            host_env=host_env,
+            env=env,
+            secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
+            other_secrets=list(self.job["secrets"].values()),
+            inputs=list(outputs.values()),
+            timeout_s=case["timeout_s"],
+            interval_s=self.job["plan"]["interval_s"],
+            gpu_uuids=gpus,
+            container=self._image(case["container"], outputs) if case["container"] else None,
+            run_as=self.workspace.user,
+            monitors=case["monitors"],
+            artifacts=case["artifacts"],
+            parser=case["parser"],
+            metrics=case["metrics"],
+            owner=self.owner,
+        )
+        for needed in case["needs"].values():
+            if step := self._left_running.get(needed):
+                self._left_running[case["case"]] = step
+        if case["setup"]:
+            self._set_up(case, fill_command(case["setup"], outputs), request)
+        return request
+
+    def with_fresh_folders(self, request: TrialRequest) -> TrialRequest:
+        folder, out = self.journal.fresh_folder(), self.workspace.empty("out")
+        if not self.job["cwd"]:
+            with acting_as(self.workspace.user):
+                reopen(request.cwd)
+        return dataclasses.replace(request, folder=folder, out=out)
+
+    def run_before(self, case: PlannedCase, request: TrialRequest) -> None:
+        if case["before"]:
+            command = fill_command(case["before"], self.outputs.needed_by(case))
+            if self.run_step(dataclasses.replace(request, command=command), "before"):
+                self._left_running.setdefault(case["case"], f"`before:` of {case['workload']}")
+            self.journal.fresh_folder()
+
+    def explain(self, case: PlannedCase, measurement: Measurement) -> None:
+        """Say that a step's server was ended, which is likely to be why a trial failed."""
+        if step := self._left_running.get(case["case"]):
+            sentence = _LEFT_RUNNING.format(step=step)
+            measurement["flags"].append("step_left_processes")
+            measurement["flag_details"]["step_left_processes"] = sentence
+            if measurement["status"] in ("failed", "timeout"):
+                first, newline, rest = str(measurement["error"]).partition("\n")
+                measurement["error"] = f"{first}. {sentence}{newline}{rest}"
+
+    def run_step(self, request: TrialRequest, label: str) -> bool:
+        """Run an unmeasured command, and say whether it left processes that had to be ended.
+
+        If it fails, raise with the end of what it printed.
+        """
+        folder = self.journal.fresh_folder()
+        with self.interruption.deferred():
+            result = self.bench.run_unmeasured(dataclasses.replace(request, folder=folder))
+        self.interruption.check()
+        if result["status"] != "ok":
+            said = _tail(folder / layout.STDERR) or _tail(folder / layout.STDOUT)
+            raise RigbenchError(f"{label} failed: {result['error']}\n{said}".strip())
+        return "left_processes" in result["flags"]
+
+    def _once(self, key: str, work: Callable[[], None]) -> None:
+        """A slow step that failed is not tried again for each case that shares it."""
+        if key not in self._broken:
+            try:
+                return work()
+            except RigbenchError as error:
+                self._broken[key] = error
+        raise self._broken[key]
+
+    def _set_up(self, case: PlannedCase, command: Command, request: TrialRequest) -> None:
+        def set_up() -> None:
+            self.announce(f"setting up {case['workload']}")
+            # `timeout` is sized for a trial; a download may take far longer.
+            setup = dataclasses.replace(request, command=command, timeout_s=None)
+            left = self.run_step(self.with_fresh_folders(setup), "setup")
+            self.workspace.mark_set_up(request.cwd, "left_processes" if left else "")
+
+        if self.workspace.setup_note(request.cwd) is None:
+            self._once(str(request.cwd), set_up)
+        if self.workspace.setup_note(request.cwd):
+            self._left_running[case["case"]] = f"`setup:` of {case['workload']}"
+
+    def _python(self, case: PlannedCase) -> dict[str, str]:
+        path = os.environ.get("PATH", os.defpath)
+        if not case["pip"]:
+            return {"PATH": f"{own_python_folder(self.workspace)}:{path}"}
+        environment = PipEnvironment(case["pip"], self.workspace)
+
+        def install() -> None:
+            self.announce(f"installing {environment}")
+            with self.interruption.allowed():
+                environment.build(self.uploads, self._run_installer)
+
+        if not environment.is_ready():
+            self._once(environment.folder.name, install)
+        if case["workload"] not in self.packages:
+            self.packages[case["workload"]] = environment.packages()
+        return {"PATH": f"{environment.folder}/bin:{path}", "VIRTUAL_ENV": str(environment.folder)}
+
+    def _run_installer(self, command: list[str], label: str) -> None:
+        user, scratch = self.workspace.user, self.workspace.scratch
+        request = TrialRequest(
+            command,
+            folder=self.journal.folder,
+            cwd=scratch,
+            out=self.workspace.empty("out"),
+            host_env=environment_of(user),
+            env={"TMPDIR": str(self.workspace.empty(TEMPORARY))},  # A stopped pip leaves its own.
+            other_secrets=list(self.job["secrets"].values()),
+            run_as=user,
+            owner=self.owner,
+        )
+        self.run_step(request, label)
+
+    def _image(self, wanted: Container, outputs: dict[str, Path]) -> Container:
+        key = fingerprint(wanted["image"], wanted["build"])
+
+        def fetch() -> None:
+            build, user = wanted["build"], self.workspace.user
+            self.announce("building the image" if build else f"getting {wanted['image']}")
+            folder = None
+            if build and build["folder"]:
+                folder = self.uploads.unpack(build["folder"], self.workspace.empty("build"), user)
+            scratch = self.workspace.empty(TEMPORARY)
+            with self.interruption.allowed():
+                self._images[key] = docker.prepare_image(wanted, folder, user, scratch)
+
+        if key not in self._images:
+            self._once(key, fetch)
+        volumes = [_fill(volume, outputs) for volume in wanted["volumes"]]
+        return {**self._images[key], "volumes": volumes, "options": wanted["options"]}
+
+
+def fill_command(command: Command, outputs: dict[str, Path]) -> Command:
+    if isinstance(command, str):
+        quoted = {case: str(path).replace("'", "'\\''") for case, path in outputs.items()}
+        return _fill(command, quoted)
+    return [_fill(word, outputs) for word in command]
+
+
+def _fill(text: str, outputs: dict[str, Path] | dict[str, str]) -> str:
+    for case, path in outputs.items():
+        text = text.replace(needs_placeholder(case), str(path))
+    return text
+
+
+def _tail(log: Path) -> str:
+    return "\n".join(read_end(log, _TAIL_BYTES).strip().splitlines()[-10:])

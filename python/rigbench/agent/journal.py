@@ -1,0 +1,109 @@
+"""One run's folder on one host. A trial is in `trials/` whole, or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rigbench.agent.job import Finished, Progress, summarise
+from rigbench.linux.folders import remove_tree
+from rigbench.model.records import Trial
+from rigbench.store import layout
+from rigbench.store.files import sync_trial, write_json
+
+
+def host_area(home: Path, host: str) -> Path:
+    """Hosts may share one home, and each of them may go by the name localhost."""
+    try:
+        machine = Path("/etc/machine-id").read_bytes().strip()
+    except OSError:
+        machine = b""
+    machine_digest = hashlib.sha256(machine or os.uname().nodename.encode()).hexdigest()[:6]
+    return home / "hosts" / f"{layout.folder_name(host)}.{machine_digest}"
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.trials = folder / layout.TRIALS
+        self.host_file = folder / layout.HOST
+        self.log = folder / "runner.log"
+        self.pid_file = folder / "runner.pid"
+        self.sitting_file = folder / "sitting"
+        # While this exists, processes may be running and settings may be changed.
+        self.undo_file = folder / "undo.json"
+        self._progress = folder / "progress.json"
+        self._partial = folder / "partial"
+
+    @classmethod
+    def of(cls, home: Path, host: str, run: str) -> Journal:
+        return cls(host_area(home, host) / "runs" / layout.folder_name(run))
+
+    def siblings(self) -> list[Journal]:
+        """This host's journals, of every run."""
+        return [Journal(folder) for folder in sorted(self.folder.parent.iterdir())]
+
+    def create(self) -> None:
+        self.trials.mkdir(parents=True, exist_ok=True)
+
+    def fresh_folder(self) -> Path:
+        """An empty folder for the next trial or step, in place of what the last one left."""
+        self.discard_partial()
+        self._partial.mkdir()
+        return self._partial
+
+    def discard_partial(self) -> None:
+        remove_tree(self._partial)
+
+    def commit(self, trial: Trial) -> None:
+        write_json(self._partial / layout.TRIAL, trial)
+        sync_trial(self._partial, trial["metrics"].get("wall_s"))
+        self._partial.rename(self.trials / trial["id"])
+
+    def finished(self) -> list[Finished]:
+        found = []
+        for folder in self.trial_folders():
+            record = read_json(folder / layout.TRIAL)
+            if record is None:
+                remove_tree(folder)  # Torn by a power cut, so it never finished.
+            else:
+                found.append(summarise(record))
+        return found
+
+    def trial_folders(self) -> list[Path]:
+        return sorted(self.trials.iterdir()) if self.trials.is_dir() else []
+
+    def forget(self, trial_ids: Iterable[str]) -> None:
+        """Delete the trials that the controller has verified its own copy of."""
+        verified = set(trial_ids)
+        for folder in self.trial_folders():
+            if folder.name in verified:
+                remove_tree(folder)
+
+    def sitting(self) -> str | None:
+        """The controller's name for the last start of the runner."""
+        return self.sitting_file.read_text() if self.sitting_file.exists() else None
+
+    def progress(self) -> Progress | None:
+        progress: Progress | None = read_json(self._progress)
+        return progress
+
+    def note(self, progress: Progress) -> None:
+        # On a full disk a stale note would mislead, and the socket still carries the news.
+        try:
+            write_json(self._progress, progress)
+        except OSError:
+            with contextlib.suppress(OSError):
+                self._progress.unlink()
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,97 @@
+"""Packs finished trials into one archive for the controller to fetch."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import TypedDict
+
+from rigbench.agent.journal import Journal
+from rigbench.agent.users import acting_as
+from rigbench.errors import RigbenchError
+from rigbench.runtimes.request import RunAs
+from rigbench.store import layout
+from rigbench.store.files import file_digest
+
+_BATCH_BYTES = 256 * 2**20
+
+
+class Parcel(TypedDict):
+    path: str
+    bytes: int
+    sha256: str
+    more: bool  # Further finished trials did not fit.
+
+
+def pack(journal: Journal, reader: RunAs | None) -> Parcel | None:
+    trials = journal.trial_folders()
+    if not trials and not journal.host_file.exists():
+        return None
+    if reader:
+        # Whatever root's umask: the home, hosts, this host and its runs.
+        for parent in list(journal.folder.parents)[:4]:
+            with contextlib.suppress(OSError):
+                parent.chmod(parent.stat().st_mode | 0o011)
+    for folder in _folders(journal):
+        path = folder / f"{_prefix(journal)}{os.urandom(6).hex()}"
+        try:
+            packed = _write(path, journal, trials)
+            if reader:
+                os.chown(path, reader.uid, reader.gid)  # Fetching does not use become.
+                with acting_as(reader):
+                    path.open("rb").close()
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                path.unlink()
+            problem = error
+            continue
+        size, more = path.stat().st_size, packed < len(trials)
+        return {"path": str(path), "bytes": size, "sha256": file_digest(path), "more": more}
+    raise RigbenchError(f"cannot pack the results in {journal.folder}: {problem}")
+
+
+def discard(journal: Journal) -> None:
+    """Every archive, also one whose fetch failed or whose name never reached the controller."""
+    for folder in _folders(journal):
+        for path in folder.glob(f"{_prefix(journal)}*"):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def _folders(journal: Journal) -> list[Path]:
+    """When the journal's disk is full or closed to the user, what finished must still get out."""
+    return [journal.folder, Path(tempfile.gettempdir()), Path("/dev/shm")]
+
+
+def _prefix(journal: Journal) -> str:
+    return f"rigbench-{hashlib.sha256(os.fsencode(journal.folder)).hexdigest()[:16]}-"
+
+
+def _write(path: Path, journal: Journal, trials: list[Path]) -> int:
+    packed = 0
+    with (
+        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
+        # This format needs no second header for fractions of seconds, which triples the speed.
+        tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar,
+    ):
+        with contextlib.suppress(FileNotFoundError):
+            _add(tar, journal.host_file, layout.HOST)
+        for trial in trials:
+            if tar.offset > _BATCH_BYTES:
+                break
+            for member in sorted(trial.rglob("*")):
+                if member.is_file() and not member.is_symlink():
+                    _add(tar, member, str(member.relative_to(journal.folder)))
+            packed += 1
+    return packed
+
+
+def _add(tar: tarfile.TarFile, file: Path, name: str) -> None:
+    with file.open("rb") as content:
+        member = tarfile.TarInfo(name)
+        member.size = os.fstat(content.fileno()).st_size
+        tar.addfile(member, content)

@@ -1,0 +1,56 @@
+"""Whether a host has what a case `requires:`."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from dataclasses import dataclass
+
+from rigbench.measuring import Bench
+from rigbench.model.plan import Requires
+from rigbench.runtimes import docker
+
+_GIB = 2**30
+# A card sold as 8 GiB shows a little less, and ECC takes up to a sixteenth more.
+_NOMINAL_SHARE = 0.92
+
+
+@dataclass(frozen=True)
+class Lack:
+    reason: str
+    may_skip: bool
+
+
+def unmet(requires: Requires, bench: Bench) -> Lack | None:
+    """Why the case cannot run here, or None."""
+    if reason := _missing_equipment(requires, bench):
+        return Lack(reason, may_skip=True)
+    oldest = requires.get("python")
+    if oldest and sys.version_info < tuple(map(int, oldest.split("."))):
+        # It bars a whole study, and a run of nothing but skipped cases would exit 0.
+        return Lack(
+            f"requires Python {oldest} or later, and this host uses {platform.python_version()}; "
+            "install a newer one there, and set ansible_python_interpreter to its path",
+            may_skip=False,
+        )
+    return None
+
+
+def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
+    count = len(bench.gpus)
+    memory = requires["gpu_memory_bytes"]
+    wanted = max(requires["gpus"], 1 if memory else 0)
+    if count < wanted:
+        return f"requires {_gpus(wanted)}, and this host has {count}"
+    large = [gpu for gpu in bench.gpus if (gpu.memory_bytes or 0) >= memory * _NOMINAL_SHARE]
+    if len(large) < wanted:
+        return f"requires {_gpus(wanted)} of {memory / _GIB:g} GiB, and this host has {len(large)}"
+    if requires["max_gpus"] is not None and count > requires["max_gpus"]:
+        return f"is for hosts with at most {_gpus(requires['max_gpus'])}, and this one has {count}"
+    if requires["docker"] and (problem := docker.engine_problem()):
+        return f"requires Docker: {problem}"
+    return None
+
+
+def _gpus(count: int) -> str:
+    return f"{count} GPU" if count == 1 else f"{count} GPUs"

@@ -1,0 +1,107 @@
+"""Which trial comes next, given those that have finished."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+
+from rigbench.agent.job import Finished, Work, last_attempts
+from rigbench.agent.precision import is_precise
+from rigbench.model.plan import Plan, PlannedCase
+
+PROFILE_REPETITION = 0
+
+
+def trial_id(case: str, repetition: int, attempt: int) -> str:
+    name = "profile" if repetition == PROFILE_REPETITION else f"r{repetition:03}"
+    return f"{case}-{name}" + (f"-a{attempt}" if attempt > 1 else "")
+
+
+class Schedule:
+    def __init__(self, plan: Plan, seed: int, finished: list[Finished], retry_failed: bool) -> None:
+        self.cases = [case for case in plan["cases"] if case["selected"]]
+        self._repetitions = plan["repetitions"]
+        self._seed = seed
+        self._earlier = last_attempts(finished)
+        self._settled: dict[str, dict[int, Finished]] = {case["case"]: {} for case in self.cases}
+        self._durations: dict[str, list[float]] = {case["case"]: [] for case in plan["cases"]}
+        self._ended: set[str] = set()
+        for trial in self._earlier.values():
+            if trial["status"] == "ok" or not retry_failed:
+                self.record(trial)
+
+    def trials(self) -> Iterator[tuple[PlannedCase, int]]:
+        """Round after round, each shuffled; decided lazily, as results come in."""
+        for repetition in range(1, self._repetitions["max"] + 1):
+            order = list(self.cases)
+            random.Random(f"{self._seed}/{repetition}").shuffle(order)
+            yield from ((case, repetition) for case in order if self.wants(case, repetition))
+        yield from (
+            (case, PROFILE_REPETITION)
+            for case in self.cases
+            if self.wants(case, PROFILE_REPETITION)
+        )
+
+    def wants(self, case: PlannedCase, repetition: int) -> bool:
+        if not case["selected"] or repetition in self._settled[case["case"]]:
+            return False
+        if repetition == PROFILE_REPETITION:
+            return case["profile"]
+        return repetition <= self._repetitions["min"] or not self._has_enough(case["case"])
+
+    def next_repetition(self, case: PlannedCase) -> int | None:
+        repetitions = (*range(1, self._repetitions["max"] + 1), PROFILE_REPETITION)
+        return next((number for number in repetitions if self.wants(case, number)), None)
+
+    def is_complete(self) -> bool:
+        return all(self.next_repetition(case) is None for case in self.cases)
+
+    def attempt(self, case: PlannedCase, repetition: int) -> int:
+        earlier = self._earlier.get((case["case"], repetition))
+        return earlier["attempt"] + 1 if earlier else 1
+
+    def record(self, trial: Finished) -> None:
+        if trial["status"] != "cancelled" and trial["case"] in self._settled:
+            self._settled[trial["case"]][trial["repetition"]] = trial
+
+    def took(self, case: PlannedCase, seconds: float) -> None:
+        self._durations[case["case"]].append(seconds)
+
+    def end(self, case: PlannedCase) -> None:
+        """The case cannot run: it takes no more time, and none of the optional rounds."""
+        self._ended.add(case["case"])
+
+    def outlook(self) -> tuple[int, int, float | None]:
+        """Trials done, trials in all at most, and seconds left once every case has been timed."""
+        done = sum(map(len, self._settled.values()))
+        total = done
+        left_s: float | None = 0.0
+        for case in self.cases:
+            name = case["case"]
+            rounds = self._repetitions["min" if self._has_enough(name) else "max"]
+            left = max(0, rounds + case["profile"] - len(self._settled[name]))
+            total += left
+            if left and name not in self._ended and left_s is not None:
+                durations = self._durations[name]
+                left_s = left_s + left * fmean(durations) if durations else None
+        return done, total, left_s
+
+    def _has_enough(self, case: str) -> bool:
+        precision = self._repetitions["precision"]
+        if precision is None:
+            return False
+        good = [
+            trial
+            for trial in self._settled[case].values()
+            if trial["status"] == "ok" and trial["repetition"] != PROFILE_REPETITION
+        ]
+        work = [trial["work"] for trial in good if "work" in trial]
+        spans: Sequence[Work | Finished] = work if len({w["phase"] for w in work}) == 1 else good
+        times = [span["wall_s"] for span in spans if span["wall_s"] is not None]
+        energies = [span["energy_j"] for span in spans if span["energy_j"] is not None]
+        return case in self._ended or (
+            len(good) >= self._repetitions["min"]
+            and is_precise(times, precision)
+            and (not energies or is_precise(energies, precision))
+        )

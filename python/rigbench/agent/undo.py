@@ -1,0 +1,132 @@
+"""Changes a host's settings for a trial, and undoes whatever a runner left, even a killed one."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rigbench.agent.channel import is_running
+from rigbench.agent.journal import Journal, read_json
+from rigbench.agent.workspace import Leftovers, remove_leftovers
+from rigbench.errors import RigbenchError
+from rigbench.gpu import tuning as gpu_tuning
+from rigbench.linux import cpufreq
+from rigbench.linux.lock import lock_path
+from rigbench.measuring import end_orphans
+from rigbench.model.plan import Tuning
+from rigbench.runtimes import docker
+from rigbench.store.files import write_json
+
+
+class RestoreError(RigbenchError):
+    """The host is not as it was found, so nothing more may be measured on it."""
+
+
+class UndoLog:
+    """Notes on disk what would have to be undone, before it is done."""
+
+    def __init__(
+        self, journal: Journal, owner: str, with_containers: bool, leftovers: Leftovers
+    ) -> None:
+        self._file = journal.undo_file
+        self._base = {
+            "owner": owner,
+            "boot": _boot_id(),
+            "containers": with_containers,
+            "leftovers": leftovers,
+        }
+        write_json(self._file, self._base)
+
+    @contextlib.contextmanager
+    def tuned(self, tuning: Tuning, gpus: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+        """Hold these settings for the block, and give the trial's `tuning`."""
+        before: dict[str, Any] = {}
+        if tuning["governor"]:
+            before["cpu"] = cpufreq.snapshot()
+        if tuning["gpu_power_limit"] or tuning["gpu_clock_mhz"]:
+            before["gpus"] = gpu_tuning.snapshot(gpus)
+        if not before:
+            yield {}
+            return
+        write_json(self._file, {**self._base, "settings": before})
+        write_json(_tuning_note(), {"run": self._file.parent.name, "boot": _boot_id()})
+        try:
+            _tuning_note().chmod(0o644)
+            applied: dict[str, Any] = {}
+            if tuning["governor"]:
+                applied.update(cpufreq.apply(tuning["governor"]))
+            if "gpus" in before:
+                limit, clock = tuning["gpu_power_limit"], tuning["gpu_clock_mhz"]
+                applied.update(gpu_tuning.apply(gpus, power_limit=limit, clock_mhz=clock))
+            yield applied
+        finally:
+            _restore(before)
+            write_json(self._file, self._base)
+
+    def close(self) -> None:
+        self._file.unlink(missing_ok=True)
+
+
+def recover_others(journal: Journal) -> None:
+    """Recover from other runs' dead runners, which would disturb this one."""
+    for other in journal.siblings():
+        left = read_json(other.undo_file)
+        # Another boot has left nothing running, and may be a live clone that shares this home.
+        if left and left["boot"] == _boot_id() and not is_running(other):
+            recover(other)
+
+
+def recover(journal: Journal) -> None:
+    """End what a dead runner left running, and put the settings back. Hold the host's lock."""
+    journal.discard_partial()
+    left = read_json(journal.undo_file)
+    if left:
+        end_orphans(left["owner"])
+        settings = left.pop("settings", None)
+        if settings and left["boot"] == _boot_id():  # A reboot has reset them already.
+            _restore(settings)
+        if left["containers"]:
+            try:
+                docker.remove_orphans(left["owner"])
+            except RigbenchError:
+                # No engine just now, or a runtime without its library: a later run tries again.
+                write_json(journal.undo_file, left)
+                return
+        if "leftovers" in left:
+            remove_leftovers(left["leftovers"])
+    journal.undo_file.unlink(missing_ok=True)
+
+
+def require_untuned() -> None:
+    """Only root can undo what a killed runner of root's changed, but anyone can see that it did."""
+    note = read_json(_tuning_note())
+    if note and note["boot"] == _boot_id():
+        raise RigbenchError(
+            f"run {note['run']} was killed while it had this host's settings changed. `rigbench "
+            f"cancel` of that run puts them back; or do so by hand, and remove {_tuning_note()}."
+        )
+
+
+def _tuning_note() -> Path:
+    return Path(f"{lock_path()}.tuned")
+
+
+def _restore(before: dict[str, Any]) -> None:
+    problems = []
+    for part, restore in (("cpu", cpufreq.restore), ("gpus", gpu_tuning.restore)):
+        try:
+            if part in before:
+                restore(before[part])
+        except RigbenchError as error:
+            problems.append(str(error))
+    if problems:
+        raise RestoreError(f"could not put the host's settings back: {'; '.join(problems)}")
+    _tuning_note().unlink(missing_ok=True)
+
+
+def _boot_id() -> str | None:
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return None

@@ -1,0 +1,129 @@
+"""The folders in which workloads work. They belong to the connecting user."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import TypedDict
+
+from rigbench.agent.journal import host_area
+from rigbench.agent.shipped_files import Uploads
+from rigbench.agent.users import acting_as, user_to_drop_to
+from rigbench.errors import RigbenchError
+from rigbench.linux.folders import clear_away, remove_tree, reopen
+from rigbench.model.plan import PlannedCase, Upload
+from rigbench.runtimes.request import RunAs
+from rigbench.store.layout import folder_name
+
+BEGAN = "began"  # In a run's scratch folder, while a runner may be at work there.
+TEMPORARY = "tmp"  # There too: for installing and building, in place of /tmp.
+
+
+class Leftovers(TypedDict):
+    """What must go whenever a runner stops, even if another has to see to it."""
+
+    folder: str
+    user: str | None
+
+
+def fingerprint(*values: object) -> str:
+    """A digest of plan values that ignores where the controller keeps its files."""
+
+    def content(value: object) -> object:
+        if isinstance(value, dict):
+            ignored = "source" if value.keys() == Upload.__annotations__.keys() else None
+            return {key: content(item) for key, item in value.items() if key != ignored}
+        return list(map(content, value)) if isinstance(value, (list, tuple)) else value
+
+    return hashlib.sha256(json.dumps(content(values), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def remove_leftovers(leftovers: Leftovers) -> None:
+    with contextlib.suppress(KeyError), acting_as(user_to_drop_to(leftovers["user"])):
+        remove_tree(Path(leftovers["folder"]))
+
+
+def user_home(home: Path, configured: str | None, user: RunAs | None) -> Path:
+    if user is None:
+        return home
+    configured = configured or "~/.cache/rigbench"
+    return Path(user.home, configured[2:] if configured.startswith("~/") else configured)
+
+
+class Workspace:
+    def __init__(self, home: Path, host: str, run: str, user: RunAs | None) -> None:
+        self.home = home
+        self.user = user
+        area = host_area(home, host)
+        self.data = area / "data"
+        self.outputs = area / "outputs"
+        self.scratch = area / "work" / folder_name(run)
+
+    def create(self) -> None:
+        try:
+            with acting_as(self.user):
+                for folder in (self.data, self.outputs, self.scratch):
+                    folder.mkdir(parents=True, exist_ok=True)
+                (self.scratch / BEGAN).touch()
+        except OSError as error:
+            raise RigbenchError(
+                f"cannot write to {self.home}: {error.strerror}. "
+                "Make room there, or set rigbench_home to a folder that this user can write."
+            ) from error
+
+    def leftovers(self, *, has_secrets: bool) -> Leftovers:
+        """A secret may be anywhere that a workload wrote, so a resumed run then starts afresh."""
+        folder = self.scratch if has_secrets else self.scratch / TEMPORARY
+        return {"folder": str(folder), "user": self.user.name if self.user else None}
+
+    def pause(self) -> None:
+        with acting_as(self.user):
+            (self.scratch / BEGAN).unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        with acting_as(self.user):
+            remove_tree(self.scratch)
+
+    def empty(self, name: str) -> Path:
+        folder = self.scratch / name
+        with acting_as(self.user):
+            reopen(self.scratch)
+            with contextlib.suppress(OSError):
+                if reopen(folder) and not os.listdir(folder):
+                    return folder
+            clear_away(folder)
+            folder.mkdir()
+        return folder
+
+    def working_directory(self, case: PlannedCase, uploads: Uploads) -> Path:
+        """Kept for the whole run. Cases share one only if `setup` would build the same in it."""
+        seen = ("setup", "env", "secrets", "pip", "container", "needs")
+        built = {key: value for key, value in case.items() if key in seen and case["setup"]}
+        folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
+        with acting_as(self.user):
+            if reopen(folder):
+                return folder
+            clear_away(folder)
+            _mark_of(folder).unlink(missing_ok=True)
+        staging = self.empty("new-cwd")
+        for upload in case["files"]:
+            uploads.unpack(upload, staging, self.user)
+        with acting_as(self.user):
+            return staging.rename(folder)
+
+    def setup_note(self, cwd: Path) -> str | None:
+        """What was noted when `setup` had run in this folder; None if it has not."""
+        with acting_as(self.user), contextlib.suppress(FileNotFoundError):
+            return _mark_of(cwd).read_text()
+        return None
+
+    def mark_set_up(self, cwd: Path, note: str) -> None:
+        with acting_as(self.user):
+            _mark_of(cwd).write_text(note)
+
+
+def _mark_of(cwd: Path) -> Path:
+    return cwd.with_suffix(".set-up")

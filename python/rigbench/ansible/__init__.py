@@ -1,0 +1,1 @@
+"""Every use of the Python APIs of Ansible and ansible-runner."""

@@ -1,0 +1,157 @@
+"""The controller's half of the experiment module."""
+
+from __future__ import annotations
+
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from rigbench.ansible import messages
+from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.controller import interrupt, uploads
+from rigbench.controller.cancelling import CancelRequests
+from rigbench.controller.host_run import HostPart
+from rigbench.controller.locking import announcing_start
+from rigbench.controller.reporting import write_report
+from rigbench.controller.runs import RunFolder
+from rigbench.errors import InputError, RigbenchError
+from rigbench.model.plan import Plan
+
+_ARGUMENTS = {
+    "state": {
+        "choices": ["planned", "started", "finished", "collected", "cancelled", "reported"],
+        "required": True,
+    },
+    "spec": {"type": "str"},
+    "results_dir": {"type": "path"},
+    "repetitions": {"type": "raw"},
+    "task": {"type": "str"},
+    "only": {"type": "list", "elements": "str"},
+    "set": {"type": "dict"},
+    "no_skip": {"type": "bool"},
+    "run": {"type": "str"},
+    "resume": {"type": "bool", "default": True},
+    "cancel": {"type": "bool", "default": False},
+    "retry_failed": {"type": "bool", "default": False},
+    "detach": {"type": "bool", "default": False},
+}
+_OPTIONS = ("repetitions", "task", "only", "set", "no_skip")
+_NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
+
+
+class ExperimentAction(RuntimeAction):
+    def perform(self) -> Result:
+        arguments = self.checked_arguments(_ARGUMENTS)
+        state = arguments["state"]
+        try:
+            if state == "planned":
+                return self._plan(arguments)
+            if self._task.check_mode:
+                return {"changed": state in ("started", "finished", "cancelled")}
+            if not arguments["run"]:
+                raise InputError(f"state: {state} needs `run`, as state: planned returned it")
+            run = RunFolder(Path(arguments["run"]))
+            return self._report(run) if state == "reported" else self._host_part(run, arguments)
+        except InputError as error:
+            messages.emit("bad_input", "", message=str(error))
+            raise
+        except OSError as error:
+            raise RigbenchError(
+                f"the controller cannot write the results: {error}. Make room, or choose another "
+                "results folder."
+            ) from error
+
+    def _plan(self, arguments: dict[str, Any]) -> Result:
+        from rigbench.controller import planning
+
+        hosts = {
+            name: self.task_vars["hostvars"][name] for name in self.task_vars["ansible_play_batch"]
+        }
+        choices = planning.Choices(
+            arguments["spec"] or None,
+            Path(arguments["results_dir"] or "results"),
+            arguments["run"] or None,
+            {name: arguments[name] for name in _OPTIONS if arguments[name] not in _NOT_GIVEN},
+        )
+        if choices.resume and not arguments["resume"]:
+            # A `rigbench` command has waited already, or is itself the one that is waited for.
+            if arguments["cancel"] and interrupt.COMMAND_VARIABLE not in os.environ:
+                say = functools.partial(messages.emit, "note")
+                run = RunFolder.find_to_cancel(choices.resume, choices.results_dir, say)
+            else:
+                run = RunFolder.find(choices.resume, choices.results_dir)
+            plans = {host: run.plan(host) for host in planning.hosts_of(run, hosts)}
+            if arguments["cancel"] and not self._task.check_mode:
+                for host in plans:  # All at once, however few forks there are.
+                    CancelRequests(run.host_folder(host), self.scratch).add()
+        elif self._task.check_mode:
+            planned = planning.plan(choices, hosts, _own_output(), with_secrets=False)
+            messages.emit("plan", planned.describe(), plans=planned.plans)
+            become = [host for host, plan in planned.plans.items() if _tunes(plan)]
+            return {"changed": True, "run": None, "hosts": [], "become": become, "queue": False}
+        else:
+            resumed = choices.resume and RunFolder.find(choices.resume, choices.results_dir)
+            with announcing_start(resumed.results_dir if resumed else choices.results_dir):
+                planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
+                run = planning.open_run(planned, choices.results_dir, self._inventory())
+                plans = planned.plans
+                for host in plans:
+                    CancelRequests(run.host_folder(host), self.scratch).pass_over()
+        messages.emit("run", f"Results go to {run.path}", run=str(run.path), hosts=list(plans))
+        if arguments["resume"] and not interrupt.is_caught():
+            messages.emit(
+                "note",
+                "In this playbook Ctrl-C ends only Ansible, and the hosts go on. To stop them, run "
+                f"`{run.command('cancel')}`, or set callbacks_enabled to rigbench.lab.interrupt.",
+            )
+        journals = run.record()["options"].get("journals", {})
+        became = [host for host, journal in journals.items() if journal["become"]]
+        return {
+            "changed": choices.resume is None,
+            "run": str(run.path),
+            "hosts": list(plans),
+            "become": [host for host, plan in plans.items() if _tunes(plan) or host in became],
+            "queue": len(plans) > int(self.task_vars["ansible_forks"]),
+        }
+
+    def _inventory(self) -> list[str]:
+        sources = map(str, self.task_vars["ansible_inventory_sources"])
+        return [os.path.abspath(path) if os.path.exists(path) else path for path in sources]
+
+    def _host_part(self, run: RunFolder, arguments: dict[str, Any]) -> Result:
+        state = arguments["state"]
+        outcome = HostPart(self, run, str(self.task_vars["inventory_hostname"])).perform(
+            state, retry_failed=arguments["retry_failed"], detach=arguments["detach"]
+        )
+        return {"changed": state != "collected", "outcome": outcome}
+
+    def _report(self, run: RunFolder) -> Result:
+        try:
+            messages.emit("summary", f"\n{write_report(run)}\n")
+        except RigbenchError:
+            messages.emit("unwritten", "")
+            raise
+        # A host that --limit leaves out was left out on purpose.
+        known = {*self.task_vars["groups"]["all"], *self.task_vars["ansible_play_hosts_all"]}
+        unsettled = ("pending", "running", "unreachable")
+        hosts = run.record()["hosts"]
+        if lost := [h for h in hosts if h not in known and hosts[h]["status"] in unsettled]:
+            raise RigbenchError(
+                f"the inventory lacks {', '.join(lost)}, where this run is unfinished and may be "
+                "going on. Give the run's own inventory with -i."
+            )
+        return {"changed": True}
+
+
+def _own_output() -> set[str]:
+    files = uploads.output_files(interrupt.command_pid())
+    if constants.DEFAULT_LOG_PATH:
+        files.add(os.path.realpath(constants.DEFAULT_LOG_PATH))
+    return files
+
+
+def _tunes(plan: Plan) -> bool:
+    return any(any(case["tuning"].values()) for case in plan["cases"])

@@ -1,0 +1,75 @@
+"""The controller's half of the measure module: a plan of one trial."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.controller.agent_client import HostLink, Unreachable
+from rigbench.errors import RigbenchError
+from rigbench.spec import single_plan
+from rigbench.store import layout
+from rigbench.store.files import read_end
+
+_ARGUMENTS = {
+    "cmd": {"type": "str"},
+    "argv": {"type": "list", "elements": "str"},
+    "chdir": {"type": "str"},
+    "env": {"type": "dict"},
+    "timeout": {"type": "raw"},
+    "interval": {"type": "float"},
+    "gpus": {"type": "raw"},
+    "gpu_ids": {"type": "list", "elements": "str"},
+    "dest": {"type": "path"},
+}
+_WORKLOAD_KEYS = ("env", "timeout", "gpus", "gpu_ids")
+_OUTPUT_BYTES = 2**20
+
+
+class MeasureAction(RuntimeAction):
+    def perform(self) -> Result:
+        either = [("cmd", "argv")]
+        given = self.checked_arguments(
+            _ARGUMENTS, required_one_of=either, mutually_exclusive=either
+        )
+        workload = {key: given[key] for key in _WORKLOAD_KEYS if given[key] is not None}
+        workload["command"] = given["cmd"] or given["argv"]
+        plan = single_plan(workload, given["interval"])
+        if self._task.check_mode:
+            return {"changed": True, "msg": "The command would have been run and measured."}
+        with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
+            folder = Path(scratch)
+            link = HostLink(self, f"measure-{os.urandom(6).hex()}", self.host, plan, folder, [])
+            try:
+                progress = link.attend(link.job(0, cwd=given["chdir"] or "."))
+                link.close()
+            except Unreachable as error:
+                return {"unreachable": True, "msg": str(error)}
+            trials = list(folder.glob(f"{layout.TRIALS}/*"))
+            if not trials:
+                raise RigbenchError((progress and progress["message"]) or "cancelled")
+            return self._result(trials[0], given["dest"])
+
+    def _result(self, folder: Path, dest: str | None) -> Result:
+        trial: dict[str, Any] = json.loads((folder / layout.TRIAL).read_bytes())
+        result = {
+            "changed": True,
+            "failed": trial["status"] != "ok",
+            "trial": trial,
+            "metrics": trial["metrics"],
+            "exit_code": trial["exit_code"],
+            "stdout": read_end(folder / layout.STDOUT, _OUTPUT_BYTES).rstrip("\n"),
+            "stderr": read_end(folder / layout.STDERR, _OUTPUT_BYTES).rstrip("\n"),
+        }
+        if trial["error"]:
+            result["msg"] = trial["error"]
+        if dest:
+            kept = Path(dest, layout.folder_name(trial["host"]))
+            shutil.copytree(folder, kept, dirs_exist_ok=True)
+            result["dest"] = str(kept)
+        return result

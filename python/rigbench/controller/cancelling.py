@@ -1,0 +1,43 @@
+"""How `cancel` reaches the controller that attends a run, which would else go on to start hosts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+
+from rigbench.store.files import write_text
+from rigbench.store.layout import folder_name
+
+_REQUEST = ".cancel"
+
+
+class CancelRequests:
+    """Each request is a new word in the host's folder. It stops the playbooks that are under way.
+
+    A playbook keeps in its `scratch` folder the last word that it is not to obey.
+    """
+
+    def __init__(self, host_folder: Path, scratch: Path) -> None:
+        self._request = host_folder / _REQUEST
+        self._past = scratch / f"cancel-{folder_name(str(host_folder.resolve()))}"
+        if not self._past.exists():
+            self.pass_over()
+
+    def add(self) -> None:
+        with contextlib.suppress(OSError):  # A full disk must not keep us from stopping the host.
+            write_text(self._request, os.urandom(8).hex())
+        self.pass_over()
+
+    def pass_over(self) -> None:
+        self._past.write_bytes(_read(self._request))
+
+    def has_new(self) -> bool:
+        return _read(self._request) not in (b"", _read(self._past))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""

@@ -1,0 +1,134 @@
+"""A run's folder on the controller, which the workers of all its hosts write at once."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rigbench.agent.job import Finished, summarise
+from rigbench.agent.journal import read_json
+from rigbench.controller.locking import await_starts, locked
+from rigbench.controller.uploads import Listing
+from rigbench.errors import InputError
+from rigbench.model.plan import Plan
+from rigbench.model.records import HostStatus, Run
+from rigbench.store import layout
+from rigbench.store.files import write_json
+from rigbench.store.reader import find_run, read_record
+
+_LISTINGS = ".files"
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls, results_dir: Path, experiment: str) -> RunFolder:
+        parent = results_dir / layout.folder_name(experiment)
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            while True:
+                path = parent / datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
+                try:
+                    path.mkdir()
+                    return cls(path)
+                except FileExistsError:
+                    time.sleep(0.2)
+        except OSError as error:
+            raise InputError(
+                f"cannot create {parent}: {error.strerror}; choose another results folder"
+            ) from error
+
+    @classmethod
+    def find(cls, run: str, results_dir: Path, experiment: str | None = None) -> RunFolder:
+        """By path, by experiment, by stamp, or as `latest`."""
+        within = layout.folder_name(experiment) if experiment else "*"
+        if run == layout.LATEST:
+            found = list(results_dir.glob(f"{within}/[0-9]*/{layout.RUN}"))
+        elif not Path(run).expanduser().exists() and "/" not in run:
+            found = [
+                path
+                for path in results_dir.glob(f"{within}/[0-9]*/{layout.RUN}")
+                if run == path.parent.name or layout.folder_name(run) == path.parents[1].name
+            ]
+        else:
+            return cls(find_run(run))
+        if not found:
+            raise InputError(f"there is no run {run!r} in {results_dir}; give its folder, or -o")
+        return cls(max(found, key=lambda path: path.parent.name).parent.resolve())
+
+    @classmethod
+    def find_to_cancel(cls, run: str, results_dir: Path, say: Callable[[str], None]) -> RunFolder:
+        """A run that is being planned may be the one that is meant."""
+        await_starts(results_dir, say)
+        await_starts(cls.find(run, results_dir).results_dir, say)
+        return cls.find(run, results_dir)
+
+    @property
+    def results_dir(self) -> Path:
+        return self.path.parent.parent
+
+    def command(self, words: str) -> str:
+        """A command about this run, to be pasted."""
+        return f"rigbench {words} {shlex.quote(str(self.path))}"
+
+    def link_as_latest(self) -> None:
+        link = self.path.with_name(f".{layout.LATEST}.{os.getpid()}")
+        with contextlib.suppress(OSError):  # Some disks have no links; readers go by the stamp.
+            link.symlink_to(self.path.name)
+            link.replace(self.path.with_name(layout.LATEST))
+        link.unlink(missing_ok=True)
+
+    def record(self) -> Run:
+        return read_record(self.path)
+
+    def write_record(self, record: Run) -> None:
+        write_json(self.path / layout.RUN, record)
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Run]:
+        with locked(self.path):
+            record = self.record()
+            yield record
+            self.write_record(record)
+
+    def set_outcome(self, host: str, status: HostStatus, message: str | None) -> None:
+        with self.editing() as record:
+            record["hosts"][host] = {"status": status, "message": message}
+
+    def host_folder(self, host: str) -> Path:
+        return layout.host_folder(self.path, host)
+
+    def write_plan(self, host: str, plan: Plan) -> None:
+        self.host_folder(host).mkdir(parents=True, exist_ok=True)
+        write_json(self.host_folder(host) / layout.PLAN, plan)
+
+    def plan(self, host: str) -> Plan:
+        path = self.host_folder(host) / layout.PLAN
+        try:
+            plan: Plan = json.loads(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot read {path} ({error}); start a new run") from error
+        return plan
+
+    def write_listing(self, digest: str, listing: Listing) -> None:
+        (self.path / _LISTINGS).mkdir(exist_ok=True)
+        write_json(self.path / _LISTINGS / f"{digest}.json", listing)
+
+    def listing(self, digest: str) -> Listing | None:
+        listing: Listing | None = read_json(self.path / _LISTINGS / f"{digest}.json")
+        return listing
+
+    def finished(self, host: str) -> list[Finished]:
+        found = []
+        for path in self.host_folder(host).glob(f"{layout.TRIALS}/*/{layout.TRIAL}"):
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
+                found.append(summarise(json.loads(path.read_bytes())))
+        return found

@@ -1,0 +1,138 @@
+"""Names a spec's files by their content, and packs them for hosts that lack them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import stat
+import tarfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from rigbench.agent.shipped_files import CONTENT
+from rigbench.errors import InputError
+from rigbench.store import layout
+from rigbench.store.files import file_digest
+
+# By each member's name in the archive: its mode and the digest of its content.
+Listing = dict[str, str]
+
+_NEVER_SHIPPED = {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
+
+
+def list_files(source: Path, left_out: Collection[str] = ()) -> Listing:
+    """`left_out` has real paths."""
+    try:
+        return {name: _state(path) for name, path in _members(source, CONTENT, (), left_out)}
+    except OSError as error:
+        raise InputError(f"cannot ship {error.filename}: {error.strerror}") from error
+
+
+def digest(listing: Listing) -> str:
+    text = "".join(f"{name}\0{state}\0" for name, state in listing.items())
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+def changes(source: Path, then: Listing, now: Listing) -> Iterator[str]:
+    for name in {**then, **now}:
+        if then.get(name) != now.get(name):
+            what = "is new" if name not in then else "has changed" if name in now else "is gone"
+            yield f"{_path(source, name)} {what}"
+
+
+def archive(source: Path, listing: Listing, folder: Path) -> Path:
+    """Packs what was listed, so a file that has appeared since does no harm."""
+    path = folder / digest(listing)
+    if path.exists():
+        return path
+    partial = folder / f"{path.name}.{os.getpid()}"
+    try:
+        with tarfile.open(partial, "w:gz", compresslevel=1, dereference=True) as tar:
+            for name, state in listing.items():
+                try:
+                    tar.add(_path(source, name), name, recursive=False, filter=_plain)
+                finally:
+                    _require_state(_path(source, name), state)
+        return partial.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"cannot pack {source} in {folder}: {error.strerror}. "
+            "Make room there, or set ANSIBLE_LOCAL_TEMP to another folder; then resume the run."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def output_files(pid: int) -> set[str]:
+    """The files that take a process's output, by `>` or through a pipe, as with `| tee`."""
+    found: set[str] = set()
+    seen: set[str] = set()
+    streams = [Path(f"/proc/{pid}/fd/{number}") for number in (1, 2)]
+    while streams:
+        stream = streams.pop()
+        target = _target(stream)
+        with contextlib.suppress(OSError):
+            if target in seen or not stream.lstat().st_mode & stat.S_IWUSR:
+                continue
+            seen.add(target)
+            if stream.is_file():
+                found.add(target)
+            elif stream.is_fifo():
+                for process in filter(str.isdigit, os.listdir("/proc")):
+                    if _target(Path("/proc", process, "fd/0")) == target:
+                        streams += Path("/proc", process, "fd").iterdir()
+    return found
+
+
+def _target(link: Path) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
+
+
+def _require_state(path: Path, expected: str) -> None:
+    with contextlib.suppress(OSError):
+        if _state(path) == expected:
+            return
+    raise InputError(
+        f"{path} changed while it was being shipped. Start a new run when nothing writes to it, "
+        "or keep it out of `files:`."
+    )
+
+
+def _path(source: Path, name: str) -> Path:
+    return source / Path(name).relative_to(CONTENT)
+
+
+def _members(
+    path: Path, name: str, parents: tuple[Path, ...], left_out: Collection[str]
+) -> Iterator[tuple[str, Path]]:
+    """Links are followed, because their targets do not exist on the host."""
+    if path.is_file():
+        yield name, path
+    elif path.is_dir() and (real := path.resolve()) not in parents:
+        yield name, path
+        for child in sorted(path.iterdir()):
+            place = os.path.realpath(child) if child.is_symlink() else str(real / child.name)
+            if place not in left_out and not _is_never_shipped(child):
+                yield from _members(child, f"{name}/{child.name}", (*parents, real), left_out)
+
+
+def _is_never_shipped(path: Path) -> bool:
+    """Virtual environments and stored results, too, so that `files: [.]` does what it should."""
+    return path.name in _NEVER_SHIPPED or (
+        path.is_dir()
+        and ((path / "pyvenv.cfg").exists() or any(path.glob(f"*/[0-9]*Z/{layout.HOSTS}")))
+    )
+
+
+def _state(path: Path) -> str:
+    mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
+    return f"{mode:o}\0{'' if path.is_dir() else file_digest(path)}"
+
+
+def _plain(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.mode = 0o755 if member.mode & 0o100 else 0o644
+    return member

@@ -1,0 +1,1 @@
+"""GPUs: their identity, state, selection and tuning."""

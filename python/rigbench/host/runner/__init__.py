@@ -1,5 +1,0 @@
-"""The detached process that runs a whole plan on a host, and the calls that control it."""
-
-from pathlib import Path
-
-RUNTIME = Path(__file__).parents[3]  # The shipped folder that this code runs from.

@@ -1,0 +1,1 @@
+"""What the kernel offers: sysfs, processes, cpufreq, the lock, running a program."""

@@ -1,0 +1,200 @@
+"""The lock that experiments, provisioning and CI jobs share, so that they never overlap.
+
+It is a flock, which the kernel frees however its holder ends. The file says who holds it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import pwd
+import stat
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from rigbench.errors import RigbenchError
+from rigbench.store.files import utc_now
+
+PATH_VARIABLE = "RIGBENCH_LOCK"
+TOKEN_VARIABLE = "RIGBENCH_LOCK_TOKEN"
+
+
+class HostInUse(RigbenchError):
+    """Someone else holds the lock."""
+
+
+def lock_path(configured: str | None = None) -> Path:
+    """The configured path, else $RIGBENCH_LOCK, else one that is the same for every user."""
+    chosen = configured or os.environ.get(PATH_VARIABLE)
+    if chosen:
+        return Path(chosen).expanduser()
+    with contextlib.suppress(OSError):
+        if os.stat("/run/lock").st_mode & stat.S_IWOTH:
+            return Path("/run/lock/rigbench.lock")
+    return Path("/tmp/rigbench.lock")
+
+
+def ancestor_pids() -> list[int]:
+    return [parent.pid for parent in psutil.Process().parents()]
+
+
+class HostLock:
+    """Held by one party at a time; the holder's descendants take turns at an inner lock.
+
+    A descendant is known by `$RIGBENCH_LOCK_TOKEN`, which the holder hands down from `token`, or
+    by having among its `ancestors` the holder or the `on_behalf_of` process.
+    """
+
+    def __init__(
+        self,
+        what: str,
+        path: Path | None = None,
+        *,
+        user: str | None = None,
+        ancestors: Collection[int] | None = None,
+        on_behalf_of: int | None = None,
+    ) -> None:
+        self._path = path or lock_path()
+        self._ancestors = ancestor_pids() if ancestors is None else ancestors
+        self._inherited = [part for part in os.environ.get(TOKEN_VARIABLE, "").split(",") if part]
+        self._record: dict[str, Any] = {
+            "what": what,
+            "user": user or _user_name(),
+            "pid": os.getpid(),
+            "on_behalf_of": on_behalf_of,
+            "token": os.urandom(8).hex(),
+        }
+        self._descriptor: int | None = None
+
+    @property
+    def token(self) -> str:
+        """The value of $RIGBENCH_LOCK_TOKEN that lets a process in."""
+        return ",".join([*self._inherited, self._record["token"]])
+
+    def acquire(self, on_wait: Callable[[str], None] | None = None) -> None:
+        """Block until the lock is ours. `on_wait` hears who has it, and may raise to give up."""
+        path = self._path
+        while True:
+            descriptor = _open_shared(path)
+            try:
+                if not _try_flock(descriptor):
+                    holder = _read_holder(descriptor)
+                    if self._descends_from(holder):
+                        os.close(descriptor)
+                        path = path.with_name(f"{path.name}.inner")
+                        continue
+                    if on_wait:
+                        on_wait(_describe(holder))
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+                # The record is a courtesy: a full disk or a read-only file must not stop the work.
+                with contextlib.suppress(OSError):
+                    os.ftruncate(descriptor, 0)
+                    record = json.dumps({**self._record, "since": utc_now()})
+                    os.pwrite(descriptor, record.encode(), 0)
+            except BaseException:
+                os.close(descriptor)
+                raise
+            self._descriptor = descriptor
+            return
+
+    def acquire_now(self) -> HostLock:
+        """As `acquire`, for work that is not worth waiting for."""
+
+        def refuse(holder: str) -> None:
+            raise HostInUse(f"the host is in use by {holder}; try again when that has ended.")
+
+        self.acquire(refuse)
+        return self
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.ftruncate(self._descriptor, 0)
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def __enter__(self) -> HostLock:
+        self.acquire()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def _descends_from(self, holder: dict[str, Any]) -> bool:
+        return (
+            holder.get("token") in self._inherited
+            or holder.get("kernel_pid") in self._ancestors
+            or holder.get("on_behalf_of") in self._ancestors
+        )
+
+
+def _open_shared(path: Path) -> int:
+    try:
+        # In a sticky folder the kernel refuses O_CREAT on another user's file, so it comes last.
+        while True:
+            try:
+                return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+            except PermissionError:
+                return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+            except FileNotFoundError:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL)
+                os.fchmod(descriptor, 0o666)
+                return descriptor
+    except OSError as error:
+        raise RigbenchError(
+            f"cannot open the host's lock {path}: {error.strerror}. "
+            "Set rigbench_lock to a file that every user of the host may write."
+        ) from error
+
+
+def _try_flock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise RigbenchError(
+            f"the host's lock is on a disk that cannot lock files ({error.strerror}). "
+            "Set rigbench_lock to a file on a local disk."
+        ) from error
+    return True
+
+
+def _read_holder(descriptor: int) -> dict[str, Any]:
+    try:
+        record = json.loads(os.pread(descriptor, 4096, 0))
+    except ValueError:
+        record = {}
+    return {**(record if isinstance(record, dict) else {}), "kernel_pid": _kernel_pid(descriptor)}
+
+
+def _kernel_pid(descriptor: int) -> int | None:
+    """The holder as the kernel knows it, which covers flock(1) and other outside holders."""
+    status = os.fstat(descriptor)
+    file = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino}"
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/locks").read_text().splitlines():
+            fields = line.split()
+            if fields[1] == "FLOCK" and fields[5] == file:
+                return int(fields[4])
+    return None
+
+
+def _describe(holder: dict[str, Any]) -> str:
+    if {"what", "user", "pid", "since"} <= holder.keys():
+        return "{user} ({what}, process {pid}, since {since})".format_map(holder)
+    return f"process {holder['kernel_pid']}" if holder["kernel_pid"] else "another process"
+
+
+def _user_name() -> str:
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return f"user {os.getuid()}"

@@ -1,0 +1,98 @@
+"""The whole host's CPU use, memory, swapping, governors and temperature."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from rigbench.linux.sysfs import keyed_number, read_bytes, read_number, read_text
+from rigbench.model import plausible
+from rigbench.model.reading import Value
+from rigbench.model.reason import Reason
+
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+PROC = "/proc"
+_ROUNDING_S = 0.1  # The kernel's count of time waiting for I/O can go back by some ticks.
+
+
+class CpuTimes(NamedTuple):
+    """Seconds since boot, summed over the CPUs."""
+
+    total: float
+    busy: float
+    by_processes: float  # Leaves out interrupts, which a workload causes but is not charged for.
+    moment: float
+
+    def busy_since(self, earlier: CpuTimes) -> Value:
+        """In percent of all the CPUs."""
+        elapsed, busy = self.total - earlier.total, self.busy - earlier.busy
+        # Time that a hypervisor took may be counted as idle too, so the total can be double.
+        most_s = 2 * plausible.cpu_time(self.moment - earlier.moment).most
+        if not (-_ROUNDING_S <= busy <= elapsed + _ROUNDING_S and elapsed <= most_s):
+            return Reason(
+                "impossible_reading", "the host's CPU times in /proc/stat leapt or went back"
+            )
+        if elapsed <= 0:
+            return Reason("too_short", "the window is shorter than the kernel's accounting tick")
+        return min(100.0, 100 * max(busy, 0) / elapsed)
+
+
+def cpu_times() -> CpuTimes:
+    user, nice, system, idle, iowait, irq, softirq, steal = map(
+        int, read_bytes(f"{PROC}/stat").split(None, 9)[1:9]
+    )
+    by_processes = user + nice + system + steal
+    busy = by_processes + irq + softirq
+    total, busy_s, by_processes_s = (
+        ticks / TICKS_PER_S for ticks in (busy + idle + iowait, busy, by_processes)
+    )
+    return CpuTimes(total, busy_s, by_processes_s, time.monotonic())
+
+
+def used_memory_bytes() -> int | None:
+    """What the host could not free: its memory less what is available."""
+    data = read_bytes(f"{PROC}/meminfo")
+    whole, available = keyed_number(data, b"MemTotal:"), keyed_number(data, b"MemAvailable:")
+    if whole is None or available is None or not 0 <= available < whole:
+        return None
+    return (whole - available) * 1024
+
+
+def swapped_pages() -> int:
+    try:
+        data = read_bytes(f"{PROC}/vmstat")
+    except OSError:
+        return 0
+    return sum(keyed_number(data, key) or 0 for key in (b"\npswpin ", b"\npswpout "))
+
+
+class Cpus:
+    """The CPUs' files in sysfs, found once."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = glob.escape(str(root))
+        self._governors = self._find("devices/system/cpu/cpufreq/policy*/scaling_governor")
+        self._throttles = self._find("devices/system/cpu/cpu*/thermal_throttle/*_throttle_count")
+
+    def governors(self) -> list[str | None]:
+        return [read_text(path) for path in self._governors]
+
+    def throttle_events(self) -> int:
+        return sum(read_number(path) or 0 for path in self._throttles)
+
+    def temperatures_c(self) -> list[Value]:
+        paths = []
+        for name in self._find("class/hwmon/hwmon*/name"):
+            if read_text(name) in ("coretemp", "k10temp", "zenpower", "cpu_thermal"):
+                paths += glob.glob(glob.escape(os.path.dirname(name)) + "/temp*_input")
+        for kind in self._find("class/thermal/thermal_zone*/type"):
+            if read_text(kind) in ("x86_pkg_temp", "cpu-thermal"):
+                paths.append(os.path.dirname(kind) + "/temp")
+        readings = [value for value in map(read_number, paths) if value is not None]
+        return [plausible.CHIP_CELSIUS.check(r / 1000, "a CPU's thermometer") for r in readings]
+
+    def _find(self, pattern: str) -> list[str]:
+        return sorted(glob.glob(f"{self._root}/{pattern}"))

@@ -1,0 +1,150 @@
+"""The host's instruments, opened once and used for any number of trials."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from rigbench.gpu.nvidia import limit_w, optional
+from rigbench.gpu.selection import choose, resolve, resolve_running
+from rigbench.gpu.state import GpuState
+from rigbench.linux.pipes import Latch
+from rigbench.measuring.hardware import Hardware
+from rigbench.measuring.idle import IdleReading, read_idle
+from rigbench.measuring.outcome import CANCELLED
+from rigbench.measuring.probe_folder import ProbeFolder
+from rigbench.measuring.trial import Execution
+from rigbench.measuring.window import Window
+from rigbench.model.reason import Reason
+from rigbench.model.records import IdlePower, Measurement
+from rigbench.runtimes.process import Keeper
+from rigbench.runtimes.request import RunAs, TrialRequest
+from rigbench.store.trials import unmeasured
+
+if TYPE_CHECKING:
+    from rigbench.monitors.base import Monitor
+
+
+class Bench:
+    """A context manager. It runs one command at a time."""
+
+    def __init__(self) -> None:
+        self._hardware = Hardware()
+        self._cancelled = Latch()
+        self._keeper: Keeper | None = None
+        self._probe_folder: ProbeFolder | None = None
+        self.zones = self._hardware.rapl.zones
+        self.gpus = self._hardware.nvml.gpus
+        self.energy_parts = self._hardware.energy_parts()
+        metered_gpus = [gpu.uuid for gpu in self.gpus if gpu.uuid not in self._hardware.unmetered]
+        self.metered = self._hardware.rapl_parts + metered_gpus
+        self.missing = self._hardware.missing()  # By metric: why it cannot be had, and the fix.
+
+    def __enter__(self) -> Bench:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._keeper:
+            self._keeper.close()
+        if self._probe_folder:
+            self._probe_folder.close()
+        self._hardware.nvml.close()
+        self._cancelled.close()
+
+    def prepare(self) -> None:
+        """Optional: lets the workloads' parent process start while the caller does other work."""
+        self._living_keeper()
+
+    def run(self, request: TrialRequest) -> Measurement:
+        """A workload's fault is a status, never an exception. A full disk is an OSError."""
+        return self._run(request, measured=True)
+
+    def run_unmeasured(self, request: TrialRequest) -> Measurement:
+        """For steps that prepare a trial: only the outcome and the logs are kept."""
+        return self._run(request, measured=False)
+
+    def cancel(self) -> None:
+        """Stop what runs, and all later runs. Safe in a signal handler or another thread."""
+        self._cancelled.set()
+
+    def window(
+        self,
+        *,
+        interval_s: float = 0.1,
+        folder: Path | None = None,
+        monitors: Sequence[str | Monitor] = (),
+        gpu_uuids: Sequence[str] | None = None,
+    ) -> Window:
+        selection = resolve_running(self._hardware.nvml, gpu_uuids, os.environ)
+        return Window(
+            self._hardware, selection, interval_s=interval_s, folder=folder, monitors=monitors
+        )
+
+    def idle(self, seconds: float) -> IdlePower:
+        return self.read_idle(seconds).of_host()
+
+    def read_idle(self, seconds: float) -> IdleReading:
+        return read_idle(self._hardware, seconds, self._cancelled)
+
+    def reopen_gpus(self) -> None:
+        """Call it after their settings were put back, which can close them."""
+        self._hardware.nvml.renew_handles()
+
+    def power_limits(self) -> dict[str, float]:
+        """In watts, by UUID, of the GPUs that tell theirs."""
+        query = "nvmlDeviceGetPowerManagementLimit"
+        return {g.uuid: watts for g in self.gpus if (watts := limit_w(optional(query, g.handle)))}
+
+    def settings(self) -> dict[str, object]:
+        """What idle power depends on, as it is now."""
+        return {"cpu": self._hardware.cpus.governors(), **self.power_limits()}
+
+    def select_gpus(
+        self, count: int | Literal["all"] | None, ids: Sequence[str] | None, env: Mapping[str, str]
+    ) -> list[str] | None:
+        """The UUIDs for a spec's `gpus` and `gpu_ids`; RigbenchError if the host lacks them."""
+        return choose(self._hardware.nvml, count, ids, env)
+
+    def temperature_c(
+        self, gpu_uuids: Sequence[str] | None, impossible: list[str] | None = None
+    ) -> float | None:
+        """The hottest of the CPU packages and these GPUs; None stands for all GPUs.
+
+        The reason for each reading that was left out is added to `impossible`.
+        """
+        gpus = resolve(self._hardware.nvml, gpu_uuids, {}).gpus
+        readings = [
+            *self._hardware.cpus.temperatures_c(),
+            *(GpuState(g).temperature_c() for g in gpus),
+        ]
+        if impossible is not None:
+            impossible += [each.text for each in readings if isinstance(each, Reason)]
+        return max((each for each in readings if isinstance(each, (int, float))), default=None)
+
+    def _run(self, request: TrialRequest, *, measured: bool) -> Measurement:
+        if self._cancelled.is_set:
+            return unmeasured("cancelled", CANCELLED)
+        return Execution(
+            request,
+            self._hardware,
+            self._living_keeper,
+            self._clean_probe_folder,
+            self._cancelled,
+            measured=measured,
+        ).run()
+
+    def _clean_probe_folder(self, user: RunAs | None) -> ProbeFolder:
+        if self._probe_folder and not self._probe_folder.reuse(user):
+            self._probe_folder.close()
+            self._probe_folder = None
+        self._probe_folder = self._probe_folder or ProbeFolder(user)
+        return self._probe_folder
+
+    def _living_keeper(self) -> Keeper:
+        if self._keeper and not self._keeper.is_alive():
+            self._keeper.close()
+            self._keeper = None
+        self._keeper = self._keeper or Keeper()
+        return self._keeper

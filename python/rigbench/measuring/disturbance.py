@@ -1,0 +1,78 @@
+"""Noticing what else happened on the host while a trial ran."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from rigbench.gpu.state import GpuState
+from rigbench.linux import system
+from rigbench.model import plausible
+
+# Other processes may use this many cores, and this share of the machine, on average.
+_QUIET_CORES = 0.2
+_QUIET_SHARE = 0.005
+_LEAST_CPU_S = 0.1  # The kernel counts in ticks, so less than this may be rounding.
+_QUIET_SWAP_PAGES = 256
+_FIRST_PID_NAMESPACE = "pid:[4026531836]"
+
+
+class Disturbance:
+    def __init__(self, cpus: system.Cpus, gpus: Sequence[GpuState], ours: Callable[[], set[int]]):
+        self._cpus, self._gpus, self._ours = cpus, gpus, ours
+        self._governors = cpus.governors()
+        self._throttle_events = cpus.throttle_events()
+        self._swapped_pages = system.swapped_pages()
+        self._flags: dict[str, str] = {}
+        # NVML gives the host's process ids, which mean nothing inside a container.
+        self._ids_match = False
+        with suppress(OSError):
+            self._ids_match = os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
+
+    def check_before_launch(self) -> None:
+        """The workload has not begun, so whoever computes on its GPUs is someone else."""
+        for gpu in self._gpus:
+            self._note_strangers(gpu, gpu.compute_pids())
+
+    def check(self) -> None:
+        for before, now in zip(self._governors, self._cpus.governors()):
+            if now != before:
+                self._flags["governor_changed"] = (
+                    f"a CPU's governor went from {before} to {now}, which changes its speed and "
+                    "power; stop whatever sets it, such as tuned or a power-saving service"
+                )
+        for gpu in self._gpus if self._ids_match else ():
+            if pids := gpu.compute_pids():
+                others = pids - self._ours()
+                # One of ours that has just ended is in neither list.
+                self._note_strangers(gpu, {p for p in others if os.path.exists(f"/proc/{p}")})
+
+    def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
+        flags = list(self._flags.items())
+        quiet_cores = _QUIET_CORES + _QUIET_SHARE * (os.cpu_count() or 1)
+        if others_cpu_s is not None and others_cpu_s > quiet_cores * wall_s + _LEAST_CPU_S:
+            is_possible = plausible.cpu_time(wall_s).holds(others_cpu_s)
+            cores = f"{others_cpu_s / wall_s:.1f}" if is_possible else "an unknown number of"
+            effect = "which adds to the energy and may add to the time; measure on a quiet host"
+            flags.append(("cpu_busy", f"other processes kept {cores} cores busy, {effect}"))
+        if (events := self._cpus.throttle_events() - self._throttle_events) > 0:
+            detail = f"the CPUs slowed down {events} times for heat; check the cooling"
+            flags.append(("cpu_throttled", detail))
+        if (pages := system.swapped_pages() - self._swapped_pages) > _QUIET_SWAP_PAGES:
+            detail = f"the host swapped {pages} pages in or out, which is slow; free some memory"
+            flags.append(("swapping", detail))
+        for gpu in self._gpus:
+            if gpu.slowdowns:
+                causes = ", ".join(sorted(gpu.slowdowns))
+                detail = f"GPU {gpu.gpu.index} was slowed ({causes}); check its cooling and supply"
+                flags.append(("gpu_throttled", detail))
+        return flags
+
+    def _note_strangers(self, gpu: GpuState, pids: set[int]) -> None:
+        if pids:
+            detail = (
+                f"process {min(pids)}, not the workload's, was using GPU {gpu.gpu.index} and adds "
+                "to its figures; end it, or choose another GPU"
+            )
+            self._flags.setdefault("gpu_busy", detail)

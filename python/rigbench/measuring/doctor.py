@@ -1,0 +1,201 @@
+"""What can be measured on this host, what cannot, what adds noise, and what fixes each."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+import psutil
+
+from rigbench.gpu.nvidia import Gpu
+from rigbench.gpu.state import GpuState
+from rigbench.linux import system
+from rigbench.linux.sysfs import read_text, sysfs_root
+from rigbench.measuring import facts
+from rigbench.model.reason import Unavailable
+from rigbench.model.records import Facts
+from rigbench.monitors.pcm import start_pcm
+from rigbench.monitors.sysstat import find_sysstat
+from rigbench.monitors.top import cpu_times
+from rigbench.runtimes.docker.engine import engine_version
+
+if TYPE_CHECKING:
+    from rigbench.measuring import Bench
+
+_WATCH_S = 0.5
+_BUSY_CORES = 0.1
+_COMMAND = re.compile(r"`((?:sudo|rigbench) [^`]+)`")
+# Services that set the governor, by process name (the kernel cuts it to 15 characters).
+_MEDDLERS = {
+    "tuned": "tuned",
+    "power-profiles-": "power-profiles-daemon",
+    "auto-cpufreq": "auto-cpufreq",
+}
+_UPGRADE_TIMER = Path("/etc/systemd/system/timers.target.wants/apt-daily-upgrade.timer")
+
+
+class Finding(TypedDict):
+    topic: str
+    state: Literal["ok", "missing", "noise"]
+    detail: str
+    fix: str | None  # A `rigbench` command is for the controller, any other for the host.
+
+
+def examine(bench: Bench) -> list[Finding]:
+    """Watches the host for half a second, and leaves it as it was."""
+    known = facts.gather(bench)
+    findings = [
+        _ok("time and memory", "wall time, CPU time and peak memory"),
+        *_energy(bench, known),
+        _tool("containers", lambda: f"Docker {engine_version()}"),
+        _tool("monitor pcm", _try_pcm),
+        _tool("monitor sysstat", lambda: f"recorded by {find_sysstat()[0]}"),
+        *_cpu_settings(known),
+        *_activity(),
+        *_power_supply(),
+    ]
+    for gpu in bench.gpus:
+        findings += _gpu_noise(gpu, known)
+    return findings
+
+
+def _ok(topic: str, detail: str) -> Finding:
+    return {"topic": topic, "state": "ok", "detail": detail, "fix": None}
+
+
+def _noise(topic: str, detail: str, fix: str | None = None) -> Finding:
+    return {"topic": topic, "state": "noise", "detail": detail, "fix": fix}
+
+
+def _energy(bench: Bench, known: Facts) -> Iterator[Finding]:
+    for part in ("cpu", "dram", "gpu"):
+        topic = f"{part.upper()} energy"
+        if part in bench.energy_parts:
+            gpus = [f"GPU {gpu.index} ({gpu.name})" for gpu in bench.gpus]
+            zones = [f"RAPL {zone.id}" for zone in bench.zones if zone.kind == part]
+            yield _ok(topic, ", ".join(gpus if part == "gpu" else zones))
+            continue
+        reason = bench.missing[f"{part}_energy_j"]
+        command = _COMMAND.search(reason)
+        fix = command[1].replace("$USER", psutil.Process().username()) if command else None
+        if fix and "intel_rapl" in fix and known["hardware"]["virtual"]:
+            reason, fix = "this is a virtual machine, which has no RAPL counters", None
+        elif fix is None and "reboot" in reason:
+            fix = "sudo reboot"
+        yield {"topic": topic, "state": "missing", "detail": reason, "fix": fix}
+
+
+def _tool(topic: str, check: Callable[[], str]) -> Finding:
+    try:
+        return _ok(topic, check())
+    except Unavailable as error:
+        return {
+            "topic": topic,
+            "state": "missing",
+            "detail": error.reason.text,
+            "fix": error.reason.fix,
+        }
+
+
+def _try_pcm() -> str:
+    with tempfile.TemporaryDirectory(prefix="rigbench-") as folder:
+        start_pcm(Path(folder), 1).stop()
+    return "PCM can program this CPU's counters"
+
+
+def _cpu_settings(known: Facts) -> Iterator[Finding]:
+    governor, turbo = known["settings"]["governor"], known["settings"]["turbo"]
+    if known["hardware"]["virtual"]:
+        yield _noise("virtual machine", "other guests share the hardware, unseen from here")
+    if governor == "performance":
+        yield _ok("governor", "performance")
+    elif governor:
+        yield _noise(
+            "governor",
+            f"{governor}: the CPU's clock is not held at its highest",
+            "rigbench provision --tags governor -e governor=performance",
+        )
+    if turbo:
+        yield _noise(
+            "turbo",
+            "on: the clock follows the chip's temperature",
+            "rigbench provision --tags governor -e governor_turbo=false",
+        )
+
+
+def _activity() -> Iterator[Finding]:
+    swapped, before, began = system.swapped_pages(), cpu_times(), time.monotonic()
+    time.sleep(_WATCH_S)
+    after, seconds = cpu_times(), time.monotonic() - began
+    ourselves = {psutil.Process(), *psutil.Process().parents()}
+    cores = {
+        process: (cpu_s - before.get(process, 0)) / seconds
+        for process, cpu_s in after.items()
+        if process not in ourselves
+    }
+    if sum(cores.values()) < _BUSY_CORES:
+        yield _ok("other processes", "the CPU is idle")
+    else:
+        busiest = [p for p in sorted(cores, key=lambda p: -cores[p])[:3] if cores[p]]
+        listed = ", ".join(f"{_name(p.pid)} ({cores[p]:.0%} of a core)" for p in busiest)
+        yield _noise("other processes", f"busy now: {listed}", _whose([p.pid for p in busiest]))
+    if system.swapped_pages() > swapped:
+        yield _noise("swap", "the host is swapping now", "sudo swapoff -a")
+    running = {read_text(f"/proc/{process.pid}/comm") for process in after}
+    for name, unit in _MEDDLERS.items():
+        if name in running:
+            yield _noise(unit, "it can change the governor", f"sudo systemctl mask --now {unit}")
+    if _UPGRADE_TIMER.exists() and Path("/usr/bin/unattended-upgrade").exists():
+        yield _noise(
+            "automatic upgrades",
+            "they can start during a trial",
+            "sudo systemctl disable --now apt-daily.timer apt-daily-upgrade.timer",
+        )
+
+
+def _power_supply() -> Iterator[Finding]:
+    for supply in sysfs_root().glob("class/power_supply/*"):
+        is_ours = read_text(supply / "scope") != "Device"  # Not a mouse's.
+        if is_ours and read_text(supply / "status") == "Discharging":
+            yield _noise("battery", "on battery the firmware lowers power limits; plug the host in")
+            return
+
+
+def _gpu_noise(gpu: Gpu, known: Facts) -> Iterator[Finding]:
+    topic, settings = f"GPU {gpu.index}", known["settings"]["gpus"][gpu.uuid]
+    state = GpuState(gpu)
+    state.poll()
+    if pids := sorted(state.compute_pids()):
+        yield _noise(topic, f"in use by {', '.join(map(_name, pids))}", _whose(pids))
+    if state.slowdowns:
+        causes = ", ".join(sorted(state.slowdowns))
+        yield _noise(topic, f"slowed down now ({causes}); check its cooling and power cables")
+    if settings["persistence"] is False:
+        yield _noise(
+            topic,
+            "persistence mode is off, so a trial may wait for the driver to load",
+            f"sudo nvidia-smi -i {gpu.uuid} -pm 1",
+        )
+    limit, default = settings["power_limit_w"], settings["default_power_limit_w"]
+    if limit and default and limit != default:
+        yield _noise(
+            topic,
+            f"its power limit is {limit:g} W, not the default {default:g} W",
+            f"sudo nvidia-smi -i {gpu.uuid} -pl {default:g}",
+        )
+
+
+def _name(pid: int) -> str:
+    with suppress(psutil.Error):
+        return f"{psutil.Process(pid).name()!r}, pid {pid}"
+    return f"pid {pid}"
+
+
+def _whose(pids: list[int]) -> str:
+    """They may be somebody's work, so the command shows whose and ends nothing."""
+    return f"ps -o user,pid,etime,args -p {','.join(map(str, pids))}  # wait for them, or end them"

@@ -1,0 +1,124 @@
+"""A host's hardware, software and settings, for host.json. It starts no process."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from rigbench.errors import RigbenchError
+from rigbench.gpu.nvidia import Gpu, limit_w, optional
+from rigbench.linux import cpufreq
+from rigbench.linux.sysfs import read_number, read_text, sysfs_root
+from rigbench.model.records import Facts
+from rigbench.runtimes.docker.engine import engine_version
+
+if TYPE_CHECKING:
+    from rigbench.measuring import Bench
+
+
+def gather(bench: Bench) -> Facts:
+    missing = dict(bench.missing)
+    try:
+        docker = engine_version()
+    except RigbenchError as error:
+        docker, missing["docker"] = None, str(error)
+    settings = {**_cpu_settings(), "gpus": {gpu.uuid: _gpu_settings(gpu) for gpu in bench.gpus}}
+    if settings["governor"] is None:
+        missing["governor"] = cpufreq.ABSENT
+    gpus = [
+        {"uuid": gpu.uuid, "index": gpu.index, "name": gpu.name, "memory_bytes": gpu.memory_bytes}
+        for gpu in bench.gpus
+    ]
+    return {
+        "hardware": {**_cpu(), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
+        "software": {
+            "hostname": platform.node(),
+            "os": _os_name(),
+            "kernel": platform.release(),
+            "python": platform.python_version(),
+            **(_drivers() if bench.gpus else {"nvidia_driver": None, "cuda_driver": None}),
+            "docker": docker,
+        },
+        "settings": settings,
+        "energy_parts": list(bench.energy_parts),
+        "missing": missing,
+    }
+
+
+def _cpu_folder() -> Path:
+    return sysfs_root() / "devices/system/cpu"
+
+
+def _cpu() -> dict[str, Any]:
+    cpuinfo = read_text("/proc/cpuinfo") or ""
+    model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
+    # Arm gives numbers in place of a name.
+    arm = re.search(r"^CPU implementer\s*: (\S+).*?^CPU part\s*: (\S+)", cpuinfo, re.M | re.S)
+    topology = _cpu_folder().glob("cpu[0-9]*/topology/physical_package_id")
+    return {
+        "cpu_model": " ".join(model[1].split()) if model else arm and f"Arm {arm[1]}:{arm[2]}",
+        "cpu_sockets": len(set(map(read_number, topology)) - {None, -1}) or None,
+        "cpu_cores": psutil.cpu_count(logical=False),
+        "cpu_threads": os.cpu_count(),
+        "machine": platform.machine(),
+        "virtual": bool(re.search(r"\bhypervisor\b", cpuinfo)) if "flags" in cpuinfo else None,
+    }
+
+
+def _os_name() -> str:
+    release = read_text("/etc/os-release") or read_text("/usr/lib/os-release") or ""
+    name = re.search(r"^PRETTY_NAME=(.+)", release, re.MULTILINE)
+    return name[1].strip("\"'") if name else platform.system()
+
+
+def _drivers() -> dict[str, str | None]:
+    driver = optional("nvmlSystemGetDriverVersion")
+    cuda = optional("nvmlSystemGetCudaDriverVersion")
+    return {
+        "nvidia_driver": driver.decode() if isinstance(driver, bytes) else driver,
+        "cuda_driver": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
+    }
+
+
+def _cpu_settings() -> dict[str, Any]:
+    policies = cpufreq.policies()
+
+    def of_policies(file: str) -> str | None:
+        """Policies that disagree are all named."""
+        return "+".join(sorted(filter(None, {read_text(p / file) for p in policies}))) or None
+
+    no_turbo = read_number(_cpu_folder() / "intel_pstate/no_turbo")
+    boost = read_number(_cpu_folder() / "cpufreq/boost")
+    return {
+        "governor": of_policies("scaling_governor"),
+        "scaling_driver": of_policies("scaling_driver"),
+        "energy_performance_preference": of_policies("energy_performance_preference"),
+        "turbo": _switch(boost) if no_turbo is None else not no_turbo,
+        "smt": _switch(read_number(_cpu_folder() / "smt/active")),
+    }
+
+
+def _gpu_settings(gpu: Gpu) -> dict[str, Any]:
+    def watts(query: str) -> float | None:
+        return limit_w(optional(query, gpu.handle))
+
+    def current(query: str) -> bool | None:
+        now_and_pending = optional(query, gpu.handle)
+        return bool(now_and_pending[0]) if now_and_pending else None
+
+    return {
+        "power_limit_w": watts("nvmlDeviceGetEnforcedPowerLimit"),
+        "default_power_limit_w": watts("nvmlDeviceGetPowerManagementDefaultLimit"),
+        "persistence": _switch(optional("nvmlDeviceGetPersistenceMode", gpu.handle)),
+        "ecc": current("nvmlDeviceGetEccMode"),
+        "mig": current("nvmlDeviceGetMigMode"),
+    }
+
+
+def _switch(value: int | None) -> bool | None:
+    return None if value is None else bool(value)

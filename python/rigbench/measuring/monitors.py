@@ -1,0 +1,72 @@
+"""Starting and stopping the extra observers that a spec asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rigbench.linux.process_tree import cpu_s_of
+from rigbench.model import plausible
+from rigbench.model.reading import Value, split
+from rigbench.model.reason import Reason
+from rigbench.model.records import Metrics
+from rigbench.store import layout
+
+if TYPE_CHECKING:
+    from rigbench.monitors.base import Monitor
+
+
+class Monitors:
+    """A monitor may be a user's own code, so whatever it raises is a reason, not a failure."""
+
+    def __init__(self, wanted: Sequence[str | Monitor], folder: Path | None, interval_s: float):
+        self._wanted, self._folder, self._interval_s = wanted, folder, interval_s
+        self._running: list[tuple[str, Monitor]] = []
+        self.metrics: Metrics = {}
+        self.missing: dict[str, str] = {}
+
+    def start(self) -> None:
+        if not self._wanted or not self._folder:
+            return
+        from rigbench.monitors import create
+
+        (self._folder / layout.MONITORS).mkdir(exist_ok=True)
+        for each in self._wanted:
+            name = each if isinstance(each, str) else type(each).__name__
+            try:
+                monitor = create(each) if isinstance(each, str) else each
+                monitor.start(self._folder / layout.MONITORS, self._interval_s)
+                self._running.append((name, monitor))
+            except Exception as error:
+                self.missing[f"monitor_{name}"] = f"it did not start: {error}"
+
+    def cpu_s(self) -> float:
+        pids: set[int] = set()
+        for _, monitor in self._running:
+            with suppress(Exception):
+                pids |= getattr(monitor, "pids", set)()
+        return cpu_s_of(pids)
+
+    def stop(self, opened: float, closed: float) -> None:
+        while self._running:
+            name, monitor = self._running.pop(0)
+            try:
+                result = monitor.stop(opened, closed)
+                readings = result.metrics.items()
+                metrics, missing = split({str(k): _checked(str(k), v) for k, v in readings})
+                self.metrics.update(metrics)
+                self.missing.update(missing | {str(k): str(v) for k, v in result.missing.items()})
+            except Exception as error:
+                self.missing[f"monitor_{name}"] = f"it failed: {error}"
+
+
+def _checked(name: str, value: float | None) -> Value:
+    if value is None:
+        return Reason("unreadable", "the monitor gave no value")
+    try:
+        number = value if type(value) is int else float(value)
+        return plausible.by_unit(name).check(number, "the monitor")
+    except (TypeError, ValueError, OverflowError):
+        return Reason("unreadable", "the monitor gave something other than a number")

@@ -1,0 +1,138 @@
+"""Everything that watches one window, and the measurement that comes of it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rigbench.gpu.selection import Selection
+from rigbench.measuring.hardware import Hardware
+from rigbench.measuring.monitors import Monitors
+from rigbench.measuring.reported import energy_per_count
+from rigbench.measuring.resources import Workload
+from rigbench.measuring.sampler import Sampler
+from rigbench.model import plausible
+from rigbench.model.metrics import GPU_METRICS, METRICS
+from rigbench.model.reading import Value, ratio, split
+from rigbench.model.reason import Reason
+from rigbench.model.records import Measurement, Reported
+from rigbench.runtimes.request import Usage
+from rigbench.store import layout
+from rigbench.store.files import utc_now
+
+if TYPE_CHECKING:
+    from rigbench.monitors.base import Monitor
+
+
+class Observation:
+    def __init__(
+        self,
+        hardware: Hardware,
+        selection: Selection,
+        workload: Workload,
+        *,
+        events: int,
+        interval_s: float,
+        folder: Path | None,
+        monitors: Sequence[str | Monitor],
+    ) -> None:
+        self._selection, self._workload = selection, workload
+        table = folder / layout.SAMPLES if folder else None
+        self.sampler = Sampler(
+            hardware, selection, workload, events=events, interval_s=interval_s, table=table
+        )
+        self._monitors = Monitors(monitors, folder, interval_s)
+
+    def start_monitors(self) -> None:
+        self._monitors.start()
+        self._monitors_before_s = self._monitors.cpu_s()
+
+    def monitors_cpu_s(self) -> float:
+        return max(self._monitors.cpu_s() - self._monitors_before_s, 0.0)
+
+    def open(self) -> float:
+        self._started = utc_now()
+        self._observers_cpu_s = -time.process_time()
+        return self.sampler.open()
+
+    def close(self, closed: float) -> None:
+        self._begin, self._end = self.sampler.close(closed)
+        self._observers_cpu_s += time.process_time() + self.monitors_cpu_s()
+        self._monitors.stop(self.sampler.opened, closed)
+        # A container's peak is its cgroup's, which a `measure()` block inside leaves alone.
+        if tree := getattr(self._workload, "tree", None):
+            tree.memory.note_high_water(self.sampler.events.high_water_bytes)
+
+    def abandon(self) -> None:
+        """Stop whatever still runs. It does no harm after `close`."""
+        self._monitors.stop(self.sampler.opened or time.monotonic(), time.monotonic())
+        self.sampler.abandon()
+
+    def measurement(self, usage: Usage, logged: Reported, *, in_process: bool) -> Measurement:
+        """With the status `ok`. What `metric()` reported wins over what was found in logs."""
+        sampler, begin, end = self.sampler, self._begin, self._end
+        energy, reports = sampler.energy, sampler.phases.reports
+        wall_s = end.moment - begin.moment
+        cpu_s = _used(usage.cpu_s, usage, "cpu_s")
+        if not isinstance(cpu_s, Reason):
+            cpu_s = plausible.cpu_time(wall_s).check(cpu_s, "the workload's CPU time")
+        values: dict[str, Value] = {
+            "wall_s": wall_s,
+            "cpu_s": cpu_s,
+            "peak_memory_bytes": _used(usage.memory_bytes, usage, "peak_memory_bytes"),
+            **energy.totals(begin, end),
+            **sampler.resources.host_values(),
+        }
+        lost = next((meter.lost for meter in energy.gpus if meter.lost), None)
+        if problem := self._selection.problem or lost:
+            values.update(dict.fromkeys(GPU_METRICS, Reason("unreadable", problem)))
+        else:
+            values.update(sampler.resources.gpu_values())
+            values["gpu_mean_power_w"] = ratio(values["gpu_energy_j"], wall_s)
+        reported = {k: v for k, v in logged.items() if k not in reports.missing} | reports.values()
+        per_count = energy_per_count(values["energy_j"], reported)
+        metrics, missing = split({name: values[name] for name in METRICS} | per_count)
+        metrics |= {k: v for k, v in self._monitors.metrics.items() if k not in metrics}
+        others = {**reports.missing, **self._monitors.missing}
+        missing = {k: v for k, v in others.items() if metrics.get(k) is None} | missing
+        phases = sampler.phases.records(energy, sampler.opened)
+
+        others_cpu_s = None
+        if not isinstance(cpu_s, Reason):
+            observers_s = sampler.own_cpu_s if in_process else self._observers_cpu_s
+            others_cpu_s = sampler.resources.all_processes_cpu_s() - cpu_s - observers_s
+        flags = [
+            *sampler.disturbance.flags(wall_s, others_cpu_s),
+            *energy.flags(begin, end),
+            *(flag for gpu in sampler.gpus for flag in gpu.flags()),
+            *sampler.phases.flags.items(),
+            *usage.flags.items(),
+            *([("bad_event", sampler.events.problem)] if sampler.events.problem else []),
+        ]
+        details: dict[str, str] = {}
+        for name, detail in flags:
+            details[name] = f"{details[name]}; {detail}" if name in details else detail
+        return Measurement(
+            started=self._started,
+            status="ok",
+            exit_code=None,
+            error=None,
+            metrics=metrics,
+            energy_parts=energy.parts,
+            missing=missing,
+            reported=reported,
+            phases=phases,
+            devices=energy.devices(begin, end, [gpu.values() for gpu in sampler.gpus]),
+            flags=sorted(details),
+            flag_details=details,
+        )
+
+
+def _used(value: float | None, usage: Usage, name: str) -> Value:
+    return (
+        Reason("unreadable", usage.missing.get(name, "it could not be read"))
+        if value is None
+        else value
+    )

@@ -1,0 +1,201 @@
+"""Turning a workload's events into phases, each with its own time and energy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
+
+from rigbench.measuring.energy import Energy, Mark
+from rigbench.measuring.events import EventReader, Line
+from rigbench.measuring.nesting import Event, Nesting, has_died
+from rigbench.measuring.reported import Reports, energy_per_count
+from rigbench.model import plausible
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.reading import Value, split
+from rigbench.model.reason import Reason
+from rigbench.model.records import Phase
+from rigbench.probe import LONGEST_NAME
+
+MOST_NAMES = 200
+MOST_REPEATS = 1000
+_MOST_REPLAYED = 4000
+# A phase has no figures if its edges may be wrong by more than both of these.
+_LEAST_DOUBT_S, _LEAST_DOUBT_SHARE = 0.05, 0.1
+
+
+class Edge(NamedTuple):
+    energy: Mark
+    cpu_s: float | None
+
+
+@dataclass
+class _Span:
+    name: str
+    begin: Edge
+    end: Edge
+    start: float
+    doubt_s: float  # The most by which one of its edges may be late.
+    entered: int = 1  # By how many threads and processes: it is open while any is inside.
+    reports: Reports = field(default_factory=Reports)
+
+
+class Phases:
+    def __init__(self) -> None:
+        self.reports = Reports()  # Of the whole trial.
+        self.flags: dict[str, str] = {}
+        self._peers: dict[str, int] = {}
+        self._senders: set[str] = set()  # Those that may be inside a phase.
+        # Kept until it is clear which processes are peers, since that changes their paths.
+        self._history: list[tuple[Line, Edge | None]] | None = []
+        self._restart()
+
+    def _restart(self) -> None:
+        self._nesting = Nesting(self._peers)
+        self._spans: list[_Span] = []
+        self._latest: dict[str, _Span] = {}
+        self._repeats: dict[str, int] = {}
+
+    def add(self, lines: list[Line], events: EventReader, edge_at: Callable[[float], Edge]) -> None:
+        for line in self._with_deaths(lines, events):
+            events.keep_up()
+            edge, peers = None, len(self._peers)
+            if line.verb == "value":
+                self.reports.add(line.name, line.value)
+            else:
+                edge = edge_at(line.moment)
+            self._place(line, edge)
+            if self._history is not None:
+                self._history.append((line, edge))
+                if len(self._peers) > peers:
+                    self._restart()
+                    for earlier in self._history:
+                        self._place(*earlier)
+                if len(self._history) == _MOST_REPLAYED:
+                    self._history = None
+        self._senders = set(filter(self._nesting.is_inside, self._senders))
+
+    def _with_deaths(self, lines: list[Line], events: EventReader) -> list[Line]:
+        """A process that died inside a phase leaves it at the next edge after its last line."""
+        senders = {line.sender for line in lines if line.verb != "value"}
+        self._senders |= senders
+        if not senders or len(self._senders) == 1:
+            return lines
+        dead: set[str] = set()
+        while found := set(filter(has_died, self._senders - dead)):
+            dead |= found
+            lines = lines + events.read(all_written=True)  # With the last lines of those.
+            self._senders |= {line.sender for line in lines if line.verb != "value"}
+        last = {line.sender: place for place, line in enumerate(lines)}
+        placed = []
+        for place, line in enumerate(lines):
+            if dead and line.verb != "value":
+                gone = {sender for sender in dead if last.get(sender, -1) < place}
+                placed += [Line(line.moment, 0.0, "lost", sender) for sender in gone]
+                dead -= gone
+            placed.append(line)
+        return placed
+
+    def _place(self, line: Line, edge: Edge | None) -> None:
+        if edge is None:
+            self._report(line, *self._nesting.paths_around(line))
+            return
+        # A line that was read after the window is placed at its end, which is that much nearer.
+        doubt_s = line.doubt_s - max(line.moment - edge.energy.moment, 0.0)
+        for event in self._nesting.events(line):
+            span = self._latest.get(event.path)
+            if event.verb in ("begin", "resume"):
+                self._begin(event, edge, span, doubt_s)
+            elif span and span.entered:
+                span.entered -= 1
+                span.end = max(edge, span.end, key=lambda each: each.energy.moment)
+                span.doubt_s = max(span.doubt_s, 0.0 if span.entered else doubt_s)
+                if event.verb == "lost":
+                    self.flags["phase_unfinished"] = (
+                        f"a process died inside {span.name!r}, so its time may be too long "
+                        "and its counts too low"
+                    )
+
+    def close(self, edge: Edge) -> None:
+        for span in self._latest.values():
+            if span.entered:
+                span.entered, span.end = 0, edge
+                self.flags["phase_unfinished"] = f"{span.name!r} was still open at the end"
+        if name := self._nesting.too_deep:
+            self.flags["too_many_phases"] = (
+                f"{name!r} is nested so deep that its path passes {LONGEST_NAME} characters, "
+                "so it counts as part of the phase around it"
+            )
+
+    def records(self, energy: Energy, opened: float) -> list[Phase]:
+        records: list[Phase] = []
+        seconds: dict[str, float] = {}
+        for span in self._spans:
+            begin, end = span.begin, span.end
+            wall_s = max(end.energy.moment - begin.energy.moment, 0.0)
+            cpu_s: Value = Reason("unreadable", "CPU time could not be read at the phase's edges")
+            if begin.cpu_s is not None and end.cpu_s is not None:
+                used_s = max(end.cpu_s - begin.cpu_s, 0.0)
+                cpu_s = plausible.cpu_time(wall_s).check(used_s, "the phase's CPU time")
+            values = {"wall_s": wall_s, "cpu_s": cpu_s, **energy.totals(begin.energy, end.energy)}
+            if span.doubt_s > max(_LEAST_DOUBT_S, _LEAST_DOUBT_SHARE * wall_s):
+                why = (
+                    f"rigbench was held up and read an edge of {span.name!r} up to "
+                    f"{span.doubt_s:.2f} s late, so the phase has no figures; run it again"
+                )
+                values = dict.fromkeys(values, Reason("unreadable", why))
+                self.flags.setdefault("held_up", why)
+            else:
+                seconds[span.name] = seconds.get(span.name, 0.0) + wall_s
+            reported = span.reports.values()
+            metrics, missing = split({**values, **energy_per_count(values["energy_j"], reported)})
+            said = {k: v for k, v in span.reports.missing.items() if k not in metrics}
+            records.append(
+                Phase(
+                    name=span.name,
+                    start_s=span.start - opened,
+                    metrics=metrics,
+                    missing={**said, **missing},
+                    reported=reported,
+                )
+            )
+        shortest_s = energy.shortest_window_s()
+        if short := [name for name, wall_s in seconds.items() if wall_s < shortest_s]:
+            self.flags["short_phase"] = (
+                f"{short[0]!r} took under {shortest_s:g} s, too short for its energy to be exact"
+            )
+        return records
+
+    def _begin(self, event: Event, edge: Edge, previous: _Span | None, doubt_s: float) -> None:
+        name = event.path
+        if previous and previous.entered:
+            previous.entered += 1
+        elif previous is None and len(self._latest) == MOST_NAMES:
+            self.flags["too_many_phases"] = f"only the first {MOST_NAMES} names of phases are kept"
+        elif previous and (event.verb == "resume" or self._repeats[name] == MOST_REPEATS):
+            # Moving its beginning on by the pause makes one record the sum of all its parts.
+            previous.begin = _moved(previous.begin, previous.end, edge)
+            previous.end, previous.entered = edge, 1
+            previous.doubt_s = max(previous.doubt_s, doubt_s)
+        else:
+            self._repeats[name] = self._repeats.get(name, 0) + 1
+            self._latest[name] = _Span(name, edge, edge, edge.energy.moment, doubt_s)
+            self._spans.append(self._latest[name])
+
+    def _report(self, line: Line, path: str, holder: str) -> None:
+        paths = {path}
+        if line.name in PER_COUNT:  # A count also belongs to every phase around this one.
+            for each in (path, holder):
+                paths.update(accumulate(each.split("/"), "{}/{}".format))
+        for each in paths:
+            if (span := self._latest.get(each)) and span.entered:
+                span.reports.add(line.name, line.value)
+
+
+def _moved(edge: Edge, since: Edge, until: Edge) -> Edge:
+    def move(value: float | None, old: float | None, new: float | None) -> float | None:
+        return None if value is None or old is None or new is None else value + new - old
+
+    energy = edge.energy.moved(since.energy, until.energy)
+    return Edge(energy, move(edge.cpu_s, since.cpu_s, until.cpu_s))

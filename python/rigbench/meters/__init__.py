@@ -1,0 +1,1 @@
+"""Sources of energy readings, one file each."""

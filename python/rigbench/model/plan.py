@@ -1,0 +1,127 @@
+"""A plan: what one host is to run, as plain JSON with every template already rendered."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict, Union
+
+from rigbench.model.records import Reduction, Scalar
+
+Command = Union[str, list[str]]  # A string runs under `sh -c`, a list with no shell.
+
+
+class _UploadExtras(TypedDict, total=False):
+    digest: str  # Added by the controller when it ships the content.
+
+
+class Upload(_UploadExtras):
+    source: str  # A file or folder on the controller; absolute.
+    name: str  # Its relative path in the working directory.
+
+
+class Repetitions(TypedDict):
+    min: int
+    max: int
+    precision: float | None  # The 95% interval's half-width over the mean; None runs `max`.
+
+
+class Cooldown(TypedDict):
+    seconds: float  # Always waited.
+    below_c: float | None  # Then wait until the CPU and the workload's GPUs are this cool,
+    max_s: float  # but no longer than this.
+
+
+class _RequiresExtras(TypedDict, total=False):
+    python: str  # The oldest that will do, such as "3.10".
+
+
+class Requires(_RequiresExtras):
+    gpus: int
+    max_gpus: int | None
+    gpu_memory_bytes: int
+    docker: bool
+
+
+class Tuning(TypedDict):
+    governor: str | None
+    gpu_power_limit: float | str | None  # Watts, or a share of the default such as "70%".
+    gpu_clock_mhz: int | None
+
+
+class _MetricRuleExtras(TypedDict, total=False):
+    reduction: Reduction  # Absent for the last value.
+
+
+class MetricRule(_MetricRuleExtras):
+    pattern: str | None  # None: the workload or its parser reports this metric.
+    unit: str | None
+    better: Literal["lower", "higher"] | None
+    min: float | None
+    max: float | None
+
+
+class Build(TypedDict):
+    folder: Upload | None
+    git: str | None
+    commit: str | None
+    subfolder: str | None
+    dockerfile: str | None
+    args: dict[str, str]
+
+
+class Container(TypedDict):
+    image: str | None
+    build: Build | None
+    volumes: list[str]  # HOST:CONTAINER[:ro]
+    # Only those given, of: ipc, network, user (strings), shm_size (bytes),
+    # ulimits ({name: [soft, hard]}), devices (strings).
+    options: dict[str, Any]
+
+
+class _PlannedCaseExtras(TypedDict, total=False):
+    work_phase: str
+
+
+class PlannedCase(_PlannedCaseExtras):
+    case: str
+    workload: str
+    task: str
+    params: dict[str, Scalar]
+    selected: bool  # False: here only because a selected case needs its output.
+    keep_output: bool  # Some workload of the spec needs it, in this run or a later one.
+    command: Command
+    env: dict[str, str]
+    secrets: dict[str, str]  # Environment variable: the inventory variable to take it from.
+    files: list[Upload]
+    pip: list[str | Upload]
+    container: Container | None
+    gpus: int | Literal["all"] | None  # None: whatever CUDA_VISIBLE_DEVICES shows.
+    gpu_ids: list[str] | None  # NVML indices or UUIDs.
+    warmup: int
+    cooldown: Cooldown
+    timeout_s: float | None
+    setup: Command | None
+    before: Command | None
+    needs: dict[str, str]  # Workload name: the case whose output this one reads.
+    requires: Requires
+    tuning: Tuning
+    monitors: list[str]
+    artifacts: list[str]
+    profile: bool
+    parser: str  # A format's id, "auto" or "none".
+    metrics: dict[str, MetricRule]
+
+
+class Plan(TypedDict):
+    experiment: str
+    repetitions: Repetitions
+    idle_s: float
+    interval_s: float
+    cases: list[PlannedCase]
+
+
+def needs_placeholder(case: str) -> str:
+    """Stands for the folder with that case's output, which only the host knows.
+
+    In a shell command it must stand inside single quotes.
+    """
+    return f"@rigbench-needs:{case}@"

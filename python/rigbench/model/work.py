@@ -1,0 +1,42 @@
+"""Which phase of a case is its work, as against starting up and ending."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.records import Phase, Trial
+
+WHOLE_PROCESS = "none"  # As the value of `work_phase`.
+_MOST_NAMED = 5
+
+
+def work_phase(trials: Sequence[Trial]) -> str | None:
+    """The phase that the spec names, even if it never ran; else the one that is evident."""
+    for trial in trials:
+        if named := trial.get("work_phase"):
+            return None if named == WHOLE_PROCESS else named
+    phases = [phase for trial in trials for phase in trial["phases"]]
+    names = {phase["name"] for phase in phases}
+    outer = {name for name in names if not any(name.startswith(f"{n}/") for n in names)}
+    counting = outer & {phase["name"] for phase in phases if _counts(phase)}
+    return next((found.pop() for found in (counting, outer) if len(found) == 1), None)
+
+
+def name_work_phase(trial: Trial, named: str) -> None:
+    """Record the spec's choice, with a flag if a trial that succeeded never entered that phase."""
+    trial["work_phase"] = named
+    names = list(dict.fromkeys(phase["name"] for phase in trial["phases"]))
+    if trial["status"] != "ok" or named in (WHOLE_PROCESS, *names):
+        return
+    nearest = sorted(names, key=lambda name: not name.endswith(f"/{named}"))[:_MOST_NAMED]
+    others = f"its phases include {', '.join(map(repr, nearest))}" if names else "it marked none"
+    trial["flags"] = sorted({*trial["flags"], "work_phase_missing"})
+    trial["flag_details"]["work_phase_missing"] = (
+        f"the work was not measured, since the workload never entered the phase {named!r} "
+        f"({others}); correct `work_phase:`, or mark that phase"
+    )
+
+
+def _counts(phase: Phase) -> bool:
+    return any(name in phase["reported"] or name in phase["missing"] for name in PER_COUNT)

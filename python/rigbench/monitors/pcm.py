@@ -1,0 +1,159 @@
+"""Intel PCM: instructions per cycle, cache hits and memory bandwidth of the whole host."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from datetime import timezone
+from pathlib import Path
+
+from rigbench.linux.sysfs import read_text
+from rigbench.logs.formats.pcm import Row, csv_rows
+from rigbench.model import plausible
+from rigbench.model.reason import Reason, Unavailable
+from rigbench.monitors.base import MonitorResult
+from rigbench.monitors.program import Program, find
+from rigbench.monitors.timeline import open_timeline, result
+
+_COLUMNS = (
+    "instructions_per_cycle",
+    "l2_hit_percent",
+    "l3_hit_percent",
+    "memory_read_bytes_per_second",
+    "memory_write_bytes_per_second",
+)
+_METRICS = tuple(f"pcm_{column}" for column in _COLUMNS)
+_BOUNDS = (
+    plausible.Bounds(0, 16, " instructions a cycle"),  # No core retires as many.
+    *[plausible.PERCENT] * 2,
+    *[plausible.BYTES_PER_SECOND] * 2,
+)
+# PCM prints memory traffic to 0.01 GB an interval, which is too coarse for shorter ones.
+_SHORTEST_INTERVAL_S = 0.5
+_CLOCK_TOLERANCE_S = 0.1
+_PROGRAMMED = re.compile(r"^Detected .*codename", re.MULTILINE)
+_NOT_COUNTED = -1  # As PCM prints it.
+_RAW = "pcm-raw.csv"
+
+
+def start_pcm(folder: Path, interval_s: float) -> Program:
+    """Returns once PCM is counting. Raises Unavailable."""
+    pcm = find(("pcm", "pcm.x"), ("/usr/local/sbin", "/usr/sbin"), "pcm")
+    program = Program([pcm, f"{interval_s:g}", f"-csv={folder / _RAW}", "-nc"], folder / "pcm.log")
+    if not program.await_ready(lambda: bool(_PROGRAMMED.search(program.output()))):
+        raise _refusal(program.output())
+    return program
+
+
+class Pcm:
+    def __init__(self) -> None:
+        self._program: Program | None = None
+        self._problem = "PCM was not started"
+
+    def start(self, folder: Path, interval_s: float) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        self._interval_s = max(interval_s, _SHORTEST_INTERVAL_S)
+        self._clock_offset = time.time() - time.monotonic()
+        try:
+            self._program = start_pcm(folder, self._interval_s)
+        except Unavailable as error:
+            self._problem = str(error)
+            return
+        time.sleep(self._interval_s)  # Its first interval is dropped: old versions garble it.
+
+    def pids(self) -> set[int]:
+        return {self._program.pid} if self._program else set()
+
+    def stop(self, opened: float, closed: float) -> MonitorResult:
+        program, self._program = self._program, None
+        if program is None:
+            return result(_METRICS, {}, self._problem)
+        if not program.stop() or not (self._folder / _RAW).exists():
+            return result(_METRICS, {}, "PCM ended during the trial; see monitors/pcm.log")
+        if abs(time.time() - time.monotonic() - self._clock_offset) > _CLOCK_TOLERANCE_S:
+            return result(
+                _METRICS, {}, "the clock, by which PCM stamps its rows, was set meanwhile"
+            )
+        return self._sum_up(opened, closed)
+
+    def _sum_up(self, opened: float, closed: float) -> MonitorResult:
+        reason = f"no whole PCM interval of {self._interval_s:g} s lies within the trial"
+        raw = (self._folder / _RAW).open(errors="replace")
+        with raw, open_timeline(self._folder / "pcm.csv", _COLUMNS, opened, closed) as timeline:
+            ended = None
+            for row in csv_rows(raw):
+                stamp = row.ended().replace(tzinfo=timezone.utc).timestamp()
+                began, ended = ended, stamp - self._clock_offset
+                if began is None or ended <= began:
+                    continue
+                seconds = ended - began
+                inside = timeline.holds(began, ended)
+                values = [
+                    timeline.checked(name, value, bounds, counts=inside)
+                    for name, value, bounds in zip(_METRICS, _values(row, seconds), _BOUNDS)
+                ]
+                timeline.write(ended, values)
+                if inside:
+                    reason = "PCM has no such counter on this CPU, or in this virtual machine"
+                    for name, value in zip(_METRICS[1:], values[1:]):
+                        timeline.add(name, value, seconds)
+                    # Weighted by cycles, this is all instructions over all cycles.
+                    timeline.add(_METRICS[0], values[0], row.system("ACYC") or 0)
+        means = timeline.means()
+        reads, writes = _METRICS[3:]
+        if means.get(reads) == 0:  # The columns are there, but the counters stand still.
+            del means[reads]
+            means.pop(writes, None)
+        return result(_METRICS, means, reason, timeline.impossible)
+
+
+def _values(row: Row, seconds: float) -> list[float | None]:
+    def scaled(name: str, factor: float) -> float | None:
+        value = row.system(name)
+        return None if value is None or value == _NOT_COUNTED else round(value * factor, 6)
+
+    instructions, cycles = row.system("INST"), row.system("ACYC")
+    # Counters that a hypervisor hides read zero, and a running machine never does.
+    counting = bool(instructions and cycles)
+    return [
+        round(instructions / cycles, 6) if instructions and cycles and cycles > 0 else None,
+        scaled("L2HIT", 100) if counting else None,
+        scaled("L3HIT", 100) if counting else None,
+        scaled("READ", 1e9 / seconds),
+        scaled("WRITE", 1e9 / seconds),
+    ]
+
+
+def _refusal(output: str) -> Unavailable:
+    if "unsupported processor" in output:
+        if "GenuineIntel" not in (read_text("/proc/cpuinfo") or ""):
+            return Unavailable(
+                Reason("unsupported", "PCM does not support the CPU, which is not Intel's")
+            )
+        return Unavailable(
+            Reason(
+                "unsupported",
+                "this version of PCM does not support the CPU",
+                "rigbench provision --tags pcm -e pcm_source=git",
+            )
+        )
+    if "occupied by other application" in output:
+        return Unavailable(
+            Reason(
+                "unreadable",
+                "another program holds the CPU's counters",
+                "stop it, or run: sudo pcm -r -i=1",
+            )
+        )
+    if os.geteuid():
+        return Unavailable(Reason("no_permission", "PCM needs root", "rigbench run SPEC --become"))
+    if "no MSR" in output:
+        return Unavailable(
+            Reason("unreadable", "PCM cannot open the MSRs", "rigbench provision --tags msr")
+        )
+    last_line = output.strip().rpartition("\n")[2]
+    return Unavailable(
+        Reason("unreadable", f"PCM did not start: {last_line[:200] or 'it printed nothing'}")
+    )

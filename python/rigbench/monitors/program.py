@@ -1,0 +1,86 @@
+"""A monitor's outside program: found, started, and stopped gently."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rigbench.model.reason import Reason, Unavailable
+
+# Plain numbers and times, whatever the host's locale and zone.
+PLAIN_OUTPUT = {"LC_ALL": "C", "TZ": "UTC", "S_TIME_FORMAT": "ISO"}
+_START_TIMEOUT_S = 60
+_STOP_TIMEOUT_S = 15
+_PR_SET_PDEATHSIG = 1
+
+
+def find(names: Sequence[str], folders: Sequence[str], role: str) -> str:
+    """These programs install to folders that are off most users' PATH."""
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), *folders])
+    for name in names:
+        if found := shutil.which(name, path=path):
+            return found
+    raise Unavailable(
+        Reason("not_installed", f"{role} is not installed", f"rigbench provision --tags {role}")
+    )
+
+
+class Program:
+    def __init__(self, command: Sequence[str], log: Path) -> None:
+        self._log = log
+        prctl = ctypes.CDLL(None).prctl
+        try:
+            with log.open("wb") as output:
+                self._process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL,  # PCM may ask a question.
+                    stdout=output,
+                    stderr=output,
+                    env={**os.environ, **PLAIN_OUTPUT},
+                    start_new_session=True,
+                    # So that it ends, and tidies up, even if we are killed.
+                    preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
+                )
+        except OSError as error:
+            raise Unavailable(
+                Reason("unreadable", f"cannot start {command[0]}: {error.strerror}")
+            ) from error
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def output(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def await_ready(self, is_ready: Callable[[], bool]) -> bool:
+        """False if it ended or hung first; it is then stopped."""
+        deadline = time.monotonic() + _START_TIMEOUT_S
+        ready = False
+        try:
+            while self._process.poll() is None and time.monotonic() < deadline:
+                if ready := is_ready():
+                    break
+                time.sleep(0.005)
+        finally:
+            if not ready:
+                self.stop()
+        return ready
+
+    def stop(self) -> bool:
+        """Whether it was still running. SIGKILL is a last resort: PCM must restore the PMU."""
+        if self._process.poll() is not None:
+            return False
+        self._process.terminate()
+        try:
+            self._process.wait(_STOP_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        return True

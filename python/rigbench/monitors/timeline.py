@@ -1,0 +1,73 @@
+"""Putting a monitor's readings on the trial's timeline, and averaging them over its window."""
+
+from __future__ import annotations
+
+import csv
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from rigbench.model.plausible import Bounds
+from rigbench.monitors.base import MonitorResult
+from rigbench.store.cells import text_cell
+
+# An interval's edges are known to some milliseconds only, so "inside" needs a little slack.
+_LEAST_SHARE_INSIDE = 0.9
+
+
+class Timeline:
+    """A CSV file whose `time_s` is that of samples.csv, and time-weighted means beside it."""
+
+    def __init__(self, file: TextIO, opened: float, closed: float) -> None:
+        self._writer = csv.writer(file, lineterminator="\n")
+        self._opened, self._closed = opened, closed
+        self._sums: dict[str, float] = defaultdict(float)
+        self._seconds: dict[str, float] = defaultdict(float)
+        self.impossible: dict[str, str] = {}  # By metric: why it has no mean.
+
+    def write(self, moment: float, cells: Sequence[object]) -> None:
+        self._writer.writerow([f"{moment - self._opened:.3f}", *map(text_cell, cells)])
+
+    def holds(self, began: float, ended: float) -> bool:
+        """An interval that straddles an edge would mix the workload with what surrounds it."""
+        inside_s = min(ended, self._closed) - max(began, self._opened)
+        return inside_s >= _LEAST_SHARE_INSIDE * (ended - began) > 0
+
+    def checked(
+        self, name: str, value: float | None, bounds: Bounds, *, counts: bool = True
+    ) -> float | None:
+        """None for an impossible value, which also voids the mean that it `counts` for."""
+        if value is not None and counts and not bounds.holds(value):
+            self.impossible.setdefault(name, bounds.why_not(value, "the monitor"))
+        return bounds.or_none(value)
+
+    def add(self, name: str, value: float | None, seconds: float) -> None:
+        if value is not None:
+            self._sums[name] += value * seconds
+            self._seconds[name] += seconds
+
+    def means(self) -> dict[str, float]:
+        sums = self._sums.items()
+        return {name: s / self._seconds[name] for name, s in sums if name not in self.impossible}
+
+
+@contextmanager
+def open_timeline(
+    path: Path, columns: Sequence[str], opened: float, closed: float
+) -> Iterator[Timeline]:
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerow(["time_s", *map(text_cell, columns)])
+        yield Timeline(file, opened, closed)
+
+
+def result(
+    names: Sequence[str],
+    found: dict[str, float],
+    reason: str,
+    own_reasons: Mapping[str, str] | None = None,
+) -> MonitorResult:
+    """Every name gets its value, or null and the reason."""
+    missing = {name: (own_reasons or {}).get(name, reason) for name in names if name not in found}
+    return MonitorResult({name: found.get(name) for name in names}, missing)

@@ -1,0 +1,81 @@
+"""GitHub's Actions runner on this host."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from rigbench.errors import RigbenchError
+from rigbench.provision.ci.installation import Installation
+
+_REGISTRATION = (
+    ".runner",
+    ".runner_migrated",
+    ".credentials",
+    ".credentials_migrated",
+    ".credentials_rsaparams",
+)
+
+
+class GitHubInstallation(Installation):
+    """The program lies in the user's home, because the runner updates itself."""
+
+    @property
+    def _root(self) -> Path:
+        return self.account.home / "runner"
+
+    @property
+    def _program(self) -> Path:
+        return self._root / "run.sh"
+
+    @property
+    def _aside(self) -> Path:
+        return self._root / ".earlier_registration"
+
+    def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
+        options = ["--unattended", "--replace", "--url", identity["url"]]
+        options += ["--name", identity["name"], "--labels", ",".join(labels)]
+        if identity["group"]:
+            options += ["--runnergroup", identity["group"]]
+        if identity["ephemeral"]:
+            options.append("--ephemeral")
+        secrets = {"ACTIONS_RUNNER_INPUT_TOKEN": token}
+        with self._registration_set_aside():  # A configured folder refuses, even with --replace.
+            self.account.run(self._root / "config.sh", *options, secrets=secrets)
+
+    @contextmanager
+    def _registration_set_aside(self) -> Iterator[None]:
+        """Put back if the new one fails, so that the runner goes on as it was."""
+        names = [name for name in _REGISTRATION if (self._root / name).exists()]
+        self.account.run("mkdir", "-p", self._aside)
+        self._move(names, self._root, self._aside)
+        try:
+            yield
+        except RigbenchError:
+            self.account.run("rm", "-f", *(self._root / name for name in _REGISTRATION))
+            self._move(names, self._aside, self._root)
+            raise
+        self.account.run("rm", "-rf", self._aside)
+
+    def _move(self, names: list[str], source: Path, target: Path) -> None:
+        if names:
+            self.account.run("mv", "-f", *(source / name for name in names), target)
+
+    def _runner_id(self) -> int | None:
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            settings = json.loads(self.account.read(self._root / ".runner"))
+            return int({key.lower(): value for key, value in settings.items()}["agentid"])
+        return None
+
+    def _has_job(self) -> bool:
+        # The listener starts a worker for each job, with this first argument.
+        commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
+        return any(
+            "spawnclient" in words and any(word.startswith(f"{self._root}/") for word in words)
+            for words in commands
+        )

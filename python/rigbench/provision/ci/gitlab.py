@@ -1,0 +1,103 @@
+"""GitLab Runner on this host."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rigbench.errors import RigbenchError
+from rigbench.provision.ci import web
+from rigbench.provision.ci.gitlab_supervisor import ANSWERED, CONTACT_NAME, GATE_NAME
+from rigbench.provision.ci.installation import Installation
+
+# PyTorch's data loaders pass batches through /dev/shm, and Docker's 64 MiB fails them at once.
+_SHARED_MEMORY_BYTES = 8 * 2**30
+
+
+class GitLabInstallation(Installation):
+    """config.toml is the user's and only gitlab-runner writes it, since it renews its own token."""
+
+    run_folder = Path("/run")
+
+    @property
+    def _program(self) -> Path:
+        return self.folder / "gitlab-runner"
+
+    @property
+    def _config(self) -> Path:
+        return self.account.home / ".gitlab-runner" / "config.toml"
+
+    @property
+    def _gate(self) -> Path:
+        return self.run_folder / "rigbench-gitlab-runner"
+
+    def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
+        # Registering appends, so it starts from an empty file, and a failure keeps the old one.
+        draft = self._config.with_name("draft.toml")
+        self.account.run("rm", "-f", draft)
+        self.account.run("mkdir", "-p", draft.parent)
+        self.account.run(
+            *(self._program, "register", "--non-interactive", "--leave-runner", "--config", draft),
+            *self._options(identity),
+            secrets={"CI_SERVER_TOKEN": token or self._token()},
+        )
+        self.account.run("mv", "-f", draft, self._config)
+
+    def _options(self, identity: dict[str, Any]) -> list[str]:
+        wait = f'rigbench_gate={shlex.quote(str(self._gate))}; . "$rigbench_gate/{GATE_NAME}"'
+        options = ["--url", identity["url"], "--name", identity["name"], "--limit", "1"]
+        options += ["--executor", identity["executor"]]
+        # A job with GIT_STRATEGY none skips the first; the second hands the token to its script.
+        options += ["--pre-get-sources-script", wait, "--pre-build-script", wait]
+        if identity["executor"] == "docker":
+            options += ["--docker-image", identity["image"]]
+            options += ["--docker-volumes", f"{self._gate}:{self._gate}:ro"]
+            options += ["--docker-shm-size", str(_SHARED_MEMORY_BYTES)]
+            if identity["gpus"]:
+                options += ["--docker-gpus", "all"]
+        return [*options, *identity["register_args"]]
+
+    def _token(self) -> str:
+        found = re.search(r'(?m)^\s*token\s*=\s*"([^"]+)"', self.account.read(self._config))
+        return found[1] if found else ""
+
+    def _tell_server(self, method: str, path: str) -> Any:
+        """None if the host has no token for the wanted server, or one that it does not take."""
+        url, token = self._record().get("registration", {}).get("url"), self._token()
+        if not (token and url == self.wanted_url):
+            return None
+        system_id = self.account.read(self._config.with_name(".runner_system_id")).strip()
+        body = {"token": token, "system_id": system_id}
+        try:
+            return web.call(method, f"{url}/api/v4/runners/{path}", body=body)
+        except web.Refused as error:
+            if error.status == 403:
+                return None
+            raise
+
+    def _runner_id(self) -> int | None:
+        # Asked of the server, because `gitlab-runner verify` succeeds when the network is down.
+        reply = self._tell_server("POST", "verify")
+        return int(reply["id"]) if reply else None
+
+    def unregister(self) -> None:
+        with suppress(RigbenchError):  # The server forgets a silent host by itself.
+            self._tell_server("DELETE", "managers")
+
+    def _contact_problem(self) -> str | None:
+        # The server is no witness: it shows a runner online for two hours after any contact,
+        # and registering is one, as is our own test of the token.
+        try:
+            said = self.account.read(self._gate / CONTACT_NAME)
+        except RigbenchError as error:  # systemd removes the folder as the service ends.
+            return str(error)
+        if not said:
+            return "GitLab has answered none of its requests for a job"
+        return None if said == ANSWERED else f"its last request for a job failed ({said})"
+
+    def _has_job(self) -> bool:
+        return any(self._gate.glob("*.job"))

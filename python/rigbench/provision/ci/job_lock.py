@@ -1,0 +1,57 @@
+"""The host's lock, held on a CI job's behalf by a process that outlasts the job.
+
+Run with a lock's path, or an empty one for the usual, it tests that this user can open that lock.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from rigbench.errors import RigbenchError
+from rigbench.linux.lock import TOKEN_VARIABLE, HostInUse, HostLock, lock_path
+
+GRACE_S = 20
+
+
+@contextmanager
+def held_for_job(what: str, parent: int, say: Callable[[str], None]) -> Iterator[str]:
+    """Give the token by which the job enters; descendants of `parent` enter without it."""
+    lock = HostLock(what, ancestors=(), on_behalf_of=parent)
+    lock.acquire(lambda holder: say(f"Waiting for this host, which is held by {holder}"))
+    try:
+        yield lock.token
+    finally:
+        try:
+            _end_leftovers(lock.token)
+            # An experiment that we may not end, say one started over SSH, holds the inner lock.
+            with HostLock(what, ancestors=[parent]):
+                pass
+        finally:
+            lock.release()
+
+
+def _end_leftovers(token: str) -> None:
+    """A cancelled job's experiment is detached, and would disturb whoever has the host next."""
+    leftovers = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            ours = process.uids().real == os.getuid()
+            if ours and token in process.environ().get(TOKEN_VARIABLE, ""):
+                process.terminate()
+                leftovers.append(process)
+    for process in psutil.wait_procs(leftovers, GRACE_S)[1]:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+if __name__ == "__main__":
+    try:
+        with suppress(HostInUse):
+            HostLock("a test of the runner", lock_path(sys.argv[1]), ancestors=()).acquire_now()
+    except RigbenchError as error:
+        sys.exit(str(error))

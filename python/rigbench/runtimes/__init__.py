@@ -1,0 +1,1 @@
+"""How a process runs: on the host itself, or in a container."""

@@ -1,0 +1,180 @@
+"""Reads a stored run, whole or partial."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rigbench.errors import InputError
+from rigbench.model.records import Host, Run, Trial
+from rigbench.store import layout
+from rigbench.store.files import read_end
+from rigbench.store.shapes import Check, check_host, check_run, check_trial
+
+_LARGEST_RECORD_BYTES = 256 << 20
+_TAIL_BYTES = 4096
+
+
+@dataclass(eq=False)
+class StoredTrial:
+    record: Trial
+    folder: Path
+    superseded: bool = False  # A later attempt took its place.
+
+    @property
+    def profiled(self) -> bool:
+        return bool(self.record.get("profiled"))
+
+    @property
+    def counted(self) -> bool:
+        """Whether it enters statistics."""
+        return self.record["status"] == "ok" and not self.profiled and not self.superseded
+
+    def stderr_tail(self, lines: int) -> str:
+        try:
+            text = read_end(self.folder / layout.STDERR, _TAIL_BYTES)
+        except OSError:
+            return ""
+        # As on a terminal, a progress bar's last state is all that is left of it.
+        shown = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
+        return "\n".join([line for line in shown if line.strip()][-lines:])
+
+
+@dataclass(eq=False)
+class StoredRun:
+    folder: Path
+    record: Run
+    hosts: dict[str, Host] = field(default_factory=dict)  # Only those that have a host.json.
+    trials: list[StoredTrial] = field(default_factory=list)
+    # By its path in the run's folder, a sentence for each file that was left out.
+    damage: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def damaged(self) -> list[str]:
+        return list(self.damage.values())
+
+    @property
+    def host_names(self) -> list[str]:
+        ran = (trial.record["host"] for trial in self.trials)
+        return list(dict.fromkeys([*self.record["hosts"], *self.hosts, *ran]))
+
+    @cached_property
+    def work(self) -> str:
+        """What its cases did: a case keeps its name in a run with other code or packages."""
+        spec = self.record["spec"]
+        # A tag can move to another image. One that is built differs on every host, by itself.
+        images = (trial.record.get("image") or {} for trial in self.trials)
+        pulled = {
+            str(image.get("digest"))
+            for image in images
+            if image and not str(image.get("name")).startswith("rigbench-build:")
+        }
+        chosen = [spec.get(key) or None for key in ("vars", "workloads", "pip")]
+        parts = [self.record["files"], chosen, sorted(pulled)]
+        return json.dumps(parts, sort_keys=True)
+
+
+def find_run(text: str | os.PathLike[str]) -> Path:
+    """The folder of a run, given that folder, its run.json, or its experiment's folder."""
+    path = Path(text).expanduser()
+    if path.name == layout.RUN and path.is_file():
+        return path.parent.resolve()
+    for folder in (path, path / layout.LATEST):
+        if (folder / layout.RUN).is_file():
+            return folder.resolve()
+    # Archives and CI artifacts lose the link; the stamps sort by time.
+    if runs := sorted(path.glob(f"[0-9][0-9][0-9][0-9]*/{layout.RUN}")):
+        return runs[-1].parent.resolve()
+    if not path.exists():
+        raise InputError(f"{path} does not exist; give a run such as results/NAME/{layout.LATEST}")
+    inside = sorted({str(found.parents[1]) for found in path.glob(f"*/*/{layout.RUN}")})
+    hint = f"one of {', '.join(inside)}" if inside else f"a folder that holds a {layout.RUN}"
+    raise InputError(f"{path} is not a run; give {hint}")
+
+
+def read_record(folder: Path) -> Run:
+    """A run's run.json alone."""
+    path = folder / layout.RUN
+    try:
+        record: Run = _read(path, check_run)
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}); restore it from a copy") from error
+    return record
+
+
+def read_run(text: str | os.PathLike[str]) -> StoredRun:
+    """Damaged host and trial files are left out and listed; a newer format is refused."""
+    folder = find_run(text)
+    run = StoredRun(folder, read_record(folder))
+    for host_folder in _folders(run, folder / layout.HOSTS):
+        path = host_folder / layout.HOST
+        earlier = len(run.trials)
+        for trial_folder in _folders(run, host_folder / layout.TRIALS):
+            if trial := _read_or_note(run, trial_folder / layout.TRIAL, check_trial):
+                run.trials.append(StoredTrial(trial, trial_folder))
+        # Only a host that was never reached has no host.json.
+        expected = len(run.trials) > earlier or os.path.lexists(path)
+        if expected and (host := _read_or_note(run, path, check_host)):
+            run.hosts[host["host"]] = host
+    _mark_superseded(run.trials)
+    run.trials.sort(key=lambda t: (t.record["host"], t.record["started"], t.record["repetition"]))
+    return run
+
+
+def _folders(run: StoredRun, parent: Path) -> list[Path]:
+    try:
+        with os.scandir(parent) as entries:
+            names = [e.name for e in entries if e.is_dir() and not e.name.startswith(".")]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        _note(run, parent, error.strerror)
+        return []
+    return [parent / name for name in sorted(names)]
+
+
+def _read(path: Path, check: Check) -> Any:
+    try:
+        with open(path, "rb") as file:
+            if os.fstat(file.fileno()).st_size > _LARGEST_RECORD_BYTES:
+                raise ValueError(f"larger than {_LARGEST_RECORD_BYTES >> 20} MiB")
+            record = json.loads(file.read())
+    except OSError as error:
+        raise ValueError(error.strerror) from error
+    except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+        raise ValueError(f"not JSON: {error}") from error
+    version = record.get("format") if isinstance(record, dict) else None
+    if type(version) is not int or version < 1:
+        raise ValueError("it has no format number")
+    if version > layout.FORMAT:
+        raise InputError(
+            f"{path} has results format {version}, newer than format {layout.FORMAT} which this "
+            "rigbench reads; upgrade rigbench"
+        )
+    return check(record)
+
+
+def _read_or_note(run: StoredRun, path: Path, check: Check) -> Any:
+    try:
+        return _read(path, check)
+    except ValueError as error:
+        _note(run, path, error)
+        return None
+
+
+def _note(run: StoredRun, path: Path, why: object) -> None:
+    name = path.relative_to(run.folder).as_posix()
+    run.damage[name] = f"{name} is damaged and was left out ({why})."
+
+
+def _mark_superseded(trials: list[StoredTrial]) -> None:
+    seen = set()
+    for trial in sorted(trials, key=lambda trial: -trial.record["attempt"]):
+        record = trial.record
+        place = (record["host"], record["case"], record["repetition"], trial.profiled)
+        trial.superseded = place in seen
+        seen.add(place)

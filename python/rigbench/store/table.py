@@ -1,0 +1,54 @@
+"""trials.csv: a flat row for each trial."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Iterable
+from typing import Any
+
+from rigbench.store.cells import text_cell
+from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.values import Values
+
+Row = dict[str, Any]
+
+_COPIED = ("id", "host", "case", "workload", "task", "repetition", "attempt", "started", "status")
+_FIRST = ("run", *_COPIED, "counted", "profiled", "exit_code", "error", "flags", "energy_parts")
+
+
+def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
+    record: Any = trial.record
+    row: Row = {
+        "run": run.record["id"],
+        **{key: record[key] for key in _COPIED},
+        "counted": trial.counted,
+        "profiled": trial.profiled,
+        "exit_code": record["exit_code"],
+        "error": record["error"],
+        "flags": " ".join(record["flags"]),
+        "energy_parts": " ".join(record["energy_parts"]),
+    }
+    row.update((f"params.{name}", value) for name, value in record["params"].items())
+    row.update((str(key), value) for key, value in values.items())
+    said = record["reported"].items()
+    row.update((f"reported.{name}", value) for name, value in said if isinstance(value, str))
+    return row
+
+
+def columns(rows: Iterable[Row]) -> list[str]:
+    """Identity, parameters, measurements, reported values, then phases."""
+    names = dict.fromkeys(name for row in rows for name in row if name not in _FIRST)
+    ranked = sorted(
+        names, key=lambda n: (not n.startswith("params."), "/" in n, n.startswith("reported."))
+    )
+    return [*_FIRST, *ranked]
+
+
+def to_csv(rows: list[Row]) -> str:
+    names = columns(rows)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(text_cell, names))
+    writer.writerows([text_cell(row.get(name)) for name in names] for row in rows)
+    return text.getvalue()

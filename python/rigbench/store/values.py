@@ -1,0 +1,229 @@
+"""A trial's numbers, flat: measured, derived from those, and reported, whole and by phase."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Optional
+
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.reason import Reason
+from rigbench.model.records import Phase, Reduction, Trial
+from rigbench.store.idle import NO_IDLE, idle_of
+from rigbench.store.reader import StoredRun
+from rigbench.store.reductions import (
+    NOT_REPORTED,
+    STATISTICS,
+    Figure,
+    Reduced,
+    Span,
+    absence,
+    all_known,
+    reduce_reported,
+    total,
+    work_done,
+)
+from rigbench.store.trials import CUT_LENGTH
+
+_JOULES_PER_KWH = 3.6e6
+# What a workload counts, and the energy that each one took.
+WORK = PER_COUNT
+# These sum a trial's `energy_parts`, and so compare only between equal parts.
+OVER_ENERGY_PARTS = frozenset(
+    {"energy_j", "net_energy_j", "mean_power_w", "energy_delay_js", "carbon_g", "cost"}
+    | set(WORK.values())
+)
+_TARIFFS = {"carbon_g": "carbon_g_per_kwh", "cost": "price_per_kwh"}
+_NOT_MEASURED = "it was not measured"
+
+
+class Key(NamedTuple):
+    name: str
+    phase: str = ""  # Empty for the whole trial.
+    reported: bool = False
+
+    def __str__(self) -> str:
+        """The column in trials.csv: wall_s, reported.loss, train/wall_s, train/reported.loss."""
+        name = f"reported.{self.name}" if self.reported else self.name
+        return f"{self.phase}/{name}" if self.phase else name
+
+
+Values = dict[Key, Optional[float]]
+Figures = dict[str, Figure]
+_key = lru_cache(maxsize=4096)(Key)  # Thousands of trials share each key.
+
+
+def trial_values(trial: Trial, run: StoredRun) -> Values:
+    """`why_null` has the reason for a key that is None or absent."""
+    values: Values = {}
+    rates = {f"{count}_per_second": count for count in WORK}
+    outside = _outside(trial, run)
+    for span, records in _spans(trial).items():
+        measured, reported = _measured(records), _reported(trial, records)
+        derived = _derive(measured, reported, *outside)
+        for name, figure in {**measured, **derived}.items():
+            # What cannot be derived gets no column, but for the rate of a count that was given.
+            if not isinstance(figure, Reason):
+                values[_key(name, span)] = figure
+            elif name in measured or rates.get(name) in reported:
+                values[_key(name, span)] = None
+        for name, reduced in reported.items():
+            values[_key(name, span, True)] = number(reduced.figure)
+    return values
+
+
+def why_null(trial: Trial, run: StoredRun, key: Key) -> str | None:
+    """Why the trial has no number under this key; None if it has one."""
+    if not (records := _spans(trial).get(key.phase)):
+        return f"the phase {key.phase!r} did not occur"
+    reported = _reported(trial, records)
+    if key.reported:
+        figure = reported[key.name].figure if key.name in reported else _unsaid(records, key.name)
+    else:
+        measured = _measured(records)
+        figures = {**measured, **_derive(measured, reported, *_outside(trial, run))}
+        figure = figures.get(
+            key.name, Reason("not_measured", records[0]["missing"].get(key.name, _NOT_MEASURED))
+        )
+    return figure.text if isinstance(figure, Reason) else None
+
+
+def series_keys(trial: Trial) -> dict[Key, Reduction]:
+    """The keys whose number comes from a series, statistics included, and what each shows."""
+    return {
+        Key(name, span, True): reduced.reduction
+        for span, records in _spans(trial).items()
+        for name, reduced in _reported(trial, records).items()
+        if reduced.reduction
+    }
+
+
+def phase_value(trial: Trial, phase: str, name: str) -> float | None:
+    """One measurement of a phase, over all the times that it ran."""
+    records = _spans(trial).get(phase)
+    return number(_merged(records, name)) if records else None
+
+
+def number(figure: Figure) -> float | None:
+    return None if isinstance(figure, Reason) else figure
+
+
+def _spans(trial: Trial) -> dict[str, Sequence[Span]]:
+    """A phase that recurs is one observation, since the trial is the unit."""
+    phases: dict[str, list[Phase]] = {}
+    for phase in trial["phases"]:
+        phases.setdefault(phase["name"] or "unnamed", []).append(phase)
+    return {"": [trial], **phases}
+
+
+def _reported(trial: Trial, records: Sequence[Span]) -> dict[str, Reduced]:
+    if (cut := trial.get("cut_series")) is None:
+        said = (item for record in records for item in record["reported"].items())
+        cut = [name for name, value in said if isinstance(value, list) and len(value) == CUT_LENGTH]
+    found = reduce_reported(records, trial.get("reductions", {}), cut)
+    # A trial's `missing` also names monitors and files; these names are surely the workload's.
+    known = [*WORK, *trial.get("reductions", {})]
+    for phase in trial["phases"] if records[0] is trial else records:
+        known += [*phase["reported"], *(name for name in phase["missing"] if name != "reported")]
+    for name in dict.fromkeys(known):
+        if name not in found and any(absence(record, name) for record in records):
+            found[name] = Reduced(_unsaid(records, name))
+    return found
+
+
+def _unsaid(records: Sequence[Span], name: str) -> Reason:
+    series, _, statistic = name.rpartition(".")
+    for wanted in (name, series) if statistic in STATISTICS else (name,):
+        for record in reversed(records):
+            if absent := absence(record, wanted):
+                return absent
+    if statistic in STATISTICS and any(series in record["reported"] for record in records):
+        return Reason("bad_value", f"the workload reported {series} once, which is no series")
+    return Reason("not_reported", NOT_REPORTED)
+
+
+def _measured(records: Sequence[Span]) -> Figures:
+    if len(records) == 1:
+        return {name: _stored(records[0], name) for name in records[0]["metrics"]}
+    names = dict.fromkeys(name for record in records for name in record["metrics"])
+    return {name: _merged(records, name) for name in names}
+
+
+def _merged(records: Sequence[Span], name: str) -> Figure:
+    figures = [_stored(record, name) for record in records]
+    if len(figures) == 1:
+        return figures[0]
+    if name in WORK.values():
+        return Reason("not_measured", _NOT_MEASURED)  # Derived again from the totals.
+    if isinstance(numbers := all_known(figures), Reason):
+        return numbers
+    if "peak" in name:
+        return max(numbers)
+    if name.endswith(("_s", "_j")):
+        return total(numbers)
+    durations = [record["metrics"].get("wall_s") or 0.0 for record in records]
+    return _ratio(total(v * s for v, s in zip(numbers, durations)), total(durations))
+
+
+def _stored(record: Span, name: str) -> Figure:
+    value = record["metrics"].get(name)
+    return (
+        Reason("not_measured", record["missing"].get(name, _NOT_MEASURED))
+        if value is None
+        else value
+    )
+
+
+def _outside(trial: Trial, run: StoredRun) -> tuple[Figure, dict[str, Any]]:
+    """What the derived figures need from beyond the span: idle power, and the tariffs."""
+    idle = idle_of(trial, run)
+    power_w = idle["power_w"]
+    idle_w = (
+        Reason("no_idle", idle["missing"].get("power_w", NO_IDLE)) if power_w is None else power_w
+    )
+    return idle_w, run.record["spec"].get("electricity") or {}
+
+
+def _derive(
+    measured: Figures, reported: dict[str, Reduced], idle_w: Figure, electricity: dict[str, Any]
+) -> Figures:
+    energy, wall = (
+        measured.get(name, Reason("not_measured", _NOT_MEASURED)) for name in ("energy_j", "wall_s")
+    )
+    derived: Figures = {}
+    for count, name in WORK.items():
+        done = (
+            reported[count].figure
+            if count in reported
+            else Reason("not_reported", f"no {count} were reported")
+        )
+        done = work_done(count, done)
+        derived[f"{count}_per_second"] = _ratio(done, wall)
+        if count in reported or name not in measured:
+            derived[name] = _ratio(energy, done)
+    power = _ratio(energy, wall)
+    if isinstance(power, Reason) or isinstance(energy, Reason) or isinstance(wall, Reason):
+        rest = ("mean_power_w", "energy_delay_js", "net_energy_j", *_TARIFFS)
+        return derived | dict.fromkeys(rest, power)
+    derived |= {"mean_power_w": power, "energy_delay_js": energy * wall}
+    derived["net_energy_j"] = idle_w if isinstance(idle_w, Reason) else energy - idle_w * wall
+    for name, factor in _TARIFFS.items():
+        derived[name] = Reason("not_measured", f"the spec has no `electricity.{factor}`")
+        if electricity.get(factor) is not None:
+            derived[name] = energy / _JOULES_PER_KWH * electricity[factor]
+    return derived
+
+
+def _ratio(amount: Figure, per: Figure) -> Figure:
+    if isinstance(amount, Reason):
+        return amount
+    if isinstance(per, Reason):
+        return per
+    if per <= 0:
+        return Reason("not_measured", "no time passed between the span's begin and its end")
+    return (
+        amount / per
+        if math.isfinite(amount / per)
+        else Reason("bad_value", "it is too large for a number")
+    )

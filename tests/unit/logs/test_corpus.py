@@ -1,0 +1,21 @@
+"""Real logs from public repositories. They are not ours to ship, so without them nothing runs."""
+
+import json
+
+import pytest
+
+from rigbench.paths import project_root
+from tests.unit.logs.reading import read
+
+CORPUS = project_root().parent / "shared" / "corpus"
+MANIFEST = CORPUS / "manifest.json"
+
+# An empty list of parameters would count as a skipped test.
+if MANIFEST.exists():
+
+    @pytest.mark.parametrize("entry", json.loads(MANIFEST.read_text()), ids=lambda e: e["file"])
+    def test_a_real_log_is_detected_and_gives_its_labelled_values(entry):
+        log = read((CORPUS / entry["file"]).read_bytes())
+        assert log.format == entry["format"]
+        found = {name: log.metrics.get(name) for name in entry["expected"]}
+        assert found == pytest.approx(entry["expected"], rel=1e-6)
