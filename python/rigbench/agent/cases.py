@@ -53,13 +53,14 @@ class Preparer:
     def prepare(self, case: PlannedCase, outputs: dict[str, Path]) -> TrialRequest:
         """The request for this case's trials. `outputs` has those of the cases it needs."""
         host_env = environment_of(self.workspace.user)
-        env = {name: _fill(value, outputs) for name, value in case["env"].items()}
+        main = case["processes"][0]
+        env = {name: _fill(value, outputs) for name, value in main["env"].items()}
         gpus = self.bench.select_gpus(case["gpus"], case["gpu_ids"], {**host_env, **env})
-        if case["container"] is None:
+        if main["container"] is None:
             host_env.update(self._python(case))
         cwd = self.job["cwd"] or self.workspace.working_directory(case, self.uploads)
         request = TrialRequest(
-            command=fill_command(case["command"], outputs),
+            command=fill_command(main["command"], outputs),
             folder=self.journal.folder,
             cwd=Path(cwd),
             out=self.workspace.scratch,
@@ -72,7 +73,7 @@ class Preparer:
             timeout_s=case["timeout_s"],
             interval_s=self.job["plan"]["interval_s"],
             gpu_uuids=gpus,
-            container=self._image(case["container"], outputs) if case["container"] else None,
+            container=self._image(main["container"], outputs) if main["container"] else None,
             run_as=self.workspace.user,
             monitors=case["monitors"],
             artifacts=case["artifacts"],

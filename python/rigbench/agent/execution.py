@@ -90,7 +90,7 @@ class Execution:
             return
         # If the tuning cannot be set, the case's trials will say so.
         with self._contained(case, "measure idle power", lambda _: None):
-            env = {**environment_of(self._preparer.workspace.user), **case["env"]}
+            env = {**environment_of(self._preparer.workspace.user), **case["processes"][0]["env"]}
             gpus = self._bench.select_gpus(case["gpus"], case["gpu_ids"], env)
             if self._baselines.lacks(case["tuning"], gpus):
                 tuning = ", ".join(f"{k}={v}" for k, v in case["tuning"].items() if v)

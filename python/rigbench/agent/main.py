@@ -28,6 +28,7 @@ from rigbench.agent.workspace import Workspace, fingerprint, remove_leftovers, u
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import TOKEN_VARIABLE, HostLock
 from rigbench.measuring import Bench, facts
+from rigbench.model.plan import containers
 from rigbench.model.same_host import merge_host
 from rigbench.store import layout
 from rigbench.store.files import write_json
@@ -81,9 +82,9 @@ class Runner:
         workspace = Workspace(home, job["host"], job["run"], user)
         workspace.create()
         owner = fingerprint(str(self._journal.folder))
-        containers = any(case["container"] for case in job["plan"]["cases"])
+        with_containers = any(map(containers, job["plan"]["cases"]))
         leftovers = workspace.leftovers(has_secrets=bool(job["secrets"]))
-        undo = UndoLog(self._journal, owner, containers, leftovers)
+        undo = UndoLog(self._journal, owner, with_containers, leftovers)
         with Bench() as bench:
             self._interruption.on_cancel = bench.cancel
             preparer = Preparer(

@@ -112,7 +112,8 @@ class Outputs:
 
 def _image_of(case: PlannedCase) -> str | None:
     """A tag can be moved to another image while the spec stays the same."""
-    name = case["container"] and case["container"]["image"]
+    container = case["processes"][0]["container"]
+    name = container and container["image"]
     return image_id(name) if name else None
 
 

@@ -15,7 +15,8 @@ CONTENT = "content"  # The name of the file or folder inside each archive.
 
 
 def case_uploads(case: PlannedCase) -> list[Upload]:
-    build = case["container"] and case["container"]["build"]
+    container = case["processes"][0]["container"]
+    build = container and container["build"]
     return [
         *case["files"],
         *(entry for entry in case["pip"] if not isinstance(entry, str)),

@@ -101,7 +101,8 @@ class Workspace:
     def working_directory(self, case: PlannedCase, uploads: Uploads) -> Path:
         """Kept for the whole run. Cases share one only if `setup` would build the same in it."""
         seen = ("setup", "env", "secrets", "pip", "container", "needs")
-        built = {key: value for key, value in case.items() if key in seen and case["setup"]}
+        given = {**case, **case["processes"][0]}
+        built = {key: value for key, value in given.items() if key in seen and case["setup"]}
         folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
         with acting_as(self.user):
             if reopen(folder):

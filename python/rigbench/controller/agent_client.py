@@ -20,7 +20,7 @@ from rigbench.ansible import messages
 from rigbench.ansible.action import RuntimeAction, last_line, was_cut_off
 from rigbench.controller import interrupt, secrets, unpack_results, uploads
 from rigbench.errors import InputError, RigbenchError
-from rigbench.model.plan import Plan
+from rigbench.model.plan import Plan, containers
 
 # News comes soon at first, while someone is watching, and then seldom.
 _PATIENCE_S = (5.0, 10.0, 20.0, 30.0)
@@ -73,7 +73,7 @@ class HostLink:
         self._user: str | None = None
         self._user_home: str | None = None
         action.with_docker = any(
-            case["container"] or case["requires"]["docker"] for case in plan["cases"]
+            containers(case) or case["requires"]["docker"] for case in plan["cases"]
         )
 
     def job(

@@ -17,6 +17,7 @@ _HOST_SIDE = (
     "_version.py",
     "errors.py",
     "probe.py",
+    "text.py",
     "agent",
     "gpu",
     "linux",

@@ -13,15 +13,11 @@ from rigbench.gpu.state import GpuState
 from rigbench.linux.pipes import Latch
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.idle import IdleReading, read_idle
-from rigbench.measuring.outcome import CANCELLED
-from rigbench.measuring.probe_folder import ProbeFolder
-from rigbench.measuring.trial import Execution
+from rigbench.measuring.trial import Trials
 from rigbench.measuring.window import Window
 from rigbench.model.reason import Reason
 from rigbench.model.records import IdlePower, Measurement
-from rigbench.runtimes.process import Keeper
-from rigbench.runtimes.request import RunAs, TrialRequest
-from rigbench.store.trials import unmeasured
+from rigbench.runtimes.request import TrialRequest
 
 if TYPE_CHECKING:
     from rigbench.monitors.base import Monitor
@@ -33,8 +29,7 @@ class Bench:
     def __init__(self) -> None:
         self._hardware = Hardware()
         self._cancelled = Latch()
-        self._keeper: Keeper | None = None
-        self._probe_folder: ProbeFolder | None = None
+        self._trials = Trials(self._hardware, self._cancelled)
         self.zones = self._hardware.rapl.zones
         self.gpus = self._hardware.nvml.gpus
         self.energy_parts = self._hardware.energy_parts()
@@ -46,24 +41,21 @@ class Bench:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._keeper:
-            self._keeper.close()
-        if self._probe_folder:
-            self._probe_folder.close()
+        self._trials.close()
         self._hardware.nvml.close()
         self._cancelled.close()
 
     def prepare(self) -> None:
         """Optional: lets the workloads' parent process start while the caller does other work."""
-        self._living_keeper()
+        self._trials.prepare()
 
     def run(self, request: TrialRequest) -> Measurement:
         """A workload's fault is a status, never an exception. A full disk is an OSError."""
-        return self._run(request, measured=True)
+        return self._trials.run(request, measured=True)
 
     def run_unmeasured(self, request: TrialRequest) -> Measurement:
         """For steps that prepare a trial: only the outcome and the logs are kept."""
-        return self._run(request, measured=False)
+        return self._trials.run(request, measured=False)
 
     def cancel(self) -> None:
         """Stop what runs, and all later runs. Safe in a signal handler or another thread."""
@@ -122,29 +114,3 @@ class Bench:
         if impossible is not None:
             impossible += [each.text for each in readings if isinstance(each, Reason)]
         return max((each for each in readings if isinstance(each, (int, float))), default=None)
-
-    def _run(self, request: TrialRequest, *, measured: bool) -> Measurement:
-        if self._cancelled.is_set:
-            return unmeasured("cancelled", CANCELLED)
-        return Execution(
-            request,
-            self._hardware,
-            self._living_keeper,
-            self._clean_probe_folder,
-            self._cancelled,
-            measured=measured,
-        ).run()
-
-    def _clean_probe_folder(self, user: RunAs | None) -> ProbeFolder:
-        if self._probe_folder and not self._probe_folder.reuse(user):
-            self._probe_folder.close()
-            self._probe_folder = None
-        self._probe_folder = self._probe_folder or ProbeFolder(user)
-        return self._probe_folder
-
-    def _living_keeper(self) -> Keeper:
-        if self._keeper and not self._keeper.is_alive():
-            self._keeper.close()
-            self._keeper = None
-        self._keeper = self._keeper or Keeper()
-        return self._keeper

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from rigbench.gpu.nvidia import Nvml
+from rigbench.gpu.selection import VISIBLE_DEVICES, Selection, numbering_is_unclear, resolve
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters import rapl_zones
@@ -24,6 +25,19 @@ class Hardware:
         self.unmetered: Mapping[str, str] = {
             gpu.uuid: why for gpu in self.nvml.gpus if (why := self.nvml.why_unmetered(gpu))
         }
+
+    def select(self, gpu_uuids: Sequence[str] | None, env: Mapping[str, str]) -> Selection:
+        """The GPUs that a workload with this environment will see."""
+        return resolve(self.nvml, gpu_uuids, env)
+
+    def visibility(
+        self, selection: Selection, env: Mapping[str, str], *, pinned: bool
+    ) -> dict[str, str]:
+        """The variables that show a process these GPUs and no others."""
+        # A user's own list is left alone where it can be, as some programs take only numbers.
+        if selection.ids is None or not (pinned or numbering_is_unclear(self.nvml, env)):
+            return {}
+        return {VISIBLE_DEVICES: ",".join(selection.ids)}
 
     def energy_parts(self) -> list[str]:
         has_gpu = any(gpu.uuid not in self.unmetered for gpu in self.nvml.gpus)

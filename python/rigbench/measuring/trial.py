@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rigbench.errors import RigbenchError
-from rigbench.gpu.selection import VISIBLE_DEVICES, numbering_is_unclear, resolve
+from rigbench.gpu.selection import VISIBLE_DEVICES
 from rigbench.linux.pipes import Latch
 from rigbench.logs import Transcript, TrialLogs, read_transcript
 from rigbench.masking.redaction import Secrets, check_lengths, mask_record
 from rigbench.measuring import line_hook
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import Outcome, outcome
+from rigbench.measuring.outcome import CANCELLED, Outcome, outcome
 from rigbench.measuring.output import Output
 from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.reported import apply_rules, broken_limit
@@ -34,6 +34,50 @@ if TYPE_CHECKING:
     from rigbench.runtimes.artifacts import Artifacts
 
 
+class Trials:
+    """Runs one trial after another, and keeps what they share."""
+
+    def __init__(self, hardware: Hardware, cancelled: Latch) -> None:
+        self._hardware, self._cancelled = hardware, cancelled
+        self._keeper: Keeper | None = None
+        self._probe_folder: ProbeFolder | None = None
+
+    def prepare(self) -> None:
+        self._living_keeper()
+
+    def close(self) -> None:
+        if self._keeper:
+            self._keeper.close()
+        if self._probe_folder:
+            self._probe_folder.close()
+
+    def run(self, request: TrialRequest, *, measured: bool) -> Measurement:
+        if self._cancelled.is_set:
+            return unmeasured("cancelled", CANCELLED)
+        return Execution(
+            request,
+            self._hardware,
+            self._living_keeper,
+            self._clean_probe_folder,
+            self._cancelled,
+            measured=measured,
+        ).run()
+
+    def _clean_probe_folder(self, user: RunAs | None) -> ProbeFolder:
+        if self._probe_folder and not self._probe_folder.reuse(user):
+            self._probe_folder.close()
+            self._probe_folder = None
+        self._probe_folder = self._probe_folder or ProbeFolder(user)
+        return self._probe_folder
+
+    def _living_keeper(self) -> Keeper:
+        if self._keeper and not self._keeper.is_alive():
+            self._keeper.close()
+            self._keeper = None
+        self._keeper = self._keeper or Keeper()
+        return self._keeper
+
+
 class Execution:
     def __init__(
         self,
@@ -48,9 +92,7 @@ class Execution:
         self._request, self._hardware = request, hardware
         self._keeper, self._cancelled, self._measured = keeper, cancelled, measured
         self._probe_folder = probe_folder
-        self._selection = resolve(
-            hardware.nvml, request.gpu_uuids, {**request.host_env, **request.env}
-        )
+        self._selection = hardware.select(request.gpu_uuids, {**request.host_env, **request.env})
         self._observation: Observation | None = None
         self._profiler: Profiler | None = None
         self._artifacts: Artifacts | None = None
@@ -148,10 +190,8 @@ class Execution:
             env["RIGBENCH_OUT"] = os.path.abspath(request.out)
             if request.data:
                 env["RIGBENCH_DATA"] = os.path.abspath(request.data)
-            # A user's own list is left alone where it can be, as some programs take only numbers.
-            pinned = request.gpu_uuids is not None or numbering_is_unclear(self._hardware.nvml, env)
-            if pinned and self._selection.ids is not None:
-                env[VISIBLE_DEVICES] = ",".join(self._selection.ids)
+            pinned = request.gpu_uuids is not None
+            env.update(self._hardware.visibility(self._selection, env, pinned=pinned))
         return env
 
     def _follow(self, launcher: Launcher, scratch: ProbeFolder) -> tuple[int, Outcome]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, Union
 from rigbench.model.records import Reduction, Scalar
 
 Command = Union[str, list[str]]  # A string runs under `sh -c`, a list with no shell.
+MAIN = "main"  # The name of the process that a workload's `command:` gives.
 
 
 class _UploadExtras(TypedDict, total=False):
@@ -77,6 +78,15 @@ class Container(TypedDict):
     options: dict[str, Any]
 
 
+class ProcessSpec(TypedDict):
+    """One command of a trial, with all that it starts."""
+
+    name: str
+    command: Command
+    env: dict[str, str]
+    container: Container | None
+
+
 class _PlannedCaseExtras(TypedDict, total=False):
     work_phase: str
 
@@ -88,12 +98,11 @@ class PlannedCase(_PlannedCaseExtras):
     params: dict[str, Scalar]
     selected: bool  # False: here only because a selected case needs its output.
     keep_output: bool  # Some workload of the spec needs it, in this run or a later one.
-    command: Command
-    env: dict[str, str]
+    # The first is the main one: the trial ends with it, and `setup` and `before` run as it does.
+    processes: list[ProcessSpec]
     secrets: dict[str, str]  # Environment variable: the inventory variable to take it from.
     files: list[Upload]
     pip: list[str | Upload]
-    container: Container | None
     gpus: int | Literal["all"] | None  # None: whatever CUDA_VISIBLE_DEVICES shows.
     gpu_ids: list[str] | None  # NVML indices or UUIDs.
     warmup: int
@@ -117,6 +126,10 @@ class Plan(TypedDict):
     idle_s: float
     interval_s: float
     cases: list[PlannedCase]
+
+
+def containers(case: PlannedCase) -> list[Container]:
+    return [process["container"] for process in case["processes"] if process["container"]]
 
 
 def needs_placeholder(case: str) -> str:

@@ -38,16 +38,17 @@ def _row(key: str, text: str, needs: Mapping[str, str]) -> str:
 
 
 def _details(case: PlannedCase) -> Iterator[tuple[str, str]]:
-    yield "command", _command(case["command"])
+    main = case["processes"][0]
+    yield "command", _command(main["command"])
     yield "setup", _command(case["setup"])
     yield "before", _command(case["before"])
     yield "needs", ", ".join(case["needs"].values())
-    yield "env", _pairs(case["env"])
+    yield "env", _pairs(main["env"])
     yield "secrets", ", ".join(case["secrets"])
     yield "files", ", ".join(upload["name"] for upload in case["files"])
     yield "pip", " ".join(each if isinstance(each, str) else each["source"] for each in case["pip"])
-    if case["container"]:
-        yield from _container(case["container"])
+    if main["container"]:
+        yield from _container(main["container"])
     if case["gpu_ids"]:
         yield "gpu_ids", ", ".join(case["gpu_ids"])
     elif case["gpus"] is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.plan import Container, PlannedCase
+from rigbench.model.plan import MAIN, Container, PlannedCase
 from rigbench.spec.cases import Case, read_without_host
 from rigbench.spec.keys import TUNING_KEYS, WORKLOAD, make_cooldown
 from rigbench.spec.nodes import Node, has_template, quote
@@ -48,12 +48,17 @@ class Draft:
             "params": {name: label(node) for name, node in case.params.items()},
             "selected": selected,
             "keep_output": case.needed,
-            "command": values["command"],
-            "env": values.get("env", {}),
+            "processes": [
+                {
+                    "name": MAIN,
+                    "command": values["command"],
+                    "env": values.get("env", {}),
+                    "container": container,
+                }
+            ],
             "secrets": self.secrets,
             "files": values.get("files", []),
             "pip": [] if container else values.get("pip", []),
-            "container": container,
             "gpus": len(values["gpu_ids"]) if values.get("gpu_ids") else values.get("gpus"),
             "gpu_ids": values.get("gpu_ids") or None,
             "warmup": values.get("warmup", DEFAULT_WARMUP),

@@ -40,8 +40,10 @@ def stand_in_repository(folder, image):
 
 def test_every_command_is_valid_shell():
     for case in load(find_spec("green_ai")).plan({}, "host")["cases"]:
-        script = "\n".join(filter(None, (case["setup"], case["before"], case["command"])))
-        assert "\n" not in case["command"]
+        script = "\n".join(
+            filter(None, (case["setup"], case["before"], case["processes"][0]["command"]))
+        )
+        assert "\n" not in case["processes"][0]["command"]
         subprocess.run(["sh", "-n", "-c", script], check=True)
 
 

@@ -21,7 +21,7 @@ def plan(study, **overrides):
 
 
 def option(case, name):
-    words = shlex.split(case["command"])
+    words = shlex.split(case["processes"][0]["command"])
     return words[words.index(name) + 1]
 
 
@@ -38,7 +38,9 @@ def test_these_are_all_the_studies():
 def test_a_study_ships_the_scripts_it_runs_and_all_that_they_import(study):
     for case in plan(study)["cases"]:
         shipped = {Path(upload["source"]) for upload in case["files"]}
-        named = re.findall(r"workloads/\S+\.py", f"{case['setup']} {case['command']}")
+        named = re.findall(
+            r"workloads/\S+\.py", f"{case['setup']} {case['processes'][0]['command']}"
+        )
         assert named and {FOLDER / name for name in named} <= shipped
         for script in itertools.chain(*(path.glob("*.py") for path in shipped), shipped):
             if script.is_dir():
@@ -108,7 +110,9 @@ def test_frameworks_follows_the_published_protocol_at_full_size():
 def test_both_frameworks_are_given_the_same_work(size):
     arguments = {framework: [] for framework in FRAMEWORKS}
     for case in plan("frameworks", size=size)["cases"]:
-        arguments[case["params"]["framework"]].append(case["command"].partition(".py")[2])
+        arguments[case["params"]["framework"]].append(
+            case["processes"][0]["command"].partition(".py")[2]
+        )
     assert arguments["pytorch"] == arguments["tensorflow"]
 
 
@@ -123,13 +127,13 @@ def test_scaling_splits_one_batch_over_gpus_or_else_over_processes():
     on_cpu = [case for case in plan("scaling")["cases"] if case["workload"] == "on-cpu"]
     assert [option(case, "--nproc-per-node") for case in on_cpu] == ["1", "2"] * 2
     assert {case["requires"]["max_gpus"] for case in on_cpu} == {0}
-    assert {case["env"]["OMP_NUM_THREADS"] for case in on_cpu} == {"1"}
+    assert {case["processes"][0]["env"]["OMP_NUM_THREADS"] for case in on_cpu} == {"1"}
 
 
 def test_models_has_the_six_kinds_and_no_container():
     cases = plan("models")["cases"]
     assert combinations(cases) == sorted(itertools.product(GREEN_AI_MODELS, ["pytorch"], TASKS))
-    assert not any(case["container"] or case["setup"] for case in cases)
+    assert not any(case["processes"][0]["container"] or case["setup"] for case in cases)
 
 
 def test_llm_downloads_the_chosen_model_before_the_trials():
@@ -156,7 +160,7 @@ def test_green_ai_follows_the_published_protocol():
         assert (case["warmup"], case["cooldown"]["seconds"], case["gpus"]) == (0, 60, 1)
         assert case["tuning"]["governor"] == "performance"
         assert case["requires"]["gpu_memory_bytes"] == 8 * 2**30
-        build = case["container"]["build"]
+        build = case["processes"][0]["container"]["build"]
         assert build["commit"] == "729963dd47e7c8bd462ad10bfac7a7b0b604e6dd"
         assert build["subfolder"].lower().startswith(case["params"]["framework"])
         assert case["parser"] in ("dllogger", "gnmt") or case["metrics"]
@@ -176,5 +180,9 @@ def test_every_green_ai_data_folder_is_a_variable():
     variables = load(find_spec("green_ai")).resolved["vars"]
     moved = {name: f"/moved/{name}" for name, value in variables.items() if value[0] == "/"}
     cases = plan("green_ai", **moved)["cases"]
-    sources = {volume.split(":")[0] for case in cases for volume in case["container"]["volumes"]}
+    sources = {
+        volume.split(":")[0]
+        for case in cases
+        for volume in case["processes"][0]["container"]["volumes"]
+    }
     assert sources == set(moved.values())

@@ -23,7 +23,8 @@ def write(tmp_path):
 @pytest.fixture
 def plan(write):
     def plan(content, host=None, **options):
-        return load(write(content), **options).plan(host or {}, "gpu1")
+        planned = load(write(content), **options).plan(host or {}, "gpu1")
+        return {**planned, "cases": [{**case, **case["processes"][0]} for case in planned["cases"]]}
 
     return plan
 

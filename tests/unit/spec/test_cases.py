@@ -110,7 +110,7 @@ def test_what_a_selected_case_needs_stays_in_the_plan_unselected(write):
     assert (prepare["selected"], fit["selected"]) == (False, False)
     for case in predictions:
         assert (case["selected"], case["needs"]) == (True, {"fit-net": fit["case"]})
-        assert case["command"] == f"load '{needs_placeholder(fit['case'])}'/model"
+        assert case["processes"][0]["command"] == f"load '{needs_placeholder(fit['case'])}'/model"
     assert [case["case"] for case in experiment.cases] == [case["case"] for case in predictions]
 
 
@@ -151,7 +151,7 @@ def test_set_changes_variables_params_and_axes(write):
     }
     experiment = load(write(STUDY), overrides=overrides, repetitions="2")
     plan = experiment.plan({}, "h")
-    assert plan["cases"][1]["command"] == "fit 1e3 --x --y 16 'very, big'"
+    assert plan["cases"][1]["processes"][0]["command"] == "fit 1e3 --x --y 16 'very, big'"
     assert [case["params"].get("model") for case in plan["cases"]] == [None, *"cdcdcd"]
     assert plan["repetitions"] == {"min": 2, "max": 2, "precision": None}
     assert experiment.resolved["vars"]["copy"] == {"full": {"batch": 8}}

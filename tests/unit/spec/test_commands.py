@@ -66,7 +66,9 @@ def test_init_writes_a_starter_that_runs(tmp_path):
     assert "rigbench run experiment.yml" in rigbench("init").output
     for case in load("experiment.yml", overrides={"rounds": 1}).plan({}, "h")["cases"]:
         subprocess.run(
-            case["command"].replace("python", f"'{sys.executable}'"), shell=True, check=True
+            case["processes"][0]["command"].replace("python", f"'{sys.executable}'"),
+            shell=True,
+            check=True,
         )
 
 

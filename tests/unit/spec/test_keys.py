@@ -3,7 +3,7 @@
 import pytest
 
 from rigbench.errors import InputError
-from rigbench.model.plan import PlannedCase
+from rigbench.model.plan import PlannedCase, ProcessSpec
 from rigbench.spec import load, single_plan
 from rigbench.spec.keys import SPEC, WORKLOAD
 
@@ -17,7 +17,7 @@ def test_the_smallest_spec_gets_every_default(plan):
         "idle_s": 2,
         "interval_s": 0.1,
     }
-    assert case.keys() == PlannedCase.__required_keys__
+    assert case.keys() == PlannedCase.__required_keys__ | ProcessSpec.__required_keys__
     assert {key: value for key, value in case.items() if value} == {
         "case": case["case"],
         "workload": "a",
@@ -287,7 +287,8 @@ def test_a_workload_overrides_what_it_inherits(plan):
 def test_a_single_plan_is_checked_but_not_templated():
     plan = single_plan({"command": "echo {{ a }}", "env": {"N": 2}, "gpus": None}, interval=0.5)
     (case,) = plan["cases"]
-    assert (case["command"], case["env"], case["warmup"]) == ("echo {{ a }}", {"N": "2"}, 0)
+    [main] = case["processes"]
+    assert (main["command"], main["env"], case["warmup"]) == ("echo {{ a }}", {"N": "2"}, 0)
     assert (plan["repetitions"]["max"], plan["idle_s"], plan["interval_s"]) == (1, 0, 0.5)
     with pytest.raises(InputError, match="rigbench_measure: timeout: expected"):
         single_plan({"command": "true", "timeout": "soon"})

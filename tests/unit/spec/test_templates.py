@@ -159,7 +159,10 @@ def test_each_host_gets_its_own_plan_from_the_variables_it_uses(write, one_workl
     experiment = load(write(one_workload(lines)))
     first = Inventory(data="/a b", gpus=2, unused=RuntimeError())
     plan = experiment.plan(first, "a")
-    assert (plan["cases"][1]["command"], plan["cases"][1]["gpus"]) == ("ls '/a b'", 2)
+    assert (plan["cases"][1]["processes"][0]["command"], plan["cases"][1]["gpus"]) == (
+        "ls '/a b'",
+        2,
+    )
     assert first.read == ["data", "gpus"]
     plan["cases"][0]["env"]["ADDED"] = plan["repetitions"]["max"] = "by the caller"
     other = experiment.plan({"data": "/c", "gpus": "all"}, "b")

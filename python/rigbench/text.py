@@ -1,0 +1,13 @@
+"""Reading what people type."""
+
+import json
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, 16 or 32, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def to_float(text: str) -> float:
+    """With a decimal point or a decimal comma. Raises ValueError."""
+    return float(text.replace(",", "."))
