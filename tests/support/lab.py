@@ -36,6 +36,7 @@ class Lab:
             "RIGBENCH_HOME": str(folder / "cache"),
             "RIGBENCH_LOCK": str(folder / "lock"),
             "ANSIBLE_HOME": str(folder / "ansible"),
+            "ANSIBLE_REMOTE_TMP": str(folder / "tmp"),  # The account may have no home.
             "ANSIBLE_SSH_CONTROL_PATH_DIR": str(folder / "cp"),
             "DOCKER_HOST": f"unix://{folder}/no-engine",
             "LC_ALL": "C.UTF-8",

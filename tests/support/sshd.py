@@ -96,6 +96,15 @@ class Sshd:
             return log.read_text().count("Server listening") == len(self.addresses)
 
         wait_until(listening, "sshd listens")
+        if not IS_ROOT and not self._lets_its_owner_in():
+            self.stop()
+            pytest.skip(f"needs an account that may log in over SSH, and {self.owner} may not")
+
+    def _lets_its_owner_in(self):
+        """sshd refuses an account that is locked or has no shell; only root can lend it another."""
+        options = ["-F", "none", "-oBatchMode=yes", f"-oUserKnownHostsFile={self.known_hosts}"]
+        login = ["ssh", *options, "-i", self.key, "-p", str(self.port), self.addresses[0], "true"]
+        return subprocess.run(login, capture_output=True).returncode == 0
 
     def drop_connections(self):
         """End sshd's sessions, and nothing that was started through them."""

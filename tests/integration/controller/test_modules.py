@@ -93,7 +93,6 @@ def test_a_users_own_module_wins_over_ours_of_the_same_name(lab, folder):
     lab.write("theirs.yml", "[{hosts: localhost, gather_facts: false, roles: [theirs]}]")
     lab.env["ANSIBLE_LIBRARY"] = str(lab.cwd / "elsewhere")
     lab.env["ANSIBLE_ASYNC_DIR"] = str(lab.folder / "async")
-    lab.env["ANSIBLE_REMOTE_TMP"] = str(lab.folder / "tmp")
     assert f"ok={len(tasks)} " in lab.run(with_our_paths(lab, "ansible-playbook theirs.yml"))
 
 

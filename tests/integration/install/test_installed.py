@@ -128,7 +128,6 @@ def test_the_wheel_with_the_oldest_ansible_as_an_ordinary_user(lab, wheel):
         os.chown(folder, uid, uid)
     nobody = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
     lab.env |= {"HOME": str(lab.folder), "USER": "nobody", "PATH": os.defpath}
-    lab.env["ANSIBLE_REMOTE_TMP"] = str(lab.folder / "tmp")  # That account has no home.
     use_as_a_stranger(lab, nobody)
     assert (lab.latest / "report.html").stat().st_uid == uid
 
