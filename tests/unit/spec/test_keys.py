@@ -23,6 +23,8 @@ def test_the_smallest_spec_gets_every_default(plan):
         "workload": "a",
         "task": "train",
         "selected": True,
+        "processes": [{"name": "main", "command": "true", "env": {}, "container": None}],
+        "name": "main",
         "command": "true",
         "warmup": 1,
         "cooldown": {"seconds": 0, "below_c": None, "max_s": 600},

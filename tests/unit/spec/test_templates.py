@@ -164,9 +164,10 @@ def test_each_host_gets_its_own_plan_from_the_variables_it_uses(write, one_workl
         2,
     )
     assert first.read == ["data", "gpus"]
-    plan["cases"][0]["env"]["ADDED"] = plan["repetitions"]["max"] = "by the caller"
+    plan["cases"][0]["processes"][0]["env"]["ADDED"] = plan["repetitions"]["max"] = "by the caller"
     other = experiment.plan({"data": "/c", "gpus": "all"}, "b")
-    assert (other["cases"][0]["command"], other["cases"][0]["env"]) == ("ls /c", {})
+    [main] = other["cases"][0]["processes"]
+    assert (main["command"], main["env"]) == ("ls /c", {})
     assert other["repetitions"]["max"] == 5
 
 
