@@ -22,7 +22,11 @@ class Phase(Gaps):
     reported: Reported
 
 
-class Device(Gaps):
+class _DeviceExtras(TypedDict, total=False):
+    covers: list[str]  # The parts whose energy its reading includes. Where absent: its `kind`.
+
+
+class Device(Gaps, _DeviceExtras):
     kind: str  # The part of the machine that it measures, such as "cpu", "dram" or "gpu".
     id: str  # "package-0", or a GPU's UUID.
     column: str  # The prefix of this device's columns in samples.csv, such as "gpu0".
