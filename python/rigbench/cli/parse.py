@@ -64,7 +64,8 @@ def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_j
             for file, log in files.logs:
                 name = text if file == path else str(file)
                 record = {"file": name, "format": log.format, "metrics": log.metrics}
-                click.echo(json.dumps(record | ({"missing": log.missing} if log.missing else {})))
+                missing = {metric: str(reason) for metric, reason in log.missing.items()}
+                click.echo(json.dumps(record | ({"missing": missing} if missing else {})))
         else:
             for table in tables:
                 click.echo(render_table(table) + "\n")

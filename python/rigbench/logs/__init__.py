@@ -1,9 +1,9 @@
 """Turns what programs print into metrics. Each log format is one file in `formats/`."""
 
 from rigbench.logs.format import format_ids
-from rigbench.logs.reading import ParsedLog, UnknownFormat, read_log
+from rigbench.logs.parsing import ParsedLog, UnknownFormat, read_log
 from rigbench.logs.transcript import Transcript
-from rigbench.logs.trial import TrialLogs, read_transcript, read_trial
+from rigbench.logs.trial_metrics import TrialLogs, read_transcript
 
 __all__ = [
     "ParsedLog",
@@ -13,5 +13,4 @@ __all__ = [
     "format_ids",
     "read_log",
     "read_transcript",
-    "read_trial",
 ]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import re
 
-from rigbench.logs.source import UnreadableLog
+from rigbench.logs.lines import UnreadableLog
+from rigbench.text import to_float
 
 # Apostrophes, and no-break or thin spaces; U+FFFD is such a space from another encoding.
 _GROUPING = "'\u2019\u00a0\u202f\u2009\ufffd"
@@ -25,7 +26,7 @@ _CLEARLY_DECIMAL = r"(?<![\w.,:(\[])(?:0([.,])\d+|\d+([.,])(?:\d{1,2}|\d{4,}))(?
 
 
 def with_decimals(count: int) -> str:
-    """NUMBER for a value always printed with so many decimals, which show that it is whole."""
+    """NUMBER for a value always printed with `count` decimals, which prove it complete."""
     return rf"(?:{NUMBER}|\d{{1,18}}[.,]\d{{{count}}}\Z)"
 
 
@@ -53,7 +54,7 @@ def to_number(text: str, context: str = "") -> float:
         shown = _decimal_marks(context)
         if len(shown) != 1:
             raise UnreadableLog(
-                f"{text} could be {digits.replace(',', '')} or {digits.replace(',', '.')}; "
+                f"{text} could be {digits.replace(',', '')} or {to_float(digits):.3f}; "
                 "print it without thousands separators and with a decimal point"
             )
         decimal = shown.pop()
@@ -61,7 +62,7 @@ def to_number(text: str, context: str = "") -> float:
     whole = rf"\d+|\d{{1,3}}(?:[{grouping}]\d{{2,3}})*[{grouping}]\d{{3}}"  # India groups by two.
     if not re.fullmatch(rf"[-+]?(?:{whole})(?:[{decimal}]\d+)?(?:[eE][-+]?\d+)?", digits):
         raise UnreadableLog(f"{text[:40]!r} is not a number")
-    return float(digits.replace(grouping, "").replace(decimal, "."))
+    return to_float(digits.replace(grouping, ""))
 
 
 def to_decimal(text: str) -> float:
@@ -72,7 +73,7 @@ def to_decimal(text: str) -> float:
         return to_number(text, context="0,0" if text.rfind(",") > text.rfind(".") else "0.0")
 
 
-def reading(cell: str) -> float | None:
+def to_reading(cell: str) -> float | None:
     """A table's cell; None for `[N/A]`, `-`, `nan` and other marks of a missing reading."""
     try:
         value = to_decimal(cell.strip())

@@ -7,8 +7,8 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from rigbench.logs.lines import UnreadableLog
 from rigbench.logs.numbers import to_number
-from rigbench.logs.source import UnreadableLog
 from rigbench.model.reason import Reason
 
 MAX_VALUES = 1_000_000
@@ -22,7 +22,7 @@ class Rule:
     def __init__(self, pattern: str, *, may_quote: bool = True) -> None:
         self._pattern, self._may_quote = re.compile(pattern), may_quote
         self._values: deque[float | None] = deque(maxlen=MAX_VALUES)
-        self._trouble: str | None = None
+        self._bad_last: str | None = None
         self._unclear: str | None = None
 
     def feed(self, lines: list[str]) -> None:
@@ -45,18 +45,17 @@ class Rule:
             value = None
         if value is not None and math.isfinite(value):
             self._values.append(value)
-            self._trouble = None
+            self._bad_last = None
             return
         if value is not None or self._values:  # A word before the first number is a heading.
             self._values.append(None)
         shown = repr(text[:40]) if self._may_quote or value is not None else "a text"
-        self._trouble = f"its pattern last matched {shown}, which is not a finite number"
+        self._bad_last = f"its pattern last matched {shown}, which is not a finite number"
 
     def value(self) -> float | list[float | None] | Reason | None:
         # A run that ends in `loss nan` must not be credited with the last loss before that.
-        trouble = self._unclear or self._trouble
-        if trouble:
-            return Reason("incomplete_log", trouble)
+        if problem := self._unclear or self._bad_last:
+            return Reason("bad_value", problem)
         if not self._values:
             return Reason("not_reported", f"no line of the output matches {self._pattern.pattern}")
         return self._values[0] if len(self._values) == 1 else list(self._values)
@@ -78,7 +77,7 @@ def _pieces(line: str) -> Iterator[str]:
         if cut > start:
             yield line[start:cut]
             start = cut
-        else:  # One endless word, in which any cut could split a number.
+        else:  # Skip a word this long: any cut in it could split a number.
             start = line.find(" ", end)
             if start < 0:
                 return

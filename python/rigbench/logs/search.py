@@ -59,7 +59,7 @@ def matching_lines(text: str, pattern: str) -> Iterator[tuple[re.Match[str], str
 
 
 class OneRank:
-    """Keeps to the first rank that speaks, so that what every rank prints counts once."""
+    """Accepts only the first rank seen, so that what every rank prints counts once."""
 
     def __init__(self) -> None:
         self._rank: str | None = None

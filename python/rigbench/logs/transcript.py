@@ -1,6 +1,6 @@
 """A trial's two logs as its workload wrote them: in order, and with the masked parts put back.
 
-What the files cannot show is kept here, in memory, and goes with the trial.
+The order and the masked bytes are kept only in memory, until the trial ends.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from rigbench.logs.source import BLOCK_BYTES, Lines, UnreadableLog, is_plain, text_blocks
+from rigbench.logs.lines import BLOCK_BYTES, Lines, UnreadableLog, is_plain, text_blocks
 
 MASK = b"***"
 _LINE_END = re.compile(rb"\r\n?|\n|")
@@ -23,16 +23,16 @@ _LINE_END = re.compile(rb"\r\n?|\n|")
 class Log:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.masked: list[tuple[int, bytes]] = []  # Where in the file, and what stood there.
+        self.masked: list[tuple[int, bytes]] = []  # Offset of each mask, and the bytes it hides.
         self.turn_ends = array("Q")  # How many bytes had been written when each turn ended.
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> io.BufferedReader:
         file = self.path.open("rb")
         return io.BufferedReader(_Unmasked(file, self.masked)) if self.masked else file
 
 
 class Transcript:
-    """A series of turns. In one that holds bytes of both logs, their order is unknown."""
+    """A turn is a stretch of output to one log, or to both in an unknown order (a tie)."""
 
     def __init__(self, stdout: Path, stderr: Path) -> None:
         self.logs = (Log(stdout), Log(stderr))
@@ -50,7 +50,7 @@ class Transcript:
             ends.append((ends.pop() if goes_on else ends[-1] if ends else 0) + size)
 
     def blocks(self, *, stderr_first: bool = False) -> Iterator[str]:
-        """Whole lines. `stderr_first` settles the turns whose order is unknown."""
+        """Whole lines. `stderr_first` says how ties are ordered."""
         block: list[str] = []
         size = 0
         for text in self._texts(self.logs[::-1] if stderr_first else self.logs):
@@ -72,7 +72,7 @@ class Transcript:
                         yield from filter(None, each)
 
 
-def _turns(stream: Any, log: Log) -> Iterator[Iterator[str]]:
+def _turns(stream: io.BufferedReader, log: Log) -> Iterator[Iterator[str]]:
     """The lines of each turn. A line belongs to the turn in which its last character came."""
     decoder, lines = codecs.getincrementaldecoder("utf-8")("replace"), Lines()
     position = 0
@@ -87,15 +87,12 @@ def _turns(stream: Any, log: Log) -> Iterator[Iterator[str]]:
             is_last = not stream.peek(1)
             yield lines.feed(decoder.decode(data, is_last)) + (lines.rest() if is_last else "")
 
-    def read_whole() -> Iterator[str]:
-        yield from text_blocks(stream)
-
     in_parts = is_plain(stream.peek(1))
     for end in log.turn_ends:
         if in_parts:
             yield read_to(end)
-        else:  # Compressed or UTF-16, in which a position is no line's.
-            yield read_whole() if end == log.turn_ends[-1] else iter(())
+        else:  # Compressed or UTF-16: it cannot be split at a turn's end, so it is read whole.
+            yield text_blocks(stream) if end == log.turn_ends[-1] else iter(())
 
 
 class _Unmasked(io.RawIOBase):

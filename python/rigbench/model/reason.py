@@ -25,6 +25,7 @@ Code = Literal[
     "not_reported",
     "bad_value",
     "unrecognised_log",
+    "ambiguous_log",
     "incomplete_log",
     "not_measured",
     "withheld",

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rigbench.paths import project_root
-from tests.unit.logs.reading import read
+from tests.support.log_parsing import read
 
 CORPUS = project_root().parent / "shared" / "corpus"
 MANIFEST = CORPUS / "manifest.json"

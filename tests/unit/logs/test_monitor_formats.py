@@ -1,18 +1,13 @@
 """The other spellings and the traps of each monitor's format."""
 
-import os
-import shutil
-import subprocess
 from datetime import datetime
-from statistics import fmean
 
 import pytest
 
 from rigbench.errors import InputError
 from rigbench.logs import UnknownFormat
 from rigbench.logs.formats.pcm import csv_rows
-from rigbench.logs.formats.sar import rows
-from tests.unit.logs.reading import about, joined, read
+from tests.support.log_parsing import joined, read
 
 TITLE = " Performance counter stats for 'system wide':\n"
 
@@ -45,7 +40,8 @@ def test_perf_gives_no_zero_for_what_it_could_not_count(others):
         f"{TITLE}{others} <not supported> Joules power/energy-ram/\n 1.5 seconds time elapsed\n"
     )
     assert "dram_energy_j" not in log.metrics
-    assert "did not count" in log.missing["dram_energy_j"]
+    assert "did not count" in log.missing["dram_energy_j"].text
+    assert log.missing["dram_energy_j"].code == "not_measured"
     assert log.metrics["elapsed_s"] == 1.5
 
 
@@ -53,7 +49,8 @@ def test_perf_gives_no_sum_of_only_some_runs():
     report = TITLE + " 2.50 Joules power/energy-pkg/\n{} 1.5 seconds time elapsed\n"
     log = read(report.format("") + report.format(" 1.00 Joules power/energy-ram/\n"))
     assert log.metrics == {"package_energy_j": 5, "elapsed_s": 3}
-    assert "only some" in log.missing["dram_energy_j"]
+    assert "only some" in log.missing["dram_energy_j"].text
+    assert log.missing["dram_energy_j"].code == "incomplete_log"
 
 
 @pytest.mark.parametrize(
@@ -77,11 +74,12 @@ def test_nvidia_smi_forms(log):
 def test_nvidia_smi_gives_no_zero_for_a_gpu_without_a_power_sensor():
     log = read("power.draw [W], utilization.gpu [%]\n[N/A], 40 %\n")
     assert log.metrics == {"mean_gpu_util_percent": 40, "readings": 1}
-    assert "N/A" in log.missing["mean_power_w"]
+    assert "N/A" in log.missing["mean_power_w"].text
+    assert log.missing["mean_power_w"].code == "not_measured"
 
 
 def test_nvidia_smi_does_not_guess_unnamed_columns():
-    assert "header" in read("40 %, 10.00 W\n").missing["mean_gpu_util_percent"]
+    assert "header" in read("40 %, 10.00 W\n").missing["mean_gpu_util_percent"].text
     with pytest.raises(InputError, match="header"):
         read("250.00 W, 10.00 W\n")
     with pytest.raises(UnknownFormat, match="could be nvidia-smi"):
@@ -120,7 +118,8 @@ def test_pcm_gives_no_sum_with_a_gap():
     table = "MEM (GB)->| CPU energy | DIMM energy |\n-------\n SKT   0   2.00   {}\n-------\n"
     log = read(table.format("1.00") + table.format("-nan"))
     assert log.metrics == {"package_energy_j": 4}
-    assert "too low" in log.missing["dram_energy_j"]
+    assert "too low" in log.missing["dram_energy_j"].text
+    assert log.missing["dram_energy_j"].code == "incomplete_log"
 
 
 @pytest.mark.parametrize(
@@ -149,28 +148,6 @@ def test_sar_passes_over_restarts_and_a_table_of_averages():
     assert read(joined(lines)).metrics == {"mean_cpu_percent": 30}
 
 
-def output(*command):
-    env = {**os.environ, "LC_ALL": "C"}
-    return subprocess.run(command, capture_output=True, text=True, check=True, env=env).stdout
-
-
-@pytest.mark.skipif(not shutil.which("sadf"), reason="needs sysstat")
-def test_real_sar_and_sadf_agree(tmp_path):
-    output("sar", "-o", tmp_path / "sa", "1", "1")
-    text, table = output("sar", "-A", "-f", tmp_path / "sa"), output("sadf", "-d", tmp_path / "sa")
-    [row] = rows(table.splitlines(keepends=True))
-    assert (row.kind, row.item) == ("CPU", "all")
-    busy = about({"mean_cpu_percent": 100 - float(table.rsplit(";", 1)[1])})
-    assert read(text)[:2] == read(table)[:2] == ("sar", busy)
-
-
-@pytest.mark.skipif(not shutil.which("top") or not os.path.exists("/proc"), reason="needs procps")
-def test_real_top():
-    text = output("top", "-b", "-n", "2", "-d", "0.1", "-p", str(os.getpid()))
-    idle = [float(line.split(",")[3][:-2]) for line in text.splitlines() if "Cpu(s)" in line]
-    assert read(text)[:2] == ("top", about({"mean_cpu_percent": 100 - fmean(idle)}))
-
-
 DMON = "# gpu pwr sm\n    0  10  20\n"
 
 
@@ -186,7 +163,7 @@ DMON = "# gpu pwr sm\n    0  10  20\n"
 )
 def test_nvidia_smi_counts_the_rows_that_it_leaves_out(log):
     assert read(log).metrics["mean_power_w"] == 10
-    assert "leave out 1 " in read(log).missing["rows"]
+    assert "leave out 1 " in read(log).missing["rows"].text
 
 
 def test_nvidia_smi_takes_neither_a_limit_nor_a_stray_number_for_power():

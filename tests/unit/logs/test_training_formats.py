@@ -6,7 +6,8 @@ import pytest
 
 from rigbench.errors import InputError
 from rigbench.logs import UnknownFormat
-from tests.unit.logs.reading import about, joined, read
+from rigbench.model.reason import Reason
+from tests.support.log_parsing import about, joined, read
 
 
 def caffe_log(*stamps, settings=()):
@@ -55,7 +56,8 @@ def test_caffe_reads_the_last_of_two_runs_and_stops_before_max_iter():
 def test_caffe_says_why_a_short_run_has_no_speed():
     log = read(caffe_log("0101 00:00:00", settings=["batch_size: 8"]))
     assert log.metrics == {"batch_size": 8}
-    assert "two `lr =` lines" in log.missing["seconds_per_batch"]
+    assert "two `lr =` lines" in log.missing["seconds_per_batch"].text
+    assert log.missing["seconds_per_batch"].code == "incomplete_log"
 
 
 def test_cntk_takes_the_sizes_of_the_training_action_and_of_the_epoch():
@@ -168,7 +170,7 @@ def test_dllogger_json_finished_and_not():
     known = {"batch_size": 16, "final_loss": 3.5, "elapsed_s": 25}
     assert read(dllogger_json(*start))[1:] == (
         known,
-        {"samples_per_second": "the run has no closing summary"},
+        {"samples_per_second": Reason("incomplete_log", "the run has no closing summary")},
     )
     # Tokens for some models and samples for others, so it keeps its name.
     end = {"type": "LOG", "step": [], "data": {"train_throughput": 7.0, "val.total_ips": 2.0}}
@@ -221,7 +223,8 @@ def test_transformers_does_not_credit_a_later_run_with_an_earlier_summary():
         "{'loss': nan, 'learning_rate': 1e-05, 'epoch': 0.25}\n"
     )
     assert log.metrics == {"epochs": 0.25}
-    assert "NaN" in log.missing["final_loss"]
+    assert "NaN" in log.missing["final_loss"].text
+    assert log.missing["final_loss"].code == "bad_value"
 
 
 @pytest.mark.parametrize(
@@ -253,7 +256,8 @@ def test_keras_with_one_epoch_prints_no_heading():
 def test_the_nan_of_old_windows_programs_is_not_one(loss):
     log = read(f"Finished Epoch[ 1 of 2]: [Training] ce = {loss} * 100; epochTime=2s\n")
     assert log.metrics == {"samples_per_second": 50, "epochs": 1}
-    assert "NaN" in log.missing["final_loss"]
+    assert "NaN" in log.missing["final_loss"].text
+    assert log.missing["final_loss"].code == "bad_value"
 
 
 @pytest.mark.parametrize(
@@ -282,7 +286,8 @@ def test_grouped_thousands(log, name, value):
 def test_a_last_number_that_may_be_cut_off_is_not_left_out_in_silence():
     log = read("bleu is 1.25\nbleu is 24.3")
     assert log.metrics == {"bleu": [1.25]}
-    assert "add a newline" in log.missing["last_line"]
+    assert "add a newline" in log.missing["last_line"].text
+    assert log.missing["last_line"].code == "incomplete_log"
     with pytest.raises(InputError, match="add a newline"):
         read("total images/sec: 1 23")
 

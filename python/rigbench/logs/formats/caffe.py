@@ -47,7 +47,7 @@ class _Run:
         if loss := last_match(text, "loss = ", rf"\] Iteration \d.{{0,80}}?loss = ({NUMBER})"):
             self.loss = to_decimal(loss[1])
         self._leap_day = self._leap_day or holds(text, "I0229 ")
-        # Only the ends of a block are timed, which is often enough to count the years.
+        # Only a block's first and last times are read; that is enough to notice a new year.
         forwards = (line for _, line in matching_lines(text, _RATE))
         for lines in (forwards, lines_backwards(text, ", lr =")):
             point = next(filter(None, map(self._point, lines)), None)

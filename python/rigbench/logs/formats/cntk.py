@@ -76,7 +76,7 @@ class Reader:
         return {
             "seconds_per_batch": seconds / batches
             if batches
-            else Reason("incomplete_log", "the log does not give both minibatchSize and epochSize"),
+            else Reason("not_reported", "the log does not give both minibatchSize and epochSize"),
             "samples_per_second": samples / seconds if samples and seconds else None,
             "batch_size": batch or None,
             "epochs": epoch,

@@ -21,6 +21,7 @@ _JSON_SUMMARY = r'"step": ?(?:\[\]|"(?:Summary:? ?|\(\))?")'
 _PAIR = rf'(?<![^ "])([A-Za-z][\w./@-]{{0,80}})(?: : +|": ?"?)({NUMBER})'
 _LOSS_PAIR = rf'[ "](?:{"|".join(map(re.escape, _LOSSES))})(?: : |": )'
 _MAX_SUMMARY_KEYS = 1000
+_NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
 class Reader:
@@ -68,9 +69,7 @@ class Reader:
         rate = _first(self._summary, _TRAINING_RATES)
         if rate is None and self._loss is None:
             rate = _first(self._summary, _EVALUATION_RATES)
-        unfinished = (
-            None if self._summary else Reason("incomplete_log", "the run has no closing summary")
-        )
+        unfinished = None if self._summary else _NO_SUMMARY
         return {
             "samples_per_second": unfinished if rate is None else rate,
             "batch_size": next(filter(None, map(self._batches.get, _BATCHES)), None),

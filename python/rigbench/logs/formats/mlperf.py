@@ -62,11 +62,10 @@ class Reader:
     def figures(self) -> Figures:
         elapsed_s: float | Reason
         if self._start_ms is None or self._stop_ms is None:
-            elapsed_s = Reason(
-                "incomplete_log", f"it has no run_{'start' if self._start_ms is None else 'stop'}"
-            )
+            absent = "run_start" if self._start_ms is None else "run_stop"
+            elapsed_s = Reason("incomplete_log", f"it has no {absent}")
         elif self._stop_ms < self._start_ms:
-            elapsed_s = Reason("incomplete_log", "its run_stop is earlier than its run_start")
+            elapsed_s = Reason("bad_value", "its run_stop is earlier than its run_start")
         else:
             elapsed_s = round(self._stop_ms - self._start_ms, 3) / 1000
         return {

@@ -6,7 +6,7 @@ import csv
 import re
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import ANY_NUMBER, Mean, reading
+from rigbench.logs.numbers import ANY_NUMBER, Mean, to_reading
 from rigbench.logs.search import PREFIX, holds
 from rigbench.model.reason import Reason
 
@@ -97,7 +97,7 @@ class Reader:
         return True
 
     def _read_csv_row(self, line: str, separator: str) -> None:
-        # nvidia-smi's own separator comes first, as it spares decimal commas.
+        # nvidia-smi's own separator comes first, as it does not split at decimal commas.
         cells = line.strip().split(", ")
         decimal_commas = len(cells) > 1 and re.search(r"\d,\d", line)
         if (len(cells) != len(self._columns) and not decimal_commas) or '"' in line:
@@ -124,7 +124,7 @@ class Reader:
         ):
             cell = next((row[name] for name in names if name in row), "")
             if number := re.fullmatch(rf"({ANY_NUMBER}) ?({unit}{optional})", cell):
-                mean.add(reading(number[1]))
+                mean.add(to_reading(number[1]))
                 self._has_units |= bool(number[2])
             is_row = is_row or bool(number or re.fullmatch(f"-|{_NO_READING}", cell))
         self._rows += is_row
@@ -138,7 +138,7 @@ class Reader:
         elif others or len(watts) == len(cells) or re.search("NVIDIA|Tesla|GeForce|Quadro", line):
             self._rows += 1
             if len(watts) == 1:
-                self._power.add(reading(watts[0]))
+                self._power.add(to_reading(watts[0]))
             else:
                 self._unnamed.add("W")
             if " %" in line:
@@ -151,27 +151,24 @@ class Reader:
         return Match.YES if self._named or 2 * self._rows > self._lines else Match.MAYBE
 
     def figures(self) -> Figures:
+        skipped = Reason(
+            "incomplete_log",
+            f"the means leave out {self._skipped} that are damaged, "
+            "or that no header above them names as power or utilisation",
+        )
         return {
             "mean_power_w": self._mean(self._power, _POWER, "W"),
             "mean_gpu_util_percent": self._mean(self._utilization, _UTILIZATION, "%"),
             "readings": self._rows if self._power.count or self._utilization.count else None,
-            "rows": Reason(
-                "incomplete_log",
-                f"the means leave out {self._skipped} that are damaged, "
-                "or that no header above them names as power or utilisation",
-            )
-            if self._skipped
-            else None,
+            "rows": skipped if self._skipped else None,
         }
 
     def _mean(self, readings: Mean, names: tuple[str, ...], unit: str) -> float | Reason | None:
         if unit in self._unnamed:
-            return Reason(
-                "incomplete_log",
-                f"only a header tells which column in {unit} it is; drop `noheader`",
-            )
+            text = f"only a header tells which column in {unit} it is; drop `noheader`"
+            return Reason("incomplete_log", text)
         if not readings.count and set(names) & set(self._columns):
-            return Reason("incomplete_log", f"every reading of {names[0]} is N/A")
+            return Reason("not_measured", f"every reading of {names[0]} is N/A")
         return readings.mean()
 
 

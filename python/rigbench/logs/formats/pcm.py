@@ -8,12 +8,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import Mean, reading
+from rigbench.logs.numbers import Mean, to_reading
 from rigbench.model.reason import Reason
 
 _CSV_NAMES = {"package_energy_j": "Proc Energy (Joules)", "dram_energy_j": "DRAM Energy (Joules)"}
 _TEXT_NAMES = {"package_energy_j": "CPU energy", "dram_energy_j": "DIMM energy"}
 _ROW_START = r"(\d{4}-\d\d-\d\d)[,;\t] *(\d\d:\d\d:\d\d[.\d]*)"
+_NO_ENERGY = Reason("no_permission", "PCM printed no energy; it needs root for that")
+_GAP = Reason("incomplete_log", "some intervals have no reading, so their sum would be too low")
 
 
 class Row(NamedTuple):
@@ -26,16 +28,16 @@ class Row(NamedTuple):
 
     def ended(self) -> datetime:
         """In the host's local time, without a zone."""
-        clock, _, fraction = self.time.replace(",", ".").partition(".")
+        clock, _, fraction = self.time.partition(".")
         return datetime.fromisoformat(f"{self.date} {clock}.{fraction[:6]:0<6}")
 
     def value(self, group: str, name: str) -> float | None:
         position = self.columns.get((group, name))
-        return None if position is None else reading(self.cells[position])
+        return None if position is None else to_reading(self.cells[position])
 
     def system(self, name: str) -> float | None:
         """The whole machine's figure, such as IPC, L3HIT, READ or `Proc Energy (Joules)`."""
-        # Old versions name no group above the energy, which so falls under the C-states.
+        # Old versions name no group above the energy, so it falls under the C-states.
         group = "System" if ("System", name) in self.columns else "System Pack C-States"
         return self.value(group, name)
 
@@ -112,7 +114,7 @@ class Reader:
             elif old := re.search(r"SKT +\d+ (package|DIMMs) consumed (\S+) Joules", line):
                 self._seen = True
                 metric = "package_energy_j" if old[1] == "package" else "dram_energy_j"
-                self._add(metric, [reading(old[2])])
+                self._add(metric, [to_reading(old[2])])
 
     def _add_row(self, row: Row) -> None:
         self._seen = True
@@ -126,13 +128,13 @@ class Reader:
                 self._add(metric, [row.value(*key) for key in row.columns if key[0] == name])
 
     def _add_socket(self, line: str) -> None:
-        socket = re.search(r"SKT +\d+ (.*\s)", line)  # Up to the last blank: no half a number.
+        socket = re.search(r"SKT +\d+ (.*\s)", line)  # The last number may be cut off.
         if socket:
             self._lost |= self._cut
             cells = dict(zip(self._text_columns, socket[1].replace("%", " ").split()))
             for metric, name in _TEXT_NAMES.items():
                 if name in cells:
-                    self._add(metric, [reading(cells[name])])
+                    self._add(metric, [to_reading(cells[name])])
                 elif name in self._text_columns and self._energy[metric].count:
                     self._cut.add(metric)
 
@@ -147,15 +149,8 @@ class Reader:
 
     def figures(self) -> Figures:
         if not any(energy.count for energy in self._energy.values()):
-            return {
-                "package_energy_j": Reason(
-                    "no_permission", "PCM printed no energy; it needs root for that"
-                )
-            }
-        gap = Reason(
-            "incomplete_log", "some intervals have no reading, so their sum would be too low"
-        )
+            return {"package_energy_j": _NO_ENERGY}
         return {
-            metric: gap if metric in self._lost else energy.total()
+            metric: _GAP if metric in self._lost else energy.total()
             for metric, energy in self._energy.items()
         }

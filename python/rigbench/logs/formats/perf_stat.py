@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import ANY_NUMBER, SPACED, Mean, reading, to_decimal
+from rigbench.logs.numbers import ANY_NUMBER, SPACED, Mean, to_decimal, to_reading
 from rigbench.logs.search import holds
 from rigbench.model.reason import Reason
 
@@ -52,12 +52,12 @@ class Reader:
         match = next(filter(None, (re.search(pattern, line) for pattern in _ENERGY)), None)
         if match:
             self._asked.add(match[2])
-            joules, before = reading(match[1]), self._block.get(match[2], 0.0)
+            joules, before = to_reading(match[1]), self._block.get(match[2], 0.0)
             self._block[match[2]] = None if joules is None or before is None else before + joules
 
     def _finish_block(self, seconds: float) -> None:
         has_package = self._block.get("pkg") is not None
-        if has_package and not self._sums["pkg"].count:  # Only such reports count, if any exist.
+        if has_package and not self._sums["pkg"].count:  # Drop earlier reports, of DRAM alone.
             self._sums, self._with_energy = {event: Mean() for event in _METRICS}, Mean()
         has_memory_alone = self._block.get("ram") is not None and not self._sums["pkg"].count
         if has_package or has_memory_alone:
@@ -84,8 +84,6 @@ class Reader:
             return Reason("incomplete_log", "only some of the runs in this file counted it")
         total = joules.total() if reports else self._block.get(event)  # `-x` ends no report.
         if total is None and event in self._asked:
-            return Reason(
-                "incomplete_log",
-                f"perf did not count power/energy-{event}/; it needs -a, root and RAPL",
-            )
+            text = f"perf did not count power/energy-{event}/; it needs -a, root and RAPL"
+            return Reason("not_measured", text)
         return total

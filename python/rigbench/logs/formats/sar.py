@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from rigbench.logs.format import Figures, Match
-from rigbench.logs.numbers import Mean, reading
+from rigbench.logs.numbers import Mean, to_reading
 from rigbench.logs.search import holds
 from rigbench.model.reason import Reason
 
@@ -48,7 +48,7 @@ class Rows:
         cells = line.strip().split(";")
         if len(cells) != len(self.columns) + 3:
             return None
-        interval_s = reading(cells[1])
+        interval_s = to_reading(cells[1])
         if not interval_s or interval_s < 0:  # A restart or a comment.
             return None
         return self._row(cells[2], interval_s, cells[3:])
@@ -78,7 +78,7 @@ class Rows:
         item = named.pop(kind) if kind else None
         if kind == "CPU" and item in ("-1", "tous", "alle", "todos", "все"):
             item = "all"
-        values = {name: reading(cell.rstrip("%")) for name, cell in named.items()}
+        values = {name: to_reading(cell.rstrip("%")) for name, cell in named.items()}
         return Row(time, interval_s, kind, item, values)
 
 
@@ -113,9 +113,6 @@ class Reader:
 
     def figures(self) -> Figures:
         if not self._whole.count:
-            return {
-                "mean_cpu_percent": Reason(
-                    "incomplete_log", "it has rows for single cores only; use `sar -u`"
-                )
-            }
+            reason = Reason("not_reported", "it has rows for single cores only", "sar -u")
+            return {"mean_cpu_percent": reason}
         return {"mean_cpu_percent": self._whole.mean()}

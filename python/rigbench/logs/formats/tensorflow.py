@@ -17,23 +17,23 @@ _TOTALS = {
 _STEP_WORD = " examples/sec; "
 _STEP = r"\((\d[\d.,]{0,20}) examples/sec; (\d[\d.,]{0,20}) sec/batch"
 _BATCH_WORD = "batch_size: "
-_SIGNS = ("tensorflow/", "* Training on GPU")
+_SIGNATURES = ("tensorflow/", "* Training on GPU")
 
 
 class Reader:
     ID = "tensorflow"
-    MARKERS = (TIME_WORD, *_TOTALS, _STEP_WORD, _BATCH_WORD, *_SIGNS)
+    MARKERS = (TIME_WORD, *_TOTALS, _STEP_WORD, _BATCH_WORD, *_SIGNATURES)
 
     def __init__(self) -> None:
         self._averages = Averages()
         self._steps = _Steps()
         self._seconds: float | None = None
         self._batch: int | None = None
-        self._signed = False
+        self._identified = False
         self._mxnet = False  # Its script prints the same banner and averages.
 
     def feed(self, text: str) -> None:
-        self._signed = self._signed or any(holds(text, sign) for sign in _SIGNS)
+        self._identified = self._identified or any(holds(text, word) for word in _SIGNATURES)
         self._mxnet = self._mxnet or holds(text, "Mini_batch_size: ")
         self._averages.feed(text)
         for word, pattern in _TOTALS.items():
@@ -48,7 +48,7 @@ class Reader:
         if self._seconds is not None or self._steps.seen:
             return Match.YES
         if self._averages.seconds:
-            return Match.YES if self._signed and not self._mxnet else Match.MAYBE
+            return Match.YES if self._identified and not self._mxnet else Match.MAYBE
         return Match.NO
 
     def figures(self) -> Figures:
@@ -96,7 +96,7 @@ class _Steps:
         return {
             "seconds_per_batch": self._seconds / self._count,
             "samples_per_second": self._count / self._seconds_per_sample
-            or Reason("incomplete_log", "a step's speed was too low to print"),
+            or Reason("bad_value", "a step's speed was too low to print"),
             "final_loss": self._loss,
         }
 

@@ -1,4 +1,4 @@
-"""Torch7 benchmark scripts: a closing average, or the time of so many iterations."""
+"""Torch7 benchmark scripts: a closing average, or the time of a number of iterations."""
 
 from __future__ import annotations
 
@@ -10,21 +10,21 @@ from rigbench.logs.search import holds, last_match
 _TOTAL_WORD = "Time elapsed for "
 _BATCH_WORDS = ("batchsize :", "batchSize :")
 # The last is a timing line as Lua's `print` spaces it.
-_SIGNS = ("Running on device: ", "Tensor - size: ", "ModelType: ", "Used time for \t")
+_SIGNATURES = ("Running on device: ", "Tensor - size: ", "ModelType: ", "Used time for \t")
 
 
 class Reader:
     ID = "torch7"
-    MARKERS = (TIME_WORD, _TOTAL_WORD, *_BATCH_WORDS, *_SIGNS)
+    MARKERS = (TIME_WORD, _TOTAL_WORD, *_BATCH_WORDS, *_SIGNATURES)
 
     def __init__(self) -> None:
         self._averages = Averages()
         self._seconds: float | None = None
         self._batch: int | None = None
-        self._signed = False
+        self._identified = False
 
     def feed(self, text: str) -> None:
-        self._signed = self._signed or any(holds(text, sign) for sign in _SIGNS)
+        self._identified = self._identified or any(holds(text, word) for word in _SIGNATURES)
         self._averages.feed(text)
         pattern = rf"elapsed for ({COUNT}) iters:\s*({ANY_NUMBER})\s+s"
         if (total := last_match(text, _TOTAL_WORD, pattern)) and to_count(total[1]):
@@ -37,7 +37,7 @@ class Reader:
         if self._seconds is not None:
             return Match.YES
         if self._averages.seconds:
-            return Match.YES if self._signed else Match.MAYBE
+            return Match.YES if self._identified else Match.MAYBE
         return Match.NO
 
     def figures(self) -> Figures:

@@ -12,6 +12,7 @@ from rigbench.model.reason import Reason
 _TABLE_TITLE = "***** train metrics *****"
 _TABLE_LINES = 20
 _CLOCK = r"train_runtime += +(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)\s"
+_NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
 class Reader:
@@ -47,9 +48,7 @@ class Reader:
 
     def figures(self) -> Figures:
         summary = {**self._from_table(), **self._summary}
-        unfinished = (
-            Reason("incomplete_log", "the run has no closing summary") if self._step else None
-        )
+        unfinished = _NO_SUMMARY if self._step else None
         return {
             "samples_per_second": summary.get("train_samples_per_second", unfinished),
             "elapsed_s": summary.get("train_runtime"),

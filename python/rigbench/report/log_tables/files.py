@@ -75,7 +75,7 @@ def add_rate(log: ParsedLog, batch_size: float, samples_each: int = 1) -> bool:
 
 
 def logs_under(folder: Path) -> Iterator[Path]:
-    """By their endings, so as not to wade through checkpoints or mistake a script for its log."""
+    """Chosen by suffix, which leaves out checkpoints, and scripts that hold their logs' words."""
 
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}")

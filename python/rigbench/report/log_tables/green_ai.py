@@ -17,7 +17,7 @@ _FILE = re.compile(
 )
 _READING_S = 1.0  # The study ran nvidia-smi with --loop-ms=1000, and kept no times.
 _ENERGIES = {"package_energy_j": "Package", "dram_energy_j": "DRAM", "gpu_energy_j": "GPU"}
-_UNSTEADY = 0.1  # Of the mean time; the study's sound series stay within a third of this.
+_UNSTEADY = 0.1  # Standard deviation over mean time; the study's good series are under 0.033.
 
 _Runs = dict[str, dict[str, float]]  # By run, then by metric.
 
@@ -61,7 +61,7 @@ def _table(title: str, series: dict[tuple[str, str], _Runs]) -> Table:
         columns.append(Column(heading, cells, numeric=True))
     notes = ["Means over the runs. GPU energy counts each power reading as one second."]
     for key in keys:
-        notes += [f"{' '.join(key)}: {doubt}." for doubt in _doubts(series[key])]
+        notes += [f"{' '.join(key)}: {text}." for text in _caveats(series[key])]
     return Table(title, columns, " ".join(notes))
 
 
@@ -75,20 +75,20 @@ def _slack_s(elapsed_s: float) -> float:
     return 0.05 * elapsed_s + 2 * _READING_S
 
 
-def _doubts(runs: _Runs) -> list[str]:
-    doubts = []
+def _caveats(runs: _Runs) -> list[str]:
+    caveats = []
     for name in ("elapsed_s", *_ENERGIES):
         count = len(_values(runs, (name,)))
         if 0 < count < len(runs):
-            doubts.append(f"{name} is the mean of {count} of the {len(runs)} runs")
+            caveats.append(f"{name} is the mean of {count} of the {len(runs)} runs")
     for number, run in runs.items():
         covered_s, elapsed_s = run.get("readings", 0) * _READING_S, run.get("elapsed_s", 0)
         if covered_s and elapsed_s and abs(covered_s - elapsed_s) > _slack_s(elapsed_s):
-            doubts.append(
+            caveats.append(
                 f"the GPU readings of run {number} cover {covered_s:g} s of its {elapsed_s:.4g} s, "
                 "so its GPU energy is off"
             )
     times = _values(runs, ("elapsed_s",))
     if len(times) > 1 and statistics.stdev(times) > _UNSTEADY * statistics.fmean(times):
-        doubts.append(f"runs took {min(times):.4g} to {max(times):.4g} s, so some may have failed")
-    return doubts
+        caveats.append(f"runs took {min(times):.4g} to {max(times):.4g} s, so some may have failed")
+    return caveats

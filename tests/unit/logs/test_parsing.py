@@ -3,7 +3,10 @@
 import gzip
 import io
 import lzma
+import re
+import sys
 import tracemalloc
+import zlib
 from random import Random
 
 import pytest
@@ -11,11 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigbench.errors import InputError
-from rigbench.logs import UnknownFormat, format_ids, read_log
+from rigbench.logs import UnknownFormat, format_ids, formats, read_log
+from rigbench.logs.format import all_formats
+from rigbench.logs.lines import UnreadableLog
 from rigbench.logs.numbers import to_decimal, to_number
-from rigbench.logs.source import UnreadableLog
+from rigbench.paths import project_root
+from tests.support.log_parsing import about, joined, read
 from tests.support.log_writers import WRITERS
-from tests.unit.logs.reading import about, joined, read
 
 TOTAL = "total images/sec: 12.50\n"
 PERF = " Performance counter stats for 'x':\n 1.5 seconds time elapsed\n"
@@ -92,6 +97,44 @@ def test_archives_that_cannot_be_read_say_so():
         read(lzma.compress(TOTAL.encode()))
     with pytest.raises(InputError, match="damaged"):
         read(gzip.compress(TOTAL.encode())[:-8] + b"bad sums")
+
+
+@pytest.mark.parametrize("kept", [0.3, 0.6, 0.99])
+def test_a_gzip_that_was_cut_off_gives_all_that_it_holds(kept):
+    packed = gzip.compress(joined(f"total images/sec: {n}.25" for n in range(30_000)).encode())
+    cut = packed[: int(len(packed) * kept)]
+    assert read(cut) == read(zlib.decompressobj(wbits=31).decompress(cut))
+
+
+@pytest.mark.parametrize("log", [TOTAL.encode("utf-16"), gzip.compress(TOTAL.encode())])
+def test_a_pipe_may_bring_one_byte_at_a_time_and_is_left_open(log):
+    class Pipe(io.BytesIO):
+        def readinto(self, buffer):
+            return super().readinto(memoryview(buffer)[:1])
+
+    pipe = io.BufferedReader(Pipe(log))
+    assert read_log(pipe).metrics == {"samples_per_second": 12.5}
+    assert not pipe.closed
+
+
+@pytest.fixture
+def formats_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(formats, "__path__", [*formats.__path__, str(tmp_path)])
+    all_formats.cache_clear()
+    yield tmp_path
+    all_formats.cache_clear()
+    for file in tmp_path.glob("*.py"):
+        sys.modules.pop(f"{formats.__name__}.{file.stem}", None)
+
+
+def test_the_docs_recipe_adds_a_format(formats_folder):
+    recipe = (project_root() / "docs/logs.md").read_text().partition("## Adding a format")[2]
+    [code] = re.findall(r"```python\n(.*?)```", recipe, re.DOTALL)
+    (formats_folder / "my_trainer.py").write_text(code)
+    log = read("my-trainer 1.0\nsteady rate: 7.0\nsteady rate: 1.234,5\n")
+    assert log == ("my-trainer", {"samples_per_second": 1234.5}, {})
+    with pytest.raises(InputError, match="has no `steady rate` line"):
+        read("my-trainer 1.0\n")
 
 
 @pytest.mark.parametrize("piece", [b"a line of no interest\n", b"1", b"Epoch 1/2 - loss: 3 DLL 2 "])

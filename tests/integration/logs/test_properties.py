@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from rigbench.errors import InputError
 from rigbench.logs import format_ids
-from rigbench.logs.reading import LogReader
-from rigbench.logs.source import text_blocks
+from rigbench.logs.lines import text_blocks
+from rigbench.logs.parsing import LogReader
+from tests.support.log_parsing import about, joined, read
 from tests.support.log_writers import WRITERS
-from tests.unit.logs.reading import about, joined, read
 
 every_format = pytest.mark.parametrize("format_id", WRITERS)
 quickly = settings(derandomize=True, database=None, deadline=None, max_examples=15)
@@ -25,13 +25,16 @@ def prefixed(prefix):
     return lambda lines: joined(prefix + line for line in lines)
 
 
-DISGUISES = {
+VARIANTS = {
     "plain": joined,
     "CRLF": lambda lines: joined(lines).replace("\n", "\r\n"),
     "CR": lambda lines: joined(lines).replace("\n", "\r"),
     "BOM": lambda lines: joined(lines).encode("utf-8-sig"),
     "UTF-16": lambda lines: joined(lines).replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 without a mark": lambda lines: joined(lines).encode("utf-16-be"),
+    "UTF-16LE without a mark": lambda lines: joined(lines).encode("utf-16-le"),
+    "UTF-32": lambda lines: joined(lines).encode("utf-32"),
+    "zeros after a rotation": lambda lines: "\0" * 4099 + joined(lines),
     "gzip": lambda lines: gzip.compress(joined(lines).encode()),
     "gzip in members": lambda lines: b"".join(gzip.compress(f"{x}\n".encode()) for x in lines),
     "gzip without its end": lambda lines: gzip.compress(joined(lines).encode("utf-16"))[:-8],
@@ -59,8 +62,8 @@ def test_every_format_has_a_writer():
 @given(seed=seeds, steps=st.integers(1, 6))
 def test_a_log_gives_the_figures_that_it_was_written_from(format_id, seed, steps):
     lines, expected = WRITERS[format_id](Random(seed), steps)
-    for name, disguise in DISGUISES.items():
-        log = read(disguise(lines))
+    for name, variant in VARIANTS.items():
+        log = read(variant(lines))
         assert (log.format, log.metrics, log.missing) == (format_id, about(expected), {}), name
 
 
@@ -69,8 +72,8 @@ def test_a_log_gives_the_figures_that_it_was_written_from(format_id, seed, steps
 @given(seed=seeds, block_bytes=st.integers(1, 300))
 def test_where_the_blocks_end_does_not_matter(format_id, seed, block_bytes):
     lines, expected = WRITERS[format_id](Random(seed), 5)
-    reader = LogReader()
-    for text in text_blocks(io.BytesIO(DISGUISES["CRLF"](lines).encode()), block_bytes):
+    reader, stream = LogReader(), io.BufferedReader(io.BytesIO(VARIANTS["CRLF"](lines).encode()))
+    for text in text_blocks(stream, block_bytes):
         reader.feed(text)
     assert reader.result().metrics == about(expected)
 

@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 import copy
+import io
 import math
 from collections.abc import Sequence
-from typing import IO, NamedTuple, Union
+from typing import IO, NamedTuple, Union, cast
 
 from rigbench.errors import InputError
 from rigbench.logs.format import Format, Match, all_formats, format_ids
+from rigbench.logs.lines import UnreadableLog, text_blocks
 from rigbench.logs.search import holds
-from rigbench.logs.source import UnreadableLog, text_blocks
 from rigbench.model.reason import Reason
 
 AUTO = "auto"
 # Looking for every format costs more than reading one. So once a long log's format is certain,
-# its rivals see only samples and the end: enough to notice that the log is ambiguous.
-_SEEN_BY_ALL = 1 << 20
-_RIVALS_SEE_ONE_BLOCK_IN = 32
-_UNFINISHED = (
+# the other formats see only samples and the end: enough to notice that the log is ambiguous.
+_DETECT_AFTER_CHARS = 1 << 20
+_SAMPLE_ONE_BLOCK_IN = 32
+_UNFINISHED = Reason(
+    "incomplete_log",
     "it has no newline, so its last number may be cut off and is left out; "
-    "add a newline if the log is complete"
+    "add a newline if the log is complete",
 )
 
 Values = dict[str, Union[float, str, list[float]]]
@@ -29,7 +31,7 @@ Values = dict[str, Union[float, str, list[float]]]
 class ParsedLog(NamedTuple):
     format: str
     metrics: Values
-    missing: dict[str, str]  # By metric: why this log does not give it.
+    missing: dict[str, Reason]  # By metric: why this log does not give it.
 
 
 class UnknownFormat(InputError):
@@ -55,52 +57,49 @@ class LogReader:
             raise InputError(f"{format_id!r} is no log format; choose {', '.join(format_ids())}")
         self._chosen = None if format_id == AUTO else known[format_id]()
         self._waiting = [] if self._chosen else list(known.values())
-        self._rivals: list[Format] = []
+        self._candidates: list[Format] = []
         self._blocks = self._characters = 0
-        self._unseen = ""  # The latest block, if the rivals were spared it.
-        # One format's trouble with another format's log must not stop the reading.
-        self._troubles: dict[str, str] = {}
+        self._unseen = ""  # The latest block, if the candidates did not get it.
+        # By format: an error counts only if the log turns out to be in that format.
+        self._errors: dict[str, UnreadableLog] = {}
 
     def feed(self, text: str) -> None:
         self._blocks += 1
         self._characters += len(text)
         if self._chosen:
             self._offer(self._chosen, text)
-            if self._blocks % _RIVALS_SEE_ONE_BLOCK_IN:
+            if self._blocks % _SAMPLE_ONE_BLOCK_IN:
                 self._unseen = text
                 return
-        self._offer_to_rivals(text)
-        if not self._chosen and self._characters > _SEEN_BY_ALL:
+        self._offer_to_candidates(text)
+        if not self._chosen and self._characters > _DETECT_AFTER_CHARS:
             self._chosen = next(iter(self._matching(Match.YES)), None)
-            self._rivals = [reader for reader in self._rivals if reader is not self._chosen]
+            self._candidates = [each for each in self._candidates if each is not self._chosen]
 
-    def _offer_to_rivals(self, text: str) -> None:
+    def _offer_to_candidates(self, text: str) -> None:
         self._unseen = ""
         for kind in self._waiting[:]:
             if any(holds(text, marker) for marker in kind.MARKERS):
                 self._waiting.remove(kind)
-                self._rivals.append(kind())
-        for reader in self._rivals:
+                self._candidates.append(kind())
+        for reader in self._candidates:
             self._offer(reader, text)
 
     def _offer(self, reader: Format, text: str) -> None:
         try:
             reader.feed(text)
         except UnreadableLog as error:
-            self._troubles.setdefault(reader.ID, str(error))
+            self._errors.setdefault(reader.ID, error)
 
     def result(self) -> ParsedLog:
         """Raises UnknownFormat, or InputError if the log gives no figure."""
-        self._offer_to_rivals(self._unseen)
+        self._offer_to_candidates(self._unseen)
         reader = self._detected()
-        if reader.ID in self._troubles:
-            raise InputError(self._troubles[reader.ID])
+        if reader.ID in self._errors:
+            raise self._errors[reader.ID]
         if reader.match() is Match.NO:
             raise InputError(f"it holds no {reader.ID} figures")
-        try:
-            log = _sorted_out(reader)
-        except UnreadableLog as error:
-            raise InputError(str(error)) from error
+        log = _parsed(reader)
         if not log.metrics:
             reasons = "".join(f"; {reason}" for reason in dict.fromkeys(log.missing.values()))
             raise InputError(f"it holds no {reader.ID} figures{reasons}")
@@ -114,22 +113,22 @@ class LogReader:
         raise UnknownFormat(sorted(reader.ID for reader in possible))
 
     def _matching(self, match: Match) -> list[Format]:
-        return [reader for reader in self._rivals if reader.match() is match]
+        return [reader for reader in self._candidates if reader.match() is match]
 
 
-def _sorted_out(reader: Format) -> ParsedLog:
+def _parsed(reader: Format) -> ParsedLog:
     log = ParsedLog(reader.ID, {}, {})
     for name, value in reader.figures().items():
         if value is None or value == []:
             continue
         if isinstance(value, Reason):
-            log.missing[name] = value.text
+            log.missing[name] = value
         elif isinstance(value, str) or all(
             map(math.isfinite, value if isinstance(value, list) else [value])
         ):
             log.metrics[name] = value
         else:
-            log.missing[name] = "the log gives NaN or infinity for it"
+            log.missing[name] = Reason("bad_value", "the log gives NaN or infinity for it")
     return log
 
 
@@ -137,13 +136,15 @@ def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
     """The format and the metrics of a log. Raises InputError, which does not name the file."""
     reader = LogReader(format_id)
     text = if_whole = None
+    # A pipe's own `peek` may give a single byte; this one's waits for more.
+    buffered = io.BufferedReader(cast(io.RawIOBase, stream))
     try:
-        for text in text_blocks(stream):
+        for text in text_blocks(buffered):
             if not text.endswith("\n"):
                 if_whole = _with_last_line(reader, text)
             reader.feed(text)
-    except UnreadableLog as error:
-        raise InputError(str(error)) from error
+    finally:
+        buffered.detach()  # Or it would close the caller's stream.
     if text is None:
         raise InputError("it is empty")
     try:
@@ -159,9 +160,9 @@ def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
 
 def _with_last_line(reader: LogReader, line: str) -> Values | None:
     """What the log would give if its last line were known to be whole."""
-    trusting = copy.deepcopy(reader)
-    trusting.feed(line + "\n")
+    completed = copy.deepcopy(reader)
+    completed.feed(line + "\n")
     try:
-        return trusting.result().metrics
+        return completed.result().metrics
     except InputError:
         return None

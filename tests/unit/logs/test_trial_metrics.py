@@ -2,8 +2,7 @@
 
 import pytest
 
-from rigbench.logs import read_trial
-from rigbench.logs.trial import UNRECOGNISED
+from rigbench.logs import Transcript, read_transcript
 
 TOTAL = "total images/sec: 12.50\n"
 
@@ -11,10 +10,14 @@ TOTAL = "total images/sec: 12.50\n"
 @pytest.fixture
 def trial(tmp_path):
     def run(stdout, stderr="", parser="auto", **rules):
-        paths = [tmp_path / "stdout.log", tmp_path / "stderr.log", tmp_path / "absent.log"]
-        for path, output in zip(paths, (stdout, stderr)):
-            path.write_bytes(output.encode() if isinstance(output, str) else output)
-        return read_trial(paths, parser, rules)
+        transcript = Transcript(tmp_path / "stdout.log", tmp_path / "stderr.log")
+        sizes = [
+            log.path.write_bytes(output.encode() if isinstance(output, str) else output)
+            for log, output in zip(transcript.logs, (stdout, stderr))
+        ]
+        transcript.add_turn(sizes[0], 0)
+        transcript.add_turn(0, sizes[1])
+        return read_transcript(transcript, parser, rules)[0]
 
     return run
 
@@ -30,16 +33,20 @@ def test_both_streams_are_one_log(trial):
 )
 def test_a_parser_that_finds_nothing_leaves_a_reason(trial, output):
     is_text = output == "hello\n" or output[:1] == b"\xff"
-    assert trial(output) == ({}, {"parser": UNRECOGNISED} if is_text else {})
-    reported, missing = trial(output, parser="keras")
+    reported, reasons = trial(output)
+    codes = {name: reason.code for name, reason in reasons.items()}
+    assert (reported, codes) == ({}, {"parser": "unrecognised_log"} if is_text else {})
+    reported, reasons = trial(output, parser="keras")
     assert reported == {}
-    assert "keras" in missing["parser"]
+    assert "keras" in reasons["parser"].text
+    assert reasons["parser"].code == "not_reported"
 
 
 def test_ambiguous_output_gives_no_guess(trial):
-    reported, missing = trial(TOTAL, "bleu is 1.50\n")
+    reported, reasons = trial(TOTAL, "bleu is 1.50\n")
     assert reported == {}
-    assert "gnmt or tf_cnn_benchmarks; set `parser:`" in missing["parser"]
+    assert "gnmt or tf_cnn_benchmarks; set `parser:`" in reasons["parser"].text
+    assert reasons["parser"].code == "ambiguous_log"
 
 
 def test_no_parser_leaves_only_the_rules(trial):
@@ -51,9 +58,10 @@ def test_a_rule_replaces_the_metric_of_its_name_even_when_it_finds_nothing(trial
     assert trial(TOTAL + "mine 3\n", samples_per_second=r"mine (\d)").reported == {
         "samples_per_second": 3
     }
-    reported, missing = trial(TOTAL, samples_per_second=r"mine (\d)")
+    reported, reasons = trial(TOTAL, samples_per_second=r"mine (\d)")
     assert reported == {}
-    assert r"mine (\d)" in missing["samples_per_second"]
+    assert r"mine (\d)" in reasons["samples_per_second"].text
+    assert reasons["samples_per_second"].code == "not_reported"
 
 
 @pytest.mark.parametrize(
@@ -81,6 +89,7 @@ def test_a_rule_picks_its_values(trial, output, pattern, value):
     ("output", "reason"), [("x 1\nx nan\n", "'nan'"), ("x 1,234\nx 5\n", "1234 or 1.234")]
 )
 def test_a_rule_gives_a_reason_and_not_a_doubtful_number(trial, output, reason):
-    reported, missing = trial(output, x=r"x (\S+)")
+    reported, reasons = trial(output, x=r"x (\S+)")
     assert reported == {}
-    assert reason in missing["x"]
+    assert reason in reasons["x"].text
+    assert reasons["x"].code == "bad_value"
