@@ -137,7 +137,7 @@ def read_log(stream: IO[bytes], format_id: str = AUTO) -> ParsedLog:
     reader = LogReader(format_id)
     text = if_whole = None
     # A pipe's own `peek` may give a single byte; this one's waits for more.
-    buffered = io.BufferedReader(cast(io.RawIOBase, stream))
+    buffered: io.BufferedReader = io.BufferedReader(cast(io.RawIOBase, stream))
     try:
         for text in text_blocks(buffered):
             if not text.endswith("\n"):
