@@ -1,4 +1,4 @@
-"""The keys of run.json, host.json and trial.json."""
+"""The keys of trial.json, host.json and run.json. store/validation.py checks files by these."""
 
 from __future__ import annotations
 
@@ -54,8 +54,13 @@ class Profile(TypedDict):
     calls: list[ProfiledCall]
 
 
+class Image(TypedDict, total=False):
+    name: str | None
+    digest: str | None
+
+
 class _MeasurementExtras(TypedDict, total=False):
-    image: dict[str, str]  # name, digest
+    image: Image
     profile: Profile
 
 
@@ -90,13 +95,20 @@ class TrialIdle(Gaps):
     readings: int  # How many intervals the mean and its error come from.
 
 
+class AppliedTuning(TypedDict, total=False):
+    governor: str | None  # As read back.
+    scaling_driver: str | None
+    gpu_power_limit_w: float | dict[str, float | None] | None  # As read back; by UUID if unequal.
+    gpu_clock_mhz: float  # As set.
+
+
 class _TrialExtras(TypedDict, total=False):
     work_phase: str  # As the spec names it.
     reductions: dict[str, Reduction]  # By metric, where the spec asks for other than the last.
     cut_series: list[str]  # Those that lost values. Where absent: any list of 10,000 may have.
     idle: TrialIdle
     profiled: bool  # The extra run under cProfile, which enters no statistic.
-    tuning: dict[str, Any]  # governor and gpu_power_limit_w as read back; gpu_clock_mhz as set.
+    tuning: dict[str, Any]  # AppliedTuning
 
 
 class Trial(Measurement, _TrialExtras):
@@ -114,24 +126,80 @@ class Trial(Measurement, _TrialExtras):
 
 
 class IdlePower(Gaps):
+    """Any further part has a key of its own, `<part>_power_w`."""
+
     seconds: float
     cpu_power_w: float | None
     dram_power_w: float | None
     gpu_power_w: dict[str, float | None]  # By UUID.
 
 
+class GpuFacts(TypedDict, total=False):
+    uuid: str
+    index: int
+    name: str | None
+    memory_bytes: int | None
+
+
+class HardwareFacts(TypedDict, total=False):
+    cpu_model: str | None
+    cpu_sockets: int | None
+    cpu_cores: int | None
+    cpu_threads: int | None
+    machine: str
+    virtual: bool | None
+    memory_bytes: int | None
+    gpus: list[GpuFacts]
+
+
+class SoftwareFacts(TypedDict, total=False):
+    hostname: str
+    os: str
+    kernel: str
+    python: str
+    nvidia_driver: str | None
+    cuda_driver: str | None
+    docker: str | None
+
+
+class GpuSettings(TypedDict, total=False):
+    power_limit_w: float | None
+    default_power_limit_w: float | None
+    persistence: bool | None
+    ecc: bool | None
+    mig: bool | None
+
+
+class HostSettings(TypedDict, total=False):
+    governor: str | None
+    scaling_driver: str | None
+    energy_performance_preference: str | None
+    turbo: bool | None
+    smt: bool | None
+    gpus: dict[str, GpuSettings]  # By UUID.
+
+
 class Facts(Gaps):
-    # cpu_model, cpu_sockets, cpu_cores, cpu_threads, memory_bytes, machine,
-    # gpus: [{uuid, index, name, memory_bytes}]
-    hardware: dict[str, Any]
-    # hostname, os, kernel, python, nvidia_driver, cuda_driver, docker
-    software: dict[str, Any]
-    # governor, scaling_driver, turbo, smt, gpus: {uuid: {power_limit_w, persistence, ...}}
-    settings: dict[str, Any]
+    hardware: dict[str, Any]  # HardwareFacts
+    software: dict[str, Any]  # SoftwareFacts
+    settings: dict[str, Any]  # HostSettings
     energy_parts: list[str]
 
 
-class Host(Facts):
+class EarlierFacts(TypedDict, total=False):
+    """The groups of facts that were different before a resume."""
+
+    hardware: HardwareFacts
+    software: SoftwareFacts
+    settings: HostSettings
+    energy_parts: list[str]
+
+
+class _HostExtras(TypedDict, total=False):
+    earlier: list[EarlierFacts]
+
+
+class Host(Facts, _HostExtras):
     """host.json."""
 
     format: int
@@ -162,6 +230,35 @@ class HostOutcome(_OutcomeExtras):
     message: str | None
 
 
+class JournalLocation(TypedDict):
+    """The settings that decide in which folder a host keeps the run's journal."""
+
+    user: str
+    become: bool
+    rigbench_home: str
+    rigbench_root_home: str
+
+
+class RunOptions(TypedDict, total=False):
+    """What the command line chose, and what a resume needs to find the run again."""
+
+    repetitions: object  # As typed.
+    task: str
+    only: list[str]
+    set: dict[str, object]
+    no_skip: bool
+    inventory: list[str]
+    unshipped_logs: list[str]  # Files among those shipped that hold rigbench's own output.
+    journals: dict[str, JournalLocation]  # By host, while it may hold uncollected trials.
+    ran_on: dict[str, str]  # By host: the one that ran its trials, as with `delegate_to`.
+
+
+class Versions(TypedDict, total=False):
+    rigbench: str
+    ansible_core: str
+    python: str
+
+
 class Run(TypedDict):
     """run.json."""
 
@@ -173,8 +270,8 @@ class Run(TypedDict):
     seed: int
     spec_file: str
     spec: dict[str, Any]  # With defaults and overrides applied.
-    options: dict[str, Any]  # repetitions, task, only, set, no_skip: what the command line chose.
+    options: dict[str, Any]  # RunOptions
     files: dict[str, str]  # The digest of each file or folder that the spec ships.
     cases: list[Case]
-    versions: dict[str, str]  # rigbench, ansible_core, python
+    versions: Versions
     hosts: dict[str, HostOutcome]

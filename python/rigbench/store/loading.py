@@ -6,7 +6,8 @@ import os
 import warnings
 
 from rigbench.store import layout
-from rigbench.store.reader import StoredRun, read_run
+from rigbench.store.reader import read_run
+from rigbench.store.stored_run import StoredRun
 from rigbench.store.table import Row, columns, trial_row
 from rigbench.store.timeseries import read_rows
 from rigbench.store.values import trial_values

@@ -1,81 +1,20 @@
-"""Reads a stored run, whole or partial."""
+"""Reads a stored run, whole or partial, on the controller."""
 
 from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from rigbench.errors import InputError
 from rigbench.model.records import Host, Run, Trial
 from rigbench.store import layout
-from rigbench.store.files import read_end
-from rigbench.store.shapes import Check, check_host, check_run, check_trial
+from rigbench.store.stored_run import StoredRun as StoredRun
+from rigbench.store.stored_run import StoredTrial as StoredTrial
 
 _LARGEST_RECORD_BYTES = 256 << 20
-_TAIL_BYTES = 4096
-
-
-@dataclass(eq=False)
-class StoredTrial:
-    record: Trial
-    folder: Path
-    superseded: bool = False  # A later attempt took its place.
-
-    @property
-    def profiled(self) -> bool:
-        return bool(self.record.get("profiled"))
-
-    @property
-    def counted(self) -> bool:
-        """Whether it enters statistics."""
-        return self.record["status"] == "ok" and not self.profiled and not self.superseded
-
-    def stderr_tail(self, lines: int) -> str:
-        try:
-            text = read_end(self.folder / layout.STDERR, _TAIL_BYTES)
-        except OSError:
-            return ""
-        # As on a terminal, a progress bar's last state is all that is left of it.
-        shown = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
-        return "\n".join([line for line in shown if line.strip()][-lines:])
-
-
-@dataclass(eq=False)
-class StoredRun:
-    folder: Path
-    record: Run
-    hosts: dict[str, Host] = field(default_factory=dict)  # Only those that have a host.json.
-    trials: list[StoredTrial] = field(default_factory=list)
-    # By its path in the run's folder, a sentence for each file that was left out.
-    damage: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def damaged(self) -> list[str]:
-        return list(self.damage.values())
-
-    @property
-    def host_names(self) -> list[str]:
-        ran = (trial.record["host"] for trial in self.trials)
-        return list(dict.fromkeys([*self.record["hosts"], *self.hosts, *ran]))
-
-    @cached_property
-    def work(self) -> str:
-        """What its cases did: a case keeps its name in a run with other code or packages."""
-        spec = self.record["spec"]
-        # A tag can move to another image. One that is built differs on every host, by itself.
-        images = (trial.record.get("image") or {} for trial in self.trials)
-        pulled = {
-            str(image.get("digest"))
-            for image in images
-            if image and not str(image.get("name")).startswith("rigbench-build:")
-        }
-        chosen = [spec.get(key) or None for key in ("vars", "workloads", "pip")]
-        parts = [self.record["files"], chosen, sorted(pulled)]
-        return json.dumps(parts, sort_keys=True)
+_Record = TypeVar("_Record", Trial, Host, Run)
 
 
 def find_run(text: str | os.PathLike[str]) -> Path:
@@ -100,10 +39,9 @@ def read_record(folder: Path) -> Run:
     """A run's run.json alone."""
     path = folder / layout.RUN
     try:
-        record: Run = _read(path, check_run)
+        return _read(path, Run)
     except ValueError as error:
         raise InputError(f"{path} is damaged ({error}); restore it from a copy") from error
-    return record
 
 
 def read_run(text: str | os.PathLike[str]) -> StoredRun:
@@ -114,11 +52,11 @@ def read_run(text: str | os.PathLike[str]) -> StoredRun:
         path = host_folder / layout.HOST
         earlier = len(run.trials)
         for trial_folder in _folders(run, host_folder / layout.TRIALS):
-            if trial := _read_or_note(run, trial_folder / layout.TRIAL, check_trial):
+            if trial := _read_or_note(run, trial_folder / layout.TRIAL, Trial):
                 run.trials.append(StoredTrial(trial, trial_folder))
         # Only a host that was never reached has no host.json.
         expected = len(run.trials) > earlier or os.path.lexists(path)
-        if expected and (host := _read_or_note(run, path, check_host)):
+        if expected and (host := _read_or_note(run, path, Host)):
             run.hosts[host["host"]] = host
     _mark_superseded(run.trials)
     run.trials.sort(key=lambda t: (t.record["host"], t.record["started"], t.record["repetition"]))
@@ -137,7 +75,9 @@ def _folders(run: StoredRun, parent: Path) -> list[Path]:
     return [parent / name for name in sorted(names)]
 
 
-def _read(path: Path, check: Check) -> Any:
+def _read(path: Path, kind: type[_Record]) -> _Record:
+    from rigbench.store.validation import validated  # `rigbench measure` imports this module.
+
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > _LARGEST_RECORD_BYTES:
@@ -155,12 +95,12 @@ def _read(path: Path, check: Check) -> Any:
             f"{path} has results format {version}, newer than format {layout.FORMAT} which this "
             "rigbench reads; upgrade rigbench"
         )
-    return check(record)
+    return validated(record, kind)
 
 
-def _read_or_note(run: StoredRun, path: Path, check: Check) -> Any:
+def _read_or_note(run: StoredRun, path: Path, kind: type[_Record]) -> _Record | None:
     try:
-        return _read(path, check)
+        return _read(path, kind)
     except ValueError as error:
         _note(run, path, error)
         return None

@@ -5,20 +5,31 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable
-from typing import Any
+from typing import Final
 
+from rigbench.model.records import Scalar
 from rigbench.store.cells import text_cell
-from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Values
 
-Row = dict[str, Any]
+Row = dict[str, Scalar]  # By column: a trial's flat values, after what identifies it.
 
-_COPIED = ("id", "host", "case", "workload", "task", "repetition", "attempt", "started", "status")
+_COPIED: Final = (
+    "id",
+    "host",
+    "case",
+    "workload",
+    "task",
+    "repetition",
+    "attempt",
+    "started",
+    "status",
+)
 _FIRST = ("run", *_COPIED, "counted", "profiled", "exit_code", "error", "flags", "energy_parts")
 
 
 def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
-    record: Any = trial.record
+    record = trial.record
     row: Row = {
         "run": run.record["id"],
         **{key: record[key] for key in _COPIED},

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from rigbench.model.metrics import METRICS
+from rigbench.model.reason import Code
 from rigbench.model.records import Measurement, Scalar, Trial, TrialStatus
 from rigbench.store.files import utc_now
 from rigbench.store.layout import FORMAT
@@ -17,6 +18,7 @@ CUT_LENGTH = 10_000  # About what is left of a series that is cut.
 
 def unmeasured(status: TrialStatus, error: str | None) -> Measurement:
     """A trial in which nothing was measured."""
+    code: Code = "cancelled" if status == "cancelled" else "not_measured"
     return {
         "started": utc_now(),
         "status": status,
@@ -25,6 +27,7 @@ def unmeasured(status: TrialStatus, error: str | None) -> Measurement:
         "metrics": dict.fromkeys(METRICS),
         "energy_parts": [],
         "missing": dict.fromkeys(METRICS, error or "this step is not measured"),
+        "missing_codes": dict.fromkeys(METRICS, code),
         "reported": {},
         "phases": [],
         "devices": [],

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 
@@ -29,14 +32,27 @@ def test_a_run_is_found_by_its_folder_its_record_or_its_experiment(tmp_path):
         (lambda path: path.write_text("[" * 100_000), "not JSON"),
         (lambda path: path.write_text("[]"), "no format number"),
         (lambda path: path.unlink(), "No such file"),
-        (lambda path: edit(path, metrics={"wall_s": "3"}), "metrics.wall_s is not a finite"),
-        (
-            lambda path: edit(path, metrics={"wall_s": float("nan")}),
-            "metrics.wall_s is not a finite",
+        *(
+            (partial(edit, metrics={"wall_s": value}), f"metrics.wall_s: input should be a {what}")
+            for value, what in [
+                ("3", "valid number"),
+                (True, "valid number"),
+                (10**400, "valid number"),
+                (float("nan"), "finite number"),
+                (float("inf"), "finite number"),
+            ]
         ),
-        (lambda path: edit(path, metrics={"wall_s": True}), "metrics.wall_s is not a finite"),
-        (lambda path: edit(path, status="fine"), "status is not a known status"),
-        (lambda path: edit(path, phases=[{"name": 1}]), "phases.0.name is not text"),
+        (partial(edit, status="fine"), "status: input should be 'ok', 'failed'"),
+        (partial(edit, status="x\ud800"), "status: input should be"),
+        (partial(edit, metrics=None), "metrics: input should be"),
+        (partial(edit, repetition=True), "repetition: input should be a valid integer"),
+        (partial(edit, repetition=10**400), "repetition: input should be less"),
+        (partial(edit, params={"lr": float("nan")}), "params.lr: "),
+        (partial(edit, phases=[{"name": 1}]), "phases.0.name: input should be a valid string"),
+        (partial(edit, phases=[{"name": "a"}]), "phases.0.start_s: field required"),
+        (partial(edit, reported={"loss": [1, None, "2"]}), "reported.loss.2: input should be a"),
+        (partial(edit, reductions={"loss": {"reduce": "meant", "skip": 0}}), "loss.reduce: "),
+        (partial(edit, reductions={"loss": {"reduce": "mean", "skip": -1}}), "loss.skip: "),
     ],
 )
 def test_a_damaged_trial_is_named_and_left_out(run, damage, said):
@@ -68,6 +84,49 @@ def test_records_saved_by_an_editor_and_keys_from_a_later_release_are_read(run, 
     path = run.trial("w", 1, added_later={"x": 1}) / "trial.json"
     path.write_bytes((path.read_text() + "\r\n").encode(encoding))
     assert read_run(run.folder).trials[0].record["added_later"] == {"x": 1}
+
+
+def test_values_are_read_as_they_were_written(run):
+    written = {
+        "params": {"batch": 8, "amp": True, "lr": 1.0, "file\udc80": "caf\udce9"},
+        "reported": {"loss": [1, None, 0.5], "converged": True},
+        "devices": [{"kind": "module", "id": "m0", "covers": ["cpu"], "energy_method": "later"}],
+        "missing_codes": {"energy_j": "a_code_of_a_later_release"},
+    }
+    path = run.trial("w", 1, metrics={"peak_memory_bytes": 2**40}, **written) / "trial.json"
+    (trial,) = read_run(run.folder).trials
+    before = json.loads(path.read_text())
+    before["devices"][0] |= {"metrics": {}, "missing": {}, "column": ""}
+    assert json.dumps(dict(list(trial.record.items())[: len(before)])) == json.dumps(before)
+
+
+def test_a_key_that_is_absent_or_null_gets_a_default_of_its_own(run):
+    for folder in run.series("w", [1, 2]):
+        edit(folder / "trial.json", attempt=None, flags=None)
+    first, second = (trial.record for trial in read_run(run.folder).trials)
+    first["flags"].append("x")
+    assert (second["attempt"], second["flags"], second["flag_details"]) == (1, [], {})
+
+
+@pytest.mark.parametrize(("watts", "is_read"), [(410.5, True), (None, True), ("410", False)])
+def test_the_idle_power_of_any_part_is_a_number(run, watts, is_read):
+    stored = read_run(run.host("a", idle={"node_power_w": watts}).folder)
+    read = [host["idle"]["node_power_w"] for host in stored.hosts.values()]
+    assert read == [watts] * is_read
+    assert ["idle.node_power_w: " in line for line in stored.damaged] == [True] * (not is_read)
+
+
+def test_a_tariff_is_a_number(tmp_path):
+    run = RunBuilder(tmp_path, electricity={"price_per_kwh": "0.3"})
+    with pytest.raises(InputError, match=r"spec\.electricity\.price_per_kwh: input should be"):
+        read_run(run.folder)
+
+
+def test_measuring_does_without_the_readers_pydantic():
+    modules = "rigbench.api, rigbench.cli.measure, rigbench.report.measured, rigbench.agent.main"
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert ("rigbench.store.trials" in loaded, "pydantic" in loaded) == (True, False)
 
 
 def test_the_tail_of_stderr_shows_a_progress_bars_last_state(run):

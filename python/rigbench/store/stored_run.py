@@ -1,0 +1,78 @@
+"""A stored run in memory. It is apart from the reader, which needs pydantic."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import cast
+
+from rigbench.model.records import Host, Run, Trial
+from rigbench.store import layout
+from rigbench.store.files import read_end
+
+_TAIL_BYTES = 4096
+
+
+@dataclass(eq=False)
+class StoredTrial:
+    record: Trial
+    folder: Path
+    superseded: bool = False  # A later attempt took its place.
+
+    @property
+    def profiled(self) -> bool:
+        return bool(self.record.get("profiled"))
+
+    @property
+    def counted(self) -> bool:
+        """Whether it enters statistics."""
+        return self.record["status"] == "ok" and not self.profiled and not self.superseded
+
+    def stderr_tail(self, lines: int) -> str:
+        try:
+            text = read_end(self.folder / layout.STDERR, _TAIL_BYTES)
+        except OSError:
+            return ""
+        # As on a terminal, a progress bar's last state is all that is left of it.
+        shown = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
+        return "\n".join([line for line in shown if line.strip()][-lines:])
+
+
+@dataclass(eq=False)
+class StoredRun:
+    folder: Path
+    record: Run
+    hosts: dict[str, Host] = field(default_factory=dict)  # Only those that have a host.json.
+    trials: list[StoredTrial] = field(default_factory=list)
+    # By its path in the run's folder, a sentence for each file that was left out.
+    damage: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def damaged(self) -> list[str]:
+        return list(self.damage.values())
+
+    @property
+    def host_names(self) -> list[str]:
+        ran = (trial.record["host"] for trial in self.trials)
+        return list(dict.fromkeys([*self.record["hosts"], *self.hosts, *ran]))
+
+    @cached_property
+    def work(self) -> str:
+        """Equal for runs of the same code, packages and images, which a case's id leaves out."""
+        spec = self.record["spec"]
+        # A tag can move, so the digest counts; but not a built image's, which differs by host.
+        images = (trial.record.get("image") or {} for trial in self.trials)
+        pulled = {
+            str(image.get("digest"))
+            for image in images
+            if image and not str(image.get("name")).startswith("rigbench-build:")
+        }
+        chosen = [spec.get(key) or None for key in ("vars", "workloads", "pip")]
+        parts = [self.record["files"], chosen, sorted(pulled)]
+        return json.dumps(parts, sort_keys=True)
+
+
+# For a trial that is part of no run, and so has no idle power and no tariff.
+NO_RUN = StoredRun(Path(), cast(Run, {"spec": {}}))

@@ -1,0 +1,161 @@
+"""Checks a stored record against its type in model/records.py, and fills in what it may omit."""
+
+from __future__ import annotations
+
+import sys
+import typing
+from copy import copy
+from functools import partial
+from types import UnionType
+from typing import Annotated, Any, Literal, Optional, TypeVar, Union, cast, get_args, get_origin
+
+import typing_extensions
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+
+from rigbench.model import records
+from rigbench.store.reductions import REDUCE_PATTERN
+
+_Record = TypeVar("_Record")
+_LARGEST = int(sys.float_info.max)
+
+
+def _nulls(names: str) -> dict[str, object]:
+    return dict.fromkeys(names.split())
+
+
+# What a key means where it is absent or null. Any other key that its type requires must be there.
+_DEFAULTS: dict[object, dict[str, object]] = {
+    records.Trial: {
+        **{key: {} for key in ("params", "missing", "reported", "flag_details", "reductions")},
+        **{key: [] for key in ("energy_parts", "phases", "devices", "flags")},
+        **_nulls("exit_code error work_phase cut_series idle"),
+        "attempt": 1,
+        "started": "",
+        "tuning": {},
+        "image": {},
+        "profile": {"functions": [], "calls": []},
+    },
+    records.Phase: {"missing": {}, "reported": {}},
+    records.Device: {"metrics": {}, "missing": {}, "column": "", "energy_method": None},
+    records.TrialIdle: {**_nulls("power_w standard_error_w"), "missing": {}},
+    records.Host: {
+        **{key: {} for key in ("software", "settings", "missing", "packages")},
+        "energy_parts": [],
+        "earlier": [],
+        "idle": None,
+    },
+    records.HardwareFacts: {"memory_bytes": None, "gpus": []},
+    records.IdlePower: {
+        **_nulls("seconds cpu_power_w dram_power_w"),
+        "gpu_power_w": {},
+        "missing": {},
+    },
+    records.Run: {
+        **{key: {} for key in ("spec", "options", "files", "versions", "hosts")},
+        **dict.fromkeys(("id", "started", "spec_file"), ""),
+        **_nulls("finished seed"),
+        "cases": [],
+    },
+    records.Case: {"params": {}, "metrics": {}},
+    records.MetricMeaning: _nulls("unit better"),
+    records.HostOutcome: _nulls("message"),
+}
+
+
+class _Spec(typing.TypedDict, total=False):
+    """The part of a spec that a report computes with."""
+
+    electricity: _Electricity | None
+
+
+class _Electricity(typing.TypedDict, total=False):
+    carbon_g_per_kwh: float | None
+    price_per_kwh: float | None
+
+
+# Keys that are checked against another type than the one that they are declared with.
+_CHECKED_AS: dict[object, dict[str, Any]] = {
+    records.Reduction: {
+        "reduce": Annotated[str, Field(pattern=f"^({REDUCE_PATTERN})$")],
+        "skip": Annotated[int, Field(ge=0, le=_LARGEST)],
+    },
+    records.Trial: {"tuning": records.AppliedTuning},
+    records.Host: {
+        "hardware": records.HardwareFacts,
+        "software": records.SoftwareFacts,
+        "settings": records.HostSettings,
+    },
+    records.Run: {"spec": _Spec, "options": records.RunOptions},
+}
+
+
+def validated(record: Any, kind: type[_Record]) -> _Record:
+    """`record` itself, so no value is converted and no unknown key lost. Raises ValueError."""
+    try:
+        _ADAPTERS[kind].validate_python(record, strict=True)
+    except ValidationError as error:
+        # Each member of a union reports an error, and the one that got furthest is the telling one.
+        found = [(_path(record, each["loc"], each["type"]), each["msg"]) for each in error.errors()]
+        path, problem = max(found, key=lambda each: len(each[0]))
+        raise ValueError(f"{'.'.join(path)}: {problem[0].lower()}{problem[1:]}") from None
+    return cast(_Record, record)
+
+
+def _path(value: Any, location: tuple[int | str, ...], error_type: str) -> list[str]:
+    """The keys in an error's location, without the names of union members that pydantic adds."""
+    path = []
+    for key in location:
+        is_index = isinstance(value, list) and isinstance(key, int)
+        if is_index or (isinstance(value, dict) and key in value):
+            path.append(str(key))
+            value = value[key]
+    return [*path, str(location[-1])] if error_type == "missing" else path
+
+
+def _for_pydantic(kind: Any) -> Any:
+    """The same type, with finite numbers, and with the TypedDict that pydantic needs on 3.11."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if kind is float:
+        return Annotated[float, Field(allow_inf_nan=False)]
+    if kind is int:
+        return Annotated[int, Field(ge=-_LARGEST, le=_LARGEST)]
+    if kind == records.Reported:
+        return _for_pydantic(dict[str, Union[records.Scalar, list[Optional[float]]]])
+    if origin is Literal and kind != records.TrialStatus:
+        return str  # A later release may add a reason's code, or a way to read energy.
+    if origin in (Union, UnionType):
+        return Union[tuple(map(_for_pydantic, inner))]
+    if origin in (list, dict):
+        container = origin[tuple(map(_for_pydantic, inner))]
+        return Annotated[container, Field(fail_fast=True)] if origin is list else container
+    return _typed_dict(kind) if typing.is_typeddict(kind) else kind
+
+
+def _typed_dict(kind: Any) -> Any:
+    defaults, fields = _DEFAULTS.get(kind, {}), {}
+    for key, declared in (typing.get_type_hints(kind) | _CHECKED_AS.get(kind, {})).items():
+        field = _for_pydantic(declared)
+        if key in defaults and defaults[key] is None:
+            field = Optional[field]
+        fields[key] = field if key in kind.__required_keys__ else typing.NotRequired[field]
+    rebuilt = cast(Any, typing_extensions).TypedDict(kind.__name__, fields)
+    return Annotated[rebuilt, BeforeValidator(partial(_prepared, kind))] if defaults else rebuilt
+
+
+def _prepared(kind: object, record: object) -> object:
+    """Fills in the defaults, and checks the keys that a TypedDict cannot declare."""
+    if isinstance(record, dict):
+        for key, default in _DEFAULTS[kind].items():
+            if record.get(key) is None:
+                record[key] = copy(default)
+        if kind is records.IdlePower:
+            parts = (key for key in record if key.endswith("_power_w") and key != "gpu_power_w")
+            _ADAPTERS[records.Metrics].validate_python({k: record[k] for k in parts}, strict=True)
+    return record
+
+
+# Built on import, so that the workers which Ansible forks inherit them.
+_ADAPTERS: dict[object, TypeAdapter[Any]] = {
+    kind: TypeAdapter(_for_pydantic(kind))
+    for kind in (records.Trial, records.Host, records.Run, records.Metrics)
+}
