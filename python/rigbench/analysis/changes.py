@@ -8,7 +8,7 @@ from typing import Any
 
 from rigbench.analysis.series import Site, value_text
 from rigbench.model.records import Host
-from rigbench.model.same_host import described, sittings
+from rigbench.model.same_host import describe_pair, describe_resume, hardware_class
 
 
 @dataclass(frozen=True)
@@ -19,20 +19,14 @@ class Change:
 
 
 def hardware_of(site: Site) -> tuple[object, ...] | None:
-    """Equal for hosts that should perform alike; None if too little is known."""
-    hardware = site.facts["hardware"] if site.facts else {}
-    if not hardware.get("cpu_model"):
-        return None
-    cpu = [repr(hardware.get(key)) for key in ("cpu_model", "cpu_sockets", "cpu_cores", "machine")]
-    # Threads are left out: SMT is a setting, and one that makes stragglers.
-    return (*cpu, *sorted(str(gpu.get("name")) for gpu in hardware["gpus"]))
+    return hardware_class(site.facts) if site.facts else None
 
 
 def host_changes(before: Site, after: Site) -> list[Change]:
     if not before.facts or not after.facts:
         return []
     shared = before.facts["packages"].keys() & after.facts["packages"].keys()
-    old, new = described(before.facts, after.facts)
+    old, new = describe_pair(before.facts, after.facts)
     return [
         *(change for group in old for change in changes(old[group], new[group])),
         *changes(_packages(before.facts, shared), _packages(after.facts, shared)),
@@ -40,9 +34,10 @@ def host_changes(before: Site, after: Site) -> list[Change]:
 
 
 def changes_on_resuming(site: Site) -> list[Change]:
-    now: dict[str, Any] = dict(site.facts or {})
-    found = (change for each in now.get("earlier", []) for change in changes(*sittings(each, now)))
-    return list(dict.fromkeys(found))
+    if not (now := site.facts):
+        return []
+    pairs = (describe_resume(earlier, now) for earlier in now.get("earlier", []))
+    return list(dict.fromkeys(change for pair in pairs for change in changes(*pair)))
 
 
 def changes(before: dict[str, Any], after: dict[str, Any]) -> list[Change]:

@@ -1,4 +1,4 @@
-"""What makes a host the same host, and its record across the sittings of a resumed run."""
+"""When two sets of facts describe the same host, and its record over a resumed run."""
 
 from __future__ import annotations
 
@@ -6,41 +6,56 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-_DESCRIPTION = ("hardware", "software", "settings", "energy_parts")
+from rigbench.model.records import EarlierFacts
+
 # They name a machine or a slot, or vary by themselves; none explains a result.
 _IGNORED = {"hostname", "uuid", "index", "memory_bytes", "gpus"}
-_SAME_MEMORY = 0.01  # What the kernel and the firmware keep varies from boot to boot.
+_MEMORY_TOLERANCE = 0.01  # What the kernel and the firmware reserve varies from boot to boot.
 
-Description = dict[str, dict[str, Any]]
+Description = dict[str, dict[str, Any]]  # By group, the facts that can explain a result.
 
 
-def described(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Description]:
-    """Two hosts' facts by group, put so that they are equal unless something real differs."""
-    old_gpus, new_gpus = (_gpus(facts) for facts in (before, after))
+def hardware_class(host: Mapping[str, Any]) -> tuple[str, ...] | None:
+    """Equal for hosts that should perform alike; None if too little is known."""
+    hardware = host["hardware"]
+    if not hardware.get("cpu_model"):
+        return None
+    # Threads are left out: SMT is a setting, and one that makes stragglers.
+    cpu = [repr(hardware.get(key)) for key in ("cpu_model", "cpu_sockets", "cpu_cores", "machine")]
+    return (*cpu, *sorted(str(gpu.get("name")) for gpu in _gpus(host)))
+
+
+def describe_pair(
+    before: Mapping[str, Any], after: Mapping[str, Any]
+) -> tuple[Description, Description]:
+    """Two descriptions, which are equal unless a difference between the hosts matters."""
+    old_gpus, new_gpus = _gpus(before), _gpus(after)
     places = {gpu.get("uuid"): place for place, gpu in enumerate(old_gpus)}
     if any(gpu.get("uuid") in places for gpu in new_gpus):  # One machine, perhaps renumbered.
         new_gpus = sorted(new_gpus, key=lambda gpu: places.get(gpu.get("uuid"), len(places)))
-    old, new = _described(before, old_gpus), _described(after, new_gpus)
-    sizes = [_group(facts, "hardware").get("memory_bytes") or 0 for facts in (before, after)]
-    if not math.isclose(*sizes, rel_tol=_SAME_MEMORY):
+    old, new = _describe(before, old_gpus), _describe(after, new_gpus)
+    sizes = [facts["hardware"].get("memory_bytes") or 0 for facts in (before, after)]
+    if not math.isclose(*sizes, rel_tol=_MEMORY_TOLERANCE):
         for each, size in zip((old, new), sizes):
             each["hardware"]["memory"] = f"{size / 2**30:.4g} GiB" if size else None
     # Docker has no version while its engine is down, as just after a boot.
     if not (old["software"].get("docker") and new["software"].get("docker")):
         old["software"].pop("docker", None)
         new["software"].pop("docker", None)
-    return [old, new]
+    return old, new
 
 
-def sittings(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[Description]:
-    """One host, as it was and as it is. `earlier` holds only the groups that differed."""
-    both = [{**now, **earlier}, now]
-    descriptions = described(*both)
+def describe_resume(
+    earlier: Mapping[str, Any], now: Mapping[str, Any]
+) -> tuple[Description, Description]:
+    """One host, before and after a resume. `earlier` holds only the groups that differed."""
+    before = {**now, **earlier}
+    old, new = describe_pair(before, now)
     # Two hosts never share a GPU, but one host's replaced GPU is a change.
-    boards = [{str(gpu.get("uuid")) for gpu in _gpus(facts)} for facts in both]
-    for description, own, other in zip(descriptions, boards, boards[::-1]):
-        description["hardware"]["board"] = sorted(own - other) or None
-    return descriptions
+    had, has = ({str(gpu.get("uuid")) for gpu in _gpus(facts)} for facts in (before, now))
+    old["hardware"]["board"] = sorted(had - has) or None
+    new["hardware"]["board"] = sorted(has - had) or None
+    return old, new
 
 
 def has_changed(host: Mapping[str, Any]) -> bool:
@@ -48,10 +63,10 @@ def has_changed(host: Mapping[str, Any]) -> bool:
 
 
 def merge_host(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[str, Any]:
-    """What was different before stays on record, and no trial gets another setup's idle power."""
+    """host.json after a resume. A host that changed keeps its earlier facts, and no idle power."""
     if old is None:
         return new
-    changed = {part: old[part] for part in _DESCRIPTION if old[part] != new[part]}
+    changed = {key: old[key] for key in EarlierFacts.__annotations__ if old[key] != new[key]}
     earlier = list(old.get("earlier", []))
     for each in (*new.get("earlier", []), changed if _differs(changed, new) else None):
         if each and each not in earlier:
@@ -63,30 +78,22 @@ def merge_host(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[str, Any
 
 
 def _differs(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
-    old, new = sittings(earlier, now)
+    old, new = describe_resume(earlier, now)
     return old != new
 
 
-def _described(facts: Mapping[str, Any], gpus: list[dict[str, Any]]) -> Description:
-    description = {name: _telling(_group(facts, name)) for name in _DESCRIPTION[:3]}
-    gpu_settings = _group(_group(facts, "settings"), "gpus")
+def _describe(facts: Mapping[str, Any], gpus: list[dict[str, Any]]) -> Description:
+    groups = {name: _relevant(facts[name]) for name in ("hardware", "software", "settings")}
+    gpu_settings = facts["settings"].get("gpus", {})
     for place, gpu in enumerate(gpus):
-        description["hardware"][f"gpu{place}"] = _telling(gpu)
-        description["settings"][f"gpu{place}"] = _telling(
-            _group(gpu_settings, str(gpu.get("uuid")))
-        )
-    parts = ", ".join(map(str, facts.get("energy_parts") or ()))
-    return {**description, "": {"energy parts": parts or None}}
+        groups["hardware"][f"gpu{place}"] = _relevant(gpu)
+        groups["settings"][f"gpu{place}"] = _relevant(gpu_settings.get(gpu.get("uuid"), {}))
+    return {**groups, "": {"energy parts": ", ".join(facts["energy_parts"]) or None}}
 
 
-def _telling(facts: dict[str, Any]) -> dict[str, Any]:
+def _relevant(facts: dict[str, Any]) -> dict[str, Any]:
     return {k: value for k, value in facts.items() if k not in _IGNORED and value is not None}
 
 
 def _gpus(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [gpu for gpu in _group(facts, "hardware").get("gpus") or () if isinstance(gpu, dict)]
-
-
-def _group(facts: Mapping[str, Any], name: str) -> dict[str, Any]:
-    group = facts.get(name)
-    return group if isinstance(group, dict) else {}
+    return list(facts["hardware"].get("gpus", ()))

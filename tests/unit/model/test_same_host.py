@@ -1,4 +1,4 @@
-"""What counts as a change of host between two sittings, and what it does to idle power."""
+"""What counts as a change of host across a resume, and what it does to idle power."""
 
 import copy
 from pathlib import Path
@@ -9,7 +9,7 @@ from rigbench.analysis.changes import changes_on_resuming, host_changes
 from rigbench.analysis.series import Site
 from rigbench.model.same_host import merge_host
 from rigbench.store.idle import idle_of
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 GIB = 2**30
 BEFORE = {
