@@ -23,7 +23,7 @@ from rigbench.probe import Block
 from rigbench.runtimes.scratch import Scratch
 from rigbench.store.trials import unmeasured
 
-open_blocks.announce()  # Already, for workers that are started before the first block.
+open_blocks.announce()  # On import, so that workers started before the first block can find it.
 
 if TYPE_CHECKING:
 
@@ -63,7 +63,7 @@ class _Use:
 
     def __enter__(self) -> Result:
         self._output_folder = self._options.output_folder()
-        # Before we start any helper, which would pass our old peak on to the children's mark.
+        # First, since a helper process would inherit our old peak and add it to the children's.
         open_blocks.restart_peaks(TreeMemory(), [self._pid])
         with ExitStack() as stack:
             bench = stack.enter_context(Bench())
@@ -85,7 +85,7 @@ class _Use:
             why = "this process was forked inside the block; its parent has the figures"
             self._result.record = as_record(unmeasured("failed", why), self._name, {})
         elif threading.current_thread().name == THREAD_NAME:
-            # The collector has found an abandoned generator, and the sampler cannot stop itself.
+            # A generator was garbage-collected in the sampler's thread, which cannot join itself.
             threading.Thread(target=self.end, args=[error], daemon=False).start()
         else:
             self.end(error)
@@ -111,15 +111,15 @@ _open: list[_Use] = []
 
 @atexit.register
 def _end_all() -> None:
-    """While the sampler's thread can still run."""
+    """At exit, while the sampler's thread can still run."""
     for use in _open[::-1]:
         use.end("the program ended before the block did")
 
 
-def _disown_all() -> None:
-    """Never freed in a forked child, which would flush its copy of their buffers to our files."""
+def _leak_all() -> None:
+    """A forked child must not free open blocks: that would flush their buffers to our files."""
     while _open:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_open.pop()))
 
 
-os.register_at_fork(after_in_child=_disown_all)
+os.register_at_fork(after_in_child=_leak_all)

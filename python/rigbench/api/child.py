@@ -1,4 +1,4 @@
-"""A benchmarked call's way to its child process, and its outcome's way back.
+"""Sends a benchmarked call to a child process, and brings its outcome back.
 
 The child is a fresh interpreter, since CUDA does not survive a fork. cloudpickle sends the function
 by value, so a script is not run a second time and a notebook's cell needs no module.
@@ -23,8 +23,8 @@ from rigbench.errors import InputError, RigbenchError
 from rigbench.probe import phase
 
 PHASE = "function"
-_CALL, _OUTCOME, _UNDONE = "call.pickle", "outcome.pickle", "undone"
-# It takes the parent's import path first, and then only this file: importing the rest of the API
+_CALL, _OUTCOME, _LAZY = "call.pickle", "outcome.pickle", "lazy"
+# The child takes the parent's sys.path and loads only this file: importing the rest of the API
 # would add to the measured time and memory.
 _BOOT = (
     "import json, runpy, sys; file, folder = sys.argv[1:]; "
@@ -40,7 +40,7 @@ class ChildTraceback(Exception):
 class Outcome(NamedTuple):
     value: Any = None
     error: BaseException | None = None
-    is_undone: bool = False  # It returned a coroutine or a generator, which has yet to run.
+    is_lazy: bool = False  # It returned a coroutine or a generator, which has yet to run.
 
 
 class _CallPickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -99,8 +99,8 @@ def prepare(folder: Path, function: Callable[..., Any], args: Any, kwargs: Any) 
 
 def outcome(folder: Path) -> Outcome | None:
     """None if the child died before it could answer."""
-    if (folder / _UNDONE).exists():
-        return Outcome(is_undone=True)
+    if (folder / _LAZY).exists():
+        return Outcome(is_lazy=True)
     if not (folder / _OUTCOME).exists():
         return None
     with (folder / _OUTCOME).open("rb") as file:
@@ -130,11 +130,11 @@ def serve(folder_name: str) -> None:
         if os.getpid() != pid:
             raise
         sent, trace = error, traceback.format_exc()
-    if os.getpid() != pid:  # The function forked, and its child has no say in the outcome.
+    if os.getpid() != pid:  # The function forked; only the original process answers.
         return
     if isinstance(sent, (Awaitable, GeneratorType, AsyncGeneratorType)):
         getattr(sent, "close", bool)()  # Or Python warns that it was never awaited.
-        (folder / _UNDONE).touch()
+        (folder / _LAZY).touch()
         return
     try:
         _answer(folder, trace, sent)

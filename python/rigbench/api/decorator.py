@@ -14,11 +14,12 @@ from typing import Any, TypeVar, cast, overload
 
 from rigbench.api import child
 from rigbench.api.options import Options, as_record, listed
-from rigbench.api.result import Result
+from rigbench.api.result import FunctionCall, Result
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError, RigbenchError
 from rigbench.measuring import Bench
-from rigbench.model.records import Scalar
+from rigbench.model.reason import Gaps, Reason, gaps
+from rigbench.model.records import Measurement, Phase, Scalar
 from rigbench.monitors import Monitor
 from rigbench.probe import code_flags
 from rigbench.runtimes.request import TrialRequest
@@ -28,6 +29,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _LAZY = inspect.CO_COROUTINE | inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _LONGEST_ARGUMENT = 100
 _SECRET_NAME = re.compile(r"token(?!iz)|secret|passw|key|credential|auth", re.IGNORECASE)
+_UNFINISHED = Reason("not_measured", "the function did not run to its end")
 
 
 @overload
@@ -78,10 +80,10 @@ def _require_plain(function: Any) -> None:
     if not callable(function):
         raise InputError(f"@benchmark takes a function, and options by name; not {function!r}")
     if code_flags(function) & _LAZY:
-        raise _undone(function)
+        raise _lazy_error(function)
 
 
-def _undone(function: Callable[..., Any]) -> InputError:
+def _lazy_error(function: Callable[..., Any]) -> InputError:
     return InputError(
         f"calling {_name(function)} does none of its work, as it is async or a generator; "
         "benchmark a plain function that runs it, or decorate it with @measure()"
@@ -107,53 +109,65 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any, options: Options
         )
         measurement = bench.run(request)
         outcome = child.outcome(scratch)
-        if outcome and outcome.is_undone:
-            raise _undone(function)
-        cut_short = outcome is None and "phase_unfinished" in measurement["flags"]
+        if outcome and outcome.is_lazy:
+            raise _lazy_error(function)
+        call = _function_call(function, measurement, has_answered=outcome is not None)
         if outcome is None:
             why = measurement["error"] or "it left through os._exit"
             outcome = child.Outcome(error=RigbenchError(f"{_name(function)} did not return: {why}"))
-        if outcome.error is not None:
-            measurement["status"] = "failed"
-            kind = type(outcome.error).__name__
-            ours = isinstance(outcome.error, RigbenchError)
-            measurement["error"] = str(outcome.error) if ours else f"the function raised {kind}"
+        trial = as_record(_of_process(measurement, outcome.error), _name(function), params)
         result = Result()
-        result.record = as_record(measurement, _name(function), params)
-        _describe_function(result.record, function, cut_short)
+        result.record = {**trial, "function": call}
         options.write(result, output_folder, scratch)
     if outcome.error is not None:
         raise outcome.error
     return outcome.value
 
 
-def _describe_function(
-    record: dict[str, Any], function: Callable[..., Any], cut_short: bool
-) -> None:
-    """The child wraps the call in a phase; here that becomes the record's `function`."""
-    call = next((phase for phase in record["phases"] if phase["name"] == child.PHASE), None)
-    record["phases"] = [
-        {**phase, "name": phase["name"].removeprefix(f"{child.PHASE}/")}
-        for phase in record["phases"]
-        if phase is not call
-    ]
-    start_s = call["start_s"] if call else None
-    if call:
-        record["reported"] = {**call["reported"], **record["reported"]}
-    if cut_short or not call:
-        names = call["metrics"] if call else ["wall_s"]
-        why = "the function did not run to its end"
-        call = {"metrics": dict.fromkeys(names), "missing": dict.fromkeys(names, why)}
-    annotations = getattr(function, "__annotations__", {})
-    record["function"] = {
+def _call_phase(measurement: Measurement) -> Phase | None:
+    """The phase in which the child wraps the call."""
+    return next((each for each in measurement["phases"] if each["name"] == child.PHASE), None)
+
+
+def _of_process(measurement: Measurement, error: BaseException | None) -> Measurement:
+    """With only the function's own phases, and failed if it raised."""
+    call = _call_phase(measurement)
+    whole: Measurement = {
+        **measurement,
+        "reported": {**(call["reported"] if call else {}), **measurement["reported"]},
+        "phases": [
+            {**phase, "name": phase["name"].removeprefix(f"{child.PHASE}/")}
+            for phase in measurement["phases"]
+            if phase is not call
+        ],
+    }
+    if error is None:
+        return whole
+    raised = f"the function raised {type(error).__name__}"
+    why = str(error) if isinstance(error, RigbenchError) else raised
+    return {**whole, "status": "failed", "error": why}
+
+
+def _function_call(
+    function: Callable[..., Any], measurement: Measurement, has_answered: bool
+) -> FunctionCall:
+    phase = _call_phase(measurement)
+    why: Gaps
+    if phase and (has_answered or "phase_unfinished" not in measurement["flags"]):
+        metrics, why = phase["metrics"], phase
+    else:
+        metrics = dict.fromkeys(phase["metrics"] if phase else ["wall_s"])
+        why = gaps(dict.fromkeys(metrics, _UNFINISHED))
+    return {
         "name": _name(function),
         "annotations": {
             name: kind if isinstance(kind, str) else inspect.formatannotation(kind)
-            for name, kind in annotations.items()
+            for name, kind in getattr(function, "__annotations__", {}).items()
         },
-        "start_s": start_s,
-        "metrics": call["metrics"],
-        "missing": call["missing"],
+        "start_s": phase["start_s"] if phase else None,
+        "metrics": metrics,
+        "missing": why["missing"],
+        "missing_codes": why.get("missing_codes", {}),
     }
 
 

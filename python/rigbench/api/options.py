@@ -10,9 +10,9 @@ import warnings
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from rigbench.api.result import Result
+from rigbench.api.result import ApiTrial, Result
 from rigbench.api.writers import WRITERS, Writer, write_csv, write_json
 from rigbench.errors import InputError
 from rigbench.model.records import Measurement, Scalar
@@ -70,7 +70,7 @@ class Options:
                 warnings.warn(f"the writer {writer!r} failed: {error!r}", stacklevel=3)
 
 
-def as_record(measurement: Measurement, name: str, params: Mapping[str, Scalar]) -> dict[str, Any]:
+def as_record(measurement: Measurement, name: str, params: Mapping[str, Scalar]) -> ApiTrial:
     stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S%fZ")
     safe_name = re.sub(r"\W+", "_", name)[:50]
     trial = trial_record(
@@ -84,7 +84,7 @@ def as_record(measurement: Measurement, name: str, params: Mapping[str, Scalar])
         repetition=1,
         attempt=1,
     )
-    return dict(trial)
+    return cast(ApiTrial, trial)
 
 
 def listed(given: Any) -> list[Any]:

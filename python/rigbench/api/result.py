@@ -3,10 +3,28 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, cast
+from typing import TypedDict
 
 from rigbench.errors import RigbenchError
-from rigbench.model.records import Metrics, Phase, Reported
+from rigbench.model.reason import Gaps
+from rigbench.model.records import Metrics, Phase, Reported, Trial
+
+
+class FunctionCall(Gaps):
+    """A benchmarked call alone, without the start and the end of its process."""
+
+    name: str
+    annotations: dict[str, str]
+    start_s: float | None
+    metrics: Metrics
+
+
+class _Extras(TypedDict, total=False):
+    function: FunctionCall  # Only from `@benchmark`.
+
+
+class ApiTrial(Trial, _Extras):
+    pass
 
 
 class Result:
@@ -14,35 +32,35 @@ class Result:
     folder: Path  # Holds samples.csv and monitors/, until the writers have run.
 
     def __init__(self) -> None:
-        self._record: dict[str, Any] | None = None
+        self._record: ApiTrial | None = None
 
     @property
-    def record(self) -> dict[str, Any]:
+    def record(self) -> ApiTrial:
         """Everything, with the keys of trial.json."""
         if self._record is None:
             raise RigbenchError("the figures are ready once the `with measure()` block has ended")
         return self._record
 
     @record.setter
-    def record(self, record: dict[str, Any]) -> None:
+    def record(self, record: ApiTrial) -> None:
         self._record = record
 
     @property
     def metrics(self) -> Metrics:
-        return cast(Metrics, self.record["metrics"])
+        return self.record["metrics"]
 
     @property
     def missing(self) -> dict[str, str]:
         """For each metric that is None, the reason."""
-        return cast("dict[str, str]", self.record["missing"])
+        return self.record["missing"]
 
     @property
     def reported(self) -> Reported:
-        return cast(Reported, self.record["reported"])
+        return self.record["reported"]
 
     @property
     def phases(self) -> list[Phase]:
-        return cast("list[Phase]", self.record["phases"])
+        return self.record["phases"]
 
     def __repr__(self) -> str:
         if self._record is None:

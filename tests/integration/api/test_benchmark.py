@@ -99,6 +99,7 @@ def test_a_call_that_was_cut_short_has_no_figures_of_its_own(function):
     call = written("_lambda_")["function"]
     assert set(call["metrics"].values()) == {None}
     assert call["missing"] == dict.fromkeys(call["metrics"], "the function did not run to its end")
+    assert call["missing_codes"] == dict.fromkeys(call["metrics"], "not_measured")
 
 
 def test_an_unguarded_script_with_gpus_classes_and_recursion(tmp_path):
