@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 import typing
-from copy import copy
 from functools import partial
 from types import UnionType
 from typing import Annotated, Any, Literal, Optional, TypeVar, Union, cast, get_args, get_origin
@@ -147,7 +146,7 @@ def _prepared(kind: object, record: object) -> object:
     if isinstance(record, dict):
         for key, default in _DEFAULTS[kind].items():
             if record.get(key) is None:
-                record[key] = copy(default)
+                record[key] = default.copy() if isinstance(default, (dict, list)) else default
         if kind is records.IdlePower:
             parts = (key for key in record if key.endswith("_power_w") and key != "gpu_power_w")
             _ADAPTERS[records.Metrics].validate_python({k: record[k] for k in parts}, strict=True)
