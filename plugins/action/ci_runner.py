@@ -10,7 +10,7 @@ from rigbench.ansible.action import Result, RuntimeAction
 from rigbench.ci.github import GitHubRunner
 from rigbench.ci.gitlab import GitLabRunner
 from rigbench.ci.settings import GitHubSettings, GitLabSettings
-from rigbench.provision.ci.state import State
+from rigbench.provision.ci.state import RunnerState
 
 VENDORS = {"github": (GitHubSettings, GitHubRunner), "gitlab": (GitLabSettings, GitLabRunner)}
 ARGUMENTS = {
@@ -32,7 +32,7 @@ class ActionModule(RuntimeAction):
         if task["step"] == "check":
             runner.check_access()
             return {"changed": False, "settings": settings.without_tokens()}
-        state = State(**task["found"])
+        state = RunnerState(**task["found"])
         if task["step"] == "plan":
             plan = runner.plan(state, task["files"], task["gpu_on_bus"])
             # A dry run skips most of the tasks that would make these changes.

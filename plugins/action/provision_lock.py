@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import shlex
 import time
 from pathlib import Path
@@ -15,6 +14,7 @@ from ansible.utils.display import Display
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
 from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.linux.detach import fork_detached
 from rigbench.provision.lease import LEASE_S
 
 _RENEW_EVERY_S = LEASE_S / 6
@@ -38,36 +38,27 @@ class ActionModule(RuntimeAction):
             return result
         folder = shlex.quote(result["folder"])
         self._note.write_text(folder)
-        self._start_renewing(folder)
+        playbook = psutil.Process().parent()
+        fork_detached(lambda _: self._renew(folder, playbook)).close()
         if holder := result["waiting_for"]:
             host = self.task_vars["inventory_hostname"]
             Display().display(f"{host}: waiting for the lock, held by {holder}")
-            if not self._shell(f"flock {folder}/gate test -e {folder}/held"):
+            if not self._shell(f"flock {folder}/acquiring test -e {folder}/held"):
                 return {"failed": True, "msg": "Lost our place in the queue for the host's lock."}
         return {"changed": False}
 
-    def _start_renewing(self, folder: str) -> None:
-        """In a process that outlives this task, but not ansible-playbook."""
-        playbook = psutil.Process().parent()
-        if os.fork():
-            return
-        try:
-            os.setsid()
-            nowhere = os.open(os.devnull, os.O_RDWR)
-            for stream in range(3):
-                os.dup2(nowhere, stream)
-            Display().verbosity = 0
-            renewed = time.monotonic()
-            while self._folder() == folder and _is_alive(playbook):
-                if time.monotonic() - renewed > _RENEW_EVERY_S:
-                    renewed = time.monotonic()
-                    self._shell(f"touch -c {folder}/lease")
-                time.sleep(0.2)
-            # If only the note has gone, the lock was freed, and the host may be measuring by now.
-            if not (_is_alive(playbook) and self.scratch.exists()):
-                self._shell(f"rm -f {folder}/lease")
-        finally:
-            os._exit(0)
+    def _renew(self, folder: str, playbook: psutil.Process) -> None:
+        """Runs in a process that outlives this task, but not ansible-playbook."""
+        Display().verbosity = 0
+        renewed = time.monotonic()
+        while self._folder() == folder and _is_alive(playbook):
+            if time.monotonic() - renewed > _RENEW_EVERY_S:
+                renewed = time.monotonic()
+                self._shell(f"touch -c {folder}/lease")
+            time.sleep(0.2)
+        # If only the note has gone, the lock was freed, and the host may be measuring by now.
+        if not (_is_alive(playbook) and self.scratch.exists()):
+            self._shell(f"rm -f {folder}/lease")
 
     @property
     def _note(self) -> Path:

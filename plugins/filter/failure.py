@@ -23,7 +23,7 @@ def failure(result: Mapping[str, Any], task: Mapping[str, Any]) -> str:
     message = str(failures[0].get("msg", "")).strip()
     if errors := str(failures[0].get("stderr") or "").strip():
         message = message if errors in message else f"{task.get('name')}: {errors}"
-    if len(message) > _LONGEST:  # A program's last words say most.
+    if len(message) > _LONGEST:  # The cause is usually at the end.
         message = f"{message[:100]} ... {message[100 - _LONGEST :]}"
     return message
 

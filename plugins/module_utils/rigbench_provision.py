@@ -1,4 +1,4 @@
-"""The frame of every provisioning module: arguments in, a result or a plain message out."""
+"""The main function of every provisioning module, which turns our errors into failures."""
 
 from __future__ import annotations
 

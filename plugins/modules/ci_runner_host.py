@@ -36,8 +36,8 @@ ARGUMENTS = {
 
 
 def work(dry_run, step, vendor, url, unix_groups, release, has_crashed):
+    from rigbench import http_client
     from rigbench.agent import RUNTIME
-    from rigbench.provision.ci import web
     from rigbench.provision.ci.vendors import installation
 
     runner = installation(vendor, url)
@@ -49,7 +49,7 @@ def work(dry_run, step, vendor, url, unix_groups, release, has_crashed):
         runner.prove(has_crashed)
         return {}
     if step == "download" and not dry_run:
-        web.download(release["url"], release["sha256"], runner.folder / "staging/download")
+        http_client.download(release["url"], release["sha256"], runner.folder / "staging/download")
     if step == "unregister" and not dry_run:
         runner.unregister()
     return {"changed": True}

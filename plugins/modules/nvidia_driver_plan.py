@@ -38,10 +38,12 @@ def work(dry_run, platform, key_url, **request):
     from dataclasses import asdict
 
     from rigbench.provision.apt_sources import why_unreachable
-    from rigbench.provision.nvidia_plan import Request, plan_driver
+    from rigbench.provision.nvidia_plan import DriverRequest, plan_driver
     from rigbench.provision.nvidia_state import read_state
 
-    plan = plan_driver(read_state(), platform, Request(**request), lambda: why_unreachable(key_url))
+    plan = plan_driver(
+        read_state(), platform, DriverRequest(**request), lambda: why_unreachable(key_url)
+    )
     return asdict(plan)
 
 

@@ -1,6 +1,6 @@
 """A runner's two halves joined without Ansible, on a folder: the decisions, the lock and the proof.
 
-The units and the hook are the role's own templates. Its tasks are tested in test_vm.py.
+The units and the hook are the role's own templates. Its tasks are tested in tests/vm.
 """
 
 import io
@@ -18,7 +18,6 @@ from pathlib import Path
 
 import jinja2
 import psutil
-import yaml
 
 from rigbench.ci.github import GitHubRunner
 from rigbench.ci.gitlab import GitLabRunner
@@ -29,6 +28,8 @@ from rigbench.provision.ci.github import GitHubInstallation
 from rigbench.provision.ci.gitlab import GitLabInstallation
 from rigbench.provision.ci.service import Service, Status
 from tests.support.ci_standins.systemctl import launch
+from tests.support.roles import role_file
+from tests.support.sshd import wait_until
 
 VENDORS = {
     "github": (GitHubSettings, GitHubRunner, GitHubInstallation),
@@ -38,18 +39,10 @@ USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid(
 ROLE = project_root() / "roles/ci_runner"
 
 
-def eventually(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "what the test waits for did not happen"
-        time.sleep(0.02)
-    return value
-
-
 def role_defaults(vendor):
     """The role's own defaults, with those that are templates filled in."""
     role = f"{vendor}_runner"
-    defaults = yaml.safe_load((project_root() / "roles" / role / "defaults/main.yml").read_text())
+    defaults = role_file(role, "defaults")
     plain = {name: "" if "{{" in str(value) else value for name, value in defaults.items()}
     return {**plain, f"{role}_name": "gpu1"}
 
@@ -134,9 +127,13 @@ class Lab:
         )
         jinja.filters["quote"] = shlex.quote
         name = f"rigbench-{self.vendor}-runner"
-        places = {"home": self.home, "folder": self.opt, "gate": self.folder / "run" / name}
+        places = {
+            "home": self.home,
+            "folder": self.opt,
+            "status_folder": self.folder / "run" / name,
+        }
         given = {"user": USER.pw_name, "name": name, "found": asdict(state), **places}
-        variables = yaml.safe_load((ROLE / "vars/main.yml").read_text())
+        variables = role_file("ci_runner", "vars")
         variables.update({f"__ci_runner_{key}": value for key, value in given.items()})
         templates = {self.service.file: f"{self.vendor}.service.j2"}
         if self.vendor == "github":
@@ -170,7 +167,7 @@ class Lab:
         return self.runner()["custom" if self.vendor == "github" else "tag_list"]
 
     def result_of(self, job):
-        return eventually(lambda: self.server.finished.get(job))
+        return wait_until(lambda: self.server.finished.get(job), "the job has ended")
 
     def lose_registration(self):
         self.service.end()

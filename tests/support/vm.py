@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.vm_guest import Guest, wait_until
+from tests.support.sshd import wait_until
+from tests.support.vm_guest import Guest
 from tests.support.vm_image import debian_disk, run
 
 _TOOLS = ("mmdebstrap", "qemu-system-x86_64", "qemu-img", "mke2fs", "gpg", "ssh")
@@ -73,7 +74,9 @@ class VirtualMachine(Guest):
             tunnel.kill()
             tunnel.wait()
         self.run("systemctl reboot", check=False)
-        wait_until(lambda: self._answers() and self.boot_id() not in ("", earlier), "it is back")
+        wait_until(
+            lambda: self._answers() and self.boot_id() not in ("", earlier), "it is back", 600
+        )
         self.run("systemctl is-system-running --wait", check=False)
         for socket in Path(self._sockets.name).iterdir():
             socket.unlink(missing_ok=True)  # Ansible's shared connections died with the guest.

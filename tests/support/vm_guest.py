@@ -14,10 +14,12 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from rigbench.paths import project_root
 from tests.support.apt_server import AptServer, debian_debs
+from tests.support.sshd import wait_until
 from tests.support.vm_image import USER, debian_root
 
-PROJECT = Path(__file__).resolve().parents[2]
+PROJECT = project_root()
 SSH_OPTIONS = [
     *("-F", "none", "-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"),
     *("-oLogLevel=ERROR", "-oIdentitiesOnly=yes", "-oKexAlgorithms=curve25519-sha256"),
@@ -38,13 +40,6 @@ class Play:
         """The closing table: a role's state and detail."""
         rows = re.findall(r"^  (\w+) +(ready|checked|skipped|failed) +(.*)$", self.output, re.M)
         return {role: (state, detail) for role, state, detail in rows}
-
-
-def wait_until(condition, what: str, seconds: float = 600) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.2)
 
 
 class Guest:
@@ -74,7 +69,7 @@ class Guest:
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         try:
-            wait_until(self._answers, "the guest answers")
+            wait_until(self._answers, "the guest answers", 600)
             self._prepare()
         except BaseException:
             self.__exit__()

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.apt_server import AptServer
-from tests.support.ci_lab import eventually
 from tests.support.ci_standins import systemctl
 from tests.support.ci_standins.github import GitHub
 from tests.support.ci_standins.gitlab import GitLab
+from tests.support.sshd import wait_until
 from tests.support.vm import VirtualMachine, requires_guest
 from tests.support.vm_chroot import Chroot
 from tests.support.vm_guest import PROJECT
@@ -93,7 +93,7 @@ def assert_failed(play, *words):
 def assert_jobs_run(servers, script=JOB):
     for server, user in zip(servers, ("rigbench-github", "rigbench-gitlab")):
         job = server.submit(script)
-        result = eventually(lambda: server.finished.get(job), 600)  # noqa: B023
+        result = wait_until(lambda: server.finished.get(job), "it ends", 600)  # noqa: B023
         assert (result["exit_code"], result["log"].splitlines()[-1]) == (0, user), result
 
 
@@ -198,7 +198,7 @@ def test_a_runner_with_a_job_is_left_alone(chroot, servers):
         output += run.stdout.read()
     assert output.count("failed   the runner has taken a job") == 2, output
     for server, job in zip(servers, jobs):
-        assert eventually(lambda: server.finished.get(job))["exit_code"] == 0  # noqa: B023
+        assert wait_until(lambda: server.finished.get(job), "it ends")["exit_code"] == 0  # noqa: B023
     assert chroot.calls() == []
     assert "daemon" not in chroot.run("cat /etc/systemd/system/rigbench-*")
 
@@ -349,11 +349,11 @@ def test_under_systemd_a_dying_runner_fails_and_an_ephemeral_one_stays_down(vm, 
     assert "did not stay up" in play.outcomes["gitlab_runner"][1]
 
     restarts = f"systemctl show --value -p NRestarts {UNITS[1]}; sleep 2"
-    eventually(lambda: int(vm.run(restarts)) > 0, 600)
+    wait_until(lambda: int(vm.run(restarts)) > 0, "it has restarted", 600)
     again = vm.playbook(*TAG, github_runner_url="")
     assert "did not stay up" in again.outcomes["gitlab_runner"][1]
 
     assert_jobs_run([github])
     state = f"sleep 5; systemctl show --value -p ActiveState {UNITS[0]}"
-    eventually(lambda: vm.run(state) == "inactive\n", 600)
+    wait_until(lambda: vm.run(state) == "inactive\n", "it stays down", 600)
     assert github.runners == {}

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support.sshd import wait_until
 from tests.support.vm import requires_guest
-from tests.support.vm_guest import wait_until
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(1800), requires_guest]
 
@@ -67,20 +67,20 @@ def test_provisioning_waits_for_the_lock_holds_it_and_frees_it(stalling):
         assert any("waiting for the lock" in line for line in play.stdout)
         assert not (stalling.root / "tmp/begun").exists()
     with play:
-        wait_until((stalling.root / "tmp/begun").exists, "the role runs")
+        wait_until((stalling.root / "tmp/begun").exists, "the role runs", 600)
         held = not is_free(stalling)
         (stalling.root / "tmp/go").touch()
         play.communicate()
     assert (held, play.returncode) == (True, 0)
-    wait_until(lambda: is_free(stalling), "the lock is free", seconds=60)
+    wait_until(lambda: is_free(stalling), "the lock is free", timeout_s=60)
 
 
 def test_the_lock_is_freed_when_the_controller_is_killed(stalling):
     with stalling.start_playbook("--tags", "sysstat") as play:
-        wait_until((stalling.root / "tmp/begun").exists, "the role runs")
+        wait_until((stalling.root / "tmp/begun").exists, "the role runs", 600)
         held = not is_free(stalling)
         play.kill()
-        wait_until(lambda: is_free(stalling), "the lock is free", seconds=90)
+        wait_until(lambda: is_free(stalling), "the lock is free", timeout_s=90)
         (stalling.root / "tmp/go").touch()
     assert held
 
@@ -96,7 +96,7 @@ def test_a_failed_role_stops_no_other_but_fails_the_host(guest, server):
     )
     assert play.outcomes["sysstat"][0] == "ready"
     assert play.outcomes["nvidia_driver"] == ("skipped", "no NVIDIA GPU is on the PCI bus")
-    wait_until(lambda: is_free(guest), "the lock is free", seconds=60)
+    wait_until(lambda: is_free(guest), "the lock is free", timeout_s=60)
 
 
 @pytest.mark.slow

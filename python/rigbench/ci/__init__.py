@@ -1,1 +1,1 @@
-"""The controller's half of the CI runners: it alone holds API tokens and decides what to change."""
+"""The controller's side of the CI runners: it alone holds API tokens and decides what to change."""

@@ -1,28 +1,27 @@
-"""What a runner's host must change, and what its server must, whichever the vendor."""
+"""Brings a runner's host and server to the wanted state; the part that both vendors share."""
 
 from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, ClassVar, Generic, TypedDict, TypeVar
 from urllib.parse import urlencode
 
+from rigbench import http_client
 from rigbench.ci.labels import labels_for
-from rigbench.ci.settings import Settings
+from rigbench.ci.settings import RunnerSettings
 from rigbench.errors import RigbenchError
-from rigbench.provision.ci import web
-from rigbench.provision.ci.state import State
+from rigbench.provision.ci.state import RunnerState
 
 ONLINE_WITHIN_S = 120.0
 FIRST_POLL_S = 2.0  # A fleet's hosts all poll at once, on one token's rate limit.
 PAGE_SIZE = 100
 
 Json = dict[str, Any]
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=RunnerSettings)
 
 
 class Release(TypedDict):
@@ -32,7 +31,7 @@ class Release(TypedDict):
 
 
 @dataclass
-class Plan:
+class HostChanges:
     """For the role's tasks. With any of `changes`, the service is stopped and started."""
 
     changes: list[str] = field(default_factory=list)
@@ -42,7 +41,7 @@ class Plan:
 
 
 @dataclass
-class Result:
+class ServerChanges:
     detail: str = ""
     changes: list[str] = field(default_factory=list)
     diff: list[Json] = field(default_factory=list)
@@ -56,44 +55,46 @@ class Convergence(ABC, Generic[S]):
         self.settings = settings
         self.api_url = api_url
         self.check_mode = check_mode
-        self.result = Result()
+        self.result = ServerChanges()
 
     @abstractmethod
     def check_access(self) -> None:
         """Raise if the server will not take our token. Asks nothing of the host."""
 
     @abstractmethod
-    def identity(self, state: State) -> Json:
+    def identity(self, state: RunnerState) -> Json:
         """The settings that go into a registration; the host registers again when they change."""
 
     @abstractmethod
-    def registration_token(self, state: State) -> str:
+    def registration_token(self, state: RunnerState) -> str:
         """What the host registers with; empty for the token that it has. May change the server."""
 
     @abstractmethod
-    def _is_registered(self, state: State) -> bool: ...
+    def _is_registered(self, state: RunnerState) -> bool: ...
 
     @abstractmethod
-    def _gives_containers_gpus(self, state: State) -> bool: ...
+    def _gives_containers_gpus(self, state: RunnerState) -> bool: ...
 
     @abstractmethod
-    def _make_present(self, state: State) -> None: ...
+    def _make_present(self, state: RunnerState) -> None: ...
 
     @abstractmethod
-    def _make_absent(self, state: State) -> None: ...
+    def _make_absent(self, state: RunnerState) -> None: ...
 
     @abstractmethod
-    def _locate(self, architecture: str) -> Release:
-        """The release's address and its checksum."""
+    def _download_url(self, architecture: str) -> str: ...
 
-    def plan(self, state: State, files: Mapping[str, str], gpu_on_bus: bool) -> Plan:
+    @abstractmethod
+    def _published_checksum(self, architecture: str) -> str: ...
+
+    def plan(self, state: RunnerState, files: Mapping[str, str], gpu_on_bus: bool) -> HostChanges:
         """What the host needs, given the texts that `files` should have. Changes nothing."""
         if gpu_on_bus and not state.gpus:
             raise RigbenchError(
                 "this host has an NVIDIA GPU that its labels would leave out "
                 f"({state.gpu_problem or 'the driver shows none'}); provision with --tags nvidia"
             )
-        plan = Plan(
+        plan = HostChanges(
             gpu_containers=self._gives_containers_gpus(state),
             register=not self._is_registered(state),
             release=self._release_to_install(state),
@@ -108,25 +109,25 @@ class Convergence(ABC, Generic[S]):
         plan.changes = [change for change, needed in needs.items() if needed]
         return plan
 
-    def sync(self, state: State) -> Result:
-        """Bring the server in line, once the host is. `state` is from before the host changed."""
+    def sync(self, state: RunnerState) -> ServerChanges:
+        """Update the server, after the host. `state` is from before the host changed."""
         if self.settings.state == "present":
             self._make_present(state)
         else:
             self._make_absent(state)
         return self.result
 
-    def labels(self, state: State) -> list[str]:
+    def labels(self, state: RunnerState) -> list[str]:
         return labels_for(state.gpus, self.settings.labels)
 
     def _api(self, method: str, path: str, body: Json | None = None) -> Any:
         token = self.settings.api_token.get_secret_value()
         try:
-            return web.call(method, f"{self.api_url}/{path}", token=token, body=body)
-        except web.Refused as error:
+            return http_client.call(method, f"{self.api_url}/{path}", token=token, body=body)
+        except http_client.Refused as error:
             if error.status not in (401, 403, 404):
                 raise
-            raise web.Refused(
+            raise http_client.Refused(
                 f"{error}; check the address, and that {self.settings.role}_api_token is valid "
                 f"and has {self.token_needs}",
                 error.status,
@@ -156,29 +157,22 @@ class Convergence(ABC, Generic[S]):
         )
         return self._change("set the labels")
 
-    def _release_to_install(self, state: State) -> Release | None:
-        wanted, installed = self.settings, state.release
-        if installed.get("version") == wanted.version and wanted.sha256 in (
-            "",
-            installed["sha256"],
-        ):
+    def _release_to_install(self, state: RunnerState) -> Release | None:
+        version, sha256, role = self.settings.version, self.settings.sha256, self.settings.role
+        if state.release.get("version") == version and sha256 in ("", state.release["sha256"]):
             return None
-        if state.machine not in self.architectures:
+        if not (architecture := self.architectures.get(state.machine)):
             raise RigbenchError(f"there is no runner for {state.machine} machines")
-        return self._locate(self.architectures[state.machine])
-
-    @contextmanager
-    def _reading_checksum(self) -> Iterator[None]:
         try:
-            yield
+            sha256 = sha256 or self._published_checksum(architecture)
         except RigbenchError as error:
-            role = self.settings.role
             raise RigbenchError(
-                f"no checksum for version {self.settings.version}: {error}; "
+                f"no checksum for version {version}: {error}; "
                 f"check {role}_version, or set {role}_sha256"
             ) from None
+        return {"version": version, "url": self._download_url(architecture), "sha256": sha256}
 
-    def _await_online(self, state: State, is_online: Callable[[], bool]) -> None:
+    def _await_online(self, state: RunnerState, is_online: Callable[[], bool]) -> None:
         deadline = time.monotonic() + ONLINE_WITHIN_S
         pause_s = FIRST_POLL_S
         while not is_online():

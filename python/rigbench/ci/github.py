@@ -6,11 +6,11 @@ import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from rigbench.ci.convergence import Convergence, Json, Release
+from rigbench import http_client
+from rigbench.ci.convergence import Convergence, Json
 from rigbench.ci.settings import GitHubSettings
 from rigbench.errors import RigbenchError
-from rigbench.provision.ci import web
-from rigbench.provision.ci.state import State
+from rigbench.provision.ci.state import RunnerState
 
 
 def api_url_for(url: str) -> str:
@@ -41,13 +41,13 @@ class GitHubRunner(Convergence[GitHubSettings]):
     def check_access(self) -> None:
         self._find(self._runners, self.settings.name)
 
-    def identity(self, state: State) -> Json:
+    def identity(self, state: RunnerState) -> Json:
         return self.settings.model_dump(include={"url", "name", "group", "ephemeral"})
 
-    def registration_token(self, state: State) -> str:
+    def registration_token(self, state: RunnerState) -> str:
         return str(self._api("POST", f"{self._runners}/registration-token")["token"])
 
-    def _is_registered(self, state: State) -> bool:
+    def _is_registered(self, state: RunnerState) -> bool:
         runner = self._find(self._runners, self.settings.name)
         if runner and self._is_another_machine(runner, state):
             raise RigbenchError(
@@ -57,13 +57,13 @@ class GitHubRunner(Convergence[GitHubSettings]):
         held = runner is not None and runner["id"] == state.runner_id
         return held and self.identity(state) == state.registration
 
-    def _gives_containers_gpus(self, state: State) -> bool:
+    def _gives_containers_gpus(self, state: RunnerState) -> bool:
         return self._has_gpus_and_docker(state) and state.has_gpu_runtime
 
-    def _has_gpus_and_docker(self, state: State) -> bool:
+    def _has_gpus_and_docker(self, state: RunnerState) -> bool:
         return bool(state.gpus) and state.has_docker and "docker" in self.settings.unix_groups
 
-    def _make_present(self, state: State) -> None:
+    def _make_present(self, state: RunnerState) -> None:
         settings, labels = self.settings, self.labels(state)
         runner = self._find(self._runners, settings.name)
         if runner:
@@ -76,31 +76,26 @@ class GitHubRunner(Convergence[GitHubSettings]):
         if self._has_gpus_and_docker(state) and not state.has_gpu_runtime:
             self.result.detail += "; for GPUs in job containers, provision with --tags nvidia"
 
-    def _make_absent(self, state: State) -> None:
+    def _make_absent(self, state: RunnerState) -> None:
         runner = self._find(self._runners, self.settings.name)
         if runner and not self._is_another_machine(runner, state):
             self._delete(self._runners, runner)
         self._delete_predecessor(state)
         self.result.detail = f"{self.settings.name} is removed"
 
-    def _locate(self, architecture: str) -> Release:
-        version = self.settings.version
-        name = f"actions-runner-{architecture}-{version}.tar.gz"
-        return {
-            "version": version,
-            "url": f"{self.settings.download_url}/v{version}/{name}",
-            "sha256": self.settings.sha256 or self._published_checksum(architecture),
-        }
+    def _download_url(self, architecture: str) -> str:
+        folder, version = self.settings.download_url, self.settings.version
+        return f"{folder}/v{version}/actions-runner-{architecture}-{version}.tar.gz"
 
     def _published_checksum(self, architecture: str) -> str:
         url = f"{self.settings.releases_url}/tags/v{self.settings.version}"
         # The token lifts the rate limit, but an Enterprise Server's must not go to github.com.
-        own = url.startswith(f"{self.api_url}/")
-        with self._reading_checksum():
-            reply = web.call("GET", url, token=self.settings.api_token.get_secret_value() * own)
-            found = re.search(rf"<!-- BEGIN SHA {architecture} -->([0-9a-f]{{64}})<", str(reply))
-            if not found:
-                raise RigbenchError(f"{url} gives none for {architecture}")
+        is_same_server = url.startswith(f"{self.api_url}/")
+        token = self.settings.api_token.get_secret_value() if is_same_server else ""
+        reply = http_client.call("GET", url, token=token)
+        found = re.search(rf"<!-- BEGIN SHA {architecture} -->([0-9a-f]{{64}})<", str(reply))
+        if not found:
+            raise RigbenchError(f"{url} gives none for {architecture}")
         return found[1]
 
     def _find(self, runners: str, name: str) -> Json | None:
@@ -113,7 +108,7 @@ class GitHubRunner(Convergence[GitHubSettings]):
         return runner is not None and runner["status"] == "online"
 
     @staticmethod
-    def _is_another_machine(runner: Json, state: State) -> bool:
+    def _is_another_machine(runner: Json, state: RunnerState) -> bool:
         if state.runner_id is None:  # Our service stays online for a while without its files.
             ours = state.running and state.registration.get("name") == runner["name"]
         else:
@@ -133,7 +128,7 @@ class GitHubRunner(Convergence[GitHubSettings]):
         if self._change(f"delete {runner['name']} from the server"):
             self._api("DELETE", f"{runners}/{runner['id']}")
 
-    def _delete_predecessor(self, state: State) -> None:
+    def _delete_predecessor(self, state: RunnerState) -> None:
         """Delete what this host was before its name or repository changed."""
         url, name = state.registration.get("url"), state.registration.get("name", "")
         if not url or api_url_for(url) != api_url_for(self.settings.url):
@@ -142,7 +137,7 @@ class GitHubRunner(Convergence[GitHubSettings]):
         if (runners.lower(), name.lower()) == (self._runners.lower(), self.settings.name.lower()):
             return
         # The token may not reach the old place; GitHub then drops the runner after 14 days.
-        with suppress(web.Refused):
+        with suppress(http_client.Refused):
             runner = self._find(runners, name)
             if runner and runner["id"] == state.runner_id:
                 self._delete(runners, runner)

@@ -8,12 +8,12 @@ from contextlib import suppress
 from functools import cached_property
 from urllib.parse import quote
 
-from rigbench.ci.convergence import Convergence, Json, Release
-from rigbench.ci.labels import OURS
+from rigbench import http_client
+from rigbench.ci.convergence import Convergence, Json
+from rigbench.ci.labels import RIGBENCH_LABEL
 from rigbench.ci.settings import GitLabSettings
 from rigbench.errors import RigbenchError
-from rigbench.provision.ci import web
-from rigbench.provision.ci.state import State
+from rigbench.provision.ci.state import RunnerState
 
 
 class GitLabRunner(Convergence[GitLabSettings]):
@@ -24,12 +24,13 @@ class GitLabRunner(Convergence[GitLabSettings]):
         super().__init__(settings, f"{settings.url}/api/v4", check_mode)
         self._level = "project" if settings.project else "group" if settings.group else "instance"
         self._owner = f"{self._level}s/{quote(settings.project or settings.group, safe='')}"
+        self._release_url = f"{settings.download_url}/v{settings.version}"
 
     def check_access(self) -> None:
         if self.settings.api_token:
             self._find()
 
-    def identity(self, state: State) -> Json:
+    def identity(self, state: RunnerState) -> Json:
         chosen = self.settings.model_dump(
             include={"url", "name", "executor", "image", "register_args"}
         )
@@ -37,7 +38,7 @@ class GitLabRunner(Convergence[GitLabSettings]):
         digest = token and hashlib.sha256(token.encode()).hexdigest()
         return {**chosen, "gpus": bool(state.gpus), "token_sha256": digest}
 
-    def registration_token(self, state: State) -> str:
+    def registration_token(self, state: RunnerState) -> str:
         if self._has_token(state):
             return ""
         if self.settings.token:
@@ -47,17 +48,17 @@ class GitLabRunner(Convergence[GitLabSettings]):
             return str(self._api("POST", path)["token"])
         return str(self._create(self.labels(state))["token"])
 
-    def _has_token(self, state: State) -> bool:
+    def _has_token(self, state: RunnerState) -> bool:
         if self.settings.api_token:
             return self._held_by(state) is not None
         # The runner renews its token by itself, so compare with the one it was given at first.
         given = self.identity(state)["token_sha256"]
         return state.runner_id is not None and given == state.registration.get("token_sha256")
 
-    def _is_registered(self, state: State) -> bool:
+    def _is_registered(self, state: RunnerState) -> bool:
         return self.identity(state) == state.registration and self._has_token(state)
 
-    def _gives_containers_gpus(self, state: State) -> bool:
+    def _gives_containers_gpus(self, state: RunnerState) -> bool:
         if self.settings.executor != "docker":
             return False
         otherwise = "first, or set gitlab_runner_executor=shell"
@@ -69,7 +70,7 @@ class GitLabRunner(Convergence[GitLabSettings]):
             )
         return bool(state.gpus)
 
-    def _make_present(self, state: State) -> None:
+    def _make_present(self, state: RunnerState) -> None:
         name, labels = self.settings.name, self.labels(state)
         if not self.settings.api_token:
             self.result.detail = (
@@ -92,7 +93,7 @@ class GitLabRunner(Convergence[GitLabSettings]):
             self._delete_predecessor(state)
         self.result.detail = f"{name} is online: {', '.join(labels)}"
 
-    def _make_absent(self, state: State) -> None:
+    def _make_absent(self, state: RunnerState) -> None:
         if not self.settings.api_token:
             self.result.detail = "removed from the host; delete the runner itself in GitLab"
             return
@@ -100,21 +101,15 @@ class GitLabRunner(Convergence[GitLabSettings]):
             self._delete(runner["id"])
         self.result.detail = f"{self.settings.name} is removed"
 
-    def _locate(self, architecture: str) -> Release:
-        folder = f"{self.settings.download_url}/v{self.settings.version}"
-        name = f"gitlab-runner-linux-{architecture}"
-        return {
-            "version": self.settings.version,
-            "url": f"{folder}/binaries/{name}",
-            "sha256": self.settings.sha256 or self._published_checksum(folder, name),
-        }
+    def _download_url(self, architecture: str) -> str:
+        return f"{self._release_url}/binaries/gitlab-runner-linux-{architecture}"
 
-    def _published_checksum(self, folder: str, name: str) -> str:
-        with self._reading_checksum():
-            listing = web.read_text(f"{folder}/release.sha256")
-            found = re.search(rf"(?m)^([0-9a-f]{{64}})\s+\*?(\S*/)?{name}\s*$", listing)
-            if not found:
-                raise RigbenchError(f"{folder}/release.sha256 does not list {name}")
+    def _published_checksum(self, architecture: str) -> str:
+        url, name = f"{self._release_url}/release.sha256", f"gitlab-runner-linux-{architecture}"
+        listing = http_client.read_text(url)
+        found = re.search(rf"(?m)^([0-9a-f]{{64}})\s+\*?(\S*/)?{name}\s*$", listing)
+        if not found:
+            raise RigbenchError(f"{url} does not list {name}")
         return found[1]
 
     @cached_property
@@ -131,20 +126,20 @@ class GitLabRunner(Convergence[GitLabSettings]):
         owners = [owner["id"] for owner in runner.get(f"{self._level}s", [])]
         return runner if self._owner_id in owners else None
 
-    def _held_by(self, state: State) -> Json | None:
+    def _held_by(self, state: RunnerState) -> Json | None:
         if state.runner_id is None:
             return None
         try:
             return self._details(state.runner_id)
-        except web.Refused as error:
+        except http_client.Refused as error:
             if error.status in (403, 404):
                 return None
             raise
 
     def _find(self) -> Json | None:
-        """Ours by name. Descriptions need not be unique, so it must carry our tag as well."""
+        """By name. Descriptions need not be unique, so the runner must have our tag too."""
         path = "runners/all" if self._level == "instance" else f"{self._owner}/runners"
-        listing = self._listing(path, None, type=f"{self._level}_type", tag_list=OURS)
+        listing = self._listing(path, None, type=f"{self._level}_type", tag_list=RIGBENCH_LABEL)
         named = (each["id"] for each in listing if each["description"] == self.settings.name)
         return next(filter(None, map(self._details, named)), None)
 
@@ -153,7 +148,7 @@ class GitLabRunner(Convergence[GitLabSettings]):
             "runner_type": f"{self._level}_type",
             "description": self.settings.name,
             "tag_list": labels,
-            "run_untagged": False,  # A benchmark host is no place for every lint job.
+            "run_untagged": False,  # Keeps unrelated jobs off a benchmark host.
         }
         if self._level != "instance":
             body[f"{self._level}_id"] = self._owner_id
@@ -163,8 +158,8 @@ class GitLabRunner(Convergence[GitLabSettings]):
         if self._change(f"delete runner {runner_id} from the server"):
             self._api("DELETE", f"runners/{runner_id}")
 
-    def _delete_predecessor(self, state: State) -> None:
+    def _delete_predecessor(self, state: RunnerState) -> None:
         """Delete the runner that we made for this host in another project or group."""
         if state.runner_id is not None and not state.registration["token_sha256"]:
-            with suppress(web.Refused):  # The token may not reach the old place.
+            with suppress(http_client.Refused):  # The token may not reach the old place.
                 self._delete(state.runner_id)

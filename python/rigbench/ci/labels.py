@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-OURS = "rigbench"
+RIGBENCH_LABEL = "rigbench"
 
 
 def labels_for(gpu_names: Sequence[str], extra: Iterable[str]) -> list[str]:
     """Two "NVIDIA A100-SXM4-80GB" give gpu, gpu-count-2, gpu-a100 and gpu-a100-sxm4-80gb."""
-    labels = [OURS]
+    labels = [RIGBENCH_LABEL]
     if gpu_names:
         labels += ["gpu", f"gpu-count-{len(gpu_names)}"]
     for name in sorted(set(gpu_names)):

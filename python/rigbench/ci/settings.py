@@ -33,7 +33,7 @@ def _address(text: str) -> str:
 
 
 def _token(value: Any) -> str:
-    text = str(value or "").strip().lstrip("\ufeff")
+    text = str(value or "").strip().encode().decode("utf-8-sig")  # A file's text may have a BOM.
     if not re.fullmatch(r"[!-~]*", text):
         raise ValueError("must be the token alone, with no spaces or line breaks")
     return text
@@ -46,14 +46,14 @@ def _split(value: Any) -> Any:
     return [word.strip() for word in str(value or "").split(",") if word.strip()]
 
 
-Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value).strip())]
-Lower = Annotated[Text, AfterValidator(str.lower)]
-Address = Annotated[Text, AfterValidator(_address)]
+Trimmed = Annotated[str, BeforeValidator(lambda value: "" if value is None else str(value).strip())]
+Lower = Annotated[Trimmed, AfterValidator(str.lower)]
+Address = Annotated[Trimmed, AfterValidator(_address)]
 Token = Annotated[SecretStr, BeforeValidator(_token)]
 Label = Annotated[str, _matching(r"\w[\w.:=/+ -]{0,99}", "up to 100 letters, digits and .:=/+-_")]
 
 
-class Settings(pydantic.BaseModel):
+class RunnerSettings(pydantic.BaseModel):
     """Each field is the role's variable of that name, less the role's prefix."""
 
     model_config = pydantic.ConfigDict(frozen=True)
@@ -62,7 +62,7 @@ class Settings(pydantic.BaseModel):
     state: Literal["present", "absent"]
     url: Address
     api_token: Token
-    name: Annotated[Text, _matching(r"\w[\w.-]{0,63}", "up to 64 letters, digits and ._-")]
+    name: Annotated[Trimmed, _matching(r"\w[\w.-]{0,63}", "up to 64 letters, digits and ._-")]
     labels: Annotated[list[Label], BeforeValidator(_split)]
     unix_groups: Annotated[list[str], BeforeValidator(_split)]
     version: Annotated[
@@ -100,13 +100,13 @@ class Settings(pydantic.BaseModel):
         return {name for name, field in cls.model_fields.items() if field.annotation is SecretStr}
 
 
-class GitHubSettings(Settings):
+class GitHubSettings(RunnerSettings):
     role = "github_runner"
 
     url: Annotated[Address, AfterValidator(lambda text: text.removesuffix(".git"))]
     api_url: Address
     releases_url: Address
-    group: Text
+    group: Trimmed
     ephemeral: bool
 
     @pydantic.model_validator(mode="after")
@@ -124,15 +124,15 @@ class GitHubSettings(Settings):
         return self
 
 
-class GitLabSettings(Settings):
+class GitLabSettings(RunnerSettings):
     role = "gitlab_runner"
 
     token: Token
-    project: Text
-    group: Text
+    project: Trimmed
+    group: Trimmed
     executor: Literal["docker", "shell"]
-    image: Annotated[Text, _matching(r"\w[\w.:/@-]*", "an image's name")]
-    register_args: list[Text]
+    image: Annotated[Trimmed, _matching(r"\w[\w.:/@-]*", "an image's name")]
+    register_args: list[Trimmed]
 
     @pydantic.model_validator(mode="after")
     def _complete(self) -> Self:

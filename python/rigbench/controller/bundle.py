@@ -16,6 +16,7 @@ _HOST_SIDE = (
     "__init__.py",
     "_version.py",
     "errors.py",
+    "http_client.py",
     "probe.py",
     "text.py",
     "agent",

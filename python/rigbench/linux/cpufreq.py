@@ -1,4 +1,4 @@
-"""The CPU frequency governor and turbo: read, set with proof, and put back exactly."""
+"""The CPU frequency governor and turbo: read, set and read back, and restored."""
 
 from __future__ import annotations
 

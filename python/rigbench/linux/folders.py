@@ -38,7 +38,7 @@ def walk(root: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator
 
 
 def reopen(folder: Path) -> bool:
-    """Give a folder's owner back the rights to it. False if it is no folder, or a link to one."""
+    """Restore the owner's rwx on a folder. False if it is no folder, or a link to one."""
     mode = 0
     with suppress(OSError):
         mode = folder.lstat().st_mode
@@ -72,7 +72,7 @@ def remove_tree(root: Path) -> None:
 
 
 def clear_away(path: Path) -> None:
-    """Free the name, even if what has it cannot be removed, such as a container's files."""
+    """Remove `path`, or rename it if that fails, as with a container's files."""
     remove_tree(path)
     if os.path.lexists(path):
         path.rename(path.with_name(f"{path.name}-{os.urandom(4).hex()}"))

@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from rigbench.errors import RigbenchError
+from rigbench.linux.sysfs import read_text
 from rigbench.store.files import utc_now
 
 PATH_VARIABLE = "RIGBENCH_LOCK"
@@ -43,10 +44,21 @@ def ancestor_pids() -> list[int]:
     return [parent.pid for parent in psutil.Process().parents()]
 
 
-class HostLock:
-    """Held by one party at a time; the holder's descendants take turns at an inner lock.
+def holder_pids(file: Path | int) -> dict[str, int]:
+    """Who has locked a file, given by path or descriptor, by kind of lock: FLOCK, POSIX, OFDLCK."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return {}
+    inode = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino}"
+    rows = map(str.split, (read_text("/proc/locks") or "").splitlines())
+    return {row[1]: int(row[4]) for row in rows if row[5] == inode}  # A waiter's row is longer.
 
-    A descendant is known by `$RIGBENCH_LOCK_TOKEN`, which the holder hands down from `token`, or
+
+class HostLock:
+    """Held by one process at a time; the holder's descendants queue for a nested lock.
+
+    A descendant is known by `$RIGBENCH_LOCK_TOKEN`, which the holder sets to its `token`, or
     by having among its `ancestors` the holder or the `on_behalf_of` process.
     """
 
@@ -73,11 +85,11 @@ class HostLock:
 
     @property
     def token(self) -> str:
-        """The value of $RIGBENCH_LOCK_TOKEN that lets a process in."""
+        """The value of $RIGBENCH_LOCK_TOKEN that marks a process as our descendant."""
         return ",".join([*self._inherited, self._record["token"]])
 
     def acquire(self, on_wait: Callable[[str], None] | None = None) -> None:
-        """Block until the lock is ours. `on_wait` hears who has it, and may raise to give up."""
+        """Block until the lock is ours. `on_wait` is told who has it, and may raise to give up."""
         path = self._path
         while True:
             descriptor = _open_shared(path)
@@ -91,7 +103,7 @@ class HostLock:
                     if on_wait:
                         on_wait(_describe(holder))
                     fcntl.flock(descriptor, fcntl.LOCK_EX)
-                # The record is a courtesy: a full disk or a read-only file must not stop the work.
+                # The record is optional: a full disk or a read-only file must not stop the work.
                 with contextlib.suppress(OSError):
                     os.ftruncate(descriptor, 0)
                     record = json.dumps({**self._record, "since": utc_now()})
@@ -103,7 +115,7 @@ class HostLock:
             return
 
     def acquire_now(self) -> HostLock:
-        """As `acquire`, for work that is not worth waiting for."""
+        """As `acquire`, but raises HostInUse where that would wait."""
 
         def refuse(holder: str) -> None:
             raise HostInUse(f"the host is in use by {holder}; try again when that has ended.")
@@ -172,19 +184,9 @@ def _read_holder(descriptor: int) -> dict[str, Any]:
         record = json.loads(os.pread(descriptor, 4096, 0))
     except ValueError:
         record = {}
-    return {**(record if isinstance(record, dict) else {}), "kernel_pid": _kernel_pid(descriptor)}
-
-
-def _kernel_pid(descriptor: int) -> int | None:
-    """The holder as the kernel knows it, which covers flock(1) and other outside holders."""
-    status = os.fstat(descriptor)
-    file = f"{os.major(status.st_dev):02x}:{os.minor(status.st_dev):02x}:{status.st_ino}"
-    with contextlib.suppress(OSError):
-        for line in Path("/proc/locks").read_text().splitlines():
-            fields = line.split()
-            if fields[1] == "FLOCK" and fields[5] == file:
-                return int(fields[4])
-    return None
+    # The kernel also knows holders that write no record, such as flock(1).
+    kernel_pid = holder_pids(descriptor).get("FLOCK")
+    return {**(record if isinstance(record, dict) else {}), "kernel_pid": kernel_pid}
 
 
 def _describe(holder: dict[str, Any]) -> str:

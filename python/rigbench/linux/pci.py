@@ -17,7 +17,7 @@ def gpus() -> list[str]:
 
 
 def gpu_drivers() -> set[str]:
-    """The kernel drivers that hold a GPU. One that is only loaded is not among them."""
+    """The kernel drivers that are bound to a GPU, not merely loaded."""
     links = (device / "driver" for device in _devices(_DISPLAY_CLASS))
     return {link.resolve().name for link in links if link.is_symlink()}
 
@@ -32,5 +32,5 @@ def _devices(class_prefix: str) -> list[Path]:
         for device in sorted((sysfs_root() / "bus/pci/devices").glob("*"))
         if read_text(device / "vendor") == _NVIDIA
         and (read_text(device / "class") or "").startswith(class_prefix)
-        and (device / "driver").resolve().name != "vfio-pci"  # That one belongs to a guest.
+        and (device / "driver").resolve().name != "vfio-pci"  # Passed through to a virtual machine.
     ]

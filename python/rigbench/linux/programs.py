@@ -1,4 +1,4 @@
-"""Running a host's system programs."""
+"""Finding and running a host's system programs."""
 
 from __future__ import annotations
 
@@ -18,30 +18,30 @@ class ProgramFailed(RigbenchError):
     """The message is the end of what the program printed."""
 
 
-def find(name: str) -> str | None:
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), *_SYSTEM_FOLDERS])
-    return shutil.which(name, path=path)
+def find(name: str, *folders: str, path: str | None = None) -> str | None:
+    """Looks in `path` or $PATH, in `folders`, and in sbin, which is off most users' PATH."""
+    path = path or os.environ.get("PATH", os.defpath)
+    return shutil.which(name, path=os.pathsep.join([path, *folders, *_SYSTEM_FOLDERS]))
 
 
-def run(name: str, *arguments: str, **options: Any) -> str:
+def run(name: str, *arguments: str, inherit_env: bool = True, **options: Any) -> str:
     """The program's output, in the C locale. `options` go to `subprocess.run`."""
-    program = find(name)
+    env = {**(os.environ if inherit_env else {}), "LC_ALL": "C", **options.pop("env", {})}
+    program = find(name, path=env.get("PATH"))
     if program is None:
         raise ProgramFailed(f"{name} is not installed")
-    environment = {**os.environ, "LC_ALL": "C", **options.pop("env", {})}
-    options = {"input": b"", "timeout": _TIMEOUT_S, **options}
+    options = {"input": b"", "timeout": _TIMEOUT_S, "stderr": subprocess.PIPE, **options}
     try:
-        done = subprocess.run(
-            [program, *arguments], capture_output=True, env=environment, **options
-        )
+        done = subprocess.run([program, *arguments], stdout=subprocess.PIPE, env=env, **options)
     except subprocess.TimeoutExpired as error:
         raise ProgramFailed(f"{Path(name).name} timed out after {error.timeout:.0f} s") from error
     except OSError as error:
         raise ProgramFailed(f"{name}: {error}") from error
-    output: str = done.stdout.decode(errors="replace").strip()
+    output: str = done.stdout.decode("utf-8-sig", "replace").strip()
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip() or output
-        raise ProgramFailed(" ".join(said.splitlines()[-4:]) or f"{name} exited {done.returncode}")
+        said = (done.stderr or b"").decode(errors="replace").strip() or output
+        last_lines = [line for line in said.splitlines() if line.strip()][-4:]
+        raise ProgramFailed(" ".join(last_lines) or f"{name} exited {done.returncode}")
     return output
 
 

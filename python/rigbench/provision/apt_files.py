@@ -15,7 +15,7 @@ _SHARED_OPTIONS = ("signed-by", "trusted", "check-valid-until", "check-date", "a
 
 
 @dataclass(frozen=True)
-class Entry:
+class SourceEntry:
     kind: str
     url: str
     suite: str
@@ -29,7 +29,7 @@ def source_files(apt_folder: Path) -> list[Path]:
     return sorted(file for file in files if file.is_file())
 
 
-def entries(file: Path, text: str) -> Iterator[Entry]:
+def entries(file: Path, text: str) -> Iterator[SourceEntry]:
     if file.suffix == ".sources":
         for stanza in _STANZA_END.split(text):
             yield from _stanza_entries(stanza)
@@ -38,7 +38,7 @@ def entries(file: Path, text: str) -> Iterator[Entry]:
         kind, options, url, suite, components = match.groups("")
         pairs = (option.partition("=") for option in options.split())
         shared = {name: value for name, _, value in pairs if name in _SHARED_OPTIONS}
-        yield Entry(kind, url, suite, tuple(components.split()), shared)
+        yield SourceEntry(kind, url, suite, tuple(components.split()), shared)
 
 
 def without(file: Path, text: str, is_unwanted: Callable[[str], bool]) -> str:
@@ -49,7 +49,7 @@ def without(file: Path, text: str, is_unwanted: Callable[[str], bool]) -> str:
     return "".join(_pruned_stanza(stanza, is_unwanted) for stanza in _STANZA_END.split(text))
 
 
-def _stanza_entries(stanza: str) -> Iterator[Entry]:
+def _stanza_entries(stanza: str) -> Iterator[SourceEntry]:
     uncommented = re.sub(r"^#.*\n?", "", stanza, flags=re.MULTILINE)
     fields = {name.lower(): value.split() for name, value in _FIELD.findall(uncommented)}
     if "".join(fields.get("enabled", ())).lower() in ("no", "false"):
@@ -58,7 +58,7 @@ def _stanza_entries(stanza: str) -> Iterator[Entry]:
     for kind in fields.get("types", ()):
         for url in fields.get("uris", ()):
             for suite in fields.get("suites", ()):
-                yield Entry(kind, url, suite, tuple(fields.get("components", ())), options)
+                yield SourceEntry(kind, url, suite, tuple(fields.get("components", ())), options)
 
 
 def _pruned_stanza(stanza: str, is_unwanted: Callable[[str], bool]) -> str:

@@ -41,7 +41,7 @@ def add_repository(
     wanted: dict[Path, str | None] = {}
     for file in apt_files.source_files(folder):
         text = read(file) or ""
-        pruned = apt_files.without(file, text, lambda other: _place(other) == _place(url))
+        pruned = apt_files.without(file, text, lambda other: _canonical(other) == _canonical(url))
         if pruned != text:
             wanted[file] = pruned if pruned.strip() else None
     fields = {"Types": "deb", "URIs": url, "Suites": suite, "Components": " ".join(components)}
@@ -81,7 +81,7 @@ def add_components(
 def why_unreachable(key_url: str, seconds: float = 20) -> str | None:
     """What keeps apt from a repository's server, found within `seconds`.
 
-    None if the server answers, even with no such key: that fault is add_repository's to name.
+    None if the server answers, even with no such key: add_repository reports that.
     """
     if not re.fullmatch(r"https?://\S+", key_url):
         return None
@@ -92,12 +92,12 @@ def why_unreachable(key_url: str, seconds: float = 20) -> str | None:
     if (status := re.match(r"\d{3}\b", reason)) and int(status[0]) not in _PROXY_REFUSALS:
         return None
     if "Certificate verification failed" in reason and not _CERTIFICATES.exists():
-        return None  # A bare host trusts no one until ca-certificates is installed.
+        return None  # No certificate verifies until ca-certificates is installed.
     return reason
 
 
 def _fetch(url: str, seconds: float) -> str:
-    """Through apt, so by the proxy and with the credentials that the packages will come by."""
+    """Through apt, so with the same proxy and credentials as the packages."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "key")
         options = ("-qq", "-oAcquire::Retries=0", "-oAPT::Sandbox::User=root")
@@ -111,7 +111,7 @@ def _fetch(url: str, seconds: float) -> str:
             return text.read(_LARGEST_KEY_BYTES)
 
 
-def _is_official(entry: apt_files.Entry, suite: str) -> bool:
+def _is_official(entry: apt_files.SourceEntry, suite: str) -> bool:
     key = entry.options.get("signed-by")
     return (
         entry.kind == "deb"
@@ -121,14 +121,14 @@ def _is_official(entry: apt_files.Entry, suite: str) -> bool:
     )
 
 
-def _place(url: str) -> str:
+def _canonical(url: str) -> str:
     """The URL without what apt ignores when it tells repositories apart."""
     bare = re.sub(r"^[\w+]+://([^/@]*@)?", "", url).rstrip("/")
     return re.sub(r"/(amd64|arm64)$", "/$(ARCH)", bare)
 
 
 def _key(url: str, present: str | None, dry_run: bool) -> str:
-    """Fetched on every real run, since vendors renew keys; the present one serves when offline."""
+    """Fetched on every real run, since vendors renew keys; offline, the present one is kept."""
     if dry_run:
         return present or f"(the key at {url})\n"
     try:
@@ -151,7 +151,7 @@ def _commit(edits: Edits, ours: Path, dry_run: bool) -> Edits:
         return edits
     only_ours = (f"-oDir::Etc::SourceList={ours}", "-oDir::Etc::SourceParts=-")
     try:
-        with edits.on_trial():
+        with edits.applied_or_rolled_back():
             if ours.exists():
                 programs.run("apt-get", "update", "--error-on=any", "--no-list-cleanup", *only_ours)
     except programs.ProgramFailed as error:

@@ -40,7 +40,7 @@ def configure(
         _refuse_if_busy()
     restarted = False
     try:
-        with edits.on_trial():
+        with edits.applied_or_rolled_back():
             # From version 23 a bad key can be found without stopping the engine.
             if "--validate" in (programs.output_or_none("dockerd", "--help") or ""):
                 programs.run("dockerd", "--validate", "--config-file", str(file))
@@ -54,7 +54,7 @@ def configure(
 
 
 def _load(file: Path) -> dict[str, Any]:
-    text = (read(file) or "").removeprefix("\ufeff")
+    text = read(file, "utf-8-sig") or ""
     try:
         present = json.loads(text) if text.strip() else {}
     except json.JSONDecodeError as error:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-def read(path: Path) -> str | None:
-    """The text, from which `Edits` can write the very same bytes; None if there is no file."""
+def read(path: Path, encoding: str = "utf-8") -> str | None:
+    """The text, with invalid bytes escaped so that they survive; None if there is no file."""
     try:
-        return path.read_bytes().decode(errors="surrogateescape")
+        return path.read_bytes().decode(encoding, "surrogateescape")
     except FileNotFoundError:
         return None
 
@@ -40,7 +40,7 @@ class Edits:
         ]
 
     @contextmanager
-    def on_trial(self) -> Iterator[None]:
+    def applied_or_rolled_back(self) -> Iterator[None]:
         """Make the changes, and undo them all if the body fails."""
         try:
             _write(self._after)

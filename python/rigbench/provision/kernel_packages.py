@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable
 
 
 def series(packages: Iterable[str]) -> list[str]:
-    """Those whose metapackage brings later kernels, such as amd64, aws or generic-hwe-24.04."""
+    """The series of the installed kernel metapackages, such as amd64, aws or generic-hwe-24.04."""
     found = (re.fullmatch(r"linux-image-([a-z].*)", name) for name in packages)
     return [x[1] for x in found if x and not re.search(r"unsigned|extra|dbg|^uc-", x[1])]
 
 
 def newest_kernel(running: str, packages: Iterable[str]) -> str:
-    """Of the running kernel's flavour. It is the one that boots next."""
+    """The newest of the running kernel's flavour, which is the one that boots next."""
     found = (re.fullmatch(r"linux-image-(?:unsigned-)?(\d.*)", name) for name in packages)
     kernels = [x[1] for x in found if x and _flavour(x[1]) == _flavour(running)]
     return max([running, *kernels], key=lambda x: [int(n) for n in re.findall(r"\d+", x)])

@@ -22,7 +22,7 @@ _SOURCE_NAMES = {"vendor": "NVIDIA's repository", "distribution": "the distribut
 
 
 @dataclass(frozen=True)
-class Request:
+class DriverRequest:
     """The role's variables."""
 
     source: str = "auto"
@@ -33,13 +33,13 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
-    branch: int | None  # That the host must end up with.
+class DriverPlan:
+    branch: int | None  # The branch that the host must end up with.
     fabric_manager: bool
     nouveau: bool
     holds_kernel: bool  # Prebuilt modules tie each kernel to one version of the driver.
     installs_driver: bool = False
-    source: str = ""  # To set up, if any.
+    source: str = ""  # The repository to set up, if any.
     fallback: str = ""  # Why the driver may not be the default one.
     components: list[str] = field(default_factory=list)
     headers: list[str] = field(default_factory=list)
@@ -51,21 +51,21 @@ class Plan:
 def plan_driver(
     state: DriverState,
     platform: Platform,
-    request: Request,
+    request: DriverRequest,
     why_vendor_is_unreachable: Callable[[], str | None],
-) -> Plan:
+) -> DriverPlan:
     prebuilt = _prebuilt_modules(state)
-    plan = Plan(
+    plan = DriverPlan(
         branch=request.branch,
         fabric_manager=state.nvswitch if request.fabric_manager is None else request.fabric_manager,
         nouveau=state.nouveau and not state.works,
         holds_kernel=bool(prebuilt),
     )
     if prebuilt and state.library and not state.next_built:
-        # The kernel has moved on without its modules, so the next boot would have no driver.
+        # The kernel was upgraded without its modules, so the next boot would have no driver.
         follows_kernel = not prebuilt[3][0].isdigit()
         if (follows_kernel or not state.built) and request.branch in (None, int(prebuilt[2])):
-            return replace(plan, latest=_catch_up(state, prebuilt[1], prebuilt[2]))
+            return replace(plan, latest=_upgrade_with_kernel(state, prebuilt[1], prebuilt[2]))
     present = state.built or (state.loaded if state.works else None)
     if present and (state.library or state.works):
         return _keep(plan, state, platform, request, present)
@@ -85,8 +85,8 @@ def plan_driver(
 
 
 def _keep(
-    plan: Plan, state: DriverState, platform: Platform, request: Request, version: str
-) -> Plan:
+    plan: DriverPlan, state: DriverState, platform: Platform, request: DriverRequest, version: str
+) -> DriverPlan:
     """Nothing is installed but a missing Fabric Manager, under the name that suits the driver."""
     if not plan.fabric_manager or any("fabricmanager" in name for name in state.packages):
         return plan
@@ -106,13 +106,13 @@ def _keep(
 
 
 def _choose(
-    plan: Plan,
+    plan: DriverPlan,
     state: DriverState,
     platform: Platform,
-    request: Request,
+    request: DriverRequest,
     why_vendor_is_unreachable: Callable[[], str | None],
-) -> Plan:
-    """The first source that will do. One that has begun to install is the only choice."""
+) -> DriverPlan:
+    """The first suitable source. A partly installed driver allows only its own source."""
     sources = platform["auto"] if request.source == "auto" else [request.source]
     if begun := origin(state.unpacked, platform):
         _check_completion(begun, sources, platform, request)
@@ -142,7 +142,7 @@ def _choose(
 
 
 def _check_completion(
-    begun: Origin, sources: list[str], platform: Platform, request: Request
+    begun: Origin, sources: list[str], platform: Platform, request: DriverRequest
 ) -> None:
     has_variants = any("-server" in name for name in platform["distribution"]["tools"])
     if begun.source == "distribution" and has_variants and "-server" not in begun.package:
@@ -157,7 +157,9 @@ def _check_completion(
     )
 
 
-def _install(plan: Plan, state: DriverState, catalog: Catalog, request: Request) -> Plan:
+def _install(
+    plan: DriverPlan, state: DriverState, catalog: Catalog, request: DriverRequest
+) -> DriverPlan:
     needs_signed = state.secure_boot and not request.key_enrolled
     if needs_signed and not catalog["signed"]:
         raise RigbenchError(SECURE_BOOT_ADVICE)
@@ -207,7 +209,7 @@ def _prebuilt_modules(state: DriverState) -> re.Match[str] | None:
     return next(iter(metapackages or ([] if state.sources else found)), None)
 
 
-def _catch_up(state: DriverState, stem: str, branch: str) -> list[str]:
+def _upgrade_with_kernel(state: DriverState, stem: str, branch: str) -> list[str]:
     """Newer modules need a newer driver, and naming its parts keeps apt from removing them."""
     parts = [
         x for x in state.packages if re.fullmatch(rf".*nvidia.*-{branch}(-server)?(-open)?", x)

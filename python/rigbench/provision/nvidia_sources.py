@@ -39,7 +39,7 @@ class Platform(TypedDict):
 class Origin(NamedTuple):
     source: str
     branch: int
-    package: str  # That shows it.
+    package: str  # The package that tells the source.
 
 
 def named(templates: list[str], branch: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Which NVIDIA driver is installed, which is loaded, and what stands between the two."""
+"""Which NVIDIA driver is installed, which is loaded, and whether loading it takes a reboot."""
 
 from __future__ import annotations
 
@@ -27,15 +27,15 @@ _SECURE_BOOT = "firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e09803
 @dataclass(frozen=True)
 class DriverState:
     kernel: str
-    next_kernel: str  # That a reboot would start.
+    next_kernel: str  # The kernel that a reboot would start.
     gpus: list[int]  # PCI device ids.
     nvswitch: bool
     secure_boot: bool
-    nouveau: bool  # Holds a GPU.
+    nouveau: bool  # nouveau is bound to a GPU.
     headers: bool  # For the running kernel.
-    sources: bool  # Which DKMS builds once there are headers.
+    sources: bool  # DKMS has the module's sources.
     packages: dict[str, str]  # Versions by name.
-    unpacked: dict[str, str]  # Those, and any whose installation broke off.
+    unpacked: dict[str, str]  # `packages`, and any whose installation broke off.
     works: bool
     # Versions. `built` is that of the running kernel's module on disk.
     loaded: str | None

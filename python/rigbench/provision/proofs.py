@@ -12,7 +12,8 @@ from pathlib import Path
 from rigbench.errors import RigbenchError
 from rigbench.linux import pci, programs
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
-from rigbench.monitors.pcm import Pcm
+from rigbench.model.reason import Unavailable
+from rigbench.monitors.pcm import Pcm, start_pcm
 from rigbench.provision import nvidia_state, rapl_access
 
 _TIME_STAMP_COUNTER = 0x10
@@ -67,12 +68,21 @@ def prove_pcm(cpuinfo: Path = Path("/proc/cpuinfo"), *, may_be_too_old: bool = F
         raise NothingToProve(f"installed, but this is no Intel CPU ({reason})")
     if "arch_perfmon" not in cpu:
         raise NothingToProve(f"installed, but the hypervisor hides the CPU's counters ({reason})")
-    if "not support" not in reason:
-        raise RigbenchError(reason)
+    if not _pcm_refuses_cpu():
+        raise RigbenchError(str(reason))
     refusal = "this version of PCM does not support the CPU. For a newer one, set "
     if may_be_too_old:
         raise TooOld(refusal + "pcm_git_version")
     raise RigbenchError(refusal + "pcm_source to git, with a pcm_git_version that knows it")
+
+
+def _pcm_refuses_cpu() -> bool:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            start_pcm(Path(folder), 0.5).stop()
+        except Unavailable as error:
+            return error.reason.code == "unsupported"
+    return False
 
 
 def prove_nvidia_driver() -> str:
@@ -89,7 +99,7 @@ def prove_nvidia_driver() -> str:
             raise RigbenchError(
                 f"Fabric Manager is {found[0]}: install {version}, as the driver is"
             )
-    # In a process of its own, since a sick driver can hang or crash its caller.
+    # In a process of its own, since a broken driver can hang or crash its caller.
     code = int(programs.run(sys.executable, "-c", _START_CUDA))
     if code:
         place = "journalctl -u nvidia-fabricmanager" if code == _CUDA_NOT_READY else "dmesg"

@@ -5,7 +5,7 @@ __ci_runner_unit: "{{ __ci_runner_name }}.service"
 __ci_runner_unit_file: /etc/systemd/system/{{ __ci_runner_unit }}
 __ci_runner_folder: /opt/{{ __ci_runner_name }}
 __ci_runner_staging: "{{ __ci_runner_folder }}/staging"
-__ci_runner_gate: /run/{{ __ci_runner_name }}
+__ci_runner_status_folder: /run/{{ __ci_runner_name }}
 
 # Jobs can put links anywhere in the home, so root touches nothing inside it. become_user would
 # need sudo, and setfacl too without pipelining. setsid keeps the user from our terminal.

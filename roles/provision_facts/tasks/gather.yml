@@ -2,7 +2,7 @@
 - name: Gather the standard facts
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution, env, platform, python, service_mgr, user]
-  become: false # So that they tell of the user who connects.
+  become: false # So that the facts describe the user who connects.
   register: __provision_facts_setup
 
 - name: Refuse a system that the roles do not know

@@ -3,7 +3,7 @@ import tomllib
 
 from rigbench.errors import RigbenchError
 from rigbench.provision.ci import service
-from tests.support.ci_lab import eventually
+from tests.support.sshd import wait_until
 
 
 def config_file(lab):
@@ -124,7 +124,7 @@ def test_a_runner_whose_requests_fail_is_not_online(gitlab, tokens, monkeypatch)
     gitlab.service.end()
     gitlab.server.hands_out_jobs = False
     gitlab.service.start()
-    eventually((gitlab.folder / "run/rigbench-gitlab-runner/contact").exists)
+    wait_until((gitlab.folder / "run/rigbench-gitlab-runner/contact").exists, "GitLab has answered")
     monkeypatch.setattr(service, "ANSWERED_WITHIN_S", 0)
     with pytest.raises(RigbenchError, match=r"last request for a job failed.*403"):
         gitlab.converge()

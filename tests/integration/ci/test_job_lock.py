@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from rigbench.linux.lock import HostLock, lock_path
-from tests.support.ci_lab import USER, eventually
+from tests.support.ci_lab import USER
+from tests.support.sshd import wait_until
 
 
 def host_is_free():
@@ -29,7 +30,7 @@ def waiters():
 
 def noted_pids(lab):
     note = lab.home / "pids"
-    eventually(lambda: note.exists() and note.read_text().endswith("\n"))
+    wait_until(lambda: note.exists() and note.read_text().endswith("\n"), "the job runs")
     return [int(word) for word in note.read_text().split()]
 
 
@@ -53,15 +54,15 @@ def test_a_job_waits_for_an_experiment_and_the_runner_is_busy_meanwhile(lab):
     assert not lab.host.is_busy()
     with HostLock("the experiment fcn"):
         job = lab.server.submit(f"touch {lab.home}/ran; exit 3")
-        eventually(waiters)
+        wait_until(waiters, "someone waits for the lock")
         assert lab.converge().changes == []
         assert lab.host.is_busy()
         assert not (lab.home / "ran").exists()
     result = lab.result_of(job)
     assert result["exit_code"] == 3
-    if lab.vendor == "github":  # GitLab's gate may not have looked while the lock was held.
+    if lab.vendor == "github":  # GitLab's wait script may not have looked while the lock was held.
         assert "the experiment fcn" in result["log"]
-    eventually(host_is_free)
+    wait_until(host_is_free, "the host is free")
 
 
 def test_a_job_enters_its_own_lock_by_token_alone_or_by_descent_alone(lab):
@@ -85,7 +86,7 @@ def test_a_killed_job_frees_the_host_and_leaves_no_process(lab, victim):
     step, runner, detached = noted_pids(lab)
     assert not host_is_free()
     os.kill(step if victim == "step" else runner, signal.SIGKILL)
-    eventually(host_is_free)
+    wait_until(host_is_free, "the host is free")
     assert has_ended(detached)
     assert has_ended(step)
 
@@ -95,12 +96,12 @@ def test_a_job_killed_while_it_waits_does_not_keep_the_next_out(lab):
     lab.converge()
     with HostLock("an experiment"):
         killed = lab.server.submit("true")
-        eventually(waiters)
+        wait_until(waiters, "someone waits for the lock")
         (runner,) = psutil.Process(lab.service.process.pid).children()
-        eventually(runner.children)[0].kill()  # GitHub's hook, or GitLab's shell.
+        wait_until(runner.children, "the job starts")[0].kill()  # GitHub's hook, or GitLab's shell.
     assert lab.result_of(killed)["exit_code"] != 0
     assert lab.result_of(lab.server.submit("true"))["exit_code"] == 0
-    eventually(host_is_free)
+    wait_until(host_is_free, "the host is free")
 
 
 @pytest.mark.slow
@@ -117,10 +118,10 @@ def test_the_host_is_kept_until_a_jobs_experiment_is_over(lab, monkeypatch):
         (lab.home / "go").touch()
         lab.result_of(job)
         monkeypatch.setenv("RIGBENCH_LOCK", f"{lock_path()}.inner")
-        eventually(waiters)
+        wait_until(waiters, "someone waits for the lock")
         monkeypatch.setenv("RIGBENCH_LOCK", str(lock_path().with_suffix("")))
         assert not host_is_free()
-    eventually(host_is_free)
+    wait_until(host_is_free, "the host is free")
 
 
 @pytest.mark.slow
@@ -148,8 +149,8 @@ def test_a_job_container_waits_and_then_enters_the_lock(gitlab, machine, docker_
         job = gitlab.server.submit(
             f"{enter}; RIGBENCH_LOCK={shlex.quote(str(lock_path()))} {enter}"
         )
-        (container,) = eventually(docker_engine.client.containers.list)
-        eventually(lambda: b"the experiment fcn" in container.logs())
+        (container,) = wait_until(docker_engine.client.containers.list, "the container runs")
+        wait_until(lambda: b"the experiment fcn" in container.logs(), "the job waits")
     result = gitlab.result_of(job)
     assert (result["exit_code"], result["log"].count("entered")) == (0, 2), result["log"]
-    eventually(host_is_free)
+    wait_until(host_is_free, "the host is free")

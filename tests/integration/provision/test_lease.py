@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.vm_guest import wait_until
+from tests.support.sshd import wait_until
 
 _TAKE = "import json, sys; from rigbench.provision.lease import take; print(json.dumps(take({})))"
 
@@ -37,11 +37,11 @@ def test_the_second_taker_is_told_who_has_the_lock_and_gets_it_next(take, tmp_pa
     assert "provisioning" in waiting_for
     assert not (second / "held").exists()
     shutil.rmtree(first)
-    subprocess.run(["flock", second / "gate", "test", "-e", second / "held"], check=True)
+    subprocess.run(["flock", second / "acquiring", "test", "-e", second / "held"], check=True)
     assert not is_free(tmp_path)
 
 
 def test_a_lease_that_is_not_renewed_runs_out(take, tmp_path):
     folder, _ = take(seconds=1)
-    wait_until(lambda: not folder.exists(), "the holder has gone", seconds=200)
+    wait_until(lambda: not folder.exists(), "the holder has gone", timeout_s=200)
     assert is_free(tmp_path)

@@ -7,10 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
-from plugins.filter.failure import failure
-from tests.support.vm_guest import PROJECT
+from rigbench.paths import project_root
 
 ALL = ["venv", "msr", "governor", "sysstat", "pcm", "docker", "nvidia_driver", "nvidia_runtime"]
 RUNNERS = ["github_runner", "gitlab_runner"]
@@ -21,7 +19,7 @@ def playbook(tmp_path, file, *arguments):
     env = os.environ | {"RIGBENCH_HOME": str(tmp_path), "RIGBENCH_LOCK": str(tmp_path / "lock")}
     done = subprocess.run(
         [program, "--check", file, *arguments],
-        cwd=PROJECT,
+        cwd=project_root(),
         env=env,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -60,25 +58,7 @@ def test_a_bare_play_leaves_a_local_host_alone(tmp_path, hosts):
     assert "lock" not in output
 
 
-@pytest.mark.parametrize("role", ALL)
-def test_the_argument_spec_documents_every_default(role):
-    folder = PROJECT / "roles" / role
-    spec = yaml.safe_load((folder / "meta/argument_specs.yml").read_text())
-    options = spec["argument_specs"]["main"]["options"]
-    file = folder / "defaults/main.yml"
-    defaults = yaml.safe_load(file.read_text()) if file.exists() else {}
-    assert options.keys() == defaults.keys()
-    assert all(option.get("default", defaults[x]) == defaults[x] for x, option in options.items())
-    manual = (PROJECT / "docs/provisioning.md").read_text()
-    assert [name for name in options if f"`{name}`" not in manual] == []
-
-
-@pytest.mark.parametrize("role", sorted((PROJECT / "roles").iterdir()), ids=lambda role: role.name)
-def test_each_role_has_a_readme(role):
-    assert (role / "README.md").read_text().startswith(f"# rigbench.lab.{role.name}\n")
-
-
-def test_the_table_shows_a_programs_words_but_never_a_hidden_tasks():
-    result = {"msg": "non-zero return code", "stderr": "token abc refused\n"}
-    assert failure(result, {"name": "Register"}) == "Register: token abc refused"
-    assert "abc" not in failure(result, {"name": "Register", "no_log": True})
+def test_list_tasks_shows_the_work_of_both_runner_roles(tmp_path):
+    listing = playbook(tmp_path, "site.yml", "--list-tasks", "--tags", "ci_runner")
+    tasks = ("Download the runner", "Write the unit", "Register the runner", "Prove that the s")
+    assert [listing.count(task) for task in tasks] == [2] * 4

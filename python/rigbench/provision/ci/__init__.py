@@ -1,1 +1,1 @@
-"""A host's half of the CI runners: their files, their service, and the lock that jobs take."""
+"""The host's side of the CI runners: their files, their service, and the lock that jobs take."""

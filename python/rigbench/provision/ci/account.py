@@ -1,4 +1,4 @@
-"""Doing things as the runner's user."""
+"""Running programs and reading files as the runner's user."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.errors import RigbenchError
+from rigbench.linux import programs
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
-_TIMEOUT_S = 600
 
 
 class Account:
@@ -39,28 +39,23 @@ class Account:
         if os.geteuid() != entry.pw_uid:
             identity = {"user": entry.pw_uid, "group": entry.pw_gid, "extra_groups": []}
         try:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
+            return programs.run(
+                *map(str, command),
+                inherit_env=False,
+                env={**inherited, "PATH": _PATH, "HOME": str(self.home), **secrets},
                 stderr=subprocess.STDOUT,
                 cwd=self.home,
-                env={**inherited, "PATH": _PATH, "HOME": str(self.home), **secrets},
-                timeout=_TIMEOUT_S,
                 start_new_session=True,  # No access to the administrator's terminal.
                 **identity,
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise RigbenchError(f"cannot run {command[0]} as {self.name}: {error}") from None
-        output: str = done.stdout.decode(errors="replace")
+        except programs.ProgramFailed as error:
+            said = str(error)
         for secret in secrets.values():
-            output = output.replace(secret, "********")
-        if done.returncode:
-            raise RigbenchError(f"{command[0]} failed: {' '.join(output.split())[-600:]}")
-        return output
+            said = said.replace(secret, "********")
+        raise RigbenchError(f"{command[0]} failed: {said[-600:]}")
 
     def read(self, path: Path) -> str:
         """A small text file, or nothing if it is not there."""
         if not (self.exists() and path.is_file()):
             return ""
-        return self.run("head", "-c", "1048576", path).lstrip("\ufeff")
+        return self.run("head", "-c", "1048576", path)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,6 @@ class GitHubInstallation(Installation):
     def _program(self) -> Path:
         return self._root / "run.sh"
 
-    @property
-    def _aside(self) -> Path:
-        return self._root / ".earlier_registration"
-
     def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
         options = ["--unattended", "--replace", "--url", identity["url"]]
         options += ["--name", identity["name"], "--labels", ",".join(labels)]
@@ -45,22 +41,18 @@ class GitHubInstallation(Installation):
         if identity["ephemeral"]:
             options.append("--ephemeral")
         secrets = {"ACTIONS_RUNNER_INPUT_TOKEN": token}
-        with self._registration_set_aside():  # A configured folder refuses, even with --replace.
-            self.account.run(self._root / "config.sh", *options, secrets=secrets)
-
-    @contextmanager
-    def _registration_set_aside(self) -> Iterator[None]:
-        """Put back if the new one fails, so that the runner goes on as it was."""
+        # A configured folder refuses, even with --replace; so the old files go to a backup.
+        backup = self._root / ".earlier_registration"
         names = [name for name in _REGISTRATION if (self._root / name).exists()]
-        self.account.run("mkdir", "-p", self._aside)
-        self._move(names, self._root, self._aside)
+        self.account.run("mkdir", "-p", backup)
+        self._move(names, self._root, backup)
         try:
-            yield
+            self.account.run(self._root / "config.sh", *options, secrets=secrets)
         except RigbenchError:
             self.account.run("rm", "-f", *(self._root / name for name in _REGISTRATION))
-            self._move(names, self._aside, self._root)
+            self._move(names, backup, self._root)
             raise
-        self.account.run("rm", "-rf", self._aside)
+        self.account.run("rm", "-rf", backup)
 
     def _move(self, names: list[str], source: Path, target: Path) -> None:
         if names:

@@ -12,6 +12,7 @@ import sys
 from typing import TextIO
 
 from rigbench.errors import RigbenchError
+from rigbench.linux.detach import fork_detached
 from rigbench.linux.lock import TOKEN_VARIABLE
 from rigbench.provision.ci.job_lock import held_for_job
 
@@ -21,42 +22,28 @@ _HELD = "This job holds the host's lock"
 def main() -> int:
     worker = os.getppid()
     worker_exit = os.pidfd_open(worker)
-    reading, writing = os.pipe()
-    if os.fork() == 0:
-        os.close(reading)
-        _detach()
-        _hold(worker, worker_exit, os.fdopen(writing, "w", buffering=1))
-        return 0
-    os.close(writing)
     line = ""
-    with os.fdopen(reading) as news:
-        for line in news:
+    with fork_detached(lambda pipe: _hold(worker, worker_exit, pipe)) as pipe:
+        for line in pipe:
             print(line, end="", flush=True)
     return 0 if line.strip() == _HELD else 1
 
 
-def _detach() -> None:
-    os.setsid()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for stream in range(3):  # The worker reads the hook's output to its end.
-        os.dup2(nowhere, stream)
-
-
-def _hold(worker: int, worker_exit: int, news: TextIO) -> None:
+def _hold(worker: int, worker_exit: int, pipe: TextIO) -> None:
     what = f"GitHub job of {os.environ.get('GITHUB_REPOSITORY', 'a repository')}"
     if run := os.environ.get("GITHUB_RUN_ID"):
         what += f", run {run}"
     try:
-        with held_for_job(what, worker, lambda text: print(text, file=news)) as token:
+        with held_for_job(what, worker, lambda text: print(text, file=pipe)) as token:
             # Every later step gets this, in a job container too.
             with open(os.environ["GITHUB_ENV"], "a", encoding="utf-8") as exported:
                 print(f"{TOKEN_VARIABLE}={token}", file=exported)
-            with news:
-                print(_HELD, file=news)
+            with pipe:
+                print(_HELD, file=pipe)
             select.select([worker_exit], [], [])
     except (RigbenchError, OSError) as error:
-        if not news.closed:
-            print(f"::error::{error}", file=news)
+        if not pipe.closed:
+            print(f"::error::{error}", file=pipe)
 
 
 if __name__ == "__main__":

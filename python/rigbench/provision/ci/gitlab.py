@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rigbench import http_client
 from rigbench.errors import RigbenchError
-from rigbench.provision.ci import web
-from rigbench.provision.ci.gitlab_supervisor import ANSWERED, CONTACT_NAME, GATE_NAME
+from rigbench.provision.ci.gitlab_supervisor import ANSWERED, CONTACT_NAME, WAIT_COMMAND
 from rigbench.provision.ci.installation import Installation
 
 # PyTorch's data loaders pass batches through /dev/shm, and Docker's 64 MiB fails them at once.
@@ -32,7 +32,7 @@ class GitLabInstallation(Installation):
         return self.account.home / ".gitlab-runner" / "config.toml"
 
     @property
-    def _gate(self) -> Path:
+    def _status_folder(self) -> Path:
         return self.run_folder / "rigbench-gitlab-runner"
 
     def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
@@ -48,14 +48,14 @@ class GitLabInstallation(Installation):
         self.account.run("mv", "-f", draft, self._config)
 
     def _options(self, identity: dict[str, Any]) -> list[str]:
-        wait = f'rigbench_gate={shlex.quote(str(self._gate))}; . "$rigbench_gate/{GATE_NAME}"'
+        wait = WAIT_COMMAND.format(folder=shlex.quote(str(self._status_folder)))
         options = ["--url", identity["url"], "--name", identity["name"], "--limit", "1"]
         options += ["--executor", identity["executor"]]
         # A job with GIT_STRATEGY none skips the first; the second hands the token to its script.
         options += ["--pre-get-sources-script", wait, "--pre-build-script", wait]
         if identity["executor"] == "docker":
             options += ["--docker-image", identity["image"]]
-            options += ["--docker-volumes", f"{self._gate}:{self._gate}:ro"]
+            options += ["--docker-volumes", f"{self._status_folder}:{self._status_folder}:ro"]
             options += ["--docker-shm-size", str(_SHARED_MEMORY_BYTES)]
             if identity["gpus"]:
                 options += ["--docker-gpus", "all"]
@@ -65,34 +65,34 @@ class GitLabInstallation(Installation):
         found = re.search(r'(?m)^\s*token\s*=\s*"([^"]+)"', self.account.read(self._config))
         return found[1] if found else ""
 
-    def _tell_server(self, method: str, path: str) -> Any:
+    def _call_with_token(self, method: str, path: str) -> Any:
         """None if the host has no token for the wanted server, or one that it does not take."""
         url, token = self._record().get("registration", {}).get("url"), self._token()
         if not (token and url == self.wanted_url):
             return None
-        system_id = self.account.read(self._config.with_name(".runner_system_id")).strip()
+        system_id = self.account.read(self._config.with_name(".runner_system_id"))
         body = {"token": token, "system_id": system_id}
         try:
-            return web.call(method, f"{url}/api/v4/runners/{path}", body=body)
-        except web.Refused as error:
+            return http_client.call(method, f"{url}/api/v4/runners/{path}", body=body)
+        except http_client.Refused as error:
             if error.status == 403:
                 return None
             raise
 
     def _runner_id(self) -> int | None:
         # Asked of the server, because `gitlab-runner verify` succeeds when the network is down.
-        reply = self._tell_server("POST", "verify")
+        reply = self._call_with_token("POST", "verify")
         return int(reply["id"]) if reply else None
 
     def unregister(self) -> None:
         with suppress(RigbenchError):  # The server forgets a silent host by itself.
-            self._tell_server("DELETE", "managers")
+            self._call_with_token("DELETE", "managers")
 
     def _contact_problem(self) -> str | None:
-        # The server is no witness: it shows a runner online for two hours after any contact,
+        # The server's status proves nothing: a runner is online for two hours after any contact,
         # and registering is one, as is our own test of the token.
         try:
-            said = self.account.read(self._gate / CONTACT_NAME)
+            said = self.account.read(self._status_folder / CONTACT_NAME)
         except RigbenchError as error:  # systemd removes the folder as the service ends.
             return str(error)
         if not said:
@@ -100,4 +100,4 @@ class GitLabInstallation(Installation):
         return None if said == ANSWERED else f"its last request for a job failed ({said})"
 
     def _has_job(self) -> bool:
-        return any(self._gate.glob("*.job"))
+        return any(self._status_folder.glob("*.job"))

@@ -1,7 +1,7 @@
 """Runs gitlab-runner, and holds the host's lock for as long as it has a job.
 
 GitLab has no hook on the host around a job, and `post_build_script` is skipped when a job fails.
-The runner's log does tell when it takes and drops one. The job itself waits in GATE_SCRIPT, which
+The runner's log does tell when it takes and drops one. The job itself waits in a script that
 needs only `sh` and a folder that job containers mount read-only.
 
 The log also tells whether GitLab answers the runner's requests for a job, though of an empty answer
@@ -18,6 +18,7 @@ import signal
 import subprocess
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,11 @@ from rigbench.store.files import write_text
 
 CONTACT_NAME = "contact"
 ANSWERED = "answered"
-GATE_NAME = "gate.sh"
+# Registered runners have this command in config.toml, so its file and variable keep their names.
+_WAIT_SCRIPT_NAME = "gate.sh"
+WAIT_COMMAND = f'rigbench_gate={{folder}}; . "$rigbench_gate/{_WAIT_SCRIPT_NAME}"'
 # A job's file holds one line: `waiting`, `held` or `failed`, and then a message or the token.
-GATE_SCRIPT = f"""\
+_WAIT_SCRIPT = f"""\
 rigbench_said='' rigbench_misses=0
 while :; do
   rigbench_state='' rigbench_text=''
@@ -52,42 +55,40 @@ export {TOKEN_VARIABLE}="$rigbench_text"
 """
 
 
-class Job(threading.Thread):
+class JobLockHolder(threading.Thread):
     def __init__(self, number: int, folder: Path) -> None:
         super().__init__(daemon=True)
-        self._number = number
+        self._what = f"GitLab job {number}"
         self._file = folder / f"{number}.job"
         self._over = threading.Event()
-        self._telling = threading.Lock()
+        self._writing = threading.Lock()
         self.holds = False
-        self._tell("waiting", "")
+        self._write_state("waiting", "")
 
     def run(self) -> None:
+        on_wait = partial(self._write_state, "waiting")
         try:
-            with held_for_job(f"GitLab job {self._number}", os.getpid(), self._waiting) as token:
+            with held_for_job(self._what, os.getpid(), on_wait) as token:
                 self.holds = True
-                self._tell("held", token)
+                self._write_state("held", token)
                 self._over.wait()
         except (RigbenchError, OSError) as error:
-            self._tell("failed", str(error))
+            self._write_state("failed", str(error))
 
     def end(self) -> None:
-        with self._telling:
+        with self._writing:
             self._over.set()
             self._file.unlink(missing_ok=True)
 
-    def _waiting(self, text: str) -> None:
-        self._tell("waiting", text)
-
-    def _tell(self, state: str, text: str) -> None:
-        with self._telling:
+    def _write_state(self, state: str, text: str) -> None:
+        with self._writing:
             if not self._over.is_set():
                 write_text(self._file, f"{state} {' '.join(text.split())}\n")
 
 
 def main(folder: Path, command: list[str]) -> int:
-    write_text(folder / GATE_NAME, GATE_SCRIPT)
-    jobs: dict[int, Job] = {}
+    write_text(folder / _WAIT_SCRIPT_NAME, _WAIT_SCRIPT)
+    jobs: dict[int, JobLockHolder] = {}
     noted = ""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as runner:
         for forwarded in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
@@ -105,7 +106,7 @@ def main(folder: Path, command: list[str]) -> int:
                     write_text(folder / CONTACT_NAME, contact)
                     noted = contact
             elif message == "Added job to processing list" and number:
-                jobs[number] = Job(number, folder)
+                jobs[number] = JobLockHolder(number, folder)
                 jobs[number].start()
             elif message == "Removed job from processing list" and number in jobs:
                 jobs.pop(number).end()

@@ -18,7 +18,7 @@ from rigbench.linux.lock import PATH_VARIABLE
 from rigbench.provision.ci import hardware
 from rigbench.provision.ci.account import Account
 from rigbench.provision.ci.service import Service
-from rigbench.provision.ci.state import State
+from rigbench.provision.ci.state import RunnerState
 from rigbench.provision.edits import read
 from rigbench.store.files import write_json
 
@@ -51,12 +51,12 @@ class Installation(ABC):
         """Why the running service has no answer from its server, where the host can tell."""
         return None
 
-    def inspect(self, unix_groups: Sequence[str], runtime: Path) -> State:
+    def inspect(self, unix_groups: Sequence[str], runtime: Path) -> RunnerState:
         record = self._record()
         status = self.service.status()
         gpus, gpu_problem = hardware.gpu_names()
         files = (self.service.file, *self.folder.glob("*.sh"))
-        return State(
+        return RunnerState(
             machine=platform.machine(),
             gpus=gpus,
             gpu_problem=gpu_problem,

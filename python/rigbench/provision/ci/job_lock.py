@@ -1,6 +1,6 @@
 """The host's lock, held on a CI job's behalf by a process that outlasts the job.
 
-Run with a lock's path, or an empty one for the usual, it tests that this user can open that lock.
+As a program, it tests that this user can open the lock at the given path (empty for the default).
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ GRACE_S = 20
 
 @contextmanager
 def held_for_job(what: str, parent: int, say: Callable[[str], None]) -> Iterator[str]:
-    """Give the token by which the job enters; descendants of `parent` enter without it."""
+    """Yields the lock's token, for the job's processes that do not descend from `parent`."""
     lock = HostLock(what, ancestors=(), on_behalf_of=parent)
     lock.acquire(lambda holder: say(f"Waiting for this host, which is held by {holder}"))
     try:
@@ -28,7 +28,7 @@ def held_for_job(what: str, parent: int, say: Callable[[str], None]) -> Iterator
     finally:
         try:
             _end_leftovers(lock.token)
-            # An experiment that we may not end, say one started over SSH, holds the inner lock.
+            # Wait for the nested lock: the job may have started an experiment as another user.
             with HostLock(what, ancestors=[parent]):
                 pass
         finally:

@@ -24,10 +24,8 @@ class Status:
     running: bool = False
     enabled: bool = False
     needs_reload: bool = False
-    restarts: int = 0
-    """By systemd itself, since the service was last started on request."""
-    started: float = 0.0
-    """On the clock of `time.monotonic`."""
+    restarts: int = 0  # By systemd itself, since the service was last started on request.
+    started: float = 0.0  # On the clock of `time.monotonic`.
 
 
 class Service:
@@ -50,7 +48,7 @@ class Service:
         )
 
     def watch(self, contact_problem: Callable[[], str | None], has_crashed: bool = False) -> None:
-        """Return once one and the same process has lasted, and has its server's answer.
+        """Return once the same process has stayed up long enough, and its server has answered.
 
         systemd calls a service active as soon as it has forked, and again after each crash.
         """

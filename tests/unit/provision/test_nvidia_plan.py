@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import pytest
-import yaml
 
 from rigbench.errors import RigbenchError
 from rigbench.provision.kernel_packages import newest_kernel
-from rigbench.provision.nvidia_plan import Request, plan_driver
+from rigbench.provision.nvidia_plan import DriverRequest, plan_driver
 from rigbench.provision.nvidia_sources import Catalog
 from rigbench.provision.nvidia_state import (
     DriverState,
@@ -16,10 +15,10 @@ from rigbench.provision.nvidia_state import (
     reboot_reason,
 )
 from rigbench.provision.nvidia_support import cuda_13_limit
+from tests.support.roles import role_file
 from tests.support.vm_gpu import add_device
-from tests.support.vm_guest import PROJECT
 
-VARIABLES = yaml.safe_load((PROJECT / "roles/nvidia_driver/vars/main.yml").read_text())
+VARIABLES = role_file("nvidia_driver", "vars")
 PLATFORMS = VARIABLES["__nvidia_driver_platforms"]
 K80, V100, H100, GH200, B200 = 0x102D, 0x1DB4, 0x2330, 0x2342, 0x2901
 BARE = DriverState(
@@ -72,11 +71,11 @@ def not_asked():
 
 
 def plan(state=BARE, platform="Debian_12", vendor=not_asked, **request):
-    return plan_driver(state, PLATFORMS[platform], Request(**request), vendor)
+    return plan_driver(state, PLATFORMS[platform], DriverRequest(**request), vendor)
 
 
 def test_every_supported_system_has_both_sources_in_full():
-    facts = yaml.safe_load((PROJECT / "roles/provision_facts/vars/main.yml").read_text())
+    facts = role_file("provision_facts", "vars")
     assert list(PLATFORMS) == facts["__provision_facts_platforms"]
     for platform in PLATFORMS.values():
         assert set(platform["vendor"]) == set(platform["distribution"]) == Catalog.__required_keys__

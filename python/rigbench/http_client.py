@@ -1,9 +1,9 @@
-"""The little HTTP that the CI runners need, on hosts and on the controller."""
+"""An HTTP client for JSON APIs and downloads, for hosts and the controller alike."""
 
 from __future__ import annotations
 
-import hashlib
 import json
+import shutil
 import time
 import urllib.error
 import urllib.request
@@ -17,16 +17,16 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.errors import RigbenchError
+from rigbench.store.files import file_digest
 
 TIMEOUT_S = 60
 MAX_REPLY_BYTES = 8 * 2**20
 RETRIES = 4
-LONGEST_WAIT_S = 300
-"""For one request, all its retries together."""
+LONGEST_WAIT_S = 300  # For one request, all its retries together.
 
 
 class Refused(RigbenchError):
-    """The server answered with an error. A rate limit is not one: it says nothing of the token."""
+    """An error status, other than a rate limit, which says nothing about the token."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -59,17 +59,14 @@ def read_text(url: str) -> str:
 
 def download(url: str, sha256: str, file: Path) -> None:
     """Raises unless what came has this checksum."""
-    digest = hashlib.sha256()
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT_S) as reply, file.open("wb") as target:
-            while chunk := reply.read(2**20):
-                digest.update(chunk)
-                target.write(chunk)
+            shutil.copyfileobj(reply, target)
     except (OSError, HTTPException) as error:
         raise RigbenchError(f"cannot download {url}: {error}; check the mirror and proxy") from None
-    if digest.hexdigest() != sha256:
+    if (found := file_digest(file)) != sha256:
         raise RigbenchError(
-            f"{url} has SHA-256 {digest.hexdigest()}, not {sha256}, and was not installed; "
+            f"{url} has SHA-256 {found}, not {sha256}, and was not installed; "
             "check the mirror and the checksum"
         )
 
@@ -94,7 +91,7 @@ def _read(request: urllib.request.Request, *handlers: type[urllib.request.BaseHa
                 f"{what} hit the server's rate limit; run this again in {wait_s:.0f} s, "
                 "or on fewer hosts at a time"
             )
-        elif status >= 500 and request.get_method() == "GET":  # Another may have taken effect.
+        elif status >= 500 and request.get_method() == "GET":  # Only a GET is safe to repeat.
             wait_s = asked_s or 2**attempt
         else:
             break
@@ -106,10 +103,10 @@ def _read(request: urllib.request.Request, *handlers: type[urllib.request.BaseHa
 
 
 def _asked_wait_s(headers: Message) -> float | None:
-    """How long the server wants to be left alone, by its own clock: at least a second."""
-    now = _moment(headers["Date"]) or time.time()
+    """From Retry-After or the rate limit's reset, by the server's clock; at least a second."""
+    now = _timestamp(headers["Date"]) or time.time()
     after = headers.get("Retry-After", "").strip()
-    until = now + int(after) if after.isdecimal() else _moment(after)
+    until = now + int(after) if after.isdecimal() else _timestamp(after)
     for prefix in ("X-RateLimit", "RateLimit"):  # GitHub's, GitLab's.
         reset = headers.get(f"{prefix}-Reset", "")
         if not until and headers[f"{prefix}-Remaining"] == "0" and reset.isdecimal():
@@ -117,7 +114,7 @@ def _asked_wait_s(headers: Message) -> float | None:
     return max(until - now, 1) if until else None
 
 
-def _moment(date: str | None) -> float | None:
+def _timestamp(date: str | None) -> float | None:
     with suppress(TypeError, ValueError):
         return parsedate_to_datetime(date or "").timestamp()
     return None

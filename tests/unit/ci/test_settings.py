@@ -1,14 +1,9 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
-import yaml
 
 from rigbench.ci.labels import labels_for
 from rigbench.errors import InputError
-from rigbench.paths import project_root
-from tests.support.ci_lab import VENDORS, read_settings, role_defaults
+from tests.support.ci_lab import read_settings, role_defaults
+from tests.support.roles import role_file
 
 
 def read(vendor, **given):
@@ -59,18 +54,6 @@ def test_values_as_people_paste_them():
     assert "hush" not in repr(pasted)
 
 
-@pytest.mark.parametrize("vendor", VENDORS)
-def test_every_variable_has_a_spec_and_is_documented(vendor):
-    spec = project_root() / "roles" / f"{vendor}_runner" / "meta/argument_specs.yml"
-    options = yaml.safe_load(spec.read_text())["argument_specs"]["main"]["options"]
-    defaults = role_defaults(vendor)
-    assert options.keys() == defaults.keys()
-    manual = (project_root() / "docs/ci-runners.md").read_text()
-    for name, option in options.items():
-        assert option.get("default", defaults[name]) == defaults[name]
-        assert f"`{name}`" in manual or f"`*{name.removeprefix(vendor)}`" in manual
-
-
 @pytest.mark.parametrize(
     ("gpus", "labels"),
     [
@@ -85,27 +68,7 @@ def test_labels_describe_the_gpus(gpus, labels):
 
 
 def test_every_supported_system_has_the_libraries_of_githubs_runner():
-    github, facts = (
-        yaml.safe_load((project_root() / "roles" / role / "vars/main.yml").read_text())
-        for role in ("github_runner", "provision_facts")
-    )
+    github, facts = role_file("github_runner", "vars"), role_file("provision_facts", "vars")
     libraries = github["__github_runner_libraries"]
     assert list(libraries) == facts["__provision_facts_platforms"]
     assert libraries["Ubuntu_26.04"] == ["libicu78", "libssl3t64", "liblttng-ust1t64"]
-
-
-def test_list_tasks_shows_the_work_of_both_roles():
-    program = Path(sys.executable).with_name("ansible-playbook")
-    listing = subprocess.check_output(
-        [program, "site.yml", "--tags", "ci_runner", "--list-tasks"],
-        cwd=project_root(),
-        stdin=subprocess.DEVNULL,
-        text=True,
-    )
-    for task in (
-        "Download the runner",
-        "Write the unit",
-        "Register the runner",
-        "Prove that the s",
-    ):
-        assert listing.count(task) == 2

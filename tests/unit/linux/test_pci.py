@@ -1,7 +1,4 @@
-import pytest
-
 from rigbench.linux import pci
-from rigbench.provision import nvidia_state
 from tests.support.vm_gpu import add_device
 
 
@@ -13,12 +10,3 @@ def test_only_the_hosts_own_nvidia_gpus_count(sysfs):
     assert (pci.gpus(), pci.has_nvswitch()) == (["0x2330"], False)
     add_device(sysfs, "22a3", "0x10de", "0x068000")
     assert pci.has_nvswitch()
-
-
-@pytest.mark.parametrize("flag", [0, 1])
-def test_secure_boot_is_read_from_the_firmware(sysfs, program, flag):
-    program("dpkg-query", "")
-    variable = sysfs / "firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
-    variable.parent.mkdir(parents=True)
-    variable.write_bytes(bytes([6, 0, 0, 0, flag]))
-    assert nvidia_state.read_state().secure_boot == bool(flag)

@@ -42,6 +42,14 @@ def test_pcms_refusal_is_a_failure_only_if_the_hardware_is_there(
     assert isinstance(raised.value, proofs.NothingToProve) == skipped
 
 
+def test_another_failure_of_pcm_does_not_ask_for_a_newer_one(tmp_path, program):
+    program("pcm", "echo PMU is occupied by other application >&2; exit 1")
+    (tmp_path / "cpuinfo").write_text("GenuineIntel arch_perfmon")
+    with pytest.raises(RigbenchError, match="another program holds") as raised:
+        proofs.prove_pcm(tmp_path / "cpuinfo", may_be_too_old=True)
+    assert not isinstance(raised.value, proofs.NothingToProve)
+
+
 @pytest.fixture
 def gpu(sysfs, program):
     add_device(sysfs, "2330", "0x10de", "0x030200")

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from rigbench import http_client
 from rigbench.ci import convergence
 from rigbench.ci.github import GitHubRunner
 from rigbench.errors import RigbenchError
-from rigbench.provision.ci import service, web
+from rigbench.provision.ci import service
 from tests.support.ci_lab import read_settings, role_defaults
 from tests.support.ci_standins.github import GitHub
 from tests.support.ci_standins.server import Reply
@@ -32,7 +33,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for module in (web, service, convergence):
+    for module in (http_client, service, convergence):
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -62,7 +63,7 @@ def spent(prefix, reset_in_s):
 )
 def test_a_request_is_repeated_when_the_server_allows(clock, server, method, faults, pauses):
     server.faults = list(faults)
-    assert (web.call(method, f"{server.url}/thing"), clock.pauses) == ([1], pauses)
+    assert (http_client.call(method, f"{server.url}/thing"), clock.pauses) == ([1], pauses)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +85,9 @@ def test_a_request_is_repeated_when_the_server_allows(clock, server, method, fau
 def test_retries_are_bounded(clock, server, method, fault, pauses, message):
     server.faults = [fault] * 9
     with pytest.raises(RigbenchError, match=message) as failure:
-        web.call(method, f"{server.url}/thing")
+        http_client.call(method, f"{server.url}/thing")
     assert clock.pauses == pauses
-    assert isinstance(failure.value, web.Refused) == ("rate limit" not in message)
+    assert isinstance(failure.value, http_client.Refused) == ("rate limit" not in message)
 
 
 def test_an_offline_runner_is_polled_sparingly(clock, server):

@@ -1,0 +1,1 @@
+from tests.support.programs import program  # noqa: F401
