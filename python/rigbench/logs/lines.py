@@ -9,6 +9,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 
 from rigbench.errors import InputError
@@ -55,12 +56,16 @@ def is_plain(head: bytes) -> bool:
 
 
 def _gunzip(stream: io.BufferedReader, block_bytes: int) -> Iterator[bytes]:
+    block = b""
     try:
-        with gzip.open(stream) as file:
+        with gzip.open(stream) as file, suppress(EOFError):
             # `read` would drop the last block of an archive that was cut off.
-            yield from iter(lambda: file.read1(block_bytes), b"")
-    except EOFError:
-        return
+            while piece := file.read1(block_bytes):
+                block += piece
+                if len(block) >= block_bytes:
+                    yield block
+                    block = b""
+        yield block
     except (gzip.BadGzipFile, zlib.error) as error:
         raise UnreadableLog(f"its gzip data is damaged ({error})") from error
 

@@ -1,4 +1,4 @@
-"""Holds the host's lock across a play's tasks, for as long as the controller repipe a lease.
+"""Holds the host's lock across a play's tasks, for as long as the controller renews a lease.
 
 The holder is a detached process with a folder of its own, which the controller drives by shell
 commands: it touches `lease` to renew, removes `lease` if Ansible has died, and removes the whole

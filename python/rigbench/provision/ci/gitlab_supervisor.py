@@ -29,7 +29,7 @@ from rigbench.store.files import write_text
 
 CONTACT_NAME = "contact"
 ANSWERED = "answered"
-# Registered runners have this command in config.toml, so its file and variable keep their names.
+# Registered runners have this command in config.toml, so the names in it must not change.
 _WAIT_SCRIPT_NAME = "gate.sh"
 WAIT_COMMAND = f'rigbench_gate={{folder}}; . "$rigbench_gate/{_WAIT_SCRIPT_NAME}"'
 # A job's file holds one line: `waiting`, `held` or `failed`, and then a message or the token.
