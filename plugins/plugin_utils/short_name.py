@@ -6,23 +6,20 @@ that the name leads to. A user's own is run as if rigbench were not there.
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import normal
-
-# Our modules import our module_utils; one that has no code carries a marker instead.
-_OURS = re.compile(rb"module_utils\.rigbench_|# rigbench: action only")
 
 
 class ActionModule(normal.ActionModule):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         loaders, name = self._shared_loader_obj, self._task.action
         module = loaders.module_loader.find_plugin(name, collection_list=self._task.collections)
-        if not module or not _OURS.search(Path(module).read_bytes()):
-            return super().run(tmp, task_vars)
         ours = "rigbench.lab." + name.rpartition(".")[2].removeprefix("rigbench_")
+        # Each of our modules has a task of that name in its EXAMPLES.
+        if not module or f"\n  {ours}:".encode() not in Path(module).read_bytes():
+            return super().run(tmp, task_vars)
         action = loaders.action_loader.get(
             loaders.module_loader.find_plugin_with_context(ours).action_plugin or ours,
             task=self._task,
