@@ -8,6 +8,7 @@ import pytest
 from rigbench.linux.lock import HostLock
 from tests.support.lab import ROOT
 from tests.support.rapl import SimulatedRapl
+from tests.unit.release.surface import MODULES
 
 THEIR_PLAYBOOK = """
 - hosts: all
@@ -39,15 +40,6 @@ from ansible.module_utils.basic import AnsibleModule
 module = AnsibleModule({"word": {}})
 module.exit_json(theirs=module.params["word"])
 """
-PUBLIC = [
-    "clean",
-    "cpu_governor",
-    "experiment",
-    "facts",
-    "gpu_settings",
-    "measure",
-    "provision_report",
-]
 
 
 def with_our_paths(lab, command):
@@ -111,9 +103,9 @@ def test_every_module_is_documented(lab):
     assert sorted(docs) == sorted(names + short)
     assert all(doc["doc"]["short_description"] for doc in docs.values())
     # The others are the roles' own, and not part of the public surface.
-    assert sorted(name.removeprefix("rigbench_") for name in short) == PUBLIC
+    assert sorted(short) == MODULES.split()
     promised = (ROOT / "docs/commands.md").read_text()
-    for name in (*short, *(f"rigbench.lab.{name}" for name in PUBLIC)):
+    for name in (*short, *(f"rigbench.lab.{name.removeprefix('rigbench_')}" for name in short)):
         assert f"`{name}`" in promised
         assert docs[name]["examples"]
 
