@@ -3,8 +3,10 @@
 This file is copied into environments that have nothing of ours, so it stands alone, and imports
 little: its import time is part of the workload's.
 
-It knows only which phase the running code is in. Whoever reads its lines knows the phases of all
-threads and processes, so a line lists where to look for the phase around it: see nesting.py.
+It writes events, one to a line, to pipes. It knows only the phase that the running code is in;
+the reader knows those of all threads and processes. So each event lists the candidates for its
+enclosing phase, and measuring/nesting.py chooses. The main flow is a process's main thread, outside
+generators and outside any task but that of `asyncio.run`. Any other phase is "aside".
 """
 
 from __future__ import annotations
@@ -36,9 +38,9 @@ EVENTS_VARIABLE = "RIGBENCH_EVENTS"
 # "PID/DESCRIPTOR/INODE ...": for each ancestor, an open file that lists the pipes of its blocks.
 BLOCKS_VARIABLE = "RIGBENCH_BLOCKS"
 _LINEAGE_VARIABLE = "RIGBENCH_LINEAGE"
-# Beside each pipe is one for lines that carry their time, and so need not wake the reader.
+# Each pipe has a second one for timestamped events, which the reader need not wake up for.
 STAMPED_SUFFIX = ".stamped"
-# With four bytes a character, a line stays within the 4096 bytes that a pipe writes atomically.
+# With four bytes a character, a line fits in the 4096 bytes that a pipe writes atomically.
 LONGEST_NAME = 200
 LONGEST_TEXT = 500
 _MOST_ANCESTORS = 32
@@ -52,7 +54,7 @@ listeners: list[str] = []
 # Of the listeners, those that this thread or task is inside. With none, it reports to all.
 own_listeners: ContextVar[tuple[str, ...]] = ContextVar("rigbench_blocks", default=())
 
-# Each phase is in a list, which it empties to leave every copy of the context at once.
+# Each open phase is in a one-item list. Emptying that ends it in every copy of the context.
 _stack: ContextVar[tuple[list[_Phase], ...]] = ContextVar("rigbench_phases", default=())
 # A generator shares its consumer's context, so its phases are found by its frame.
 _in_generators: dict[FrameType, list[_Phase]] = {}
@@ -88,9 +90,9 @@ def metric(name: str, value: Any) -> None:
             raise TypeError(
                 f"metric {name!r} takes one number or a text, not this {given}"
             ) from None
-    pid, stay = os.getpid(), _current()
-    within = _within(pid, stay, f"{pid}-" if _is_main_thread(pid) else f"{pid}- {pid}")
-    _send(pipes, pid, ("value", within, name, kind, text), (kind, _path(stay), name, text))
+    pid, span = os.getpid(), _current()
+    enclosing = _enclosing(pid, span, f"{pid}-" if _is_main_thread(pid) else f"{pid}- {pid}")
+    _send(pipes, pid, ("value", enclosing, name, kind, text), (kind, _path(span), name, text))
 
 
 def synchronize() -> None:
@@ -108,12 +110,12 @@ def synchronize() -> None:
 
 
 def hand_over_peak(size_bytes: int) -> None:
-    """Tell those who measure this process its peak memory, before the kernel's mark restarts."""
+    """Report this process's peak memory, before the kernel's high-water mark is reset."""
     _send(_pipes(), os.getpid(), ("peak", str(size_bytes)), ())
 
 
 class _Phase:
-    """One stay in a phase. It is followed outside a trial too, since `measure()` may open in it."""
+    """One span of a phase. It is tracked outside a trial too, since `measure()` may open in it."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -128,16 +130,16 @@ class _Phase:
                 self.path = f"{around}/{name}" if around else name
         elif pipes:
             raise _bad_name(name)
-        self.frame = _generator_around(sys._getframe(1))
+        self.frame = _enclosing_generator(sys._getframe(1))
         self.task, is_main_thread = _task(), _is_main_thread(pid)
-        # Other threads and processes share the phases of the main flow, and not those beside it.
+        # Other threads and processes count as inside the main flow's phases, but not those aside.
         self.is_aside = bool(self.frame) or not is_main_thread or not _is_main_task(self.task)
         if pipes:
             if self.is_aside:
-                _follow_into_workers()
+                _propagate_to_workers()
             synchronize()
-            within = _within(pid, outer, "" if is_main_thread else f"{pid}-")
-            fields = ("enter", self.key, within, name, "aside" if self.is_aside else "", around)
+            enclosing = _enclosing(pid, outer, "" if is_main_thread else f"{pid}-")
+            fields = ("enter", self.key, enclosing, name, "aside" if self.is_aside else "", around)
             _send(pipes, pid, fields, ("begin", self.path))
         self._push()
         if self.frame:
@@ -151,7 +153,7 @@ class _Phase:
             self._send("leave", "end" if self.cell else "")
             self.cell.clear()
             if self.frame:
-                others = [stay for stay in _in_generators.pop(self.frame) if stay is not self]
+                others = [span for span in _in_generators.pop(self.frame) if span is not self]
                 if others:
                     _in_generators[self.frame] = others
             self.frame = self.task = None
@@ -167,7 +169,7 @@ class _Phase:
         self._push()
 
     def detach(self) -> None:
-        """It goes on in a task, while its caller does other things."""
+        """The phase continues in a task, and its caller is no longer inside it."""
         self._send("detach", "")
         _stack.set(tuple(cell for cell in _stack.get() if cell is not self.cell))
 
@@ -185,8 +187,8 @@ class _Phase:
             _send(self._pipes, self.pid, (verb, self.key), old)
 
 
-def _path(stay: _Phase | None) -> str:
-    return stay.path if stay else ""
+def _path(span: _Phase | None) -> str:
+    return span.path if span else ""
 
 
 def _is_name(name: object) -> bool:
@@ -205,9 +207,9 @@ def _current() -> _Phase | None:
     """The innermost phase that the running code is in."""
     latest = None
     for cell in reversed(_stack.get()):
-        stays = cell[:]  # Another thread may empty it.
-        if stays and _is_running(stays[0]):
-            latest = stays[0]
+        spans = cell[:]  # Another thread may empty it.
+        if spans and _is_running(spans[0]):
+            latest = spans[0]
             break
     frame: FrameType | None = sys._getframe(1) if _in_generators else None
     while frame and frame not in _in_generators:
@@ -220,16 +222,16 @@ def _current() -> _Phase | None:
     return latest if outer else own
 
 
-def _is_running(stay: _Phase) -> bool:
-    frame = stay.frame
+def _is_running(span: _Phase) -> bool:
+    frame = span.frame
     if frame is None or frame.f_back:
         return True
     # An async generator may be waiting for the tasks that it has started.
-    return bool(frame.f_code.co_flags & _ASYNC_GENERATOR) and stay.task is not _task()
+    return bool(frame.f_code.co_flags & _ASYNC_GENERATOR) and span.task is not _task()
 
 
-def _generator_around(frame: Any) -> FrameType | None:
-    """The generator whose `with` this is. One that is a context manager stands for its user."""
+def _enclosing_generator(frame: Any) -> FrameType | None:
+    """The frame of the generator that runs this `with`, skipping any `@contextmanager`."""
     if frame.f_code is not Block._enter.__code__:
         return None
     while frame.f_back:
@@ -265,15 +267,15 @@ def _is_main_task(task: Any) -> bool:
     return any("run_until_complete" in name for name in names)
 
 
-def _follow_into_workers() -> None:
-    """Python hands them no context, so they would know only the phases of the main flow."""
-    for module, name, method, hand_on in (
-        ("threading", "Thread", "start", _to_run),
-        ("multiprocessing.process", "BaseProcess", "start", _to_run),
-        # Asked of the package, which imports it: asyncio does so only for its first job.
-        ("concurrent.futures", "ThreadPoolExecutor", "submit", _to_job),
-        ("concurrent.futures.process", "ProcessPoolExecutor", "submit", _to_job),
-        ("subprocess", "Popen", "__init__", _to_program),
+def _propagate_to_workers() -> None:
+    """Threads and processes inherit no context, so pass them the phases that are aside."""
+    for module, name, method, inject in (
+        ("threading", "Thread", "start", _inject_run),
+        ("multiprocessing.process", "BaseProcess", "start", _inject_run),
+        # Through the package, whose lazy import asyncio would trigger only with its first job.
+        ("concurrent.futures", "ThreadPoolExecutor", "submit", _inject_job),
+        ("concurrent.futures.process", "ProcessPoolExecutor", "submit", _inject_job),
+        ("subprocess", "Popen", "__init__", _inject_environment),
     ):
         try:
             owner = name not in _wrapped and getattr(sys.modules.get(module), name, None)
@@ -281,42 +283,42 @@ def _follow_into_workers() -> None:
             continue
         if owner and hasattr(owner, method):
             _wrapped.add(name)
-            setattr(owner, method, _handing_on(getattr(owner, method), hand_on))
+            setattr(owner, method, _propagating(getattr(owner, method), inject))
 
 
-def _handing_on(method: Any, hand_on: Any) -> Any:
+def _propagating(method: Any, inject: Any) -> Any:
     from functools import wraps
 
     @wraps(method)
     def call(*args: Any, **kwargs: Any) -> Any:
-        stays = (stay for cell in _stack.get() for stay in cell[:])
-        cells = tuple(stay.cell for stay in stays if stay.is_aside and _is_running(stay))
-        return method(*hand_on(cells, args, kwargs), **kwargs)
+        spans = (span for cell in _stack.get() for span in cell[:])
+        cells = tuple(span.cell for span in spans if span.is_aside and _is_running(span))
+        return method(*inject(cells, args, kwargs), **kwargs)
 
     return call
 
 
-def _to_run(cells: Any, args: Any, _: Any) -> Any:
+def _inject_run(cells: Any, args: Any, _: Any) -> Any:
     if cells:
         args[0].run = _InPhases(cells, args[0].run)
     return args
 
 
-def _to_job(cells: Any, args: Any, _: Any) -> Any:
+def _inject_job(cells: Any, args: Any, _: Any) -> Any:
     return (args[0], _InPhases(cells, args[1]), *args[2:]) if args[1:] else args
 
 
-def _to_program(cells: Any, args: Any, kwargs: Any) -> Any:
+def _inject_environment(cells: Any, args: Any, kwargs: Any) -> Any:
     if cells and len(args) == 2:  # With more, `env` may be among them.
         pid, env = os.getpid(), kwargs.get("env")
-        keys = " ".join(stay.key for cell in reversed(cells) for stay in cell[:])
+        keys = " ".join(span.key for cell in reversed(cells) for span in cell[:])
         lineage = {_LINEAGE_VARIABLE: f"{keys} {pid} {_lineage(pid)[1]}"}
         kwargs["env"] = {**(os.environ if env is None else env), **lineage}
     return args
 
 
 class _InPhases:
-    """Unlike a closure, it can be sent to another process."""
+    """Calls a function inside these phases. Unlike a closure, it can be pickled."""
 
     def __init__(self, cells: tuple[list[_Phase], ...], function: Any) -> None:
         self._cells, self._function = cells, function
@@ -326,17 +328,17 @@ class _InPhases:
         return args[0]._function(*args[1:], **kwargs)
 
 
-def _within(pid: int, stay: _Phase | None, borrowed: str) -> str:
-    """Where the reader is to look for the phase around a line."""
-    # A forked worker follows its parent's main flow from phase to phase.
-    key = stay.key if stay and (stay.is_aside or stay.pid == pid) else ""
-    return f"{key} {borrowed} {_lineage(pid)[1]}"
+def _enclosing(pid: int, span: _Phase | None, main_flow: str) -> str:
+    """The candidates for an event's enclosing phase, innermost first."""
+    # A forked worker is in its parent's current phase, not the one at the time of the fork.
+    key = span.key if span and (span.is_aside or span.pid == pid) else ""
+    return f"{key} {main_flow} {_lineage(pid)[1]}"
 
 
 def _lineage(pid: int) -> tuple[str, str]:
     """This process's id with its namespace, and its ancestors' ids."""
     if pid not in _lineages:
-        # A process that has lost its parent, as after `&`, still knows it by these.
+        # Inherited, since /proc no longer shows the ancestors of an orphan, as after `&`.
         forked_from = [f"{parent} {above}" for parent, (_, above) in list(_lineages.items())]
         known = (forked_from or [os.environ.get(_LINEAGE_VARIABLE, "")])[-1].split()
         found, parent, namespace = [], str(os.getppid()), 0
@@ -384,7 +386,7 @@ def _ancestors_pipes(blocks: str) -> set[str]:
 
 
 def _send(pipes: list[str], pid: int, fields: tuple[str, ...], old: tuple[str, ...]) -> None:
-    """`old` says the same to version 0.1, which may be the one that measures us."""
+    """`old` is the event in the form of version 0.1, which may be the one that measures us."""
     if sys.platform != "linux":
         return
     sender, (clock, kind) = _lineage(pid)[0], _CLOCK
@@ -502,48 +504,48 @@ def _calling(function: Any, start: _Start) -> Any:
         except BaseException:
             use.__exit__(*sys.exc_info())
             raise
-        return _followed(result, use)
+        return _end_with(result, use)
 
     return call
 
 
-def _followed(result: Any, use: Any) -> Any:
-    """A plain function may return its work undone, as a lambda or another decorator does."""
+def _end_with(result: Any, use: Any) -> Any:
+    """A plain function may return a coroutine, generator or future; the use then ends with that."""
     kind = type(result)
     wrap = _LAZY.get(kind.__name__) if kind.__module__ == "builtins" else None
     if wrap:
-        rest = _Rest(use)
-        return wrap(lambda: result, lambda: rest)()
+        paused = _PausedUse(use)
+        return wrap(lambda: result, lambda: paused)()
     if hasattr(kind, "_asyncio_future_blocking") and not result.done():
-        _tell(use, "detach")
+        _call_if_defined(use, "detach")
         result.add_done_callback(lambda _: use.__exit__(None, None, None))
     else:
         use.__exit__(None, None, None)
     return result
 
 
-class _Rest:
-    """What is left of a use that has begun. It ends, too, if nobody takes it up."""
+class _PausedUse:
+    """A use that is paused until its coroutine or generator runs. It ends if that never does."""
 
     def __init__(self, use: Any) -> None:
-        self._use, self._is_taken = use, False
+        self._use, self._is_entered = use, False
         self.pause()
 
     def pause(self) -> None:
-        _tell(self._use, "pause")
+        _call_if_defined(self._use, "pause")
 
     def resume(self) -> None:
-        _tell(self._use, "resume")
+        _call_if_defined(self._use, "resume")
 
     def __enter__(self) -> None:
-        self._is_taken = True
+        self._is_entered = True
         self.resume()
 
     def __exit__(self, *raised: Any) -> None:
         self._use.__exit__(*raised)
 
     def __del__(self) -> None:
-        if not self._is_taken:
+        if not self._is_entered:
             self.__exit__(None, None, None)
 
 
@@ -566,12 +568,12 @@ def _yielding(function: Any, start: _Start) -> Any:
                     item = [step(given)]  # In a list, so as not to keep a batch alive.
                 except StopIteration as stop:
                     return stop.value
-                _tell(use, "pause")
+                _call_if_defined(use, "pause")
                 try:
                     step, given = inner.send, (yield item.pop())
                 except BaseException as error:
                     step, given = inner.throw, error
-                _tell(use, "resume")
+                _call_if_defined(use, "resume")
 
     return call
 
@@ -581,7 +583,7 @@ def _yielding_async(function: Any, start: _Start) -> Any:
         use = start()
         with use:
             inner = function(*args, **kwargs)
-            # We close it. If the event loop knew of it, both would at the loop's end.
+            # Hidden from the event loop's hooks, or the loop would close it a second time.
             hooks = sys.get_asyncgen_hooks()
             sys.set_asyncgen_hooks(None, lambda _: None)
             step = inner.asend(None)
@@ -591,12 +593,12 @@ def _yielding_async(function: Any, start: _Start) -> Any:
                     item = [await step]
                 except StopAsyncIteration:
                     return
-                _tell(use, "pause")
+                _call_if_defined(use, "pause")
                 try:
                     step = inner.asend((yield item.pop()))
                 except BaseException as error:
                     step = inner.athrow(error)
-                _tell(use, "resume")
+                _call_if_defined(use, "resume")
 
     return call
 
@@ -604,5 +606,5 @@ def _yielding_async(function: Any, start: _Start) -> Any:
 _LAZY = {"coroutine": _awaiting, "generator": _yielding, "async_generator": _yielding_async}
 
 
-def _tell(use: Any, what: str) -> None:
+def _call_if_defined(use: Any, what: str) -> None:
     getattr(use, what, bool)()
