@@ -5,13 +5,17 @@ energy is of simulated counters: 200 W of CPU, 20 W of DRAM, GPUs of 250 W and 1
 """
 
 import json
+import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from click.testing import CliRunner
 
 import rigbench
 from rigbench.cli.main import main
+from rigbench.model.reason import Code
+from rigbench.paths import project_root
 
 STORED = Path(__file__).with_name("format1")
 WITH_ENERGY = STORED.with_name("format1-energy")
@@ -73,3 +77,10 @@ def test_energy_is_reported_with_its_parts_idle_power_and_timeline(tmp_path):
     assert means == pytest.approx([569.9, 1140.0], abs=0.05)
     page = (tmp_path / "report.html").read_text()
     assert [text for text in ("Idle power", "GPU 1", "DRAM") if text not in page] == []
+
+
+def test_the_docs_explain_every_reason_code():
+    page = (project_root() / "docs/results.md").read_text()
+    table = page.partition("## Reason codes")[2].partition("\n## ")[0]
+    listed = {code for cell in re.findall(r"^\| (`.*?) \|", table, re.M) for code in cell.split()}
+    assert {code.strip("`,") for code in listed} == set(get_args(Code))
