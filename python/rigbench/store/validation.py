@@ -83,6 +83,7 @@ _CHECKED_AS: dict[object, dict[str, Any]] = {
         "hardware": records.HardwareFacts,
         "software": records.SoftwareFacts,
         "settings": records.HostSettings,
+        "packages": dict[str, dict[str, Optional[str]]],  # A broken package has no version.
     },
     records.Run: {"spec": _Spec, "options": records.RunOptions},
 }
@@ -93,7 +94,7 @@ def validated(record: Any, kind: type[_Record]) -> _Record:
     try:
         _ADAPTERS[kind].validate_python(record, strict=True)
     except ValidationError as error:
-        # Each member of a union reports an error, and the one that got furthest is the telling one.
+        # Each member of a union reports an error, and the deepest is the most useful.
         found = [(_path(record, each["loc"], each["type"]), each["msg"]) for each in error.errors()]
         path, problem = max(found, key=lambda each: len(each[0]))
         raise ValueError(f"{'.'.join(path)}: {problem[0].lower()}{problem[1:]}") from None

@@ -116,6 +116,11 @@ def test_the_idle_power_of_any_part_is_a_number(run, watts, is_read):
     assert ["idle.node_power_w: " in line for line in stored.damaged] == [True] * (not is_read)
 
 
+def test_a_package_may_have_no_version(run):
+    stored = read_run(run.host("a", packages={"w": {"broken": None}}).folder)
+    assert stored.hosts["a"]["packages"] == {"w": {"broken": None}}
+
+
 def test_a_tariff_is_a_number(tmp_path):
     run = RunBuilder(tmp_path, electricity={"price_per_kwh": "0.3"})
     with pytest.raises(InputError, match=r"spec\.electricity\.price_per_kwh: input should be"):
