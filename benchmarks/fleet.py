@@ -25,7 +25,7 @@ def build(lab: Lab, hosts: int) -> None:
         lab.add_host(f"host{number:03}")
     lab.env["ANSIBLE_CONFIG"] = str(ROOT / "ansible.cfg")  # Both sides get the same forks.
     lab.spec(TRUE)
-    lab.playbook()  # Ships the runtime and opens the connections.
+    lab.playbook()  # Ships the bundle and opens the connections.
 
 
 def timed(work, times: int = 1) -> float:
@@ -85,13 +85,13 @@ def sixteen_hosts() -> list[Row]:
 
 
 def waiting() -> list[Row]:
-    """All that is ours on a local controller except the runner, during one long trial."""
+    """All that is ours on a local controller except the agent, during one long trial."""
     with open_lab() as lab:
         lab.spec({"name": "long", "command": f"touch {lab.marks}/began; sleep 25"})
         run = lab.start(lab.rigbench_command("run", "spec.yml"))
         lab.wait_for_mark("began")
-        [runner] = lab.runners()
-        measuring = {runner, *runner.children(recursive=True)}
+        [agent] = lab.agents()
+        measuring = {agent, *agent.children(recursive=True)}
         root = psutil.Process(run.pid)
         processes = {root, *root.children(recursive=True)} - measuring
         time.sleep(1)

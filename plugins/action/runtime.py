@@ -4,4 +4,4 @@ from rigbench.ansible.action import RuntimeAction
 
 
 class ActionModule(RuntimeAction):
-    """Ships the runtime for the modules that meta/runtime.yml sends here."""
+    """Ships the bundle for the modules that meta/runtime.yml sends here."""

@@ -18,7 +18,7 @@ from ansible import constants
 from ansible.plugins.callback import CallbackBase
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.controller import interrupt
+from rigbench.ansible import interrupt
 
 EXIT_INTERRUPTED = 130
 _USUAL_POLL_S = constants.DEFAULT_INTERNAL_POLL_INTERVAL

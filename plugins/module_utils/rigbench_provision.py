@@ -10,7 +10,7 @@ from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime impo
 
 
 def serve(argument_spec: dict[str, Any], work: Callable[..., dict[str, Any]]) -> None:
-    """Call `work(dry_run, **arguments)`, which may import from the runtime."""
+    """Call `work(dry_run, **arguments)`, which may import from the bundle."""
     module = runtime_module(argument_spec)
     os.umask(0o022)  # What root sets up is for every user of the host.
     from rigbench.errors import RigbenchError

@@ -1,6 +1,6 @@
-"""Puts rigbench's runtime on a module's import path, unpacking it first if it was just shipped.
+"""Puts rigbench's bundle on a module's import path, unpacking it first if it was just shipped.
 
-This is the only code that reaches a host other than through the runtime.
+This is the only code that reaches a host other than through the bundle.
 """
 
 from __future__ import annotations
@@ -34,13 +34,13 @@ _PIPE_PATIENCE_S = 60
 def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModule:
     """An AnsibleModule after which `import rigbench` works; `rigbench_home` is its cache."""
     options.setdefault("supports_check_mode", True)
-    # The environment in `_runtime` may hold passwords. It is one string, so that Ansible hides
+    # `_environment` may hold passwords. It is one string, so that Ansible hides
     # that string and not every short value in it wherever it recurs in a result.
-    hidden = {"_runtime": {"type": "dict"}, "_environment": {"type": "str", "no_log": True}}
+    hidden = {"_bundle": {"type": "dict"}, "_environment": {"type": "str", "no_log": True}}
     _take_piped_arguments()
     module = AnsibleModule({**argument_spec, **hidden}, **options)
-    runtime = module.params.pop("_runtime")
-    if runtime is None:
+    bundle = module.params.pop("_bundle")
+    if bundle is None:
         module.fail_json(
             msg="rigbench's action plugins are not on Ansible's path: call the module by its "
             "name in rigbench.lab, or see `rigbench env`"
@@ -51,22 +51,22 @@ def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModu
             f"{platform.python_version()}. ansible_python_interpreter chooses another Python."
         )
     _enter_environment(json.loads(module.params.pop("_environment") or "{}"))
-    home = module.rigbench_home = _home(runtime)
-    if runtime.get("become"):
+    home = module.rigbench_home = _home(bundle)
+    if bundle.get("become"):
         os.umask(os.umask(0) | 0o022)  # Root never leaves what another user can change.
-    variable = "rigbench_home" if home == _users_home(runtime) else "rigbench_root_home"
+    variable = "rigbench_home" if home == _users_home(bundle) else "rigbench_root_home"
     nearest = next(part for part in (home, *home.parents) if os.path.exists(part))
     if not _runs_programs(nearest):
         module.fail_json(
-            msg=f"{home} is on a disk that is mounted noexec, where rigbench's runtime cannot run. "
+            msg=f"{home} is on a disk that is mounted noexec, where rigbench's bundle cannot run. "
             f"Set {variable} to a folder on another disk."
         )
     try:
-        folder = _locate(module, runtime, home, nearest)
+        folder = _locate(module, bundle, home, nearest)
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         module.fail_json(
-            msg=f"cannot install rigbench's runtime in {home}: {error.strerror}. "
+            msg=f"cannot install rigbench's bundle in {home}: {error.strerror}. "
             + (f"Make room there, or set {variable}" if is_full else f"Set {variable}")
             + " to another folder."
         )
@@ -75,7 +75,7 @@ def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModu
     return module
 
 
-def serve_runner_call() -> None:
+def serve_request() -> None:
     """The host's half of the modules that run plans. Their options are read on the controller."""
     module = runtime_module({"_call": {"type": "str", "no_log": True}}, no_log=True)
     for number in (signal.SIGHUP, signal.SIGTERM):  # So that Ansible removes its temporary folder.
@@ -83,14 +83,16 @@ def serve_runner_call() -> None:
     from rigbench.errors import RigbenchError
 
     try:
-        from rigbench.agent.control import serve
+        from rigbench.agent.control import Request, serve
+        from rigbench.schedulers.detached import DetachedScheduler
 
-        answer = serve(json.loads(module.params["_call"]), module.rigbench_home)
+        request = Request(**json.loads(module.params["_call"]))
+        reply = serve(request, module.rigbench_home, DetachedScheduler())
     except RigbenchError as error:
         module.fail_json(msg=str(error))
     except Exception as error:  # Under no_log, Ansible would say nothing of it.
         module.fail_json(msg=f"rigbench failed on the host: {type(error).__name__}: {error}")
-    module.exit_json(answer=json.dumps(answer))
+    module.exit_json(answer=json.dumps(vars(reply)))
 
 
 def _take_piped_arguments() -> None:
@@ -107,7 +109,7 @@ def _take_piped_arguments() -> None:
 
 
 def _enter_environment(environment: dict[str, str]) -> None:
-    """As the runner does, start Python anew where it or the loader must see the environment."""
+    """Set the variables, and restart Python if it or the loader reads them only at startup."""
     if has_respawned():
         del os.environ["PYTHONUTF8"]  # That was for us, not for workloads.
     os.environb.update({name.encode(): value.encode() for name, value in environment.items()})
@@ -134,17 +136,17 @@ def _runs_programs(folder: Path | str) -> bool:
     return not os.statvfs(folder).f_flag & os.ST_NOEXEC
 
 
-def _locate(module: AnsibleModule, runtime: dict[str, Any], home: Path, nearest: Path) -> Path:
+def _locate(module: AnsibleModule, bundle: dict[str, Any], home: Path, nearest: Path) -> Path:
     target = {
         "python": "{}.{}".format(*sys.version_info),
         "machine": platform.machine(),
         "libc": _libc(),
     }
-    folder = home / "runtimes" / "-".join([runtime["id"], *target.values()])
+    folder = home / "runtimes" / "-".join([bundle["id"], *target.values()])
     if folder.is_dir():
         return folder
-    if not runtime.get("archive"):
-        module.exit_json(changed=False, rigbench_needs_runtime=target)
+    if not bundle.get("archive"):
+        module.exit_json(changed=False, rigbench_needs_bundle=target)
     umask = os.umask(0o022)  # Under become, the user's workloads read what root unpacks.
     if not module.check_mode:
         parent = folder.parent
@@ -156,7 +158,7 @@ def _locate(module: AnsibleModule, runtime: dict[str, Any], home: Path, nearest:
         parent = Path(tempfile.gettempdir()) if _runs_programs(tempfile.gettempdir()) else nearest
     staging = Path(tempfile.mkdtemp(prefix=".new-", dir=parent))
     atexit.register(shutil.rmtree, staging, ignore_errors=True)
-    with zipfile.ZipFile(runtime["archive"]) as archive:
+    with zipfile.ZipFile(bundle["archive"]) as archive:
         archive.extractall(staging)
     os.umask(umask)
     if module.check_mode:
@@ -170,8 +172,8 @@ def _locate(module: AnsibleModule, runtime: dict[str, Any], home: Path, nearest:
     return folder
 
 
-def _users_home(runtime: dict[str, Any]) -> Path:
-    configured = runtime.get("home") or os.environ.get("RIGBENCH_HOME") or "~/.cache/rigbench"
+def _users_home(bundle: dict[str, Any]) -> Path:
+    configured = bundle.get("home") or os.environ.get("RIGBENCH_HOME") or "~/.cache/rigbench"
     if configured.startswith("~/"):
         try:
             configured = pwd.getpwuid(os.geteuid()).pw_dir + configured[1:]  # sudo may keep $HOME.
@@ -180,11 +182,11 @@ def _users_home(runtime: dict[str, Any]) -> Path:
     return Path(configured).absolute()
 
 
-def _home(runtime: dict[str, Any]) -> Path:
-    home = _users_home(runtime)
+def _home(bundle: dict[str, Any]) -> Path:
+    home = _users_home(bundle)
     # Root never runs code from a folder that another user can change.
-    if os.geteuid() == 0 and (runtime.get("become") or not _only_root_writes(home)):
-        return Path(runtime.get("root_home") or "/var/cache/rigbench")
+    if os.geteuid() == 0 and (bundle.get("become") or not _only_root_writes(home)):
+        return Path(bundle.get("root_home") or "/var/cache/rigbench")
     return home
 
 

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: clean
-short_description: Remove old runtimes, environments and shipped files from a host
+short_description: Remove old bundles, environments and shipped files from a host
 description:
   - Removes what rigbench can make again. Trials that were not collected and C($RIGBENCH_DATA) stay.
   - Refuses while a run is at work on the host.
@@ -47,9 +47,11 @@ def main() -> None:
     module = runtime_module({"days": {"type": "float", "default": 30}})
     from rigbench.agent.cleaning import clean
     from rigbench.errors import RigbenchError
+    from rigbench.schedulers.detached import DetachedScheduler
 
+    home, days = module.rigbench_home, module.params["days"]
     try:
-        result = clean(module.rigbench_home, module.params["days"], check_mode=module.check_mode)
+        result = clean(home, days, DetachedScheduler(), check_mode=module.check_mode)
     except (RigbenchError, OSError) as error:
         module.fail_json(msg=str(error))
     module.exit_json(**result)

@@ -5,7 +5,7 @@ DOCUMENTATION = """
 module: experiment
 short_description: Run an experiment's trials on hosts and collect the results
 description:
-  - Checks a spec, runs its plan on each host under a detached runner, and brings the trials to a
+  - Checks a spec, runs its plan on each host under a detached agent, and brings the trials to a
     results folder on the controller. The C(experiment) role calls the states in order.
   - A host's trouble does not fail the task. It is returned in RV(outcome), so that the other
     hosts finish and the report is written.
@@ -21,10 +21,10 @@ options:
     required: true
     choices:
       planned: Check the spec for every host, and create or reopen the run's folder. Run it once.
-      started: Start this host's runner, and return.
-      finished: Start this host's runner if need be, and collect its trials until it ends.
+      started: Start this host's agent, and return.
+      finished: Start this host's agent if need be, and collect its trials until it ends.
       collected: Collect what this host has finished so far.
-      cancelled: Stop this host's runner, and collect what it finished.
+      cancelled: Stop this host's agent, and collect what it finished.
       reported: Write the tables and the report, and print the summary. Run it once.
   spec:
     description: A spec's path, or the name of a study. By default, the default experiment.
@@ -60,7 +60,7 @@ options:
   cancel:
     description:
       - With O(resume=false), the run is reopened to be cancelled. A controller that is planning it
-        is waited for, and one that attends it is told to stop.
+        is waited for, and one that follows it is told to stop.
     type: bool
     default: false
   retry_failed:
@@ -68,7 +68,7 @@ options:
     type: bool
     default: false
   detach:
-    description: With O(state=started), no controller will wait, so the runner begins at once.
+    description: With O(state=started), no controller will wait, so the agent begins at once.
     type: bool
     default: false
 """
@@ -111,16 +111,18 @@ queue:
   returned: for O(state=planned)
   type: bool
 outcome:
-  description: The host's C(status) (ok, failed, unreachable, cancelled, running) and a C(message).
+  description:
+    - The host's C(status) (ok, failed, unreachable, cancelled, running) and a C(message).
+    - C(code) is V(trials_failed) if the host ran its whole plan, and some trials failed.
   returned: for the states that contact a host
   type: dict
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_runner_call
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_request
 
 
 def main() -> None:
-    serve_runner_call()
+    serve_request()
 
 
 if __name__ == "__main__":

@@ -89,11 +89,11 @@ dest:
   type: str
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_runner_call
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_request
 
 
 def main() -> None:
-    serve_runner_call()
+    serve_request()
 
 
 if __name__ == "__main__":

@@ -152,7 +152,7 @@ class Lab:
         folder = self.latest / "hosts" / trial["host"] / "trials" / trial["id"]
         return (folder / "stdout.log").read_text()
 
-    def runners(self):
+    def agents(self):
         found = []
         # Folders come and go meanwhile, which glob.glob bears and Path.glob does not.
         patterns = (f"{self.folder}/{home}/hosts/*/runs/*/runner.pid" for home in ("*", "*/cache"))
@@ -167,11 +167,11 @@ class Lab:
             if process.poll() is None:
                 process.kill()
                 process.wait()
-        for runner in self.runners():
+        for agent in self.agents():
             with contextlib.suppress(psutil.Error):
-                if "rigbench.agent" in " ".join(runner.cmdline()):
-                    runner.terminate()
-                    wait_until(lambda pid=runner.pid: not is_alive(pid), "the runner has ended")
+                if "rigbench.agent" in " ".join(agent.cmdline()):
+                    agent.terminate()
+                    wait_until(lambda pid=agent.pid: not is_alive(pid), "the agent has ended")
         if self.sshd:
             self.sshd.stop()
 

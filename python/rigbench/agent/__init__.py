@@ -1,5 +1,5 @@
-"""The detached process that runs a whole plan on a host, and the calls that control it."""
+"""The program that runs a whole plan on a host, and the requests that control it."""
 
 from pathlib import Path
 
-RUNTIME = Path(__file__).parents[2]  # The shipped folder that this code runs from.
+RUNTIME = Path(__file__).parents[2]  # The folder of the bundle that this code runs from.

@@ -1,8 +1,10 @@
-"""The socket on which a module waits for the runner, so that neither has to poll.
+"""The control socket, on which a module waits for the agent's news, so that neither has to poll.
 
-The runner listens only between trials. When it has news it tells the waiting module, then holds
-the next trial until the controller has fetched and is waiting again: that keeps Ansible's work
-out of measured windows. The socket is abstract, so it lives exactly as long as the runner does.
+The agent accepts only between trials. It sends its progress to the waiting module, then holds the
+next trial until the controller has fetched and is waiting again: that keeps Ansible's work out of
+measured windows. The socket is abstract, so it lives exactly as long as the agent does.
+
+Its address and messages are those of earlier releases, whose agents may still be at work.
 """
 
 from __future__ import annotations
@@ -16,8 +18,7 @@ import socket
 import struct
 import sys
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rigbench.agent.job import Progress
 from rigbench.agent.journal import Journal
@@ -25,7 +26,7 @@ from rigbench.agent.journal import Journal
 HOLD_S = 120.0  # A small controller with a hundred hosts can take a minute to come back.
 _SLOWEST_FETCH_BYTES_PER_S = 1e6
 _GREETING_S = 5.0
-_PASSING_S = 2.0
+_BRIEF_CONTACT_S = 2.0  # For a client that does not wait to fetch and leave.
 
 
 def _address(journal: Journal) -> bytes:
@@ -75,17 +76,17 @@ def require_controller() -> None:
         sys.exit(1)
 
 
-class Waiter:
-    """A module's end. With `patience_s` None it only says that it was here."""
+class ControlClient:
+    """A module's end. With `patience_s` None it only reports the contact."""
 
     def __init__(self, journal: Journal, patience_s: float | None) -> None:
         self._connection = socket.socket(socket.AF_UNIX)
-        with contextlib.suppress(OSError):  # No runner: `news` says so.
+        with contextlib.suppress(OSError):  # With no agent, `receive` gives None.
             self._connection.connect(_address(journal))
             _send(self._connection, {"arrived": time.monotonic(), "patience_s": patience_s})
 
-    def news(self) -> Progress | None:
-        """Block until the runner speaks; None if it has gone. Exits if the controller has."""
+    def receive(self) -> Progress | None:
+        """Block for progress; None if the agent has gone. Exits if the controller has."""
         poller = select.poll()
         poller.register(self._connection, select.POLLIN)
         poller.register(sys.stdout, 0)  # Errors only: SSH closes this pipe when its client leaves.
@@ -94,79 +95,82 @@ class Waiter:
         progress: Progress | None = _receive(self._connection)
         return progress
 
-    def leave(self, fetch_bytes: int) -> None:
+    def close(self, fetch_bytes: int) -> None:
+        """Ask the agent to hold its next trial for as long as the fetch may take."""
         with contextlib.suppress(OSError):
             _send(self._connection, {"hold_s": HOLD_S + fetch_bytes / _SLOWEST_FETCH_BYTES_PER_S})
         self._connection.close()
 
 
-@dataclass
-class _Visitor:
+class _Waiting(NamedTuple):
     connection: socket.socket
-    due: float
+    due: float  # When the client wants progress, even if there is nothing else to say.
 
 
-class Door:
-    """The runner's end."""
+class ControlServer:
+    """The agent's end. Without a listener it has no clients, and never waits."""
 
-    def __init__(self, listener: socket.socket) -> None:
-        listener.setblocking(False)
-        listener.set_inheritable(False)
+    def __init__(self, listener: socket.socket | None) -> None:
+        if listener:
+            listener.setblocking(False)
+            listener.set_inheritable(False)
         self._listener = listener
-        self._visitors: list[_Visitor] = []
-        self._last_arrival = self._quiet_from = float("-inf")
+        self._waiting: list[_Waiting] = []
+        self._last_contact = self._quiet_from = float("-inf")
 
-    def let_pass(self) -> None:
-        """Give a visitor that does not wait for us the time to fetch and leave."""
-        self._admit()
+    def await_quiet(self) -> None:
+        """Until a client that did not wait for us has had the time to fetch its archive."""
+        self._accept()
         if (left_s := self._quiet_from - time.monotonic()) > 0:
             time.sleep(left_s)
 
-    def visited_since(self, moment: float) -> bool:
-        self._admit()
-        return self._last_arrival > moment
+    def contacted_since(self, moment: float) -> bool:
+        self._accept()
+        return self._last_contact > moment
 
-    def expect_visitor(self, patience_s: float) -> None:
+    def await_client(self, patience_s: float) -> None:
         deadline = time.monotonic() + patience_s
-        self._admit()
-        while not self._visitors and (left := deadline - time.monotonic()) > 0:
+        self._accept()
+        while self._listener and not self._waiting and (left := deadline - time.monotonic()) > 0:
             select.select([self._listener], [], [], left)
-            self._admit()
+            self._accept()
 
     def is_due(self) -> bool:
-        self._admit()
-        return any(visitor.due <= time.monotonic() for visitor in self._visitors)
+        self._accept()
+        return any(client.due <= time.monotonic() for client in self._waiting)
 
-    def tell(self, progress: Progress, *, hold: bool) -> None:
-        self._admit()
-        visitors, self._visitors = self._visitors, []
+    def send(self, progress: Progress) -> None:
+        """To every waiting client. Unless closed, then wait until the controller is back."""
+        self._accept()
+        clients, self._waiting = self._waiting, []
         hold_s = 0.0
-        for visitor in visitors:
-            with visitor.connection as connection, contextlib.suppress(OSError):
+        for client in clients:
+            with client.connection as connection, contextlib.suppress(OSError):
                 _send(connection, progress)
-                connection.settimeout(None)  # It is packing the archive, which takes what it takes.
-                if hold and (reply := _receive(connection)):
+                connection.settimeout(None)  # It is packing the archive, however long that takes.
+                if self._listener and (reply := _receive(connection)):
                     hold_s = max(hold_s, reply["hold_s"])
-        self.expect_visitor(hold_s)
+        self.await_client(hold_s)
 
     def close(self) -> None:
-        self._admit()
-        self._listener.close()
+        self._accept()
+        if self._listener:
+            self._listener.close()
+        self._listener = None
 
-    def _admit(self) -> None:
-        while self._listener.fileno() >= 0:
+    def _accept(self) -> None:
+        while self._listener:
             try:
                 connection, _ = self._listener.accept()
             except BlockingIOError:
                 return
             connection.settimeout(_GREETING_S)
             greeting = _receive(connection) if _is_ours(connection) else None
-            if greeting and greeting["patience_s"] is None:
-                self._quiet_from = greeting["arrived"] + _PASSING_S
             if greeting:
-                self._last_arrival = max(self._last_arrival, greeting["arrived"])
-            if greeting and greeting["patience_s"] is not None:
-                due = greeting["arrived"] + greeting["patience_s"]
-                self._visitors.append(_Visitor(connection, due))
-            else:
-                connection.close()
+                arrived, patience_s = greeting["arrived"], greeting["patience_s"]
+                self._last_contact = max(self._last_contact, arrived)
+                if patience_s is not None:
+                    self._waiting.append(_Waiting(connection, arrived + patience_s))
+                    continue
+                self._quiet_from = arrived + _BRIEF_CONTACT_S
+            connection.close()

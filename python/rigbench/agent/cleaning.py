@@ -6,9 +6,10 @@ import os
 import time
 from pathlib import Path
 
-from rigbench.agent import RUNTIME, channel
+from rigbench.agent import RUNTIME
 from rigbench.agent.environments import READY
 from rigbench.agent.journal import Journal
+from rigbench.agent.scheduler import Scheduler
 from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.workspace import BEGAN
 from rigbench.errors import RigbenchError
@@ -19,10 +20,12 @@ _DAY_S = 86400
 _MARGIN_S = 3600
 
 
-def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, object]:
+def clean(
+    home: Path, unused_days: float, scheduler: Scheduler, *, check_mode: bool
+) -> dict[str, object]:
     HostLock("clean").acquire_now()  # Held until this process ends.
     journals = [Journal(folder) for folder in home.glob("hosts/*/runs/*")]
-    if busy := [journal for journal in journals if channel.is_running(journal)]:
+    if busy := [journal for journal in journals if scheduler.is_alive(journal)]:
         raise RigbenchError(f"run {busy[0].folder.name} is at work here; clean when it has ended.")
     uncollected = [j for j in journals if j.trial_folders() or j.undo_file.exists()]
     candidates = [
@@ -42,7 +45,7 @@ def clean(home: Path, unused_days: float, *, check_mode: bool) -> dict[str, obje
     freed = sum(map(_size, old))
     for path in [] if check_mode else old:
         if reopen(path):
-            # Renamed first, so that half of a runtime or environment is never taken for a whole.
+            # Renamed first, so that half of a bundle or environment is never taken for a whole.
             remove_tree(path.rename(path.with_name(f".old-{os.urandom(4).hex()}")))
         else:
             path.unlink()

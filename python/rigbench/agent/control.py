@@ -1,178 +1,139 @@
-"""What a module does for the controller: start a runner, wait for it, cancel it, clear up."""
+"""The controller's requests to a host, and how the host serves them."""
 
 from __future__ import annotations
 
-import contextlib
-import errno
-import json
 import os
-import signal
-import sys
 import time
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Literal
 
-from rigbench.agent import RUNTIME, channel, pack_results
-from rigbench.agent.job import Job, Progress
-from rigbench.agent.journal import Journal, read_json
+from rigbench.agent import RUNTIME, pack_results
+from rigbench.agent.channel import require_controller
+from rigbench.agent.job import ACTIVE, Progress, Submission
+from rigbench.agent.journal import Journal, unwritable
+from rigbench.agent.scheduler import Scheduler
 from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.users import user_to_drop_to
-from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
+from rigbench.store.files import read_end
 
-_CANCEL_PATIENCE_S = 120
+Action = Literal["look", "wait", "cancel", "close"]
+
 _START_PATIENCE_S = 30
-_ENTRY = "import sys; sys.path[0] = sys.argv[1]; from rigbench.agent.main import main; main()"
+_LOG_TAIL_BYTES = 1000
 
 
-class Call(TypedDict):
-    """One visit. Its parts happen in this order."""
+@dataclass
+class Request:
+    """Safe to repeat when its reply is lost. Its parts are served in this order."""
 
     run: str
     host: str
-    user: str | None
-    received: list[str]  # Trials that the controller has verified, and the host may delete.
-    fetched: str | None  # The last archive.
-    uploads: dict[str, str]  # Archives just sent, by digest.
-    start: Job | None  # Ignored while a runner is at work.
-    sitting: str  # Starts the runner only once, however often a lost call is repeated.
-    then: Literal["leave", "look", "wait", "cancel", "close"]
-    patience_s: float
-    collect: bool
+    invocation: str  # A random id. Each starts the agent at most once.
+    acknowledged: list[str] = field(default_factory=list)  # Trials that the host may delete.
+    discard_archive: bool = False
+    uploads: dict[str, str] = field(default_factory=dict)  # Archives just sent, by digest.
+    start: Submission | None = None  # Ignored while an agent is alive.
+    action: Action = "look"
+    patience_s: float = 0  # For "wait".
+    collect: bool = True
+    # Under become, the transport adds who connected, and that user's rigbench_home.
+    user: str | None = None
+    user_home: str | None = None
 
 
-def serve(call: Call, home: Path) -> dict[str, Any]:
+@dataclass
+class Reply:
+    progress: Progress | None = None  # None if the host has no such run.
+    archive: pack_results.Archive | None = None
+    needs_uploads: list[str] = field(default_factory=list)  # Send these, and ask again.
+
+
+def serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
     try:
-        return _serve(call, home)
+        return _serve(request, home, scheduler)
     except OSError as error:
-        fix = "Set rigbench_home to a folder that this user can write."
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            fix = "Make room there (`rigbench clean`), or set rigbench_home to a larger disk."
-        place = error.filename or home
-        raise RigbenchError(f"cannot write to {place}: {error.strerror}. {fix}") from error
+        raise unwritable(error.filename or home, error) from error
 
 
-def _serve(call: Call, home: Path) -> dict[str, Any]:
-    journal = Journal.of(home, call["host"], call["run"])
-    journal.forget(call["received"])
-    if call["fetched"] or call["collect"]:
+def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
+    journal = Journal.of(home, request.host, request.run)
+    journal.forget(request.acknowledged)
+    if request.discard_archive or request.collect:
         pack_results.discard(journal)
-    running = channel.is_running(journal)
-    if call["then"] == "close":
-        if not running and not journal.trial_folders() and not journal.undo_file.exists():
+    alive = scheduler.is_alive(journal)
+    if request.action == "close":
+        if not alive and not journal.trial_folders() and not journal.undo_file.exists():
             remove_tree(journal.folder)
-        return {}
+        return Reply()
 
-    started = bool(call["start"]) and not running and journal.sitting() != call["sitting"]
-    if call["start"] and started:
+    if request.start and not alive and journal.invocation() != request.invocation:
         uploads = Uploads(home)
-        for digest, archive in call["uploads"].items():
+        for digest, archive in request.uploads.items():
             uploads.add(digest, Path(archive))
-        if lacking := uploads.lacking(call["start"]["plan"]):
-            return {"needs_uploads": lacking}
-        channel.require_controller()  # It may have been cancelled while we copied.
-        _start(call["start"], call["sitting"], journal, home)
-        if call["then"] == "leave" and not call["start"]["attended"]:
-            _await_first_word(journal)
-    if call["then"] == "cancel" and running:
-        _cancel(journal)
+        if lacking := uploads.lacking(request.start["plan"]):
+            return Reply(needs_uploads=lacking)
+        require_controller()  # It may have been cancelled while we copied.
+        _prepare(journal, request)
+        scheduler.submit(
+            journal,
+            {
+                **request.start,
+                "home": str(home),
+                "user": request.user,
+                "user_home": request.user_home,
+            },
+        )
+        if request.action == "look" and not request.start["followed"]:
+            _await_first_progress(journal, scheduler)
+    if request.action == "cancel" and alive:
+        scheduler.cancel(journal)
 
     progress = journal.progress()
-    # A controller that has just come back must hear at once whom its runner is waiting for.
-    queued = bool(call["start"] and running and progress and progress["state"] == "waiting")
-    waits = call["then"] == "wait" and not queued
-    waiter = channel.Waiter(journal, call["patience_s"] if waits else None)
-    progress = (waiter.news() if waits else None) or _settle(journal)
-    parcel = pack_results.pack(journal, user_to_drop_to(call["user"])) if call["collect"] else None
-    waiter.leave(parcel["bytes"] if parcel else 0)
-    return {"started": started, "progress": progress, "parcel": parcel}
+    # A controller that has just come back must hear at once whom its agent is waiting for.
+    queued = request.start and alive and progress and progress["state"] == "waiting"
+    waits = request.action == "wait" and not queued
+    pause = scheduler.wait(journal, request.patience_s if waits else None)
+    reply = Reply(pause.progress or _stored_progress(journal, scheduler))
+    if request.collect:
+        reply.archive = pack_results.pack(journal, user_to_drop_to(request.user))
+    pause.end(reply.archive["bytes"] if reply.archive else 0)
+    return reply
 
 
-def _settle(journal: Journal) -> Progress | None:
-    """How things stand when the runner has not said; None if this host has no such run."""
-    running = channel.is_running(journal)
-    progress = journal.progress()
-    if running or not journal.folder.is_dir():
-        return progress
-    if journal.undo_file.exists():
-        from rigbench.agent.undo import recover
-        from rigbench.linux.lock import HostInUse, HostLock
-
-        # Not in the middle of someone else's work; the note stays for the next visit.
-        with contextlib.suppress(HostInUse):
-            lock = HostLock("recovery").acquire_now()
-            recover(journal)
-            lock.release()
-    if progress and progress["state"] not in ("waiting", "running"):
-        return progress
-    journal.finished()  # Drops what a power cut tore.
-    said = journal.log.read_text(errors="replace")[-1000:].strip() if journal.log.exists() else ""
-    reason = said or "it was killed, the host restarted, or its disk is full"
-    return _progress("broken", f"the runner stopped before its end: {reason}.", progress)
-
-
-def _progress(state: Any, message: str | None, last: Progress | None = None) -> Progress:
-    done, total = (last["done"], last["total"]) if last else (0, 0)
-    return {"state": state, "message": message, "done": done, "total": total, "left_s": None}
-
-
-def _start(job: Job, sitting: str, journal: Journal, home: Path) -> None:
-    import subprocess
-
-    from rigbench.linux.lock import ancestor_pids
-
+def _prepare(journal: Journal, request: Request) -> None:
     journal.create()
-    if user := user_to_drop_to(job["user"]):
+    if user := user_to_drop_to(request.user):
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
     os.utime(RUNTIME)  # For `rigbench clean`, which goes by last use.
-    journal.pid_file.unlink(missing_ok=True)
-    journal.sitting_file.write_text(sitting)
-    journal.note(_progress("running", None))
-    # Inherited, so that a cancel which comes before the runner's handler waits for it.
-    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
-    with channel.listen(journal) as listener, journal.log.open("wb") as log:
-        runner = subprocess.Popen(
-            [sys.executable, "-X", "utf8", "-c", _ENTRY, str(RUNTIME)],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            pass_fds=[listener.fileno()],
-            start_new_session=True,
-        )
-        assert runner.stdin
-        journal.pid_file.write_text(str(runner.pid))
-        start = {
-            "job": job,
-            "home": str(home),
-            "ancestors": ancestor_pids(),
-            "listener": listener.fileno(),
-        }
-        with contextlib.suppress(BrokenPipeError), runner.stdin as pipe:
-            pipe.write(json.dumps(start).encode())
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT))
-    runner.returncode = 0  # It outlives us on purpose, so Popen need not warn.
+    journal.invocation_file.write_text(request.invocation)
+    journal.note(Progress(state="running", message=None, done=0, total=0, left_s=None))
 
 
-def _await_first_word(journal: Journal) -> None:
-    """Nobody will wait for this runner, so one that cannot even begin must be seen now."""
+def _await_first_progress(journal: Journal, scheduler: Scheduler) -> None:
+    """Nobody will follow this agent, so one that cannot even begin must be seen now."""
     deadline = time.monotonic() + _START_PATIENCE_S
-    while channel.is_running(journal) and time.monotonic() < deadline:
+    while scheduler.is_alive(journal) and time.monotonic() < deadline:
         if (progress := journal.progress()) and progress["total"]:
             return
         time.sleep(0.02)
 
 
-def _cancel(journal: Journal) -> None:
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        deadline, sent = time.monotonic() + _CANCEL_PATIENCE_S, False
-        while time.monotonic() < deadline:
-            if not channel.is_running(journal):
-                return
-            # A runner that is just being started has no id on record yet.
-            if not sent and (pid := read_json(journal.pid_file)):
-                sent = True
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, number)
-                    os.kill(pid, signal.SIGCONT)
-            time.sleep(0.05)
+def _stored_progress(journal: Journal, scheduler: Scheduler) -> Progress | None:
+    """What the journal says, or "broken" if the agent died before it could say so."""
+    alive = scheduler.is_alive(journal)
+    last = journal.progress()
+    if alive or not journal.folder.is_dir():
+        return last
+    if journal.undo_file.exists():
+        scheduler.clean_up(journal)
+    if last and last["state"] not in ACTIVE:
+        return last
+    journal.finished()  # Drops the trials that a power cut left incomplete.
+    said = read_end(journal.log, _LOG_TAIL_BYTES).strip().removesuffix(".")
+    reason = said or "it was killed, the host restarted, or its disk is full"
+    message = f"the agent stopped before its end: {reason}."
+    done, total = (last["done"], last["total"]) if last else (0, 0)
+    return Progress(state="broken", message=message, done=done, total=total, left_s=None)

@@ -1,9 +1,8 @@
-"""A sitting's readings of idle power: one untuned, and one under each tuning."""
+"""An agent's readings of idle power: one untuned, and one under each tuning."""
 
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,10 +35,9 @@ class Baselines:
         return bool(self._seconds) and _key(tuning, gpus) not in self._taken
 
     def measure(self, tuning: Tuning, gpus: Sequence[str] | None) -> IdleReading:
-        """Call it while the tuning holds, and before the sitting has run any workload."""
+        """Call it while the tuning holds, and before the agent has run any workload."""
         if any(tuning.values()):
-            with self._interruption.allowed():
-                time.sleep(min(self._seconds, _SETTLING_S))
+            self._interruption.sleep(min(self._seconds, _SETTLING_S))
         readings = []
         for _ in range(self._tries):
             readings.append(self._bench.read_idle(self._seconds))

@@ -1,4 +1,4 @@
-"""Turns SIGTERM into a clean stop: at once where the runner only waits, else at the next step."""
+"""Turns SIGTERM into a clean stop: at once where the agent only waits, else at the next step."""
 
 from __future__ import annotations
 
@@ -17,14 +17,21 @@ class Interruption:
         self.on_cancel: Callable[[], None] | None = None
         self._requested = False
         self._may_raise = False
+
+    def catch_signals(self) -> None:
         stops = (signal.SIGTERM, signal.SIGINT)
         for number in stops:
             signal.signal(number, self._handle)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)  # Blocked since before we started.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)  # A scheduler may have blocked them.
+
+    def request(self) -> None:
+        self._requested = True
+        if self.on_cancel:
+            self.on_cancel()
 
     def check(self) -> None:
         if self._requested:
-            self._may_raise = False  # A second signal must not break off the clearing up.
+            self._may_raise = False  # A second signal must not interrupt the cleanup.
             raise Cancelled
 
     def comes_within(self, seconds: float) -> bool:
@@ -32,6 +39,11 @@ class Interruption:
         while not self._requested and time.monotonic() < deadline:
             time.sleep(0.02)
         return self._requested
+
+    def sleep(self, seconds: float) -> None:
+        with self.allowed():
+            if seconds:
+                time.sleep(seconds)
 
     @contextlib.contextmanager
     def allowed(self) -> Iterator[None]:
@@ -51,8 +63,6 @@ class Interruption:
             self._may_raise = outer
 
     def _handle(self, *_: object) -> None:
-        self._requested = True
-        if self.on_cancel:
-            self.on_cancel()
+        self.request()
         if self._may_raise:
             self.check()

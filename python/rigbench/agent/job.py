@@ -1,4 +1,4 @@
-"""What the controller and a host's runner tell each other."""
+"""What the controller and a host's agent tell each other."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from rigbench.model.plan import Plan
 from rigbench.model.records import Trial, TrialStatus
 from rigbench.model.work import work_phase
 from rigbench.store.values import phase_value
+
+State = Literal["waiting", "running", "done", "cancelled", "broken"]
+ACTIVE: tuple[State, ...] = ("waiting", "running")
 
 
 class Work(TypedDict):
@@ -32,8 +35,8 @@ class Finished(_FinishedExtras):
     energy_j: float | None
 
 
-class Job(TypedDict):
-    """Reaches the runner through a pipe, and is never stored: it holds secrets."""
+class Submission(TypedDict):
+    """The controller's part of a job. It holds secrets, so it travels only through pipes."""
 
     run: str
     host: str
@@ -42,15 +45,23 @@ class Job(TypedDict):
     finished: list[Finished]  # The trials that the controller already has.
     retry_failed: bool
     no_skip: bool
-    attended: bool  # A controller is about to wait, so the first trial waits for it.
-    user: str | None  # Who connected; under become, workloads run as this user.
-    user_home: str | None  # rigbench_home as configured.
+    followed: bool  # A controller is about to wait for news, so the first trial waits for it.
     cwd: str | None  # In place of a fresh working directory.
     secrets: dict[str, str]  # By inventory variable.
 
 
+class Job(Submission):
+    """All that an agent is told."""
+
+    home: str  # Where the host keeps shipped files, environments and data.
+    user: str | None  # Who connected; under become, workloads run as this user.
+    user_home: str | None  # That user's rigbench_home, as configured.
+
+
 class Progress(TypedDict):
-    state: Literal["waiting", "running", "done", "cancelled", "broken"]
+    """Stored in the journal. An agent of an older release may be its writer."""
+
+    state: State
     message: str | None
     done: int
     total: int

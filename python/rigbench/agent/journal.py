@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.agent.job import Finished, Progress, summarise
+from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
 from rigbench.model.records import Trial
 from rigbench.store import layout
@@ -27,14 +28,24 @@ def host_area(home: Path, host: str) -> Path:
     return home / "hosts" / f"{layout.folder_name(host)}.{machine_digest}"
 
 
+def unwritable(place: Path | str, error: OSError) -> RigbenchError:
+    """The error for a file or folder in rigbench_home."""
+    return RigbenchError(
+        f"cannot write to {place}: {error.strerror}. Make room there (`rigbench clean`), "
+        "or set rigbench_home to a folder that this user can write."
+    )
+
+
 class Journal:
+    """Its file names are those of earlier releases, whose agents may still be at work."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.trials = folder / layout.TRIALS
         self.host_file = folder / layout.HOST
         self.log = folder / "runner.log"
         self.pid_file = folder / "runner.pid"
-        self.sitting_file = folder / "sitting"
+        self.invocation_file = folder / "invocation"
         # While this exists, processes may be running and settings may be changed.
         self.undo_file = folder / "undo.json"
         self._progress = folder / "progress.json"
@@ -45,8 +56,9 @@ class Journal:
         return cls(host_area(home, host) / "runs" / layout.folder_name(run))
 
     def siblings(self) -> list[Journal]:
-        """This host's journals, of every run."""
-        return [Journal(folder) for folder in sorted(self.folder.parent.iterdir())]
+        """The journals beside this one that have an undo log."""
+        logs = self.folder.parent.glob(f"*/{self.undo_file.name}")
+        return [Journal(log.parent) for log in sorted(logs)]
 
     def create(self) -> None:
         self.trials.mkdir(parents=True, exist_ok=True)
@@ -70,7 +82,7 @@ class Journal:
         for folder in self.trial_folders():
             record = read_json(folder / layout.TRIAL)
             if record is None:
-                remove_tree(folder)  # Torn by a power cut, so it never finished.
+                remove_tree(folder)  # A power cut came before it was on the disk.
             else:
                 found.append(summarise(record))
         return found
@@ -85,16 +97,16 @@ class Journal:
             if folder.name in verified:
                 remove_tree(folder)
 
-    def sitting(self) -> str | None:
-        """The controller's name for the last start of the runner."""
-        return self.sitting_file.read_text() if self.sitting_file.exists() else None
+    def invocation(self) -> str | None:
+        """The id of the invocation that last started an agent here."""
+        return self.invocation_file.read_text() if self.invocation_file.exists() else None
 
     def progress(self) -> Progress | None:
         progress: Progress | None = read_json(self._progress)
         return progress
 
     def note(self, progress: Progress) -> None:
-        # On a full disk a stale note would mislead, and the socket still carries the news.
+        # On a full disk stale progress would mislead; the control socket still carries it.
         try:
             write_json(self._progress, progress)
         except OSError:

@@ -1,27 +1,26 @@
-"""The runner's process: takes the lock, runs the plan, and says how it ended."""
+"""The agent: takes the host's lock, runs the plan, and says how it ended."""
 
 from __future__ import annotations
 
-import json
+import functools
 import os
-import socket
-import sys
 import time
 import traceback
 from pathlib import Path
 from typing import Any
 
-from rigbench.agent import channel
 from rigbench.agent.cases import Preparer
-from rigbench.agent.execution import Execution
+from rigbench.agent.channel import HOLD_S, ControlServer
 from rigbench.agent.faults import is_disk_full
 from rigbench.agent.idle_power import UNTUNED, Baselines
 from rigbench.agent.interruption import Cancelled, Interruption
-from rigbench.agent.job import Job, Progress
+from rigbench.agent.job import Job, Progress, State
 from rigbench.agent.journal import Journal, read_json
+from rigbench.agent.measurer import Measurer
 from rigbench.agent.requirements import unmet
 from rigbench.agent.schedule import Schedule
 from rigbench.agent.shipped_files import Uploads
+from rigbench.agent.trial_loop import TrialLoop
 from rigbench.agent.undo import UndoLog, recover, recover_others, require_untuned
 from rigbench.agent.users import user_to_drop_to
 from rigbench.agent.workspace import Workspace, fingerprint, remove_leftovers, user_home
@@ -36,22 +35,31 @@ from rigbench.store.files import write_json
 _NOTE_PERIOD_S = 1.0
 
 
-class Runner:
-    def __init__(self, job: Job, home: Path, ancestors: list[int], listener: socket.socket) -> None:
+class Agent:
+    def __init__(
+        self,
+        job: Job,
+        journal: Journal,
+        interruption: Interruption,
+        server: ControlServer,
+        ancestors: list[int] | None = None,
+    ) -> None:
         self._job = job
-        self._home = home
-        self._interruption = Interruption()
-        self._door = channel.Door(listener)
-        self._journal = Journal.of(home, job["host"], job["run"])
-        finished = [*job["finished"], *self._journal.finished()]
-        self._schedule = Schedule(job["plan"], job["seed"], finished, job["retry_failed"])
+        self._journal = journal
+        self._interruption = interruption
+        self._server = server
+        self._home = Path(job["home"])
+        self._finished = list(job["finished"])
+        self._schedule = Schedule(job["plan"], job["seed"], self._finished, job["retry_failed"])
         what = f"experiment {job['plan']['experiment']}"
         self._lock = HostLock(what, user=job["user"], ancestors=ancestors)
         self._host_record: dict[str, Any] = {}
         self._noted = float("-inf")
 
-    def run(self) -> None:
+    def run(self) -> Progress:
         try:
+            self._journal.create()
+            self._read_journal()
             if not self._schedule.is_complete() or self._journal.undo_file.exists():
                 self._run_locked()
             progress = self._progress("done")
@@ -60,16 +68,24 @@ class Runner:
         except Exception as error:
             self._journal.discard_partial()
             progress = self._progress("broken", self._explain(error))
-        self._lock.release()
+        finally:
+            self._lock.release()
         self._journal.note(progress)
-        self._door.close()  # First, so that whoever hears the news finds no runner.
-        self._door.tell(progress, hold=False)
+        self._server.close()  # First, so that whoever hears of the end finds no agent alive.
+        self._server.send(progress)
+        return progress
+
+    def _read_journal(self) -> None:
+        job = self._job
+        self._finished += self._journal.finished()
+        self._schedule = Schedule(job["plan"], job["seed"], self._finished, job["retry_failed"])
 
     def _run_locked(self) -> None:
         with self._interruption.allowed():
-            if self._job["attended"]:
-                self._door.expect_visitor(channel.HOLD_S)
+            if self._job["followed"]:
+                self._server.await_client(HOLD_S)
             self._lock.acquire(self._report_waiting)
+        self._read_journal()  # The lock's last holder may have been an agent on this journal.
         os.environ[TOKEN_VARIABLE] = self._lock.token
         recover(self._journal)
         recover_others(self._journal)
@@ -99,16 +115,10 @@ class Runner:
             )
             baselines = Baselines(bench, job["plan"]["idle_s"], self._interruption)
             self._describe_host(bench, baselines)
-            execution = Execution(
-                preparer,
-                self._schedule,
-                undo,
-                baselines,
-                self._door,
-                lambda: self._between_trials(preparer),
-            )
+            measurer = Measurer(preparer, undo, baselines, self._server)
+            between_trials = functools.partial(self._between_trials, preparer)
             try:
-                execution.run()
+                TrialLoop(preparer, measurer, self._schedule, between_trials).run()
             except Cancelled:
                 undo.close()
                 workspace.pause()
@@ -136,12 +146,12 @@ class Runner:
 
     def _between_trials(self, preparer: Preparer) -> None:
         with self._interruption.allowed():
-            self._door.let_pass()
+            self._server.await_quiet()
         packages = {**self._host_record["packages"], **preparer.packages}
         if packages != self._host_record["packages"]:
             self._host_record["packages"] = packages
             write_json(self._journal.host_file, self._host_record)
-        if self._door.is_due():
+        if self._server.is_due():
             self._announce(None)
         elif time.monotonic() - self._noted > _NOTE_PERIOD_S:
             self._journal.note(self._progress("running"))
@@ -151,14 +161,14 @@ class Runner:
         progress = self._progress("running", message)
         self._journal.note(progress)
         with self._interruption.allowed():
-            self._door.tell(progress, hold=True)
+            self._server.send(progress)
 
     def _report_waiting(self, holder: str) -> None:
         progress = self._progress("waiting", f"waiting for the host, which is in use by {holder}")
         self._journal.note(progress)
-        self._door.tell(progress, hold=True)
+        self._server.send(progress)
 
-    def _progress(self, state: Any, message: str | None = None) -> Progress:
+    def _progress(self, state: State, message: str | None = None) -> Progress:
         done, total, left_s = self._schedule.outlook()
         return {"state": state, "message": message, "done": done, "total": total, "left_s": left_s}
 
@@ -172,10 +182,4 @@ class Runner:
             )
         if isinstance(error, OSError):
             return str(error)
-        return f"rigbench's runner failed, which is a bug:\n{traceback.format_exc()}"
-
-
-def main() -> None:
-    start = json.load(sys.stdin)
-    listener = socket.socket(fileno=start["listener"])
-    Runner(start["job"], Path(start["home"]), start["ancestors"], listener).run()
+        return f"rigbench's agent failed, which is a bug:\n{traceback.format_exc()}"

@@ -20,19 +20,19 @@ from rigbench.store.files import file_digest
 _BATCH_BYTES = 256 * 2**20
 
 
-class Parcel(TypedDict):
+class Archive(TypedDict):
     path: str
     bytes: int
     sha256: str
     more: bool  # Further finished trials did not fit.
 
 
-def pack(journal: Journal, reader: RunAs | None) -> Parcel | None:
+def pack(journal: Journal, reader: RunAs | None) -> Archive | None:
     trials = journal.trial_folders()
     if not trials and not journal.host_file.exists():
         return None
     if reader:
-        # Whatever root's umask: the home, hosts, this host and its runs.
+        # Root's umask may have closed the folders above the journal, up to the home.
         for parent in list(journal.folder.parents)[:4]:
             with contextlib.suppress(OSError):
                 parent.chmod(parent.stat().st_mode | 0o011)

@@ -1,16 +1,28 @@
-"""Which trial comes next, given those that have finished."""
+"""Which trial comes next, given those that have finished and the cases that cannot run."""
 
 from __future__ import annotations
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from rigbench.agent.job import Finished, Work, last_attempts
 from rigbench.agent.precision import is_precise
 from rigbench.model.plan import Plan, PlannedCase
+from rigbench.model.records import TrialStatus
 
 PROFILE_REPETITION = 0
+_GIVE_UP_AFTER = 3
+
+
+class Obstacle(NamedTuple):
+    """Why a case runs no further, and the status that its remaining trials get."""
+
+    status: TrialStatus
+    reason: str
+    given_up: bool  # It has run, and its last trial failed.
 
 
 def trial_id(case: str, repetition: int, attempt: int) -> str:
@@ -26,7 +38,8 @@ class Schedule:
         self._earlier = last_attempts(finished)
         self._settled: dict[str, dict[int, Finished]] = {case["case"]: {} for case in self.cases}
         self._durations: dict[str, list[float]] = {case["case"]: [] for case in plan["cases"]}
-        self._ended: set[str] = set()
+        self._obstacles: dict[str, Obstacle] = {}
+        self._failures_in_a_row: Counter[str] = Counter()
         for trial in self._earlier.values():
             if trial["status"] == "ok" or not retry_failed:
                 self.record(trial)
@@ -68,9 +81,20 @@ class Schedule:
     def took(self, case: PlannedCase, seconds: float) -> None:
         self._durations[case["case"]].append(seconds)
 
-    def end(self, case: PlannedCase) -> None:
+    def block(self, case: PlannedCase, status: TrialStatus, reason: str) -> None:
         """The case cannot run: it takes no more time, and none of the optional rounds."""
-        self._ended.add(case["case"])
+        given_up = self._failures_in_a_row[case["case"]] > 0
+        self._obstacles[case["case"]] = Obstacle(status, reason, given_up)
+
+    def obstacle(self, case: PlannedCase) -> Obstacle | None:
+        return self._obstacles.get(case["case"])
+
+    def count_failures(self, case: PlannedCase, status: TrialStatus) -> None:
+        """Call it after each trial that ran. A case that keeps failing is given up."""
+        name, failed = case["case"], status in ("failed", "timeout")
+        self._failures_in_a_row[name] = self._failures_in_a_row[name] + 1 if failed else 0
+        if self._failures_in_a_row[name] >= _GIVE_UP_AFTER:
+            self.block(case, "skipped", f"given up after {_GIVE_UP_AFTER} failures in a row")
 
     def outlook(self) -> tuple[int, int, float | None]:
         """Trials done, trials in all at most, and seconds left once every case has been timed."""
@@ -82,7 +106,7 @@ class Schedule:
             rounds = self._repetitions["min" if self._has_enough(name) else "max"]
             left = max(0, rounds + case["profile"] - len(self._settled[name]))
             total += left
-            if left and name not in self._ended and left_s is not None:
+            if left and name not in self._obstacles and left_s is not None:
                 durations = self._durations[name]
                 left_s = left_s + left * fmean(durations) if durations else None
         return done, total, left_s
@@ -100,7 +124,7 @@ class Schedule:
         spans: Sequence[Work | Finished] = work if len({w["phase"] for w in work}) == 1 else good
         times = [span["wall_s"] for span in spans if span["wall_s"] is not None]
         energies = [span["energy_j"] for span in spans if span["energy_j"] is not None]
-        return case in self._ended or (
+        return case in self._obstacles or (
             len(good) >= self._repetitions["min"]
             and is_precise(times, precision)
             and (not energies or is_precise(energies, precision))

@@ -1,4 +1,4 @@
-"""Acting as the connecting user, in a runner that was started under become."""
+"""Acting as the connecting user, in an agent that was started under become."""
 
 from __future__ import annotations
 

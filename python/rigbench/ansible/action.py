@@ -1,4 +1,4 @@
-"""The controller's half of every module that runs from the runtime."""
+"""The controller's half of every module that runs from the bundle."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
-from rigbench.controller.bundle import runtime_archive, runtime_id
+from rigbench.controller.bundle import bundle_id, runtime_archive
+from rigbench.controller.runs import JournalLocation
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
 
@@ -46,9 +47,9 @@ def last_line(text: str) -> str:
     return next((line for line in lines if line and not _NO_REASON.search(line)), "")
 
 
-def was_cut_off(result: Result) -> bool:
-    """A module that is killed with its SSH session gives no exit code of its own."""
-    return "module_stdout" in result and not 0 < result.get("rc", 0) < 128
+def last_words(result: Result) -> str:
+    """Of a module that ended without an answer."""
+    return last_line(result.get("module_stderr", "")) or last_line(result["module_stdout"])
 
 
 def _no_room(folder: str, said: str) -> RigbenchError:
@@ -79,7 +80,7 @@ class Variables(Mapping[str, Any]):
 
 
 class RuntimeAction(ActionBase):  # type: ignore[misc]
-    """Runs the module of the same name, and ships the runtime if the host lacks it."""
+    """Runs the module of the same name, and ships the bundle if the host lacks it."""
 
     _supports_check_mode = True
     _has_become = False
@@ -111,25 +112,24 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         return plain
 
     def call(self, arguments: Mapping[str, Any]) -> Result:
-        runtime = {
-            "id": runtime_id(self.with_docker),
+        bundle = {
+            "id": bundle_id(self.with_docker),
             "home": self.variables.get("rigbench_home"),
             "root_home": self.variables.get("rigbench_root_home"),
             "become": self.becomes_another_user(),
         }
-        arguments = {**arguments, "_runtime": runtime, "_environment": self._environment()}
+        arguments = {**arguments, "_bundle": bundle, "_environment": self._environment()}
         result = self._run_module(arguments)
-        if target := result.get("rigbench_needs_runtime"):
+        if target := result.get("rigbench_needs_bundle"):
             archive = runtime_archive(self.with_docker, target, self.scratch)
-            runtime["archive"] = self.send(archive)
+            bundle["archive"] = self.send(archive)
             result = self._run_module(arguments)
         result.pop("invocation", None)
         if result.get("failed") and "module_stdout" in result:  # It ended without an answer.
-            said = last_line(result.get("module_stderr", "")) or last_line(result["module_stdout"])
             result.pop("exception", None)
             result["msg"] = (
                 f"the host's Python ended with code {result.get('rc')} and no answer: "
-                f"{said or 'it was killed, or the connection dropped'}."
+                f"{last_words(result) or 'it was killed, or the connection dropped'}."
             )
             if result.get("rc") in (126, 127):
                 result["msg"] += " Install Python 3.9+, or set ansible_python_interpreter."
@@ -225,8 +225,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         name, _, home = answer["stdout"].strip().splitlines()[-1].partition(":")
         return name, home or None
 
-    def whereabouts(self) -> dict[str, Any]:
-        """What decides where a host keeps a run's journal."""
+    def journal_location(self) -> JournalLocation:
         inherited = os.environ.get("RIGBENCH_HOME") if self.is_local else None
         return {
             "user": str(self._get_remote_user() or "the default"),

@@ -5,18 +5,19 @@ from __future__ import annotations
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ansible import constants
 
-from rigbench.ansible import messages
+from rigbench.ansible import interrupt, messages
 from rigbench.ansible.action import Result, RuntimeAction
-from rigbench.controller import interrupt, uploads
+from rigbench.ansible.transport import host_access
+from rigbench.controller import uploads
 from rigbench.controller.cancelling import CancelRequests
-from rigbench.controller.host_run import HostPart
+from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.reporting import write_report
-from rigbench.controller.runs import RunFolder
+from rigbench.controller.runs import RunFolder, RunOptions, options_of
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.plan import Plan
 
@@ -54,7 +55,7 @@ class ExperimentAction(RuntimeAction):
             if not arguments["run"]:
                 raise InputError(f"state: {state} needs `run`, as state: planned returned it")
             run = RunFolder(Path(arguments["run"]))
-            return self._report(run) if state == "reported" else self._host_part(run, arguments)
+            return self._report(run) if state == "reported" else self._host_run(run, arguments)
         except InputError as error:
             messages.emit("bad_input", "", message=str(error))
             raise
@@ -70,16 +71,17 @@ class ExperimentAction(RuntimeAction):
         hosts = {
             name: self.task_vars["hostvars"][name] for name in self.task_vars["ansible_play_batch"]
         }
+        given = {name: arguments[name] for name in _OPTIONS if arguments[name] not in _NOT_GIVEN}
         choices = planning.Choices(
             arguments["spec"] or None,
             Path(arguments["results_dir"] or "results"),
             arguments["run"] or None,
-            {name: arguments[name] for name in _OPTIONS if arguments[name] not in _NOT_GIVEN},
+            cast(RunOptions, given),
         )
         if choices.resume and not arguments["resume"]:
             # A `rigbench` command has waited already, or is itself the one that is waited for.
             if arguments["cancel"] and interrupt.COMMAND_VARIABLE not in os.environ:
-                say = functools.partial(messages.emit, "note")
+                say = messages.emit_note
                 run = RunFolder.find_to_cancel(choices.resume, choices.results_dir, say)
             else:
                 run = RunFolder.find(choices.resume, choices.results_dir)
@@ -99,15 +101,14 @@ class ExperimentAction(RuntimeAction):
                 run = planning.open_run(planned, choices.results_dir, self._inventory())
                 plans = planned.plans
                 for host in plans:
-                    CancelRequests(run.host_folder(host), self.scratch).pass_over()
+                    CancelRequests(run.host_folder(host), self.scratch).ignore_earlier()
         messages.emit("run", f"Results go to {run.path}", run=str(run.path), hosts=list(plans))
         if arguments["resume"] and not interrupt.is_caught():
-            messages.emit(
-                "note",
+            messages.emit_note(
                 "In this playbook Ctrl-C ends only Ansible, and the hosts go on. To stop them, run "
-                f"`{run.command('cancel')}`, or set callbacks_enabled to rigbench.lab.interrupt.",
+                f"`{run.command('cancel')}`, or set callbacks_enabled to rigbench.lab.interrupt."
             )
-        journals = run.record()["options"].get("journals", {})
+        journals = options_of(run.record()).get("journals", {})
         became = [host for host, journal in journals.items() if journal["become"]]
         return {
             "changed": choices.resume is None,
@@ -121,11 +122,20 @@ class ExperimentAction(RuntimeAction):
         sources = map(str, self.task_vars["ansible_inventory_sources"])
         return [os.path.abspath(path) if os.path.exists(path) else path for path in sources]
 
-    def _host_part(self, run: RunFolder, arguments: dict[str, Any]) -> Result:
-        state = arguments["state"]
-        outcome = HostPart(self, run, str(self.task_vars["inventory_hostname"])).perform(
-            state, retry_failed=arguments["retry_failed"], detach=arguments["detach"]
-        )
+    def _host_run(self, run: RunFolder, arguments: dict[str, Any]) -> Result:
+        state, host = arguments["state"], str(self.task_vars["inventory_hostname"])
+        outcome = HostRun(
+            run,
+            host,
+            host_access(self, run.plan(host)),
+            self.journal_location(),
+            state,
+            retry_failed=arguments["retry_failed"],
+            detach=arguments["detach"],
+            on_progress=functools.partial(messages.emit_progress, host),
+            is_interrupted=interrupt.is_raised,
+        ).perform()
+        messages.emit("outcome", "", host=host, outcome=outcome)
         return {"changed": state != "collected", "outcome": outcome}
 
     def _report(self, run: RunFolder) -> Result:

@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.ansible.action import Result, RuntimeAction
-from rigbench.controller.agent_client import HostLink, Unreachable
+from rigbench.ansible.transport import host_access
+from rigbench.controller.agent_client import AgentClient
+from rigbench.controller.transport import Unreachable
 from rigbench.errors import RigbenchError
 from rigbench.spec import single_plan
 from rigbench.store import layout
@@ -43,11 +45,11 @@ class MeasureAction(RuntimeAction):
         if self._task.check_mode:
             return {"changed": True, "msg": "The command would have been run and measured."}
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
-            folder = Path(scratch)
-            link = HostLink(self, f"measure-{os.urandom(6).hex()}", self.host, plan, folder, [])
+            folder, run = Path(scratch), f"measure-{os.urandom(6).hex()}"
+            client = AgentClient(host_access(self, plan), run, self.host, plan, folder, [])
             try:
-                progress = link.attend(link.job(0, cwd=given["chdir"] or "."))
-                link.close()
+                progress = client.follow(client.submission(0, cwd=given["chdir"] or "."))
+                client.close()
             except Unreachable as error:
                 return {"unreachable": True, "msg": str(error)}
             trials = list(folder.glob(f"{layout.TRIALS}/*"))

@@ -6,7 +6,7 @@ import json
 import os
 from typing import Any
 
-from rigbench.agent.job import Progress
+from rigbench.agent.job import ACTIVE, Progress
 
 VARIABLE = "_RIGBENCH_EVENTS"
 _MARK = "@rigbench "
@@ -30,9 +30,13 @@ def parse(line: str) -> dict[str, Any] | None:
     return event if found else None
 
 
+def emit_note(text: str) -> None:
+    emit("note", text)
+
+
 def emit_progress(host: str, progress: Progress) -> None:
     text = f"{host}: {progress['done']} of {progress['total']} trials"
-    if progress["state"] in ("running", "waiting"):
+    if progress["state"] in ACTIVE:
         if progress["message"]:
             text += f", {progress['message']}"
         elif progress["left_s"]:

@@ -19,8 +19,7 @@ from typing import Any
 import ansible_runner
 import psutil
 
-from rigbench.ansible import messages, settings
-from rigbench.controller import interrupt
+from rigbench.ansible import interrupt, messages, settings
 from rigbench.paths import collection_root
 
 Event = dict[str, Any]
@@ -39,7 +38,7 @@ class AnsibleOptions:
 class Ending:
     exit_code: int | None  # None if a signal killed it.
     interrupted: bool
-    is_whole: bool  # It came to its recap.
+    is_whole: bool  # Ansible got as far as its PLAY RECAP.
 
 
 def run_playbook(

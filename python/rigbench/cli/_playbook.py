@@ -17,7 +17,7 @@ from rigbench.cli._progress import Bars
 from rigbench.cli.main import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.reporting import write_report
-from rigbench.controller.runs import RunFolder
+from rigbench.controller.runs import RunFolder, options_of
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome
 from rigbench.store import layout
@@ -31,7 +31,7 @@ _AGAIN = "Run the same command again."
 def leave(
     ending: Ending, *, reached_hosts: bool, all_well: bool = True, advice: str = _AGAIN
 ) -> NoReturn:
-    """Success takes Ansible's recap, its exit code, and `all_well`: each host's own word."""
+    """Success takes Ansible's recap, its exit code, and `all_well`: that each host reported in."""
     if ending.interrupted or ending.exit_code == EXIT_INTERRUPTED:
         raise SystemExit(EXIT_INTERRUPTED)
     if ending.exit_code is None:
@@ -48,7 +48,7 @@ def leave(
 
 
 def with_inventory_of(run: RunFolder, ansible: AnsibleOptions) -> AnsibleOptions:
-    stored = run.record()["options"].get("inventory", [])
+    stored = options_of(run.record()).get("inventory", [])
     usable = all("," in source or Path(source).exists() for source in stored)
     return dataclasses.replace(ansible, inventory=ansible.inventory or (stored if usable else ()))
 
@@ -135,7 +135,7 @@ def play_experiment(
     leave(ending, reached_hosts=True, all_well=all_well, advice=advice)
 
 
-def visit_run(
+def play_on_run(
     purpose: str, run: str, results_dir: str | None, ansible: AnsibleOptions, *, as_json: bool
 ) -> NoReturn:
     folder = Path(results_dir or "results")
@@ -171,7 +171,7 @@ def results_by_host(
 
 
 def _is_worth_showing(event: Event, ansible: AnsibleOptions) -> bool:
-    """Ansible's own warnings and errors, except its second telling of a task's failure."""
+    """Ansible's own warnings and errors, except its repeat of a task's failure."""
     text = event.get("stdout", "").strip()
     repeated = "Task failed" in text or "Action failed" in text
     return bool(text) and (ansible.verbose or (event["event"] in _REMARKS and not repeated))

@@ -9,13 +9,14 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
 from rich.text import Text
 
+from rigbench.agent.job import ACTIVE
 from rigbench.ansible.messages import duration
 
 # Drawing costs the controller CPU time, and the controller may be the host under measurement.
 _REDRAWS_PER_S = 0.2
 
 
-class _Outlook(ProgressColumn):
+class _TimeLeft(ProgressColumn):
     def render(self, task: Task) -> Text:
         if task.fields["note"] or not task.fields["ends"]:
             return Text(task.fields["note"] or "")
@@ -32,7 +33,7 @@ class Bars:
             TextColumn("{task.description}", markup=False),
             BarColumn(pulse_style="bar.back"),
             TextColumn("{task.fields[count]}"),
-            _Outlook(),
+            _TimeLeft(),
             console=self._console,
             refresh_per_second=_REDRAWS_PER_S,
             disable=not self._console.is_terminal,
@@ -57,7 +58,7 @@ class Bars:
             completed=progress["done"],
             total=progress["total"],
             count=f"{progress['done']}/{progress['total']}",
-            note=progress["message"] if progress["state"] in ("waiting", "running") else None,
+            note=progress["message"] if progress["state"] in ACTIVE else None,
             ends=progress["left_s"] and time.monotonic() + progress["left_s"],
             refresh=True,
         )

@@ -25,6 +25,6 @@ def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOp
       rigbench cancel
       rigbench cancel results/fcn/latest
     """
-    from rigbench.cli._playbook import visit_run
+    from rigbench.cli._playbook import play_on_run
 
-    visit_run("cancel", run, results_dir, ansible, as_json=as_json)
+    play_on_run("cancel", run, results_dir, ansible, as_json=as_json)

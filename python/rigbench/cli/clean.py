@@ -27,7 +27,7 @@ _KEYS = ("error", "removed", "freed_bytes", "uncollected")
 @json_option
 @ansible_options
 def command(days: float, check: bool, as_json: bool, ansible: AnsibleOptions) -> None:
-    """Remove old runtimes, environments and shipped files from the hosts.
+    """Remove old bundles, environments and shipped files from the hosts.
 
     Trials that were not collected, and $RIGBENCH_DATA, are never removed.
 

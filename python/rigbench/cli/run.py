@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -59,6 +59,7 @@ def command(
     """
     from rigbench.cli._playbook import play_experiment, with_inventory_of
     from rigbench.controller.planning import Choices, load_experiment
+    from rigbench.controller.runs import RunOptions
 
     if retry_failed and not resume:
         raise InputError("--retry-failed needs the run: add --resume latest, or --resume RUN")
@@ -68,7 +69,7 @@ def command(
     # With no spec and no run named, Ansible's variables may name one.
     starts_in = Path(results_dir or "results")
     if spec or resume:
-        *_, resumed = load_experiment(Choices(spec, starts_in, resume, options))
+        *_, resumed = load_experiment(Choices(spec, starts_in, resume, cast(RunOptions, options)))
         if resumed:
             resume, ansible = str(resumed.path), with_inventory_of(resumed, ansible)
             starts_in = resumed.results_dir

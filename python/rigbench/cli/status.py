@@ -27,6 +27,6 @@ def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOp
       rigbench status
       rigbench status results/fcn/latest
     """
-    from rigbench.cli._playbook import visit_run
+    from rigbench.cli._playbook import play_on_run
 
-    visit_run("status", run, results_dir, ansible, as_json=as_json)
+    play_on_run("status", run, results_dir, ansible, as_json=as_json)

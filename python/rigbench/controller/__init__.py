@@ -1,1 +1,1 @@
-"""The controller's half of a run: ship, start, collect."""
+"""The controller's half of a run: plan, ship, follow, collect."""

@@ -1,4 +1,4 @@
-"""The runtime: rigbench's host-side code and its libraries, as one archive for one kind of host."""
+"""The bundle: rigbench's host-side code and its libraries, as one archive for one kind of host."""
 
 from __future__ import annotations
 
@@ -30,6 +30,7 @@ _HOST_SIDE = (
     "monitors",
     "provision",
     "runtimes",
+    "schedulers",
     "store",
 )
 
@@ -45,7 +46,7 @@ def _sources() -> dict[str, Path]:
 
 
 @functools.cache
-def runtime_id(with_docker: bool) -> str:
+def bundle_id(with_docker: bool) -> str:
     digest = hashlib.sha256()
     for name, file in _sources().items():
         digest.update(name.encode() + b"\0" + file.read_bytes() + b"\0")
@@ -58,7 +59,7 @@ def runtime_archive(with_docker: bool, target: dict[str, str], folder: Path) -> 
     """Build the archive in `folder`, once however many hosts ask at the same time."""
     from rigbench.controller.libraries import Target, library_files
 
-    path = folder / "-".join(["runtime", runtime_id(with_docker), *target.values()])
+    path = folder / "-".join(["bundle", bundle_id(with_docker), *target.values()])
     with locked(folder):
         if not path.exists():
             files = _sources()

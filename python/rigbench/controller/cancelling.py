@@ -1,4 +1,4 @@
-"""How `cancel` reaches the controller that attends a run, which would else go on to start hosts."""
+"""How `cancel` reaches the controller that follows a run, so that it starts no more hosts."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ _REQUEST = ".cancel"
 
 
 class CancelRequests:
-    """Each request is a new word in the host's folder. It stops the playbooks that are under way.
+    """Each request is a new random token in the host's folder. It stops invocations under way.
 
-    A playbook keeps in its `scratch` folder the last word that it is not to obey.
+    An invocation keeps in its `scratch` folder the token that was there when it began.
     """
 
     def __init__(self, host_folder: Path, scratch: Path) -> None:
         self._request = host_folder / _REQUEST
         self._past = scratch / f"cancel-{folder_name(str(host_folder.resolve()))}"
         if not self._past.exists():
-            self.pass_over()
+            self.ignore_earlier()
 
     def add(self) -> None:
         with contextlib.suppress(OSError):  # A full disk must not keep us from stopping the host.
             write_text(self._request, os.urandom(8).hex())
-        self.pass_over()
+        self.ignore_earlier()
 
-    def pass_over(self) -> None:
+    def ignore_earlier(self) -> None:
         self._past.write_bytes(_read(self._request))
 
     def has_new(self) -> bool:

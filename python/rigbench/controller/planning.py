@@ -15,7 +15,7 @@ from rigbench._version import __version__
 from rigbench.agent.shipped_files import plan_uploads
 from rigbench.controller import secrets, uploads
 from rigbench.controller.resuming import differences, refuse_changes
-from rigbench.controller.runs import RunFolder
+from rigbench.controller.runs import RunFolder, RunOptions, options_of
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan
 from rigbench.spec import Experiment, describe, find_spec, load
@@ -32,15 +32,14 @@ class Choices:
     spec: str | None = None
     results_dir: Path = Path("results")
     resume: str | None = None
-    # repetitions, task, only, set, no_skip: only those given.
-    options: dict[str, Any] = field(default_factory=dict)
+    options: RunOptions = field(default_factory=RunOptions)  # Only those given.
 
 
 @dataclass
 class Planned:
     spec_file: Path
     experiment: Experiment
-    options: dict[str, Any]
+    options: RunOptions
     plans: dict[str, Plan]
     resumed: RunFolder | None
     listings: dict[str, uploads.Listing]  # By source.
@@ -54,7 +53,7 @@ class Planned:
         )
 
 
-def load_experiment(choices: Choices) -> tuple[Path, Experiment, dict[str, Any], RunFolder | None]:
+def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, RunFolder | None]:
     """All that can be checked without an inventory."""
     resumed, options = None, choices.options
     spec_file = find_spec(choices.spec)
@@ -63,7 +62,7 @@ def load_experiment(choices: Choices) -> tuple[Path, Experiment, dict[str, Any],
         resumed = RunFolder.find(choices.resume, choices.results_dir, name)
         record = resumed.record()
         spec_file = spec_file if choices.spec else find_spec(record["spec_file"])
-        options = {**record["options"], **options}
+        options = {**options_of(record), **options}
     experiment = _load(spec_file, options)
     if resumed:
         then = {**record["spec"], "cases": [case["case"] for case in record["cases"]]}
@@ -181,7 +180,7 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
     return run
 
 
-def _load(spec_file: Path, options: dict[str, Any]) -> Experiment:
+def _load(spec_file: Path, options: RunOptions) -> Experiment:
     return load(
         spec_file,
         repetitions=options.get("repetitions"),

@@ -1,4 +1,4 @@
-"""A sitting's last step: the report of what there is, and how to go on."""
+"""An invocation's last step: the report of what there is, and how to go on."""
 
 from __future__ import annotations
 

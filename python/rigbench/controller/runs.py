@@ -10,19 +10,48 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypedDict, cast
 
 from rigbench.agent.job import Finished, summarise
 from rigbench.agent.journal import read_json
 from rigbench.controller.locking import await_starts, locked
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
-from rigbench.model.plan import Plan
-from rigbench.model.records import HostStatus, Run
+from rigbench.model.plan import MAIN, Plan
+from rigbench.model.records import HostOutcome, Run
 from rigbench.store import layout
 from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
 _LISTINGS = ".files"
+
+
+class JournalLocation(TypedDict):
+    """What decides where a host keeps a run's journal."""
+
+    user: str
+    become: bool
+    rigbench_home: str
+    rigbench_root_home: str
+
+
+class RunOptions(TypedDict, total=False):
+    """run.json's `options`: what the user chose, then what the controller must remember."""
+
+    repetitions: int | str
+    task: str
+    only: list[str]
+    set: dict[str, Any]
+    no_skip: bool
+    inventory: list[str]
+    unshipped_logs: list[str]  # Files in a shipped folder that took a command's output.
+    journals: dict[str, JournalLocation]  # By host, while it may have a journal.
+    ran_on: dict[str, str]  # By host: itself, or its delegate.
+
+
+def options_of(record: Run) -> RunOptions:
+    """The record's own, so that changes to them are changes to it."""
+    return cast(RunOptions, record["options"])
 
 
 class RunFolder:
@@ -99,9 +128,9 @@ class RunFolder:
             yield record
             self.write_record(record)
 
-    def set_outcome(self, host: str, status: HostStatus, message: str | None) -> None:
+    def set_outcome(self, host: str, outcome: HostOutcome) -> None:
         with self.editing() as record:
-            record["hosts"][host] = {"status": status, "message": message}
+            record["hosts"][host] = outcome
 
     def host_folder(self, host: str) -> Path:
         return layout.host_folder(self.path, host)
@@ -113,10 +142,14 @@ class RunFolder:
     def plan(self, host: str) -> Plan:
         path = self.host_folder(host) / layout.PLAN
         try:
-            plan: Plan = json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
+            plan = json.loads(path.read_bytes())
+            for case in plan["cases"]:
+                if "processes" not in case:  # An earlier release wrote it.
+                    main = {key: case.pop(key) for key in ("command", "env", "container")}
+                    case["processes"] = [{"name": MAIN, **main}]
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read {path} ({error}); start a new run") from error
-        return plan
+        return cast(Plan, plan)
 
     def write_listing(self, digest: str, listing: Listing) -> None:
         (self.path / _LISTINGS).mkdir(exist_ok=True)

@@ -11,7 +11,7 @@ def test_a_fault_around_a_trial_costs_that_trial_and_is_no_success(lab):
         mark = lab.marks / name
         return f"echo >> {mark}; if [ $(wc -l < {mark}) = 1 ]; then {then}; else {otherwise}; fi"
 
-    # The workload's stdout is a pipe, so it finds the trial's folder by the runner's layout.
+    # The workload's stdout is a pipe, so it finds the trial's folder by the agent's layout.
     folder = f"$(echo {lab.env['RIGBENCH_HOME']}/hosts/*/runs/*/partial)"
     limit = nvml.gpus[0].__class__.limit_mw.offset + 8  # After the state's two numbers.
     unset = f"dd if=/dev/zero of=$SIMULATED_NVML bs=1 seek={limit} count=1 conv=notrunc"

@@ -43,7 +43,7 @@ def test_a_run_goes_by_the_inventory_name_and_stays_with_its_delegate(lab, deleg
 @pytest.mark.slow
 def test_a_journal_under_the_delegates_name_is_collected_and_not_run_again(lab, delegating):
     (lab.marks / "gate").touch()
-    wait_until(lambda: not lab.runners(), "the runner has ended")
+    wait_until(lambda: not lab.agents(), "the agent has ended")
     [area] = delegating.glob("hosts/a.*")
     area.rename(area.with_stem("b"))
     record = lab.stored("run.json")

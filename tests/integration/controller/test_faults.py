@@ -61,7 +61,7 @@ def test_a_host_that_stays_cut_off_finishes_alone(lab):
     assert "--resume" in lab.finish(run, expect=1)
     assert lab.outcomes() == {"a": "unreachable"}
     open_gate(lab)
-    wait_until(lambda: not lab.runners(), "the runner has finished")
+    wait_until(lambda: not lab.agents(), "the agent has finished")
     lab.sshd.start()
     lab.rigbench("run", "--resume", "latest")
     assert_complete(lab)
@@ -86,14 +86,14 @@ def test_a_killed_controller_is_resumed(lab, way):
     assert_complete(lab)
 
 
-def test_resume_cleans_up_after_a_killed_runner_and_runs_only_what_is_missing(lab):
+def test_resume_cleans_up_after_a_killed_agent_and_runs_only_what_is_missing(lab):
     cpufreq = tunable_host(lab, "a", ansible_become=False)
     found = cpufreq.files()
     gated(lab, governor="performance")
     assert "rigbench status" in lab.rigbench("run", "spec.yml", "--detach")
     orphan = lab.wait_for_mark("a.held")
-    [runner] = lab.runners()
-    for process in [runner, *runner.children()]:
+    [agent] = lab.agents()
+    for process in [agent, *agent.children()]:
         if process.pid != int(orphan):
             process.kill()
     assert cpufreq.files() != found
@@ -114,13 +114,13 @@ def test_resume_cleans_up_after_a_killed_runner_and_runs_only_what_is_missing(la
     assert_complete(lab, runs=5)
 
 
-def test_a_runner_killed_under_a_waiting_controller_is_reported(lab):
+def test_an_agent_killed_under_a_waiting_controller_is_reported(lab):
     lab.add_host("a")
     gated(lab)
     run = lab.start(lab.rigbench_command("run", "spec.yml"))
     orphan = lab.wait_for_mark("a.held")
-    lab.runners()[0].kill()
-    assert "the runner stopped" in lab.finish(run, expect=1)
+    lab.agents()[0].kill()
+    assert "the agent stopped" in lab.finish(run, expect=1)
     assert not is_alive(orphan)
     assert [trial["repetition"] for trial in lab.trials()] == [1]
 
@@ -281,7 +281,7 @@ def test_collecting_a_finished_run_keeps_the_host_as_it_was_measured(lab):
     lab.env.update(cpufreq.env)
     lab.spec({"name": "w", "command": "true"})
     lab.rigbench("run", "spec.yml", "--detach")
-    wait_until(lambda: not lab.runners(), "the runner has finished")
+    wait_until(lambda: not lab.agents(), "the agent has finished")
     (cpufreq.folder / "policy0/scaling_governor").write_text("powersave\n")
     lab.rigbench("run", "--resume", "latest")
     assert lab.stored("hosts/localhost/host.json")["settings"]["governor"] == "performance"

@@ -89,10 +89,10 @@ def test_each_kind_of_unusable_disk_is_named(lab):
 def test_a_connection_that_drops_in_the_first_calls_is_tried_again(lab, detach):
     count = f"echo >> {lab.marks}/calls; n=$(wc -l < {lab.marks}/calls)"
     before = 'if [ $n = 1 ]; then echo "kex_exchange_identification: reset" >&2; exit 255; fi'
-    # The call that starts the runner gets through, and its answer is lost.
+    # The call that starts the agent gets through, and its answer is lost.
     lost = f"{lab.marks}/lost"
     after = (
-        f'answer=$(ssh "$@"); code=$?; case "$answer" in *started*) [ -e {lost} ] || '
+        f'answer=$(ssh "$@"); code=$?; case "$answer" in *progress*) [ -e {lost} ] || '
         f'{{ touch {lost}; exit 255; }};; esac; echo "$answer"; exit $code'
     )
     lab.add_host("a", ansible_ssh_executable=script(lab, "ssh", f"{count}\n{before}\n{after}"))

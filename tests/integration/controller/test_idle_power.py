@@ -1,4 +1,4 @@
-"""Net energy subtracts an idle reading of the trial's own settings and sitting."""
+"""Net energy subtracts an idle reading of the trial's own settings and invocation."""
 
 import csv
 import threading

@@ -61,7 +61,7 @@ def test_awkward_files_cost_only_a_reason(lab):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_a_secret_leaves_the_host_with_the_runner_and_the_run_resumes(lab, number):
+def test_a_secret_leaves_the_host_with_the_agent_and_the_run_resumes(lab, number):
     lab.env["TOKEN"] = SECRET
     login = {"secrets": ["TOKEN"], "setup": "echo $TOKEN | tee netrc"}
     wait = f"[ -e {lab.marks}/busy ] || {{ touch {lab.marks}/busy; sleep 60; }}"
@@ -72,8 +72,8 @@ def test_a_secret_leaves_the_host_with_the_runner_and_the_run_resumes(lab, numbe
     )
     run = lab.start(lab.rigbench_command("run", "spec.yml"))
     lab.wait_for_mark("busy")
-    [runner] = lab.runners()
-    runner.send_signal(number)
+    [agent] = lab.agents()
+    agent.send_signal(number)
     run.wait()
     assert files_with_secret(lab.folder / "cache") == []
 

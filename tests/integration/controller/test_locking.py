@@ -31,7 +31,7 @@ def test_no_hosts_outcome_is_lost(tmp_path):
 
     def record(worker):
         for number in range(5):
-            run.set_outcome(f"host-{worker}-{number}", "ok", None)
+            run.set_outcome(f"host-{worker}-{number}", {"status": "ok", "message": None})
 
     workers = [FORK.Process(target=record, args=[number]) for number in range(6)]
     for worker in workers:

@@ -90,14 +90,14 @@ def test_cancel_stops_a_host_that_is_getting_files_and_one_that_is_not_yet_reach
     (lab.marks / "gate").touch()
     lab.finish(run, expect=1)
     assert lab.outcomes() == {"a": "cancelled", "b": "cancelled"}
-    assert not lab.runners() and not (lab.marks / "ran").exists()
+    assert not lab.agents() and not (lab.marks / "ran").exists()
     lab.rigbench("run", "--resume", "latest")
     assert lab.outcomes() == {"a": "ok", "b": "ok"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("moment", ["lock", "setup", "suspended runner"])
-def test_cancel_stops_a_runner_wherever_it_waits(lab, moment):
+@pytest.mark.parametrize("moment", ["lock", "setup", "suspended agent"])
+def test_cancel_stops_an_agent_wherever_it_waits(lab, moment):
     wait = f"echo $$ > {lab.marks}/waits; until [ -e {lab.marks}/gate ]; do sleep 0.1; done"
     lab.spec({"name": "w", "setup": wait, "command": "true"})
     lock = HostLock("a job", lab.folder / "lock")
@@ -108,24 +108,25 @@ def test_cancel_stops_a_runner_wherever_it_waits(lab, moment):
     log.touch()
     lab.run(["sh", "-c", f'("$@"; echo "exit $?") > {log} 2>&1 &', "sh", *command])
     wait_until(lambda: "in use by" in log.read_text() or (lab.marks / "waits").exists(), "waits")
-    [runner] = lab.runners()
-    if moment == "suspended runner":
-        runner.suspend()
+    [agent] = lab.agents()
+    if moment == "suspended agent":
+        agent.suspend()
     lab.rigbench("cancel")
     lock.release()
-    assert not is_alive(runner.pid)
+    assert not is_alive(agent.pid)
     wait_until(lambda: "exit 1" in log.read_text(), "the run has ended")
     assert (lab.trials(), lab.outcomes()) == ([], {"localhost": "cancelled"})
     (lab.marks / "gate").touch()
     lab.rigbench("run", "--resume", "latest")
 
 
-def test_a_second_signal_does_not_break_off_the_runners_clearing_up():
-    """`cancel` and the rigbench that attends the run each send one."""
+def test_a_second_signal_does_not_break_off_the_agents_clearing_up():
+    """`cancel` and the rigbench that follows the run each send one."""
     program = """
 import signal
 from rigbench.agent.interruption import Interruption
 interruption = Interruption()
+interruption.catch_signals()
 with interruption.allowed():
     with interruption.deferred():
         signal.raise_signal(signal.SIGTERM)
@@ -186,7 +187,7 @@ def test_cancel_names_the_hosts_that_it_could_not_stop(lab):
 
 
 @pytest.mark.slow
-def test_a_detached_runner_that_cannot_begin_is_a_failure(lab):
+def test_a_detached_agent_that_cannot_begin_is_a_failure(lab):
     lab.env["RIGBENCH_LOCK"] = str(lab.marks)
     lab.spec({"name": "w", "command": "true"})
     assert "rigbench_lock" in lab.rigbench("run", "spec.yml", "--detach", expect=1)

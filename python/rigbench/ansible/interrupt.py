@@ -1,7 +1,7 @@
 """Ctrl-C, which Ansible would answer by killing its workers while the hosts went on.
 
-The main process raises a flag in place of that. Each worker sees it, breaks off its wait, cancels
-its host's runner and collects what finished.
+The main process raises a flag instead. Each worker sees it, stops waiting, cancels
+its host's agent and collects what finished.
 """
 
 from __future__ import annotations
@@ -16,15 +16,13 @@ from typing import Any
 
 import psutil
 
+from rigbench.controller.transport import Interrupted
+
 COMMAND_VARIABLE = "_RIGBENCH_COMMAND_PID"
 _PARENT_CHECK_S = 1.0
 _GRACE_S = 2.0
 _flag: tuple[int, int] | None = None  # A pipe, which workers inherit; raised once it is readable.
 _ansibles_handler: Any = None
-
-
-class Interrupted(BaseException):
-    """Not an Exception, so that Ansible's own handlers and retries let it through."""
 
 
 def catch(on_interrupt: Callable[[], None]) -> None:
@@ -65,8 +63,7 @@ def is_raised() -> bool:
 
 @contextlib.contextmanager
 def watching(is_cancelled: Callable[[], bool] | None) -> Iterator[None]:
-    """In a worker: leave if the controller was killed. Given `is_cancelled`, also raise
-    Interrupted once that is true, or on Ctrl-C.
+    """`Transport.watching`, in a worker.
 
     A worker outlives a killed controller, and would then race the one that resumes the run.
     """
@@ -119,7 +116,7 @@ class _Command:
         self._child = next((each for each in chain if each.ppid() == pid), None)
 
     def is_running(self) -> bool:
-        """By its child's parent, since a killed process keeps its id until it is reaped."""
+        """Judged by its child's ppid, since a killed process keeps its id until it is reaped."""
         try:
             return self._child is not None and self._child.ppid() == self._pid
         except psutil.Error:
@@ -134,7 +131,7 @@ def _readable(descriptors: list[int], timeout_s: float) -> list[int]:
 
 
 def _end_children() -> None:
-    """ssh, or a local module. A local runner has a session of its own, and is spared."""
+    """Ends ssh, or a local module. A local agent has a session of its own, and is spared."""
     children = []
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error, OSError):

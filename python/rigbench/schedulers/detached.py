@@ -1,0 +1,83 @@
+"""Runs the agent on this machine, in a session of its own, so that it outlives the connection.
+
+The agent is alive while its control socket is bound, and is signalled by the pid in its journal.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import time
+
+from rigbench.agent import RUNTIME, channel
+from rigbench.agent.job import Job
+from rigbench.agent.journal import Journal, read_json
+from rigbench.agent.scheduler import Pause
+
+_CANCEL_PATIENCE_S = 120
+# With -m, the bundle would have to be on PYTHONPATH, which workloads inherit.
+_ENTRY = "import sys; sys.path[0] = sys.argv.pop(1); import rigbench.agent.__main__ as m; m.main()"
+
+
+class DetachedScheduler:
+    def submit(self, journal: Journal, job: Job) -> None:
+        import subprocess
+
+        from rigbench.linux.lock import ancestor_pids
+
+        journal.pid_file.unlink(missing_ok=True)
+        # The agent inherits the mask, so a cancel that comes early waits for its handler.
+        signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
+        with channel.listen(journal) as listener, journal.log.open("wb") as log:
+            agent = subprocess.Popen(
+                [
+                    *(sys.executable, "-X", "utf8", "-c", _ENTRY, RUNTIME, journal.folder),
+                    *("--listener", str(listener.fileno())),
+                    *("--ancestors", *map(str, ancestor_pids())),
+                ],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+            assert agent.stdin
+            journal.pid_file.write_text(str(agent.pid))
+            with contextlib.suppress(BrokenPipeError), agent.stdin as pipe:
+                pipe.write(json.dumps(job).encode())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTERM, signal.SIGINT))
+        agent.returncode = 0  # It outlives us on purpose, so Popen need not warn.
+
+    def is_alive(self, journal: Journal) -> bool:
+        return channel.is_running(journal)
+
+    def wait(self, journal: Journal, patience_s: float | None) -> Pause:
+        client = channel.ControlClient(journal, patience_s)
+        return Pause(None if patience_s is None else client.receive(), client.close)
+
+    def cancel(self, journal: Journal) -> None:
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            deadline, sent = time.monotonic() + _CANCEL_PATIENCE_S, False
+            while time.monotonic() < deadline:
+                if not self.is_alive(journal):
+                    return
+                # An agent that is just being started has no pid file yet.
+                if not sent and (pid := read_json(journal.pid_file)):
+                    sent = True
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, number)
+                        os.kill(pid, signal.SIGCONT)
+                time.sleep(0.05)
+
+    def clean_up(self, journal: Journal) -> None:
+        from rigbench.agent.undo import recover
+        from rigbench.linux.lock import HostInUse, HostLock
+
+        # While someone else works here, the undo log stays for a later request.
+        with contextlib.suppress(HostInUse):
+            lock = HostLock("recovery").acquire_now()
+            recover(journal)
+            lock.release()
