@@ -7,7 +7,7 @@ import os
 import platform
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, cast
@@ -70,7 +70,7 @@ class Options:
                 warnings.warn(f"the writer {writer!r} failed: {error!r}", stacklevel=3)
 
 
-def as_record(measurement: Measurement, name: str, params: Mapping[str, Scalar]) -> ApiTrial:
+def as_record(measurement: Measurement, name: str, params: dict[str, Scalar]) -> ApiTrial:
     stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S%fZ")
     safe_name = re.sub(r"\W+", "_", name)[:50]
     trial = trial_record(

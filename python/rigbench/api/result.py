@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired
 
 from rigbench.errors import RigbenchError
 from rigbench.model.reason import Gaps
@@ -19,12 +19,8 @@ class FunctionCall(Gaps):
     metrics: Metrics
 
 
-class _Extras(TypedDict, total=False):
-    function: FunctionCall  # Only from `@benchmark`.
-
-
-class ApiTrial(Trial, _Extras):
-    pass
+class ApiTrial(Trial):
+    function: NotRequired[FunctionCall]  # Only from `@benchmark`.
 
 
 class Result:

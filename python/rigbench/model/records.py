@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Optional, TypedDict, Union
+from typing import TYPE_CHECKING, Any, Literal, Optional, TypedDict, Union
 
 from rigbench.model.reason import Gaps
+
+if TYPE_CHECKING:
+    from typing import NotRequired  # Python 3.9 lacks it, and never evaluates these annotations.
 
 Scalar = Union[str, int, float, bool, None]
 # Each name ends in its unit. None means not measured, and `missing` then says why.
@@ -22,16 +25,13 @@ class Phase(Gaps):
     reported: Reported
 
 
-class _DeviceExtras(TypedDict, total=False):
-    covers: list[str]  # The parts whose energy its reading includes. Where absent: its `kind`.
-
-
-class Device(Gaps, _DeviceExtras):
+class Device(Gaps):
     kind: str  # The part of the machine that it measures, such as "cpu", "dram" or "gpu".
     id: str  # "package-0", or a GPU's UUID.
     column: str  # The prefix of this device's columns in samples.csv, such as "gpu0".
     energy_method: Literal["counter", "power"] | None
     metrics: Metrics
+    covers: NotRequired[list[str]]  # The parts that its reading includes; by default its `kind`.
 
 
 class ProfiledFunction(TypedDict):
@@ -59,12 +59,7 @@ class Image(TypedDict, total=False):
     digest: str | None
 
 
-class _MeasurementExtras(TypedDict, total=False):
-    image: Image
-    profile: Profile
-
-
-class Measurement(Gaps, _MeasurementExtras):
+class Measurement(Gaps):
     """What one run of a command gave."""
 
     started: str
@@ -78,6 +73,8 @@ class Measurement(Gaps, _MeasurementExtras):
     devices: list[Device]
     flags: list[str]
     flag_details: dict[str, str]
+    image: NotRequired[Image]
+    profile: NotRequired[Profile]
 
 
 class Reduction(TypedDict):
@@ -102,19 +99,7 @@ class AppliedTuning(TypedDict, total=False):
     gpu_clock_mhz: float  # As set.
 
 
-class _TrialExtras(TypedDict, total=False):
-    work_phase: str  # As the spec names it.
-    reductions: dict[str, Reduction]  # By metric, where the spec asks for other than the last.
-    cut_series: list[str]  # Those that lost values. Where absent: any list of 10,000 may have.
-    idle: TrialIdle
-    profiled: bool  # The extra run under cProfile, which enters no statistic.
-    tuning: dict[str, Any]  # AppliedTuning
-
-
-class Trial(Measurement, _TrialExtras):
-    """trial.json. Of several attempts at one case and repetition, the last one counts."""
-
-    format: int
+class TrialIdentity(TypedDict):
     id: str
     case: str
     host: str
@@ -122,7 +107,20 @@ class Trial(Measurement, _TrialExtras):
     task: str
     params: dict[str, Scalar]
     repetition: int
-    attempt: int
+    attempt: int  # Of several attempts at one case and repetition, the last one counts.
+
+
+class Trial(TrialIdentity, Measurement):
+    """trial.json."""
+
+    format: int
+    work_phase: NotRequired[str]  # As the spec names it.
+    reductions: NotRequired[dict[str, Reduction]]  # By metric, where the spec gives one.
+    # The series that lost values. Where absent, any list of 10,000 may have.
+    cut_series: NotRequired[list[str]]
+    idle: NotRequired[TrialIdle]
+    profiled: NotRequired[bool]  # The extra run under cProfile, which enters no statistic.
+    tuning: NotRequired[dict[str, Any]]  # AppliedTuning
 
 
 class IdlePower(Gaps):
@@ -195,17 +193,14 @@ class EarlierFacts(TypedDict, total=False):
     energy_parts: list[str]
 
 
-class _HostExtras(TypedDict, total=False):
-    earlier: list[EarlierFacts]
-
-
-class Host(Facts, _HostExtras):
+class Host(Facts):
     """host.json."""
 
     format: int
     host: str
     idle: IdlePower | None
     packages: dict[str, dict[str, str]]  # By workload: its pip environment's versions.
+    earlier: NotRequired[list[EarlierFacts]]
 
 
 class MetricMeaning(TypedDict):
@@ -221,13 +216,10 @@ class Case(TypedDict):
     metrics: dict[str, MetricMeaning]  # From the spec's `metrics:`.
 
 
-class _OutcomeExtras(TypedDict, total=False):
-    code: str  # "trials_failed" where `message` says no more than that.
-
-
-class HostOutcome(_OutcomeExtras):
+class HostOutcome(TypedDict):
     status: HostStatus
     message: str | None
+    code: NotRequired[str]  # "trials_failed" where `message` says no more than that.
 
 
 class JournalLocation(TypedDict):

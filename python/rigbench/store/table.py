@@ -14,25 +14,17 @@ from rigbench.store.values import Values
 
 Row = dict[str, Scalar]  # By column: a trial's flat values, after what identifies it.
 
-_COPIED: Final = (
-    "id",
-    "host",
-    "case",
-    "workload",
-    "task",
-    "repetition",
-    "attempt",
-    "started",
-    "status",
-)
-_FIRST = ("run", *_COPIED, "counted", "profiled", "exit_code", "error", "flags", "energy_parts")
+_KEYS: Final = "id", "host", "case", "workload", "task", "repetition", "attempt", "started"
+_OUTCOME = "status", "counted", "profiled", "exit_code", "error", "flags", "energy_parts"
+_FIRST = ("run", *_KEYS, *_OUTCOME)
 
 
 def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
     record = trial.record
     row: Row = {
         "run": run.record["id"],
-        **{key: record[key] for key in _COPIED},
+        **{key: record[key] for key in _KEYS},
+        "status": record["status"],
         "counted": trial.counted,
         "profiled": trial.profiled,
         "exit_code": record["exit_code"],

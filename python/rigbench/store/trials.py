@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rigbench.model.metrics import METRICS
 from rigbench.model.reason import Code
-from rigbench.model.records import Measurement, Scalar, Trial, TrialStatus
+from rigbench.model.records import Measurement, Trial, TrialIdentity, TrialStatus
 from rigbench.store.files import utc_now
 from rigbench.store.layout import FORMAT
+
+if TYPE_CHECKING:
+    from typing import Unpack
 
 MOST_VALUES = 1_000_000  # In a reported series. One of this length may have lost values.
 MOST_VALUES_IN_ALL = 4_000_000  # In a trial and its phases: about half of what a record may hold.
@@ -36,32 +38,9 @@ def unmeasured(status: TrialStatus, error: str | None) -> Measurement:
     }
 
 
-def trial_record(
-    measurement: Measurement,
-    *,
-    id: str,
-    case: str,
-    host: str,
-    workload: str,
-    task: str,
-    params: Mapping[str, Scalar],
-    repetition: int,
-    attempt: int,
-) -> Trial:
-    trial = {
-        "format": FORMAT,
-        "id": id,
-        "case": case,
-        "host": host,
-        "workload": workload,
-        "task": task,
-        "params": dict(params),
-        "repetition": repetition,
-        "attempt": attempt,
-        **measurement,
-        "cut_series": _cut_series(measurement),
-    }
-    return cast(Trial, trial)
+def trial_record(measurement: Measurement, **identity: Unpack[TrialIdentity]) -> Trial:
+    cut = _cut_series(measurement)
+    return cast(Trial, {"format": FORMAT, **identity, **measurement, "cut_series": cut})
 
 
 def _cut_series(measurement: Measurement) -> list[str]:

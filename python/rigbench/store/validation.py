@@ -5,8 +5,8 @@ from __future__ import annotations
 import sys
 import typing
 from functools import partial
-from types import UnionType
-from typing import Annotated, Any, Literal, Optional, TypeVar, Union, cast, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NotRequired, Optional, Union, cast, get_args, get_origin
 
 import typing_extensions
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
@@ -14,50 +14,28 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 from rigbench.model import records
 from rigbench.store.reductions import REDUCE_PATTERN
 
-_Record = TypeVar("_Record")
+_Record = typing.TypeVar("_Record")
 _LARGEST = int(sys.float_info.max)
 
-
-def _nulls(names: str) -> dict[str, object]:
-    return dict.fromkeys(names.split())
-
-
-# What a key means where it is absent or null. Any other key that its type requires must be there.
+# What a key means where it is absent or null. Besides, a required list or map is then empty, but
+# for `metrics`, and a required key that may be null is null.
 _DEFAULTS: dict[object, dict[str, object]] = {
     records.Trial: {
-        **{key: {} for key in ("params", "missing", "reported", "flag_details", "reductions")},
-        **{key: [] for key in ("energy_parts", "phases", "devices", "flags")},
-        **_nulls("exit_code error work_phase cut_series idle"),
+        **{key: {} for key in ("tuning", "image", "profile", "reductions")},
+        **dict.fromkeys(("work_phase", "cut_series", "idle")),
         "attempt": 1,
         "started": "",
-        "tuning": {},
-        "image": {},
-        "profile": {"functions": [], "calls": []},
     },
-    records.Phase: {"missing": {}, "reported": {}},
-    records.Device: {"metrics": {}, "missing": {}, "column": "", "energy_method": None},
-    records.TrialIdle: {**_nulls("power_w standard_error_w"), "missing": {}},
-    records.Host: {
-        **{key: {} for key in ("software", "settings", "missing", "packages")},
-        "energy_parts": [],
-        "earlier": [],
-        "idle": None,
-    },
+    records.Device: {"metrics": {}, "column": ""},
+    records.Host: {"software": {}, "settings": {}, "earlier": []},
     records.HardwareFacts: {"memory_bytes": None, "gpus": []},
-    records.IdlePower: {
-        **_nulls("seconds cpu_power_w dram_power_w"),
-        "gpu_power_w": {},
-        "missing": {},
-    },
+    records.IdlePower: {"seconds": None},
     records.Run: {
-        **{key: {} for key in ("spec", "options", "files", "versions", "hosts")},
+        **{key: {} for key in ("spec", "options", "versions")},
         **dict.fromkeys(("id", "started", "spec_file"), ""),
-        **_nulls("finished seed"),
-        "cases": [],
+        "seed": None,
     },
-    records.Case: {"params": {}, "metrics": {}},
-    records.MetricMeaning: _nulls("unit better"),
-    records.HostOutcome: _nulls("message"),
+    records.Case: {"metrics": {}},
 }
 
 
@@ -132,20 +110,26 @@ def _for_pydantic(kind: Any) -> Any:
 
 
 def _typed_dict(kind: Any) -> Any:
-    defaults, fields = _DEFAULTS.get(kind, {}), {}
-    for key, declared in (typing.get_type_hints(kind) | _CHECKED_AS.get(kind, {})).items():
-        field = _for_pydantic(declared)
-        if key in defaults and defaults[key] is None:
-            field = Optional[field]
-        fields[key] = field if key in kind.__required_keys__ else typing.NotRequired[field]
+    defaults, fields = dict(_DEFAULTS.get(kind, {})), {}
+    hints = typing.get_type_hints(kind, localns={"NotRequired": NotRequired}, include_extras=True)
+    for key, given in hints.items():
+        is_marked = get_origin(given) is NotRequired
+        is_required = key in kind.__required_keys__ and not is_marked
+        hint = _CHECKED_AS.get(kind, {}).get(key, get_args(given)[0] if is_marked else given)
+        if is_required and get_origin(hint) in (list, dict) and key != "metrics":
+            defaults[key] = get_origin(hint)()
+        elif is_required and NoneType in get_args(hint):
+            defaults[key] = None
+        field = _for_pydantic(Optional[hint] if defaults.get(key, ...) is None else hint)
+        fields[key] = field if is_required else NotRequired[field]
     rebuilt = cast(Any, typing_extensions).TypedDict(kind.__name__, fields)
-    return Annotated[rebuilt, BeforeValidator(partial(_prepared, kind))] if defaults else rebuilt
+    return Annotated[rebuilt, BeforeValidator(partial(_prepared, kind, defaults))]
 
 
-def _prepared(kind: object, record: object) -> object:
+def _prepared(kind: object, defaults: dict[str, object], record: object) -> object:
     """Fills in the defaults, and checks the keys that a TypedDict cannot declare."""
     if isinstance(record, dict):
-        for key, default in _DEFAULTS[kind].items():
+        for key, default in defaults.items():
             if record.get(key) is None:
                 record[key] = default.copy() if isinstance(default, (dict, list)) else default
         if kind is records.IdlePower:

@@ -96,7 +96,7 @@ def test_values_are_read_as_they_were_written(run):
     path = run.trial("w", 1, metrics={"peak_memory_bytes": 2**40}, **written) / "trial.json"
     (trial,) = read_run(run.folder).trials
     before = json.loads(path.read_text())
-    before["devices"][0] |= {"metrics": {}, "missing": {}, "column": ""}
+    before["devices"][0] |= {"metrics": {}, "column": "", "missing": {}}
     assert json.dumps(dict(list(trial.record.items())[: len(before)])) == json.dumps(before)
 
 
