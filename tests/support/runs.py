@@ -99,6 +99,7 @@ class RunBuilder:
         if host not in self.record["hosts"]:
             self.host(host)
         self._trials += 1
+        gpu = {"kind": "gpu", "id": f"GPU-{host}", "column": "gpu0"}
         measured = measurements(wall, watts) | (metrics or {})
         record = {
             "format": 1,
@@ -116,7 +117,7 @@ class RunBuilder:
             "missing": {name: NO_RAPL for name, value in measured.items() if value is None},
             "reported": {},
             "phases": [],
-            "devices": [{"kind": "gpu", "id": f"GPU-{host}"}] if "gpu" in watts else [],
+            "devices": [gpu] if "gpu" in watts else [],
             "flags": [],
             **more,
         }

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import Families, compare_all
 from rigbench.analysis.scaling import Scaling, scalings
-from rigbench.analysis.series import Series, Site, grouped, series_of, sites_of
+from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.analysis.stragglers import Straggler, stragglers
 from rigbench.analysis.sweeps import Sweep, sweeps
 from rigbench.store.reader import StoredRun
 
 
 @dataclass(frozen=True)
-class Answers:
+class Analysis:
     runs: list[StoredRun]
-    sites: list[Site]
+    hosts: list[HostInRun]
     series: list[Series]
     comparisons: Families  # Of the work.
-    beside: Families  # Of the whole process, where that does not decide.
+    beside: Families  # Of the whole process, where the work phase decides.
     stragglers: list[Straggler]
     scalings: list[Scaling]
     sweeps: list[Sweep]
@@ -37,20 +38,15 @@ class Answers:
         return self.on_host(series.label, series)
 
     def on_host(self, text: str, series: Series) -> str:
-        return text if len(self.sites) == 1 else f"{text} on {series.site.label}"
+        return text if len(self.hosts) == 1 else f"{text} on {series.host.label}"
 
 
-def analyse(runs: list[StoredRun]) -> Answers:
-    sites = sites_of(runs)
-    series = series_of(sites)
-    # A case's hosts stand next to each other.
+def analyse(runs: list[StoredRun]) -> Analysis:
+    hosts = hosts_of(runs)
+    series = series_of(hosts)
+    # By case, so that a case's hosts are adjacent.
     series = [one for case in grouped(series, lambda s: s.case["case"]).values() for one in case]
-    return Answers(
-        runs,
-        sites,
-        series,
-        *compare_all(series),
-        stragglers(series),
-        scalings(series),
-        sweeps(series),
+    work, whole = compare_all(series)
+    return Analysis(
+        runs, hosts, series, work, whole, stragglers(series), scalings(series), sweeps(series)
     )

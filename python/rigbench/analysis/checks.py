@@ -9,8 +9,8 @@ from typing import Literal
 
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.outliers import outliers
-from rigbench.analysis.quantities import Better
 from rigbench.analysis.statistics import Interval, grouped_holm, significant
+from rigbench.model.metrics import Better
 
 Verdict = Literal[
     "regressed",  # Significantly worse, by more than the limit.

@@ -1,4 +1,4 @@
-"""Which series answer a question together: the values of a parameter, or the hosts."""
+"""Tests between series that differ in one factor: a parameter, the workload or the host."""
 
 from __future__ import annotations
 
@@ -7,23 +7,25 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import combinations
 
+from rigbench.analysis.cases import grouped, value_text, varying_params
 from rigbench.analysis.contrast import Contrast, contrast, correct
-from rigbench.analysis.quantities import ENERGY, RATES, WALL
-from rigbench.analysis.series import Series, derived_rate, grouped, value_text, varying_params
-from rigbench.analysis.work import Spans, per_item, spans_of, unequal_count, whole_spans
-from rigbench.store.values import WORK, Key
+from rigbench.analysis.quantities import RATES, WALL, derived_rate
+from rigbench.analysis.series import Series
+from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count, whole_spans
+from rigbench.model.metrics import PER_COUNT
+from rigbench.store.values import Key
 
-# A study's sizes are different experiments.
+# A study's sizes do different work, and are never compared.
 SIZE = "size"
 _MOST_FOR_ALL_PAIRS = 4
-# Ratios that would matter: as seen between two means, and as their interval leaves open.
+# Ratios that would matter: between two means, and at an end of their interval.
 _MEANS_APART = 1.1
 _INTERVAL_APART = 1.5
-_SPEAK_FOR_THEMSELVES = ("framework", "model")
+_NAMED_BY_VALUE = ("framework", "model")
 
 
 @dataclass(frozen=True)
-class Question:
+class Factor:
     """What differs between the series that are compared."""
 
     name: str
@@ -32,25 +34,25 @@ class Question:
     def side(self, series: Series) -> str:
         if self.is_param:
             value = value_text(series.params[self.name])
-            return value if self.name in _SPEAK_FOR_THEMSELVES else f"{self.name}={value}"
-        return series.site.label if self == HOSTS else series.label
+            return value if self.name in _NAMED_BY_VALUE else f"{self.name}={value}"
+        return series.host.label if self == HOSTS else series.label
 
 
-HOSTS = Question("host", is_param=False)
-WORKLOADS = Question("workload", is_param=False)
+HOSTS = Factor("host", is_param=False)
+WORKLOADS = Factor("workload", is_param=False)
 
 
-Families = dict[Question, list[Contrast]]
+Families = dict[Factor, list[Contrast]]
 
 
 def compare_all(series: list[Series]) -> tuple[Families, Families]:
-    """The tests that decide each question, and those of the whole process that stand beside them.
+    """For each factor, the tests of the work, and the secondary tests of the whole process.
 
     Each of the two is corrected as one family.
     """
     series = [one for one in series if one.counted]
     groups = {
-        Question(name): alike_but_for(series, [name])
+        Factor(name): alike_but_for(series, [name])
         for name in varying_params([one.params for one in series])
         if name != SIZE
     }
@@ -60,7 +62,7 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
 
     deciding: Families = {}
     beside: Families = {}
-    for question, members in groups.items():
+    for factor, members in groups.items():
         family: list[Contrast] = []
         others: list[Contrast] = []
         for pair in (pair for group in members for pair in _pairs(group)):
@@ -71,7 +73,7 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
         correct([*others, *(one for one in family if one.key.reported or not one.key.phase)])
         correct(family)
         if family:
-            deciding[question], beside[question] = family, others
+            deciding[factor], beside[factor] = family, others
     return deciding, beside
 
 
@@ -97,7 +99,7 @@ def same_work(one: Series, other: Series) -> bool:
 
 
 def too_few_trials(found: Contrast) -> bool:
-    """Whether its test found nothing only because it could not: that is no sign of sameness."""
+    """Whether its test is not significant, but had too little power to rule out a difference."""
     if found.p is None or found.significant:
         return found.p is None
     ratio, ends = found.difference.ratio, found.difference.ci95
@@ -113,7 +115,7 @@ def fold(ratio: float) -> float:
 
 def _setting(series: Series, ignored: Collection[str]) -> tuple[object, ...]:
     others = sorted((name, repr(v)) for name, v in series.params.items() if name not in ignored)
-    return (series.site, series.case["task"], *others)
+    return (series.host, series.case["task"], *others)
 
 
 def _pairs(group: list[Series]) -> Iterable[tuple[Series, Series]]:
@@ -124,7 +126,7 @@ def _pairs(group: list[Series]) -> Iterable[tuple[Series, Series]]:
 def _reported(base: Series, new: Series) -> list[Contrast]:
     """The spec's metrics that have a direction, and throughput."""
     rate = base.rate.name if base.rate else None
-    stated = [k.name for k in base.stated if base.quantity(k).better]
+    stated = [k.name for k in base.stated if base.metric(k).better]
     found = []
     for name in dict.fromkeys([rate, *stated] if rate in stated else [*stated, rate]):
         where = Series.of_work if name in RATES else Series.reported
@@ -138,12 +140,12 @@ def _measured(spans: Spans) -> list[Contrast]:
     base, new = spans
     rated = base.rate and new.of_work(base.rate.name)
     unequal = unequal_count(spans, fixed=True)
-    names = [] if unequal else [WALL.name, ENERGY.name]
+    names = [] if unequal else [key.name for key in (WALL, *base.energies)]
     if unequal_count(spans):
         counted, item = per_item(spans)
         if item and (unequal or counted == spans):
             spans = counted
-            names += [WORK[item]] if rated else [derived_rate(item).name, WORK[item]]
+            names += [PER_COUNT[item]] if rated else [derived_rate(item).name, PER_COUNT[item]]
         elif unequal and not rated:
             names.append(WALL.name)
     return _contrasts(spans, names)
@@ -151,9 +153,9 @@ def _measured(spans: Spans) -> list[Contrast]:
 
 def _whole_process(base: Series, new: Series, tested: set[Key]) -> list[Contrast]:
     spans = whole_spans([base, new])
-    names = [WALL.name, ENERGY.name]
+    names = [key.name for key in (WALL, *base.energies)]
     if unequal_count(spans, fixed=True):
-        per_one = [name for name in WORK.values() if Key(name) in base.by_repetition][-1:]
+        per_one = [name for name in PER_COUNT.values() if Key(name) in base.by_repetition][-1:]
         names = per_one if base.rate else [WALL.name, *per_one]
     return _contrasts(spans, [name for name in names if Key(name) not in tested])
 

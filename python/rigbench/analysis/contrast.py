@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import fsum
 
-from rigbench.analysis.quantities import ENERGY
-from rigbench.analysis.series import Series, sums_parts
+from rigbench.analysis.quantities import ENERGY, energy_key, sums_parts
+from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import (
     Difference,
     SharedError,
@@ -109,15 +109,9 @@ def _in_order(rounds: tuple[Rounds, Rounds]) -> list[list[float]]:
     return [[values[round_] for round_ in sorted(values)] for values in rounds]
 
 
-def work_phases(*series: Series) -> list[str]:
-    """The span by which to compare each: its work phase if all have one, else the whole process."""
-    phases = [one.work_phase or "" for one in series]
-    return phases if all(phases) else [""] * len(phases)
-
-
 def unlike_units(base: Series, new: Series, key: Key) -> bool:
     """As where one spec gives a latency in ms, and the other in s."""
-    before, after = base.quantity(key).unit, new.quantity(key).unit
+    before, after = base.metric(key).unit, new.metric(key).unit
     return bool(before and after) and before != after
 
 
@@ -127,6 +121,6 @@ def correct(family: list[Contrast]) -> None:
 
 
 def _energy_of(series: Series, parts: tuple[str, ...], phase: str) -> dict[int, float]:
-    columns = [series.by_repetition.get(Key(f"{part}_energy_j", phase), {}) for part in parts]
+    columns = [series.by_repetition.get(energy_key(part, phase), {}) for part in parts]
     whole = (round_ for round_ in columns[0] if all(round_ in column for column in columns))
     return {round_: fsum(column[round_] for column in columns) for round_ in whole}

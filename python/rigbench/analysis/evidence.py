@@ -1,14 +1,23 @@
-"""Whether the gate's evidence is whole: the runs, each case's trials, and each metric's values."""
+"""Whether the gate's evidence is complete: the runs, their trials, and each metric's values."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 
+from rigbench.analysis.cases import cases_of
 from rigbench.analysis.checks import Gap
 from rigbench.analysis.pairing import Pair, Pairing
-from rigbench.analysis.quantities import ENERGY, PART_NAMES, WALL, split_statistic
-from rigbench.analysis.series import Series, cases_of, sums_parts
+from rigbench.analysis.quantities import (
+    ENERGY,
+    WALL,
+    is_energy,
+    parts_text,
+    split_statistic,
+    sums_parts,
+)
+from rigbench.analysis.series import Series
+from rigbench.model.metrics import metric
 from rigbench.store import layout
 from rigbench.store.reader import StoredRun, StoredTrial
 from rigbench.store.reductions import LAST
@@ -21,7 +30,7 @@ TIME_ONLY = "Measure again, or judge time alone with --metric wall_s."
 _UNFINISHED = "phase_unfinished"
 _HELD_UP = "held_up"
 _OUTSIDE = "work_outside"
-_OF_THE_TREE = ("cpu_s", "peak_memory_bytes")
+_OF_PROCESS_TREE = ("cpu_s", "peak_memory_bytes")
 
 
 def run_gaps(pairing: Pairing) -> Iterator[tuple[str, Gap]]:
@@ -29,9 +38,8 @@ def run_gaps(pairing: Pairing) -> Iterator[tuple[str, Gap]]:
     run = pairing.runs[-1]
     if not pairing.interleaved and _is_same_run(*pairing.runs):
         yield "", Gap("both sides are the same run", "Give two runs that were measured apart.")
-    for site in pairing.lost_hosts:
-        gap = Gap("the new run has no host of this name or hardware", "Measure there too.")
-        yield site.host, gap
+    gap = Gap("the new run has no host of this name or hardware", "Measure there too.")
+    yield from ((host.name, gap) for host in pairing.lost_hosts)
     yield from _unfinished_hosts(run)
     for name, sentence in new_damage(pairing).items():
         fix = "Restore it from a copy, or measure again."
@@ -63,13 +71,17 @@ def _is_same_run(base: StoredRun, new: StoredRun) -> bool:
     return bool(few) and all(many.get(place) == record for place, record in few.items())
 
 
+def completed_with_failures(run: StoredRun) -> set[str]:
+    """The hosts on which a trial failed, and every case that began ran to its end."""
+    final = [trial.record for trial in run.trials if not trial.superseded]
+    failing = {trial["host"] for trial in final if trial["status"] in WENT_WRONG}
+    done = Counter((trial["host"], trial["case"]) for trial in final if not trial.get("profiled"))
+    return failing - {host for (host, _), n in done.items() if n < _planned(run)}
+
+
 def _unfinished_hosts(run: StoredRun) -> Iterator[tuple[str, Gap]]:
     """A run that broke off may have stopped just short of its worst trials."""
-    final = [trial.record for trial in run.trials if not trial.superseded]
-    # A failed trial explains a host's failure only if every case ran to its end.
-    explained = {trial["host"] for trial in final if trial["status"] in WENT_WRONG}
-    done = Counter((trial["host"], trial["case"]) for trial in final if not trial.get("profiled"))
-    explained -= {host for (host, _), n in done.items() if n < _planned(run)}
+    explained = completed_with_failures(run)
     for host in run.host_names:
         outcome = run.record["hosts"].get(host)
         if not outcome:
@@ -110,7 +122,7 @@ def case_gap(pair: Pair) -> Gap | None:
     return None
 
 
-def trial_gaps(pair: Pair, host_is_whole: bool) -> Iterator[Gap]:
+def trial_gaps(pair: Pair, host_finished: bool) -> Iterator[Gap]:
     """What is wrong with the new trials, although the rest of them can be compared."""
     new = pair.new
     if not new:
@@ -120,8 +132,8 @@ def trial_gaps(pair: Pair, host_is_whole: bool) -> Iterator[Gap]:
         yield Gap(reason, "A retry hides a crash: fix the cause, and start a new run.")
     elif lost := _lost_attempts(new):
         yield Gap(f"{lost} of its new trials ran again, and the first attempt is gone", AGAIN)
-    if not host_is_whole or not new.counted or failures(new):
-        return  # That has been said, and explains what is missing.
+    if not host_finished or not new.counted or failures(new):
+        return  # Another check reports that, and it explains what is missing.
     if stopped := [t for t in new.with_status("cancelled", "skipped") if not t.profiled]:
         yield Gap(f"{len(stopped)} of its new trials did not run: {_error(stopped)}", RESUME)
     if absent := absent_trials(new, pair.base):
@@ -138,10 +150,10 @@ def retried(series: Series) -> list[StoredTrial]:
 
 
 def absent_trials(series: Series, other: Series | None) -> int:
-    run = series.site.run
+    run = series.host.run
     ran = _repetitions(series)
     planned = _planned(run)
-    if not (layout.host_folder(run.folder, series.site.host) / layout.PLAN).exists():
+    if not (layout.host_folder(run.folder, series.host.name) / layout.PLAN).exists():
         # Records that were put together without a plan are held only to the other side.
         planned = min(planned, max(_repetitions(other), default=0) if other else 0)
     return max(planned, *ran, 0) - len(ran - {0})
@@ -161,15 +173,15 @@ def _error(trials: list[StoredTrial]) -> str:
 
 
 def meaning_gap(base: Series, new: Series, key: Key, new_key: Key) -> Gap | None:
-    """Why a metric's numbers, where both sides have them, cannot be held against each other."""
-    units = base.quantity(key).unit, new.quantity(new_key).unit
+    """Why a metric's numbers, where both sides have them, cannot be compared."""
+    units = base.metric(key).unit, new.metric(new_key).unit
     if all(units) and units[0] != units[1]:
         return Gap(f"its unit went from {units[0]} to {units[1]}", "Take a new base.")
     if key.reported and (was := _reduction(base, key)) != (now := _reduction(new, new_key)):
         return Gap(f"the value that counts went from `{was}` to `{now}`", "Take a new base.")
     # Some workloads never end a phase, and that is then no sign of work cut short.
-    by_habit = len(_flagged(base, _UNFINISHED)) == len(base.counted)
-    if new_key.phase and (cut := _flagged(new, _UNFINISHED)) and not by_habit:
+    always_open = len(_flagged(base, _UNFINISHED)) == len(base.counted)
+    if new_key.phase and (cut := _flagged(new, _UNFINISHED)) and not always_open:
         reason = f"a phase was left unfinished in {len(cut)} of the new trials"
         return Gap(reason, "See why the workload stopped in it.")
     if key.reported:
@@ -181,21 +193,21 @@ def meaning_gap(base: Series, new: Series, key: Key, new_key: Key) -> Gap | None
     for name, side in (("new", new), ("base", base)):
         if 2 * len(held := _flagged(side, _HELD_UP)) >= len(side.counted):
             return Gap(f"{len(held)} of the {name} trials were held up", "Measure again.")
-    moved = not _flagged(base, _OUTSIDE) and (sums_parts(key) or key.name.endswith("_energy_j"))
-    if _flagged(new, _OUTSIDE) and (moved or key.name in _OF_THE_TREE):
+    moved = not _flagged(base, _OUTSIDE) and is_energy(key)
+    if _flagged(new, _OUTSIDE) and (moved or key.name in _OF_PROCESS_TREE):
         reason = "the new trials' work ran outside the processes that were measured"
         return Gap(reason, "Measure the work where it runs.")
-    for kind in new.energy_parts if base.site.run is not new.site.run else ():
-        before, after = _devices(base, kind), _devices(new, kind)
-        if after < before and (sums_parts(key) or key.name == f"{kind}_energy_j"):
-            part = PART_NAMES.get(kind, kind)
-            return Gap(f"its energy covers {after} {part} meters, the base's {before}", TIME_ONLY)
+    parts = new.energy_parts if sums_parts(key) else [metric(key.name).part]
+    for part in parts if is_energy(key) and base.host.run is not new.host.run else ():
+        if (after := _devices(new, part)) < (before := _devices(base, part)):
+            meters = f"{after} {parts_text([part])} meters"
+            return Gap(f"its energy covers {meters}, the base's {before}", TIME_ONLY)
     return None
 
 
 def null_reason(series: Series, key: Key) -> str:
     if reason := series.why_null(key):
-        return reason
+        return str(reason)
     if sums_parts(key) and len({tuple(t.record["energy_parts"]) for t in series.counted}) > 1:
         return "their energy covers fewer parts than that of the others"
     return "it is too large to compute with"

@@ -10,12 +10,13 @@ from dataclasses import dataclass, field, replace
 from rigbench.analysis import evidence
 from rigbench.analysis.checks import Check, Gap, decide
 from rigbench.analysis.contrast import Contrast, contrast
-from rigbench.analysis.defaults import default_keys, work_gaps, work_rate_keys
+from rigbench.analysis.default_metrics import default_keys, work_gaps, work_rate_keys
 from rigbench.analysis.limits import Limit
 from rigbench.analysis.pairing import Pair, Pairing
-from rigbench.analysis.quantities import ENERGY, Better, parts_text
-from rigbench.analysis.series import Series, sums_parts
+from rigbench.analysis.quantities import ENERGY, energy_key, parts_text, sums_parts
+from rigbench.analysis.series import Series
 from rigbench.errors import InputError
+from rigbench.model.metrics import Better
 from rigbench.store.values import Key
 
 LEAST_TRIALS = 3
@@ -39,11 +40,11 @@ class Gate:
 
 def judge(pairing: Pairing, limits: list[Limit], fail_inconclusive: bool = False) -> Gate:
     checks = [Check("", host, "", "broken", gap) for host, gap in evidence.run_gaps(pairing)]
-    not_whole = {check.host for check in checks}
+    unfinished = {check.host for check in checks}
     comparable = []
     for at, pair in enumerate([*pairing.pairs, *pairing.added]):
-        host = pair.new.site.host if pair.new else ""
-        gaps = list(evidence.trial_gaps(pair, host not in not_whole))
+        host = pair.new.host.name if pair.new else ""
+        gaps = list(evidence.trial_gaps(pair, host not in unfinished))
         if gap := evidence.case_gap(pair):
             # An added host is named once, among the warnings.
             gaps += [gap] if at < len(pairing.pairs) or gap.verdict == "broken" else []
@@ -74,7 +75,7 @@ def judge(pairing: Pairing, limits: list[Limit], fail_inconclusive: bool = False
 def _checks(
     pair: Pair, base: Series, new: Series, limit: Limit, interleaved: bool
 ) -> Iterator[Check]:
-    """A check with a contrast has its verdict still to come."""
+    """A check with a contrast gets its verdict later, from `decide`."""
 
     def check(metric: str, phase: str | None, found: Gap | Contrast) -> Check:
         made = Check(pair.case, pair.host, metric, "unchanged", phase=phase, limit=limit.share)
@@ -98,7 +99,7 @@ def _checks(
             yield check(str(new_key), new_key.phase, found)
     if limit.metric == ENERGY.name and set(base.energy_parts) & set(new.energy_parts):
         for part in (part for part in base.energy_parts if part not in new.energy_parts):
-            lost = Key(f"{part}_energy_j")
+            lost = energy_key(part)
             reason = (
                 f"the base has it, and the new trials do not: {evidence.null_reason(new, lost)}"
             )
@@ -141,7 +142,7 @@ def _measure(
 
 
 def _direction(limit: Limit, found: Contrast) -> Better:
-    known = found.new.quantity(found.new_key).better or found.base.quantity(found.key).better
+    known = found.new.metric(found.new_key).better or found.base.metric(found.key).better
     if known and limit.better and known != limit.better:
         raise InputError(f"--metric {limit.metric}: {known} is better here, so drop the sign")
     if better := known or limit.better:

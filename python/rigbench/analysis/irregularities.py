@@ -6,19 +6,19 @@ Each needs both statistical evidence and a size that matters, so that steady ser
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from statistics import median
+from statistics import correlation, median
 from typing import Literal
 
-from rigbench.analysis.statistics import covariance, mean, t_critical, t_two_sided_p, variance
+from rigbench.analysis.statistics import mean, outlier_distance, t_two_sided_p, variance
 
 _MATTERS = 0.05  # Of the typical value.
 _HUMPS_APART = 0.10
 _NOISY = 0.10
 _RARE = 0.01
-_MAD_TO_SD = 1.4826
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,10 @@ def irregularities(values: Sequence[float]) -> list[Irregularity]:
 
 
 def _outliers(values: Sequence[float]) -> Irregularity | None:
-    """Grubbs's bound on a robust scale, so that one outlier cannot hide another."""
-    n = len(values)
-    if n < 4:
+    if len(values) < 4:
         return None
     centre = median(values)
-    scale = _MAD_TO_SD * median(abs(value - centre) for value in values)
-    # The median deviation of n values is about as certain as the sd of half as many.
-    bound = max(scale * t_critical(max(3, n / 2), 0.05 / n), 2 * _MATTERS * centre)
+    bound = max(outlier_distance(values), 2 * _MATTERS * centre)
     far = tuple(value for value in values if abs(value - centre) > bound)
     return Irregularity("outliers", far) if far else None
 
@@ -61,17 +57,11 @@ def _drift(values: Sequence[float]) -> Irregularity | None:
     early, late = median(values[:third]), median(values[-third:])
     if abs(late - early) < _MATTERS * early:
         return None
-    order, ranks = range(n), _ranks(values)
-    rho = covariance(order, ranks) / math.sqrt(variance(order) * variance(ranks))
+    # Ties share a rank. scipy.stats has this, but takes longer to import than a report to write.
+    ranked = sorted(values)
+    rho = correlation(range(n), [bisect_left(ranked, v) + bisect_right(ranked, v) for v in values])
     t = rho * math.sqrt((n - 2) / max(1 - rho * rho, 1e-12))
     return Irregularity("drift", (early, late)) if t_two_sided_p(t, n - 2) < _RARE else None
-
-
-def _ranks(values: Sequence[float]) -> list[float]:
-    ranked = sorted(values)
-    last = {value: at for at, value in enumerate(ranked)}
-    first = {value: at for at, value in reversed(list(enumerate(ranked)))}
-    return [(first[value] + last[value]) / 2 for value in values]
 
 
 def _two_humps(values: Sequence[float]) -> Irregularity | None:

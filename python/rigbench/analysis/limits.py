@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rigbench.analysis.quantities import RATES, WALL, Better, split_statistic
+from rigbench.analysis.quantities import RATES, WALL, split_statistic, sums_parts
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
+from rigbench.model.metrics import PER_COUNT, Better
 from rigbench.store.reductions import Span
-from rigbench.store.values import OVER_ENERGY_PARTS, WORK, Key
+from rigbench.store.values import Key
+from rigbench.text import to_float
 
 _PERCENT = re.compile(r"([+-]?)(\d{1,9}(?:[.,]\d*)?|[.,]\d+)\s*%?")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -41,9 +43,9 @@ class Limit:
         if reported := self._reported_in(sides, said):
             return reported
         # What cannot be derived has no key. It is null, unless the case counts no such item.
-        items = [Key(item, phase, True) for item, per_item in WORK.items() if per_item == name]
+        items = [Key(item, phase, True) for item, per_item in PER_COUNT.items() if per_item == name]
         needed = items[0] if items else Key(WALL.name, phase)
-        applies = name in OVER_ENERGY_PARTS and any(side.values(needed) for side in sides)
+        applies = sums_parts(Key(name)) and any(side.values(needed) for side in sides)
         return Key(name, phase) if applies else None
 
     def _reported_in(self, sides: tuple[Series, ...], said: Key) -> Key | None:
@@ -97,4 +99,4 @@ def _percentage(text: str, option: str) -> tuple[str, float]:
     match = _PERCENT.fullmatch(text.strip())
     if not match or _MAY_BE_THOUSANDS.fullmatch(match[2]):
         raise InputError(f"{option}: {text!r} is not a percentage; write one such as 5 or 2.5")
-    return match[1], float(match[2].replace(",", ".")) / 100
+    return match[1], to_float(match[2]) / 100

@@ -6,12 +6,11 @@ import math
 from statistics import median
 
 from rigbench.analysis.contrast import Rounds
-from rigbench.analysis.quantities import Better
-from rigbench.analysis.statistics import t_critical
+from rigbench.analysis.statistics import outlier_distance
+from rigbench.model.metrics import Better
 
 _LEAST_KEPT = 3
-_LEAST_SHARE = 0.15  # Of the typical value. What lies nearer hides nothing.
-_MAD_TO_SD = 1.4826
+_LEAST_SHARE = 0.15  # Of the typical value. A nearer one cannot hide a change.
 
 
 def outliers(
@@ -20,7 +19,7 @@ def outliers(
     """The repetitions to set aside, of each side.
 
     A disturbance makes a trial worse. A good outlier stays if it is like the other side's trials:
-    then they have two humps, and the commoner hump would pass for the whole side.
+    the distribution is then bimodal, and its commoner mode must not stand for the whole side.
     """
     positive = min(*base.values(), *new.values()) > 0
     sign = 1 if better == "lower" else -1
@@ -51,9 +50,8 @@ def outliers(
 
 
 def _fence(side: Rounds, logarithms: bool, sides: int = 1) -> tuple[float, float]:
-    """Grubbs's bound on a robust scale, so that one outlier cannot hide another."""
-    n, centre = len(side), median(side.values())
-    scale = _MAD_TO_SD * median(abs(value - centre) for value in side.values())
+    """The range beyond which a value is an outlier."""
+    centre = median(side.values())
     least = math.log1p(_LEAST_SHARE) if logarithms else _LEAST_SHARE * abs(centre)
-    reach = max(least * math.sqrt(sides), scale * t_critical(max(3, n / 2), 0.05 / n))
+    reach = max(least * math.sqrt(sides), outlier_distance(side.values()))
     return centre - reach, centre + reach

@@ -1,22 +1,14 @@
-"""Which series of the base answers to which of the new: across two runs, or within one."""
+"""Matches the base's series with the new side's: across two runs, or within one."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped, value_text
 from rigbench.analysis.changes import hardware_of
 from rigbench.analysis.comparisons import SIZE
-from rigbench.analysis.series import (
-    Series,
-    Site,
-    case_labels,
-    cases_of,
-    chosen_params,
-    grouped,
-    series_of,
-    value_text,
-)
+from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.errors import InputError
 from rigbench.model.records import Case
 from rigbench.store.reader import StoredRun
@@ -38,8 +30,8 @@ class Pairing:
     new_name: str
     runs: list[StoredRun]
     pairs: list[Pair] = field(default_factory=list)
-    hosts: list[tuple[Site, Site]] = field(default_factory=list)
-    lost_hosts: list[Site] = field(default_factory=list)  # Of the base, with no counterpart.
+    hosts: list[tuple[HostInRun, HostInRun]] = field(default_factory=list)
+    lost_hosts: list[HostInRun] = field(default_factory=list)  # Of the base, with no counterpart.
     added: list[Pair] = field(default_factory=list)  # The cases of hosts that the base lacks.
 
     @property
@@ -56,17 +48,17 @@ def across_runs(base: StoredRun, new: StoredRun) -> Pairing:
     pairing = Pairing(names[0], names[1], [base, new])
     before, after = _planned(base), _planned(new)
     pairing.hosts = _match_hosts(list(before), list(after))
-    matched = {site for both in pairing.hosts for site in both}
+    matched = {host for both in pairing.hosts for host in both}
     pairing.lost_hosts = [
-        site for site in before if site not in matched and any(s.counted for s in before[site])
+        host for host in before if host not in matched and any(s.counted for s in before[host])
     ]
     labels = case_labels([*cases_of(base).values(), *cases_of(new).values()], chosen_params(new))
-    added = (one for site in after if site not in matched for one in after[site])
-    pairing.added = [Pair(labels[one.case["case"]], one.site.host, None, one) for one in added]
+    added = (one for host in after if host not in matched for one in after[host])
+    pairing.added = [Pair(labels[one.case["case"]], one.host.name, None, one) for one in added]
     for old, now in pairing.hosts:
-        host = now.host if old.host == now.host else f"{now.host} (was {old.host})"
+        name = now.name if old.name == now.name else f"{now.name} (was {old.name})"
         olds, news = ({s.case["case"]: s for s in side} for side in (before[old], after[now]))
-        pairing.pairs += [Pair(labels[c], host, olds.get(c), news.get(c)) for c in olds | news]
+        pairing.pairs += [Pair(labels[c], name, olds.get(c), news.get(c)) for c in olds | news]
     return pairing
 
 
@@ -79,7 +71,7 @@ def within_run(run: StoredRun, between: str) -> Pairing:
         return {**case, "params": {k: v for k, v in case["params"].items() if k != name}}
 
     labels = case_labels([rest(case) for case in cases_of(run).values()], chosen_params(run))
-    for site, series in _planned(run).items():
+    for host, series in _planned(run).items():
         chosen = [one for one in series if _value(one.case, name) in (base, new)]
         settings = grouped(
             chosen, lambda s: (s.case["task"], repr(sorted(rest(s.case)["params"].items())))
@@ -89,7 +81,7 @@ def within_run(run: StoredRun, between: str) -> Pairing:
             for members in [group] if unique else grouped(group, _workload).values():
                 sides = {_value(one.case, name): one for one in members}
                 label = labels[sides.get(new, members[0]).case["case"]]
-                pairing.pairs.append(Pair(label, site.host, sides.get(base), sides.get(new)))
+                pairing.pairs.append(Pair(label, host.name, sides.get(base), sides.get(new)))
     return pairing
 
 
@@ -120,25 +112,27 @@ def _parse_between(text: str, cases: list[Case]) -> tuple[str, str, str]:
     return name, values[0], values[1]
 
 
-def _planned(run: StoredRun) -> dict[Site, list[Series]]:
+def _planned(run: StoredRun) -> dict[HostInRun, list[Series]]:
     """Every host's series, with an empty one for each planned case that has no trial."""
-    sites = [Site(run, host, host) for host in run.host_names]
-    ran = grouped(series_of(sites), lambda series: series.site)
+    hosts = hosts_of([run])
+    ran = grouped(series_of(hosts), lambda series: series.host)
     planned = {}
-    for site in sites:
-        found = {case["case"]: Series(site, case, case["workload"]) for case in run.record["cases"]}
-        found.update((series.case["case"], series) for series in ran.get(site, []))
-        planned[site] = list(found.values())
+    for host in hosts:
+        found = {case["case"]: Series(host, case, case["workload"]) for case in run.record["cases"]}
+        found.update((series.case["case"], series) for series in ran.get(host, []))
+        planned[host] = list(found.values())
     return planned
 
 
-def _match_hosts(before: list[Site], after: list[Site]) -> list[tuple[Site, Site]]:
+def _match_hosts(
+    before: list[HostInRun], after: list[HostInRun]
+) -> list[tuple[HostInRun, HostInRun]]:
     """By name, and what is left by hardware."""
-    free = {site.host: site for site in after}
-    matches = {site: free.pop(site.host) for site in before if site.host in free}
-    for site in before:
-        if site not in matches and (hardware := hardware_of(site)):
+    free = {host.name: host for host in after}
+    matches = {host: free.pop(host.name) for host in before if host.name in free}
+    for host in before:
+        if host not in matches and (hardware := hardware_of(host)):
             alike = [name for name, other in free.items() if hardware_of(other) == hardware]
             if alike:
-                matches[site] = free.pop(alike[0])
+                matches[host] = free.pop(alike[0])
     return list(matches.items())

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rigbench.analysis.cases import varying_params
 from rigbench.analysis.comparisons import alike_but_for
-from rigbench.analysis.quantities import RATES, WALL
-from rigbench.analysis.series import Series, derived_rate, varying_params
+from rigbench.analysis.quantities import RATES, WALL, derived_rate
+from rigbench.analysis.series import Series
+from rigbench.analysis.spans import per_item, spans_of, unequal_count
 from rigbench.analysis.statistics import Interval, difference
-from rigbench.analysis.work import per_item, spans_of, unequal_count
 from rigbench.store.values import Key
 
 WORKER_PARAMS = ("gpus", "processes")

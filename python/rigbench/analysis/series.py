@@ -3,59 +3,55 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
+from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
+from rigbench.analysis.cases import value_text as value_text  # As changes.py imports it.
 from rigbench.analysis.irregularities import Irregularity, irregularities
 from rigbench.analysis.quantities import (
     ENERGY,
     RATES,
     WALL,
-    Quantity,
+    derived_rate,
+    energy_key,
     labelled,
     quantity,
     split_statistic,
+    sums_parts,
 )
 from rigbench.analysis.statistics import Summary, summarize
 from rigbench.analysis.uncertainty import summary_of
+from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
+from rigbench.model.reason import Reason
 from rigbench.model.records import Case, Host, Reduction, Scalar
 from rigbench.model.work import work_phase
 from rigbench.store.reader import StoredRun, StoredTrial
-from rigbench.store.values import (
-    OVER_ENERGY_PARTS,
-    WORK,
-    Key,
-    Values,
-    series_keys,
-    trial_values,
-    why_null,
-)
+from rigbench.store.values import Key, Values, missing_reason, series_keys, trial_values
 
 # Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
 _LARGEST = 1e60
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
-
 
 @dataclass(eq=False)
-class Site:
+class HostInRun:
     """A host, as it was during one run."""
 
     run: StoredRun
-    host: str
+    name: str
     label: str
 
     @property
     def facts(self) -> Host | None:
-        return self.run.hosts.get(self.host)
+        return self.run.hosts.get(self.name)
+
+
+Site = HostInRun  # As changes.py imports it.
 
 
 @dataclass(eq=False)
 class Series:
-    site: Site
+    host: HostInRun
     case: Case
     label: str  # The workload, and the parameters that tell its cases apart.
     trials: list[StoredTrial] = field(default_factory=list)  # Every attempt, in order of time.
@@ -66,7 +62,7 @@ class Series:
 
     @cached_property
     def all_values(self) -> list[Values]:
-        return [trial_values(trial.record, self.site.run) for trial in self.trials]
+        return [trial_values(trial.record, self.host.run) for trial in self.trials]
 
     @cached_property
     def counted(self) -> list[StoredTrial]:
@@ -77,9 +73,35 @@ class Series:
 
     @cached_property
     def energy_parts(self) -> tuple[str, ...]:
-        """What the totals cover. A resumed run may differ from its start: then the widest."""
+        """What the totals cover; the longest list, if that changed on a resume."""
         seen = [tuple(sorted(trial.record["energy_parts"])) for trial in self.counted]
         return max(seen, key=len, default=())
+
+    @cached_property
+    def parts(self) -> list[str]:
+        """Every part of the machine that has an energy, in the totals or not."""
+        kinds = (device["kind"] for trial in self.counted for device in trial.record["devices"])
+        known = dict.fromkeys([*PARTS, *self.energy_parts, *kinds])
+        return [part for part in known if energy_key(part) in self.by_repetition]
+
+    @cached_property
+    def other_parts(self) -> list[str]:
+        """Those that no trial's total includes, such as the whole machine."""
+        summed = {part for trial in self.counted for part in trial.record["energy_parts"]}
+        return [part for part in self.parts if part not in summed]
+
+    @property
+    def energies(self) -> list[Key]:
+        """The total, and the parts that are shown beside it."""
+        return [ENERGY, *map(energy_key, self.other_parts)]
+
+    @property
+    def has_energy(self) -> bool:
+        return ENERGY in self.by_repetition or bool(self.other_parts)
+
+    def is_monitored(self, key: Key) -> bool:
+        """Whether a measured key came from a monitor, and not from rigbench's own meters."""
+        return key.name not in REGISTRY and Key(key.name) not in map(energy_key, self.parts)
 
     @cached_property
     def by_repetition(self) -> dict[Key, dict[int, float]]:
@@ -109,10 +131,6 @@ class Series:
     @cached_property
     def phases(self) -> list[str]:
         return list(dict.fromkeys(key.phase for key in self.by_repetition if key.phase))
-
-    @property
-    def outer_phases(self) -> list[str]:
-        return [name for name in self.phases if "/" not in name]
 
     @cached_property
     def work_phase(self) -> str | None:
@@ -178,7 +196,9 @@ class Series:
 
     def throughput(self, span: str) -> Key | None:
         """As it reported it; else derived in the span, by tokens rather than by samples."""
-        derived = (derived_rate(name, span) for name in reversed(WORK) if self.counts(name, span))
+        derived = (
+            derived_rate(name, span) for name in reversed(PER_COUNT) if self.counts(name, span)
+        )
         return self.rate or next(derived, None)
 
     @cached_property
@@ -197,21 +217,21 @@ class Series:
         found: dict[Key, Reduction] = {}
         seen: set[Key] = set()
         for trial, values in zip(self.trials, self.all_values):
-            # Finding them sorts each series, so only a trial with a new key is asked.
+            # Finding them sorts each series, so only a trial with a new key is searched.
             new = values.keys() - seen if trial.counted else set()
             seen |= new
             if any(split_statistic(key.name)[1] for key in new):
                 found |= series_keys(trial.record)
         return {key: how for key, how in found.items() if not split_statistic(key.name)[1]}
 
-    def why_null(self, key: Key) -> str | None:
+    def why_null(self, key: Key) -> Reason | None:
         """The reason in the first trial that has no number for it."""
         for trial, values in zip(self.trials, self.all_values):
             if trial.counted and values.get(key) is None:
-                return why_null(trial.record, self.site.run, key)
+                return missing_reason(trial.record, self.host.run, key)
         return None
 
-    def quantity(self, key: Key) -> Quantity:
+    def metric(self, key: Key) -> Metric:
         if not key.reported:
             return quantity(key)
         stated = self.case["metrics"]
@@ -227,89 +247,24 @@ class Series:
         return {key: found for key in keys if (found := irregularities(self.values(key)))}
 
 
-def derived_rate(item: str, span: str = "") -> Key:
-    return Key(f"{item}_per_second", span)
-
-
-def sums_parts(key: Key) -> bool:
-    return not key.reported and key.name in OVER_ENERGY_PARTS
-
-
-def grouped(items: Iterable[T], by: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(by(item), []).append(item)
-    return groups
-
-
-def value_text(value: object) -> str:
-    """A parameter as a spec writes it."""
-    if value is None:
-        return "null"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def params_text(params: dict[str, Scalar]) -> str:
-    return " ".join(f"{name}={value_text(value)}" for name, value in params.items())
-
-
-def sites_of(runs: list[StoredRun]) -> list[Site]:
+def hosts_of(runs: list[StoredRun]) -> list[HostInRun]:
     return [
-        Site(run, host, host if len(runs) == 1 else f"{host} (run {number})")
+        HostInRun(run, name, name if len(runs) == 1 else f"{name} (run {number})")
         for number, run in enumerate(runs, 1)
-        for host in run.host_names
+        for name in run.host_names
     ]
 
 
-def series_of(sites: list[Site]) -> list[Series]:
+def series_of(hosts: list[HostInRun]) -> list[Series]:
     """In the spec's order, host by host. A case with no trial on a host has no series there."""
-    runs = dict.fromkeys(site.run for site in sites)
+    runs = dict.fromkeys(host.run for host in hosts)
     cases = {run: cases_of(run) for run in runs}
     trials = {run: grouped(run.trials, lambda t: t.record["host"]) for run in runs}
     chosen = {name for run in runs for name in chosen_params(run)}
     labels = case_labels([case for known in cases.values() for case in known.values()], chosen)
     series = []
-    for site in sites:
-        ran = grouped(trials[site.run].get(site.host, []), lambda t: t.record["case"])
-        known = cases[site.run].items()
-        series += [Series(site, case, labels[at], ran[at]) for at, case in known if at in ran]
+    for host in hosts:
+        ran = grouped(trials[host.run].get(host.name, []), lambda t: t.record["case"])
+        known = cases[host.run].items()
+        series += [Series(host, case, labels[at], ran[at]) for at, case in known if at in ran]
     return series
-
-
-def cases_of(run: StoredRun) -> dict[str, Case]:
-    """Those planned, and those that ran only because another needed their output."""
-    cases = {case["case"]: case for case in run.record["cases"]}
-    for trial in (stored.record for stored in run.trials):
-        if trial["case"] not in cases:
-            cases[trial["case"]] = Case(
-                case=trial["case"],
-                workload=trial["workload"],
-                task=trial["task"],
-                params=trial["params"],
-                metrics={},
-            )
-    return cases
-
-
-def chosen_params(run: StoredRun) -> list[str]:
-    """The names that `--set` gave a value."""
-    chosen = run.record["options"].get("set")
-    return list(chosen) if isinstance(chosen, dict) else []
-
-
-def case_labels(cases: list[Case], chosen: Collection[str] = ()) -> dict[str, str]:
-    """A workload's name, with the parameters that vary and those that were `chosen`."""
-    labels = {}
-    for workload, family in grouped(cases, lambda case: case["workload"]).items():
-        tasks = {case["task"] for case in family}
-        named = {*varying_params([case["params"] for case in family]), *chosen}
-        for case in family:
-            own = {name: value for name, value in case["params"].items() if name in named}
-            words = [workload, case["task"] if len(tasks) > 1 else "", params_text(own)]
-            labels[case["case"]] = " ".join(filter(None, words))
-    return labels
-
-
-def varying_params(all_params: list[dict[str, Scalar]]) -> list[str]:
-    names = dict.fromkeys(name for params in all_params for name in params)
-    return [name for name in names if len({repr(params.get(name)) for params in all_params}) > 1]

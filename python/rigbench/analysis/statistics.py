@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import geometric_mean, median
+from statistics import covariance, geometric_mean, median
 
 ALPHA = 0.05
+_MAD_TO_SD = 1.4826
 _WIDEST_LOG = 100  # An interval that is wider bounds nothing, and may overflow.
 
 Interval = tuple[float, float]
@@ -25,7 +26,7 @@ class SharedError:
 
     standard_error: float  # Infinite if it is not known.
     df: float
-    source: object = None  # Two errors from one source err together.
+    source: object = None  # Errors from one source are fully correlated.
 
 
 @dataclass(frozen=True)
@@ -84,14 +85,18 @@ def mean(values: Sequence[float]) -> float:
     return first + math.fsum([value - first for value in values]) / len(values)
 
 
-def covariance(xs: Sequence[float], ys: Sequence[float]) -> float:
-    x_mean, y_mean = mean(xs), mean(ys)
-    return sum((x - x_mean) * (y - y_mean) for x, y in zip(xs, ys)) / (len(xs) - 1)
-
-
 def variance(values: Sequence[float], centre: float | None = None) -> float:
+    # statistics.variance computes with fractions, which is too slow for 10,000 trials.
     centre = mean(values) if centre is None else centre
     return sum([(value - centre) * (value - centre) for value in values]) / (len(values) - 1)
+
+
+def outlier_distance(values: Collection[float]) -> float:
+    """Grubbs's bound around the median, on a robust scale: one outlier cannot hide another."""
+    n, centre = len(values), median(values)
+    scale = _MAD_TO_SD * median(abs(value - centre) for value in values)
+    # The median deviation of n values is about as certain as the sd of half as many.
+    return scale * t_critical(max(3, n / 2), ALPHA / n)
 
 
 def summarize(
@@ -223,12 +228,7 @@ def vargha_delaney(base: Sequence[float], new: Sequence[float]) -> float:
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
     """Holm's correction, which holds however the tests depend on each other. None is no test."""
-    ranked = sorted((p, at) for at, p in enumerate(p_values) if p is not None)
-    corrected: list[float | None] = [None] * len(p_values)
-    floor = 0.0
-    for rank, (p, at) in enumerate(ranked):
-        floor = corrected[at] = max(floor, min(1.0, (len(ranked) - rank) * p))
-    return corrected
+    return grouped_holm(p_values, range(len(p_values)))
 
 
 def grouped_holm(

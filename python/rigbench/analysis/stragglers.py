@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import Change, hardware_of, host_changes
 from rigbench.analysis.contrast import Contrast, contrast, correct
-from rigbench.analysis.quantities import WALL
-from rigbench.analysis.series import Series, Site, derived_rate, grouped
-from rigbench.analysis.work import per_item, spans_of, unequal_count
+from rigbench.analysis.quantities import WALL, derived_rate
+from rigbench.analysis.series import HostInRun, Series
+from rigbench.analysis.spans import per_item, spans_of, unequal_count
 from rigbench.store.values import Key
 
 SLOWER_BY = 0.05
@@ -16,16 +17,16 @@ SLOWER_BY = 0.05
 
 @dataclass(frozen=True)
 class Straggler:
-    site: Site
+    host: HostInRun
     slower: list[Contrast]  # Against the median peer, case by case; the worst first.
     differences: list[Change]  # From the peer in the worst case.
 
 
 def stragglers(series: list[Series]) -> list[Straggler]:
-    hardware = {site: hardware_of(site) for site in {one.site for one in series}}
-    known = [one for one in series if WALL in one.by_repetition and hardware[one.site]]
+    hardware = {host: hardware_of(host) for host in {one.host for one in series}}
+    known = [one for one in series if WALL in one.by_repetition and hardware[one.host]]
     family: list[Contrast] = []
-    alike = grouped(known, lambda one: (hardware[one.site], one.case["case"], one.site.run.work))
+    alike = grouped(known, lambda one: (hardware[one.host], one.case["case"], one.host.run.work))
     for peers in alike.values():
         keys = _speed_keys(peers)
         sign = 1 if keys[peers[0]].name == WALL.name else -1
@@ -37,8 +38,8 @@ def stragglers(series: list[Series]) -> list[Straggler]:
     slow = [one for one in family if one.significant and slowness(one) > 1 + SLOWER_BY]
     slow.sort(key=slowness, reverse=True)
     return [
-        Straggler(site, cases, host_changes(cases[0].base.site, site))
-        for site, cases in grouped(slow, lambda one: one.new.site).items()
+        Straggler(host, cases, host_changes(cases[0].base.host, host))
+        for host, cases in grouped(slow, lambda one: one.new.host).items()
     ]
 
 

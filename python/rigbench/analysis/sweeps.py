@@ -6,15 +6,16 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
+from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
-from rigbench.analysis.quantities import ENERGY, WALL
+from rigbench.analysis.quantities import ENERGY, WALL, derived_rate
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series, derived_rate, grouped, params_text, varying_params
+from rigbench.analysis.series import Series
+from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
 from rigbench.analysis.statistics import Summary
-from rigbench.analysis.work import Spans, per_item, spans_of, unequal_count
-from rigbench.model.metrics import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK
-from rigbench.store.values import WORK, Key
+from rigbench.model.metrics import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK, PER_COUNT
+from rigbench.store.values import Key
 
 ENERGY_DELAY = Key("energy_delay_js")
 _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")
@@ -45,7 +46,9 @@ class Sweep:
         """What stands for the total time, energy or energy-delay product of a setting."""
         span = self.spans[series]
         if self.item:
-            return derived_rate(self.item, span) if total == WALL else Key(WORK[self.item], span)
+            return (
+                derived_rate(self.item, span) if total == WALL else Key(PER_COUNT[self.item], span)
+            )
         return Key(total.name, span)
 
     def summary(self, series: Series, total: Key) -> Summary:
@@ -64,7 +67,7 @@ def sweeps(series: list[Series]) -> list[Sweep]:
     """Over a workload's tuning; failing that, over its matrix, if that has energies to trade."""
     timed = [one for one in series if WALL in one.by_repetition]
     by_workload = grouped(
-        timed, lambda s: (s.site, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
+        timed, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
     )
     found = []
     for family in by_workload.values():

@@ -1,8 +1,8 @@
-"""Which phase of a case is its work, as against starting up and ending."""
+"""Which phase of a case is its work, as opposed to its start-up and shutdown."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.records import Phase, Trial
@@ -12,15 +12,19 @@ _MOST_NAMED = 5
 
 
 def work_phase(trials: Sequence[Trial]) -> str | None:
-    """The phase that the spec names, even if it never ran; else the one that is evident."""
+    """The phase that the spec names, even if it never ran; else the only candidate."""
     for trial in trials:
         if named := trial.get("work_phase"):
             return None if named == WHOLE_PROCESS else named
     phases = [phase for trial in trials for phase in trial["phases"]]
-    names = {phase["name"] for phase in phases}
-    outer = {name for name in names if not any(name.startswith(f"{n}/") for n in names)}
+    outer = set(outer_phases({phase["name"] for phase in phases}))
     counting = outer & {phase["name"] for phase in phases if _counts(phase)}
     return next((found.pop() for found in (counting, outer) if len(found) == 1), None)
+
+
+def outer_phases(names: Collection[str]) -> list[str]:
+    """Those that are not nested in another of them."""
+    return [name for name in names if not any(name.startswith(f"{n}/") for n in names)]
 
 
 def name_work_phase(trial: Trial, named: str) -> None:

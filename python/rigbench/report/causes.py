@@ -1,34 +1,39 @@
-"""What is amiss with a series: its flags, its gaps and its work phase, each cause once."""
+"""What is wrong with a series: its flags, missing values and work phase, each cause once."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import (
     ENERGY,
-    MEASURED,
-    PART_NAMES,
+    NET_ENERGY,
     RATES,
     WALL,
-    quantity,
     split_statistic,
 )
 from rigbench.analysis.series import Series
-from rigbench.logs.trial import UNRECOGNISED
+from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric, metric, part_energy, part_of
+from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
+from rigbench.model.work import outer_phases
 from rigbench.report.numbers import capital, count, listed, sentence
-from rigbench.store.values import OVER_ENERGY_PARTS, WORK, Key, why_null
+from rigbench.store.reductions import Span
+from rigbench.store.values import Key, missing_reason
 
 FIGURES = re.compile(r"\d+\.\d+")
 # The first flag of a pair says nothing new on a trial that has the second.
 _FOLLOWS_FROM = {"short_phase": "short_window"}
-_PART_ENERGIES = frozenset(f"{part}_energy_j" for part in PART_NAMES)
+# Each of these codes is one cause, although its text quotes figures that differ between trials.
+_ONE_CAUSE = ("too_short", "held_up", "impossible_reading")
+_PARSER = "parser"  # The name under which a trial says why its output was not parsed.
+_MOST_OF_A_PART = 3  # More of one part's metrics are not listed by name.
 _SAME_MOMENT_S = 0.001
 _PLAIN_WORD = re.compile(r"[a-z]+(?=[ ,']|$)")
 
 
-def flags(series: Series) -> Iterator[tuple[str, str]]:
+def _flags(series: Series) -> Iterator[tuple[str, str]]:
     """Each flag of each trial with its detail, unless the same cause is told in another way."""
     for trial in (stored.record for stored in series.counted if stored.record["flags"]):
         details = set(trial["missing"].values())
@@ -42,6 +47,18 @@ def flags(series: Series) -> Iterator[tuple[str, str]]:
                 yield flag, detail
 
 
+def flag_warnings(
+    series: list[Series], where: Callable[[list[Series]], str], errors: Collection[str] = ()
+) -> list[str]:
+    """One for each flag, unless one of these errors already quotes its detail."""
+    hits = [(flag, detail, one) for one in series for flag, detail in _flags(one)]
+    return [
+        flag_text(flag, [detail for _, detail, _ in same], where([one for *_, one in same]))
+        for flag, same in grouped(hits, lambda hit: hit[0]).items()
+        if not any(same[0][1] in error for error in errors)
+    ]
+
+
 def flag_text(flag: str, details: list[str], where: str) -> str:
     """What happened comes first; the code is for looking it up."""
     lead = "An example from" if len(set(details)) > 1 else "In"
@@ -53,52 +70,92 @@ def opening(text: str) -> str:
     return sentence(text.capitalize()[0] + text[1:] if _PLAIN_WORD.match(text) else text)
 
 
-def gaps(series: Series) -> Iterator[tuple[int, Key, str]]:
+def not_measured(
+    series: list[Series],
+    extent: Callable[[dict[Series, set[int]]], str] = lambda _: "",
+    net_energy: bool = False,
+) -> list[str]:
+    """Each reason once, with its metrics. `extent` words which trials of each series had it."""
+    lost: dict[str, tuple[str, dict[Key, None], dict[Series, set[int]]]] = {}
+    for one in series:
+        examples: dict[tuple[str, Key], Reason] = {}
+        for trial, key, reason in (*_gaps(one), *(_no_net_energy(one) if net_energy else ())):
+            example = examples.setdefault((reason.code, key), reason)
+            # Any other code has several causes, and older records have none, so the text decides.
+            text = str(example if reason.code in _ONE_CAUSE else reason)
+            _, keys, where = lost.setdefault(FIGURES.sub("", text), (text, {}, {}))
+            keys[key] = None
+            where.setdefault(one, set()).add(trial)
+    return [
+        f"{_metrics_text(list(keys))}{extent(where)}: {sentence(text)}"
+        for text, keys, where in lost.values()
+    ]
+
+
+def _gaps(series: Series) -> Iterator[tuple[int, Key, Reason]]:
     """What the trials that count did not measure: the trial's position, the key and the reason."""
     for at, (stored, values) in enumerate(zip(series.trials, series.all_values)):
         if not stored.counted:
             continue
         trial = stored.record
-        found = {Key(name): reason for name, reason in _own_causes(trial["missing"])}
+        found = {(name, ""): reason for name, reason in _own_reasons(trial, trial)}
         for phase in trial["phases"]:
-            for name, reason in _own_causes(phase["missing"]):
+            for name, reason in _own_reasons(trial, phase):
                 if name not in trial["missing"]:
-                    found[Key(name, phase["name"])] = reason
+                    found[name, phase["name"]] = reason
         # A series may have no value that counts, and a count may give no rate.
         for key in (key for key, value in values.items() if value is None):
             name = split_statistic(key.name)[0]
-            known = Key(name) in found or Key(name, key.phase) in found
+            known = (name, "") in found or (name, key.phase) in found
             if (key.reported or key.name in RATES) and not known:
-                found[Key(key.name, key.phase)] = why_null(trial, series.site.run, key) or ""
-        yield from ((at, key, reason) for key, reason in found.items())
+                why = missing_reason(trial, series.host.run, key)
+                found |= {(key.name, key.phase): why} if why else {}
+        for (name, span), reason in found.items():
+            yield at, Key(name, span, name not in REGISTRY and name not in trial["metrics"]), reason
 
 
-def _own_causes(missing: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """A total that is missing because its parts are needs no word of its own."""
-    part_missing = not _PART_ENERGIES.isdisjoint(missing)
-    for name, reason in missing.items():
+def _no_net_energy(series: Series) -> Iterator[tuple[int, Key, Reason]]:
+    for at, (trial, values) in enumerate(zip(series.trials, series.all_values)):
+        lacks = trial.counted and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None
+        if lacks and (why := missing_reason(trial.record, series.host.run, NET_ENERGY)):
+            yield at, NET_ENERGY, why
+
+
+def _own_reasons(trial: Trial, record: Span) -> Iterator[tuple[str, Reason]]:
+    """A total that is missing because its parts are needs no reason of its own."""
+    missing = record["missing"]
+    parts = (part_energy(part).name for part in trial["energy_parts"] or PARTS)
+    part_missing = any(name in missing for name in parts)
+    for name in missing:
         follows = part_missing if name == ENERGY.name else ENERGY.name in missing
-        # Most output is no known log, and the summary need not say so each time.
-        if reason != UNRECOGNISED and not (name in OVER_ENERGY_PARTS and follows):
+        if not (reason := reason_of(record, name)) or (follows and metric(name).sums_parts):
+            continue
+        # Most output is in no known format, which is not worth saying. Older records have no code.
+        if name != _PARSER or reason.code not in ("unrecognised_log", "unknown"):
             yield name, reason
 
 
-def metrics_text(keys: list[Key]) -> str:
-    labels = list(dict.fromkeys(quantity(key).label for key in keys))
-    of_gpu = [label for label in labels if label.startswith("GPU ")]
-    if len(of_gpu) > 3:
-        rest = "GPU energy and every other GPU figure" if "GPU energy" in of_gpu else "GPU figures"
-        labels = [*(label for label in labels if label not in of_gpu), rest]
+def _metrics_text(keys: list[Key]) -> str:
+    metrics = (Metric(key.name, key.name) if key.reported else metric(key.name) for key in keys)
+    shown = list(dict.fromkeys(metrics))
+    first, rest = shown[0], []
+    for part, same in grouped(shown, lambda one: one.part).items():
+        if part and len(same) > _MOST_OF_A_PART:
+            shown = [one for one in shown if one.part != part]
+            name, energy = part_of(part).label, part_energy(part)
+            with_energy = f"{energy.label} and every other {name} figure"
+            rest.append(with_energy if energy in same else f"{name} figures")
+    text = listed([*(one.label for one in shown), *rest])
+    text = capital(text) if first.part or first.name in REGISTRY else text  # Else a user's name.
     phases = list(dict.fromkeys(key.phase for key in keys))
-    text = capital(listed(labels)) if keys[0].name in MEASURED else listed(labels)
     return text + ("" if "" in phases else f" of the phase {listed(phases, 3)}")
 
 
 def work_trouble(series: Series) -> list[str]:
-    """What keeps its work phase from standing for its work."""
+    """Why its work phase may not represent its work."""
     phase, trials = series.work_phase, [trial.record for trial in series.counted]
     if not phase:
-        outer = series.outer_phases
+        outer = outer_phases(series.phases)
         if len(outer) < 2 or any(trial.get("work_phase") for trial in trials):
             return []
         return [
@@ -125,7 +182,7 @@ def work_trouble(series: Series) -> list[str]:
     found += [
         f"The {item} were not counted in the work phase {phase}, so their rate and energy are of "
         "the whole process. Report them inside that phase."
-        for item in WORK
+        for item in PER_COUNT
         if series.counts(item, "") and not series.counts(item, phase)
     ]
     return found

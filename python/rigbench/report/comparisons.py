@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.analysis import Answers
-from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Question, too_few_trials
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import params_text
+from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import parts_text
-from rigbench.analysis.series import Series, params_text
+from rigbench.analysis.series import Series
 from rigbench.report import numbers
-from rigbench.report.document import MOST_ROWS, Block, Column, Section, Table, Text
+from rigbench.report.columns import heading
+from rigbench.report.document import MOST_ROWS, Block, Column, Paragraph, Section, Table
 from rigbench.report.numbers import Scale
-from rigbench.report.tables import heading
 
 _MOST_ROWS_IN_ALL = 1_000
-MODELS = Question("model")
+MODELS = Factor("model")
 _TASKS = {"train": "training", "infer": "inference"}
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
@@ -21,23 +22,21 @@ _HOW_TO_READ = (
 )
 
 
-def section(answers: Answers) -> Section:
+def section(analysis: Analysis) -> Section:
     blocks: list[Block] = []
-    for question, family in in_order(answers):
-        title = (
-            "Workloads with equal parameters" if question == WORKLOADS else f"By {question.name}"
-        )
-        blocks.append(_table(answers, question, family, title))
-        beside = _table(answers, question, answers.beside[question], f"{title}: the whole process")
+    for factor, family in in_order(analysis):
+        title = "Workloads with equal parameters" if factor == WORKLOADS else f"By {factor.name}"
+        blocks.append(_table(analysis, factor, family, title))
+        beside = _table(analysis, factor, analysis.beside[factor], f"{title}: the whole process")
         beside.folded = True
         blocks.append(beside)
-    return Section("Comparisons", [Text(_HOW_TO_READ), *blocks] if blocks else [])
+    return Section("Comparisons", [Paragraph(_HOW_TO_READ), *blocks] if blocks else [])
 
 
-def in_order(answers: Answers) -> list[tuple[Question, list[Contrast]]]:
-    """That two models differ in speed is seldom news; that two frameworks do, is."""
-    rank = {Question("framework"): -2, HOSTS: -1, MODELS: 1}
-    return sorted(answers.comparisons.items(), key=lambda item: rank.get(item[0], 0))
+def in_order(analysis: Analysis) -> list[tuple[Factor, list[Contrast]]]:
+    """Frameworks first, and models last: that two models differ in speed is no surprise."""
+    rank = {Factor("framework"): -2, HOSTS: -1, MODELS: 1}
+    return sorted(analysis.comparisons.items(), key=lambda item: rank.get(item[0], 0))
 
 
 def metric_heading(found: Contrast) -> str:
@@ -50,11 +49,11 @@ def only_parts(found: Contrast) -> str:
 
 def new_is_better(found: Contrast) -> bool:
     higher = found.difference.new_mean > found.difference.base_mean
-    return higher == (found.base.quantity(found.key).better == "higher")
+    return higher == (found.base.metric(found.key).better == "higher")
 
 
-def context(question: Question, found: Contrast) -> str:
-    return found.base.label if question == HOSTS else shared_label([found.base, found.new])
+def context(factor: Factor, found: Contrast) -> str:
+    return found.base.label if factor == HOSTS else shared_label([found.base, found.new])
 
 
 def shared_label(group: list[Series]) -> str:
@@ -74,16 +73,16 @@ def shared_label(group: list[Series]) -> str:
     return " ".join(filter(None, words))
 
 
-def _table(answers: Answers, question: Question, family: list[Contrast], title: str) -> Table:
-    tables = len(answers.comparisons) + sum(map(bool, answers.beside.values()))
+def _table(analysis: Analysis, factor: Factor, family: list[Contrast], title: str) -> Table:
+    tables = len(analysis.comparisons) + sum(map(bool, analysis.beside.values()))
     rows = family[: min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)]
 
     def side(series: Series) -> str:
-        text = question.side(series)
-        return text.removeprefix(f"{question.name}=") if question.is_param else text
+        text = factor.side(series)
+        return text.removeprefix(f"{factor.name}=") if factor.is_param else text
 
     def mean(found: Contrast, value: float) -> str:
-        scale = Scale.fitting(found.base.quantity(found.key).unit, [found.difference.base_mean])
+        scale = Scale.fitting(found.base.metric(found.key).unit, [found.difference.base_mean])
         return f"{scale.plain(value, 3)} {scale.unit}".strip()
 
     def interval(found: Contrast) -> str:
@@ -103,10 +102,10 @@ def _table(answers: Answers, question: Question, family: list[Contrast], title: 
             return "not significant"
         return f"A is {'better' if new_is_better(found) else 'worse'}"
 
-    several = question != HOSTS and len(answers.sites) > 1
+    several = factor != HOSTS and len(analysis.hosts) > 1
     columns = [
-        Column("For", [context(question, one) for one in rows]),
-        Column("Host", [one.base.site.label if several else "" for one in rows]),
+        Column("For", [context(factor, one) for one in rows]),
+        Column("Host", [one.base.host.label if several else "" for one in rows]),
         Column("A", [side(one.new) for one in rows]),
         Column("B", [side(one.base) for one in rows]),
         Column("Metric", [metric_heading(one) for one in rows]),

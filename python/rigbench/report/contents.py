@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.analysis import Answers
-from rigbench.analysis.quantities import ENERGY, WALL, parts_text
-from rigbench.analysis.series import Series, grouped
-from rigbench.report import comparisons, dots, methods, problems, scaling, sweeps, tables
-from rigbench.report.document import Block, Document, Finding, Items, Section
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text
+from rigbench.analysis.series import Series
+from rigbench.report import case_charts, comparisons, methods, problems, scaling, sweeps, tables
+from rigbench.report.columns import counting_span
+from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
 from rigbench.report.numbers import Scale, count, listed, span_text
 from rigbench.report.overview import overview
@@ -23,84 +25,90 @@ _MOST_FINDINGS = 12
 _NOTHING = "No trial ended well, so there is nothing to conclude."
 
 
-def full_report(answers: Answers) -> Document:
+def full_report(analysis: Analysis) -> Document:
     results: list[Block] = [
-        dots.every_trial(answers),
-        tables.work_table(answers),
-        tables.time_table(answers),
-        tables.throughput_table(answers),
-        tables.stated_table(answers, "The spec's metrics"),
-        tables.resource_table(answers),
-        tables.phase_table(answers),
-        tables.other_table(answers),
+        case_charts.every_trial(analysis),
+        tables.work_table(analysis),
+        tables.time_table(analysis),
+        tables.throughput_table(analysis),
+        tables.stated_table(analysis, "The spec's metrics"),
+        tables.resource_table(analysis),
+        tables.phase_table(analysis),
+        tables.other_table(analysis),
     ]
-    findings: list[str | Finding] = [*sweeps.findings(answers), *scaling.findings(answers)]
-    findings += comparison_findings(answers)
-    failed = len(problems.failed_trials(answers))
+    findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
+    findings += comparison_findings(analysis)
+    failed = len(problems.failed_trials(analysis))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
-    warnings += problems.host_outcomes(answers) + problems.warnings(answers)
+    warnings += problems.host_outcomes(analysis) + problems.warnings(analysis)
     return Document(
-        _title(answers),
-        _subtitle(answers),
+        _title(analysis),
+        _subtitle(analysis),
         [
-            Section("Findings", [Items(findings or _means(answers), _MOST_FINDINGS)], "findings"),
-            Section("Warnings", [Items(warnings)], "warning"),
             Section(
-                "Not measured", [Items(problems.not_measured(answers, net_energy=True))], "note"
+                "Findings", [Bullets(findings or _means(analysis), _MOST_FINDINGS)], "findings"
             ),
-            Section("Not run", [Items(problems.skipped(answers))], "note"),
+            Section("Warnings", [Bullets(warnings)], "warning"),
+            Section(
+                "Not measured",
+                [Bullets(problems.not_measured(analysis, net_energy=True))],
+                "note",
+            ),
+            Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
             Section("Results", results),
-            Section("Energy", [dots.energy_by_part(answers), *tables.energy_tables(answers)]),
-            comparisons.section(answers),
-            scaling.section(answers),
-            sweeps.section(answers),
-            timelines_section(answers),
-            profiles_section(answers),
-            Section("Failures", problems.failures(answers, _STDERR_LINES)),
-            methods.hosts_section(answers),
-            methods.methods_section(answers),
+            Section(
+                "Energy", [case_charts.energy_by_part(analysis), *tables.energy_tables(analysis)]
+            ),
+            comparisons.section(analysis),
+            scaling.section(analysis),
+            sweeps.section(analysis),
+            timelines_section(analysis),
+            profiles_section(analysis),
+            Section("Failures", problems.failures(analysis, _STDERR_LINES)),
+            methods.hosts_section(analysis),
+            methods.methods_section(analysis),
         ],
     )
 
 
-def short_report(answers: Answers) -> Document:
-    """For the terminal, where what comes last is what stays in sight."""
-    by_site = grouped(answers.attempted, lambda series: series.site)
-    claims = [finding.claim for finding in comparison_findings(answers)]
-    claims += [] if answers.measured else [_NOTHING]
-    rows = max(_TERMINAL_ROWS // max(1, len(by_site)), _TERMINAL_ROWS_A_HOST)
+def short_report(analysis: Analysis) -> Document:
+    """For the terminal, where the last lines stay visible, so the conclusions come last."""
+    by_host = grouped(analysis.attempted, lambda series: series.host)
+    claims = [finding.claim for finding in comparison_findings(analysis)]
+    claims += [] if analysis.measured else [_NOTHING]
+    rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
     hosts = [
-        Section(site.label, overview(by_site[site], rows))
-        for site in answers.sites
-        if site in by_site
+        Section(host.label, overview(by_host[host], rows))
+        for host in analysis.hosts
+        if host in by_host
     ]
     return Document(
-        _title(answers),
-        _subtitle(answers),
+        _title(analysis),
+        _subtitle(analysis),
         [
             *hosts,
-            Section("Metrics", [tables.stated_table(answers)]),
-            Section("Scaling", [scaling.table(answers)]),
-            Section("Findings", [Items(claims, _TERMINAL_ITEMS)]),
-            Section("Not measured", [Items(problems.not_measured(answers))]),
-            Section("Not run", [Items(problems.skipped(answers))]),
-            Section("Warnings", [Items(problems.warnings(answers), _TERMINAL_ITEMS)]),
-            Section("Failures", problems.failures(answers, _TERMINAL_STDERR_LINES)),
-            Section("Hosts", [Items(problems.host_outcomes(answers))]),
-            Section("Sweeps", [Items(sweeps.findings(answers))]),
+            Section("Metrics", [tables.stated_table(analysis)]),
+            Section("Scaling", [scaling.table(analysis)]),
+            Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
+            Section("Not measured", [Bullets(problems.not_measured(analysis))]),
+            Section("Not run", [Bullets(problems.skipped(analysis))]),
+            Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
+            Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
+            Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
+            Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
         ],
     )
 
 
-def _means(answers: Answers) -> list[str]:
+def _means(analysis: Analysis) -> list[str]:
     """With nothing to compare, the findings are the measurements themselves."""
-    timed = [series for series in answers.measured if WALL in series.summaries]
-    return [_mean(answers, series) for series in timed] or [_NOTHING]
+    timed = [series for series in analysis.measured if WALL in series.summaries]
+    return [_mean(analysis, series) for series in timed] or [_NOTHING]
 
 
-def _mean(answers: Answers, series: Series) -> str:
+def _mean(analysis: Analysis, series: Series) -> str:
     def said(key: Key) -> str:
-        what, summary = series.quantity(key), series.summaries[key]
+        what, summary = series.metric(key), series.summaries[key]
         scale = Scale.fitting(what.unit, [summary.mean])
         return f"{scale.plus_minus(summary)} {scale.unit or what.label}"
 
@@ -108,29 +116,32 @@ def _mean(answers: Answers, series: Series) -> str:
         text = f"takes {said(Key(WALL.name, span))}"
         if (energy := Key(ENERGY.name, span)) in series.summaries:
             text += f" and {said(energy)} ({parts_text(series.energy_parts)})"
+        others = (energy_key(part, span) for part in series.other_parts)
+        for key in (key for key in others if key in series.summaries):
+            text += f", with a {series.metric(key).label} of {said(key)}"
         if (rate := series.throughput(span)) and not rate.reported and span == counted:
             text += f", at {said(rate)}"
         return text
 
-    counted = tables.counting_span(series)
+    counted = counting_span(series)
     trials = count(series.summaries[Key(WALL.name, series.span)].n, "trial")
-    text = f"{answers.name(series)} {cost(series.span)}, over {trials}."
+    text = f"{analysis.name(series)} {cost(series.span)}, over {trials}."
     if series.span:
         text = f"In {span_text(series.span)}, {text} The whole process {cost('')}."
     return f"{text} It reports {said(series.rate)}." if series.rate else text
 
 
-def _title(answers: Answers) -> str:
-    return listed(list(dict.fromkeys(run.record["experiment"] for run in answers.runs)))
+def _title(analysis: Analysis) -> str:
+    return listed(list(dict.fromkeys(run.record["experiment"] for run in analysis.runs)))
 
 
-def _subtitle(answers: Answers) -> str:
-    final = [t for run in answers.runs for t in run.trials if not t.superseded and not t.profiled]
+def _subtitle(analysis: Analysis) -> str:
+    final = [t for run in analysis.runs for t in run.trials if not t.superseded and not t.profiled]
     counted = sum(trial.counted for trial in final)
     trials = count(len(final), "trial") + (f" ({counted:,} ok)" if counted < len(final) else "")
-    cases = count(len({series.case["case"] for series in answers.series}), "case")
-    hosts = count(len({site.host for site in answers.sites}), "host")
-    starts = [methods.when(run.record["started"]) for run in answers.runs]
+    cases = count(len({series.case["case"] for series in analysis.series}), "case")
+    hosts = count(len({host.name for host in analysis.hosts}), "host")
+    starts = [methods.when(run.record["started"]) for run in analysis.runs]
     if len(starts) > 1:
         starts = [f"run {number} from {start}" for number, start in enumerate(starts, 1)]
     return f"{trials} of {cases} on {hosts}, {listed(starts)}"

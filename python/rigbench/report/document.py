@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Union
+from typing import Any
 
 Figure = dict[str, Any]  # Plotly's JSON: data and layout.
 
@@ -17,13 +17,13 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 @dataclass
-class Text:
+class Paragraph:
     text: str
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim in plain words, and the statistics behind it, which a page sets more quietly."""
+    """A claim in plain words, and the statistics behind it, which a page shows in small type."""
 
     claim: str
     evidence: str
@@ -33,7 +33,7 @@ class Finding:
 
 
 @dataclass
-class Items:
+class Bullets:
     items: Sequence[str | Finding]
     most: int = _MOST_ITEMS
 
@@ -44,7 +44,7 @@ class Items:
 
 
 @dataclass
-class Code:
+class CodeBlock:
     text: str
     caption: str = ""
     folded: bool = False
@@ -90,14 +90,14 @@ class Chart:
     note: str = ""
 
 
-Block = Union[Text, Items, Code, Table, Chart]
+Block = Paragraph | Bullets | CodeBlock | Table | Chart
 
 
 @dataclass
 class Section:
     title: str
     blocks: list[Block]
-    tone: str = ""  # "findings", "warning" or "failure".
+    tone: str = ""  # "findings", "warning" or "note".
 
     def __post_init__(self) -> None:
         self.blocks = [block for block in self.blocks if not _empty(block)]
@@ -118,13 +118,13 @@ def _empty(block: Block) -> bool:
         return not block.columns
     if isinstance(block, Chart):
         return not block.views
-    if isinstance(block, Code):
+    if isinstance(block, CodeBlock):
         return not block.text and not block.caption
-    return not (block.items if isinstance(block, Items) else block.text)
+    return not (block.items if isinstance(block, Bullets) else block.text)
 
 
 def printable(text: str) -> str:
-    """Without what would steer a terminal, or be refused by XML."""
+    """Without what a terminal would take as a command, or XML would refuse."""
     return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 

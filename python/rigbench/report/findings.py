@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_of
-from rigbench.analysis.comparisons import HOSTS, Question, fold, too_few_trials
+from rigbench.analysis.comparisons import HOSTS, Factor, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
-from rigbench.analysis.quantities import ENERGY, RATES, WALL
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, is_energy
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series, grouped, sums_parts
+from rigbench.analysis.series import Series
+from rigbench.analysis.spans import spans_of, unequal_count
 from rigbench.analysis.stragglers import Straggler, slowness
-from rigbench.analysis.work import spans_of, unequal_count
+from rigbench.model.metrics import PER_COUNT
 from rigbench.report import numbers
 from rigbench.report.comparisons import (
     MODELS,
@@ -29,19 +31,19 @@ _MOST_SENTENCES = 4
 Pair = tuple[Series, Series]
 
 
-def comparison_findings(answers: Answers) -> list[Finding]:
-    """Questions that scaling, a sweep or a straggler answers are not answered again."""
-    said = [name for sweep in answers.sweeps if sweep.tunes_host for name in sweep.params]
-    said += WORKER_PARAMS if answers.scalings else ()
-    found = [_straggler(straggler) for straggler in answers.stragglers]
-    for question, family in in_order(answers):
-        if question == HOSTS and answers.stragglers:
-            unlike = [c for c in family if hardware_of(c.base.site) != hardware_of(c.new.site)]
-            found += _Answer(answers, question).findings(unlike)
-        elif question == MODELS and (found or said):
+def comparison_findings(analysis: Analysis) -> list[Finding]:
+    """A factor that scaling, a sweep or a straggler already covers gets no second finding."""
+    said = [name for sweep in analysis.sweeps if sweep.tunes_host for name in sweep.params]
+    said += WORKER_PARAMS if analysis.scalings else ()
+    found = [_straggler(straggler) for straggler in analysis.stragglers]
+    for factor, family in in_order(analysis):
+        if factor == HOSTS and analysis.stragglers:
+            unlike = [c for c in family if hardware_of(c.base.host) != hardware_of(c.new.host)]
+            found += _FactorFindings(analysis, factor).findings(unlike)
+        elif factor == MODELS and (found or said):
             continue
-        elif not (question.is_param and question.name in said):
-            found += _Answer(answers, question).findings(family)
+        elif not (factor.is_param and factor.name in said):
+            found += _FactorFindings(analysis, factor).findings(family)
     return found
 
 
@@ -51,10 +53,11 @@ def _straggler(straggler: Straggler) -> Finding:
         f"{change.what} ({change.after}, against {change.before})"
         for change in straggler.differences
     ]
-    each = "" if worst.key.name == WALL.name else f" per {worst.key.name.partition('s_per_')[0]}"
+    items = (item for item in PER_COUNT if derived_rate(item).name == worst.key.name)
+    each = next((f" per {item.removesuffix('s')}" for item in items), "")
     claim = (
-        f"{straggler.site.label} is a straggler: in {_span(worst)}, {worst.new.label} takes "
-        f"{numbers.ratio(slowness(worst))}× as long{each} as on {worst.base.site.label}, which has "
+        f"{straggler.host.label} is a straggler: in {_span(worst)}, {worst.new.label} takes "
+        f"{numbers.ratio(slowness(worst))}× as long{each} as on {worst.base.host.label}, which has "
         "the same hardware"
     )
     if others:
@@ -69,13 +72,13 @@ def _straggler(straggler: Straggler) -> Finding:
     return Finding(claim, _evidence(worst))
 
 
-class _Answer:
-    """To one question."""
+class _FactorFindings:
+    """The sentences about the tests of one factor."""
 
-    def __init__(self, answers: Answers, question: Question) -> None:
-        self.question = question
-        self.several_hosts = question != HOSTS and len(answers.sites) > 1
-        self.beside = grouped(answers.beside[question], _pair)
+    def __init__(self, analysis: Analysis, factor: Factor) -> None:
+        self.factor = factor
+        self.several_hosts = factor != HOSTS and len(analysis.hosts) > 1
+        self.beside = grouped(analysis.beside[factor], _pair)
 
     def findings(self, family: list[Contrast]) -> list[Finding]:
         tested = [one for one in family if one.p is not None]
@@ -91,14 +94,14 @@ class _Answer:
             return [*map(self._difference, pairs), *undecided]
         example = self._difference(max(pairs, key=lambda pair: _fold(pair[0])))
         tally = self._tally(tested) or (
-            f"By {self.question.name}, {len(clear):,} of {count(len(tested), 'test')} find a "
+            f"By {self.factor.name}, {len(clear):,} of {count(len(tested), 'test')} find a "
             "difference."
         )
         return [Finding(f"{tally} The largest: {example.claim}", example.evidence), *undecided]
 
     def _too_few(self, open_: list[Contrast]) -> Finding:
         widest = _rising(max(open_, key=_fold))
-        what = widest.base.quantity(widest.key)
+        what = widest.base.metric(widest.key)
         new, base = self._sides(widest)
         means = (
             amount(mean, what) for mean in (widest.difference.new_mean, widest.difference.base_mean)
@@ -109,13 +112,13 @@ class _Answer:
             f"{' against '.join(means)}, from {' and '.join(map(str, widest.counts[::-1]))} trials."
         )
         if others := len(set(map(_pair, open_))) - 1:
-            claim += f" The same holds for {count(others, 'other pair')} by {self.question.name}."
+            claim += f" The same holds for {count(others, 'other pair')} by {self.factor.name}."
         more = max(5, 2 * min(widest.counts))
         return Finding(f"{claim} Run more, as with -r {more}.", _evidence(widest))
 
     def _no_difference(self, tested: list[Contrast]) -> Finding:
         phases = [k.phase for one in tested if not one.key.reported for k in (one.key, one.new_key)]
-        claim = f"These trials show no significant difference by {self.question.name}"
+        claim = f"These trials show no significant difference by {self.factor.name}"
         claim += f" in {span_text(*phases)}" if phases and all(phases) else ""
         # Of unequal work, the totals may differ widely although what was tested does not.
         if any(map(_unequal, tested)):
@@ -137,7 +140,7 @@ class _Answer:
         return Finding(claim, f"{tests}; the intervals are under Comparisons.")
 
     def _tally(self, tested: list[Contrast]) -> str:
-        """Where two sides meet again and again, who wins how often."""
+        """Where the same two sides are compared in many cases, how often each is better."""
         sides = list(dict.fromkeys(side for one in tested for side in self._sides(one)[::-1]))
         if len(sides) != 2:
             return ""
@@ -147,7 +150,7 @@ class _Answer:
             wins = dict.fromkeys(sides, 0)
             for one in family:
                 if one.significant:
-                    wins[self.question.side(one.new if new_is_better(one) else one.base)] += 1
+                    wins[self.factor.side(one.new if new_is_better(one) else one.base)] += 1
             first, second = sorted(sides, key=lambda side: -wins[side])
             what = label if reported else f"the {label} of {_span(*family)}"
             scores.append(
@@ -174,7 +177,7 @@ class _Answer:
             if first.base.phases or first.new.phases:
                 claim = f"In {_span(first)}, {claim}"
         totals = [one for one in beside if one.key in (WALL, ENERGY)]
-        # The whole process stands beside the work, and never in its place.
+        # The whole process is mentioned only in addition to the work.
         if totals and any(one.key.phase and not one.key.reported for one in told):
             claim += f" Its whole process {_whole_process(totals)}{_start_up(first)}."
         return Finding(claim + self._caveats(told), " ".join(map(_evidence, told)))
@@ -183,18 +186,18 @@ class _Answer:
         both = told[0].new, told[0].base
         text = ""
         if len(lacking := [one for one in both if not one.span]) == 1:
-            text += f" {self.question.side(lacking[0])} has no work phase, so start-up counts."
+            text += f" {self.factor.side(lacking[0])} has no work phase, so start-up counts."
         devices = [one.said("device") for one in both]
         if all(devices) and devices[0] != devices[1]:
             text += f" They ran on different devices: {devices[0]} and {devices[1]}."
         return text + _unequal(told[0])
 
     def _sides(self, found: Contrast) -> tuple[str, str]:
-        return self.question.side(found.new), self.question.side(found.base)
+        return self.factor.side(found.new), self.factor.side(found.base)
 
     def _where(self, found: Contrast) -> str:
-        shared = context(self.question, found)
-        host = f" on {found.base.site.label}" if self.several_hosts else ""
+        shared = context(self.factor, found)
+        host = f" on {found.base.host.label}" if self.several_hosts else ""
         return (f" for {shared}" if shared else "") + host
 
 
@@ -210,7 +213,7 @@ def _whole_process(totals: list[Contrast]) -> str:
 
 def _start_up(found: Contrast) -> str:
     starts = [one.start_up for one in (found.new, found.base)]
-    times = [amount(start.mean, found.base.quantity(WALL)) for start in starts if start]
+    times = [amount(start.mean, found.base.metric(WALL)) for start in starts if start]
     return f"; start-up is {' against '.join(times)}" if all(starts) else ""
 
 
@@ -218,11 +221,11 @@ def _predicate(found: Contrast) -> str:
     times = f"{numbers.ratio(found.difference.ratio)}×"
     if found.key.name == WALL.name and not found.key.reported:
         return f"takes {times} as long"
-    return f"{'uses' if sums_parts(found.key) else 'has'} {times} the {_label(found)}"
+    return f"{'uses' if is_energy(found.key) else 'has'} {times} the {_label(found)}"
 
 
 def _label(found: Contrast) -> str:
-    label = found.base.quantity(found.key).label
+    label = found.base.metric(found.key).label
     if found.key.name in RATES and found.key not in found.base.reductions:
         label = "throughput"
     if found.key.reported and found.key.name in RATES:

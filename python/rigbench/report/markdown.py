@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import re
 
-from rigbench.report.document import Block, Code, Document, Items, Table, Text, one_line, printable
+from rigbench.report.document import (
+    Block,
+    Bullets,
+    CodeBlock,
+    Document,
+    Paragraph,
+    Table,
+    one_line,
+    printable,
+)
 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -35,11 +44,11 @@ def _paragraph(text: str) -> str:
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, Text):
+    if isinstance(block, Paragraph):
         return _paragraph(block.text)
-    if isinstance(block, Items):
+    if isinstance(block, Bullets):
         return "\n".join(f"- {_paragraph(str(item))}" for item in block.shown)
-    if isinstance(block, Code):
+    if isinstance(block, CodeBlock):
         text = printable(block.text)
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
         code = text and f"{fence}text\n{text}\n{fence}"

@@ -7,58 +7,52 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
 from rigbench.analysis.quantities import (
-    ENERGY,
-    MEASURED,
     RATES,
     WALL,
-    Quantity,
+    energy_key,
     parts_text,
     split_statistic,
 )
-from rigbench.analysis.series import Series, Site, grouped
+from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import mean, variance
+from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric
 from rigbench.model.records import Case, Run, Trial
 from rigbench.report import causes, terminal
-from rigbench.report.document import ABSENT, Code, Column, Document, Items, Section, Table
+from rigbench.report.document import ABSENT, Bullets, CodeBlock, Column, Document, Section, Table
 from rigbench.report.numbers import Scale, count, sentence, span_text
 from rigbench.store.reader import StoredRun, StoredTrial
-from rigbench.store.values import WORK, Key
+from rigbench.store.values import Key
 
-_COSTS = (WALL.name, ENERGY.name)
-_OF_WORK = (WALL.name, *RATES, ENERGY.name, *WORK.values(), "mean_power_w", "cpu_s")
-_OF_PROCESS = (
-    *("peak_memory_bytes", "cpu_energy_j", "dram_energy_j", "gpu_energy_j"),
-    *("gpu_peak_memory_bytes", "gpu_utilization_percent"),
-)
-_START_UP = Quantity("start-up", "s")
+_PER_ITEM = tuple(PER_COUNT.values())
+_START_UP = Metric("start_up_s", "start-up", "s")
 _LONGEST_TITLE = 70
 _NO_RUN = StoredRun(Path(), cast("Run", {"spec": {}}))  # So no idle power, and no tariff.
 
-Row = tuple[Quantity, list[float]]
+Row = tuple[Metric, list[float]]
 
 
 def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
     case = Case(case="", workload="", task="", params={}, metrics={})
     stored = [StoredTrial({**one, "repetition": at}, Path()) for at, one in enumerate(trials)]
-    series = Series(Site(_NO_RUN, "", ""), case, "", stored)
+    series = Series(HostInRun(_NO_RUN, "", ""), case, "", stored)
     several = len(trials) > 1
     errors = Counter(t["error"] or t["status"] for t in trials if t["status"] != "ok")
     failures = [
         f"{count(n, 'trial')}: {sentence(error)}" if several else causes.opening(error)
         for error, n in errors.items()
     ]
-    tail = Code(stderr_tail, "The end of its stderr:" if stderr_tail else "")
+    tail = CodeBlock(stderr_tail, "The end of its stderr:" if stderr_tail else "")
     title = command if len(command) <= _LONGEST_TITLE else command[: _LONGEST_TITLE - 3] + "..."
     sections = [
         *_figures(series),
-        Section("Not measured", [Items(_missing(series))]),
-        Section("Warnings", [Items(_warnings(series))]),
-        Section("Failures", [Items(failures), tail]),
+        Section("Not measured", [Bullets(causes.not_measured([series]))]),
+        Section("Warnings", [Bullets(_warnings(series))]),
+        Section("Failures", [Bullets(failures), tail]),
     ]
     outcome = f"{len(series.counted)} of {count(len(trials), 'trial')} ok"
     if len(trials) == 1:
@@ -68,19 +62,22 @@ def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
 
 def _figures(series: Series) -> list[Section]:
     """The work first. No table mixes it with the whole process."""
-    work = list(_rows(series, series.span, _OF_WORK)) if series.span else []
+    energies = [key.name for key in series.energies]
+    of_work = (WALL.name, *RATES, *energies, *_PER_ITEM, "mean_power_w", "cpu_s")
+    work = list(_rows(series, series.span, of_work)) if series.span else []
     # Where the work has a rate, that of the whole process would only distract.
-    rated = any(series.counts(item, series.span) for item in WORK) and series.span
-    names = (*_COSTS, "cpu_s") if rated else _OF_WORK
-    monitored = [key.name for key in series.by_repetition if not key.reported and not key.phase]
-    monitored = [name for name in monitored if name not in MEASURED]
-    whole = list(_rows(series, "", (*names, *_OF_PROCESS, *monitored)))
+    rated = any(series.counts(item, series.span) for item in PER_COUNT) and series.span
+    names = [*((WALL.name, *energies) if rated else of_work), *RESOURCES]
+    names += [energy_key(part).name for part in series.parts]
+    measured = (key for key in series.by_repetition if key == Key(key.name))
+    names += [key.name for key in measured if series.is_monitored(key)]
+    whole = list(_rows(series, "", dict.fromkeys(names)))
     whole[1:1] = [(_START_UP, series.start_ups)] if series.start_ups else []
     others = [
-        (Quantity(f"{phase}: {what.label}", what.unit), values)
+        (what._replace(label=f"{phase}: {what.label}"), values)
         for phase in series.phases
         if phase != series.span
-        for what, values in _rows(series, phase, (*_COSTS, *RATES, *WORK.values()))
+        for what, values in _rows(series, phase, (WALL.name, *energies, *RATES, *_PER_ITEM))
     ]
     parts = f"Energy covers: {parts_text(series.energy_parts)}." if series.energy_parts else ""
     return [
@@ -91,22 +88,22 @@ def _figures(series: Series) -> list[Section]:
     ]
 
 
-def _rows(series: Series, span: str, names: Sequence[str]) -> Iterator[Row]:
+def _rows(series: Series, span: str, names: Iterable[str]) -> Iterator[Row]:
     for key in (Key(name, span) for name in names):
         # A rate that the workload reported takes the place of a derived one.
         said = key.name in RATES and span == series.span and series.of_work(key.name)
         if said:
-            what = series.quantity(said)
-            yield Quantity(f"reported {what.label}", what.unit), series.values(said)
+            what = series.metric(said)
+            yield what._replace(label=f"reported {what.label}"), series.values(said)
         elif key in series.by_repetition:
-            yield series.quantity(key), series.values(key)
+            yield series.metric(key), series.values(key)
 
 
 def _reported(series: Series) -> Iterator[Row]:
     for key in (key for key in series.by_repetition if key.reported and not key.phase):
         is_shown = key.name in RATES and key == series.of_work(key.name)
         if not is_shown and split_statistic(key.name)[1] != "mean":
-            yield series.quantity(key), series.values(key)
+            yield series.metric(key), series.values(key)
 
 
 def _table(series: Series, rows: list[Row], note: str = "") -> Table:
@@ -125,19 +122,10 @@ def _table(series: Series, rows: list[Row], note: str = "") -> Table:
     return Table("", columns, note)
 
 
-def _missing(series: Series) -> list[str]:
-    """Each reason once, with what it kept from being measured."""
-    alike = grouped(causes.gaps(series), lambda gap: causes.FIGURES.sub("", gap[2]))
-    return [
-        f"{causes.metrics_text([key for _, key, _ in gaps])}: {sentence(gaps[0][2])}"
-        for gaps in alike.values()
-    ]
-
-
 def _warnings(series: Series) -> list[str]:
+    def where(hits: list[Series]) -> str:
+        return count(len(hits), "trial") if len(series.counted) > 1 else ""
+
     # With no spec there is no `work_phase:` to advise, and every phase has its own rows.
     found = causes.work_trouble(series) if series.work_phase else []
-    for flag, hits in grouped(causes.flags(series), lambda hit: hit[0]).items():
-        seen = count(len(hits), "trial") if len(series.counted) > 1 else ""
-        found.append(causes.flag_text(flag, [detail for _, detail in hits], seen))
-    return found
+    return found + causes.flag_warnings([series], where)

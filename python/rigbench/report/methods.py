@@ -4,16 +4,28 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, parts_text
-from rigbench.analysis.series import Site, grouped
+from rigbench.analysis.series import HostInRun, Series
+from rigbench.model.metrics import part_energy, part_of
 from rigbench.model.records import Host
-from rigbench.report.document import ABSENT, MOST_ROWS, Block, Code, Column, Section, Table, Text
+from rigbench.report.document import (
+    ABSENT,
+    MOST_ROWS,
+    Block,
+    CodeBlock,
+    Column,
+    Paragraph,
+    Section,
+    Table,
+)
 from rigbench.report.numbers import count, listed, number, span_text
+from rigbench.store.idle import idle_by_part
 from rigbench.store.reader import StoredRun
 
 _STATISTICS = (
@@ -23,30 +35,30 @@ _STATISTICS = (
     "by the ratio of their means with Fieller's interval, Welch's t-test with Holm's correction at "
     "0.05, and the Vargha-Delaney effect size A12."
 )
-_ENERGY = (
-    "Energy is read from the hardware (RAPL for CPU packages and DRAM, NVML for GPUs). It covers "
-    "the whole of each part, whatever else ran there, and is not power at the wall. Net energy is "
-    "that less the idle power of the same parts over the same time and under the same settings, "
-    "and its interval includes the error of the idle reading."
+_TOTAL_ENERGY = (
+    "Energy is read from the hardware ({sources}). It covers the whole of each part, whatever else "
+    "ran there, and is not power at the wall. Net energy is that less the idle power of the same "
+    "parts over the same time and under the same settings, and its interval includes the error of "
+    "the idle reading."
 )
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
 
 
-def hosts_section(answers: Answers) -> Section:
-    sites = answers.sites[:MOST_ROWS]
+def hosts_section(analysis: Analysis) -> Section:
+    hosts = analysis.hosts[:MOST_ROWS]
 
     def column(title: str, read: Callable[[Host], object]) -> Column:
-        values = [read(site.facts) if site.facts else None for site in sites]
+        values = [read(host.facts) if host.facts else None for host in hosts]
         return Column(title, [ABSENT if v in (None, "") else _fact_text(v) for v in values])
 
     def fact(title: str, group: str, key: str) -> Column:
         return column(title, lambda host: dict[str, Any](host)[group].get(key))
 
-    name = Column("Host", [site.label for site in sites])
+    name = Column("Host", [host.label for host in hosts])
     hardware = [
         name,
-        Column("Outcome", [_outcome(site) for site in sites]),
+        Column("Outcome", [_outcome(host) for host in hosts]),
         fact("CPU", "hardware", "cpu_model"),
         fact("Cores", "hardware", "cpu_cores"),
         fact("Threads", "hardware", "cpu_threads"),
@@ -67,12 +79,12 @@ def hosts_section(answers: Answers) -> Section:
         fact("SMT", "settings", "smt"),
         column("GPU power limit", _power_limits),
     ]
-    known = any(site.facts for site in sites)
+    known = any(host.facts for host in hosts)
     tables = [
         Table("Hardware", hardware),
         Table("Software and settings", software if known else []),
     ]
-    return Section("Hosts", [*tables, _environments(answers)])
+    return Section("Hosts", [*tables, _environments(analysis)])
 
 
 def _fact_text(value: object) -> str:
@@ -80,11 +92,11 @@ def _fact_text(value: object) -> str:
 
 
 def _counters(host: Host) -> str:
-    return parts_text(tuple(host["energy_parts"])) if host["energy_parts"] else "none"
+    return parts_text(host["energy_parts"]) if host["energy_parts"] else "none"
 
 
-def _outcome(site: Site) -> str:
-    outcome = site.run.record["hosts"].get(site.host)
+def _outcome(host: HostInRun) -> str:
+    outcome = host.run.record["hosts"].get(host.name)
     return outcome["status"] if outcome else ABSENT
 
 
@@ -98,13 +110,9 @@ def _gpus(host: Host) -> str:
     return ", ".join(f"{len(gpus)} × {model}" for model, gpus in models.items())
 
 
-def _idle(host: Host) -> str | None:
-    if not (idle := host["idle"]):
-        return None
-    gpus = [watts for watts in idle["gpu_power_w"].values() if watts is not None]
-    all_gpus = sum(gpus) if gpus and len(gpus) == len(idle["gpu_power_w"]) else None
-    parts = {"CPU": idle["cpu_power_w"], "DRAM": idle["dram_power_w"], "GPU": all_gpus}
-    return ", ".join(f"{part} {number(w, 3)} W" for part, w in parts.items() if w is not None)
+def _idle(host: Host) -> str:
+    watts = idle_by_part(host["idle"]) if host["idle"] else {}
+    return ", ".join(f"{part_of(part).label} {number(w, 3)} W" for part, w in watts.items())
 
 
 def _power_limits(host: Host) -> str:
@@ -114,17 +122,17 @@ def _power_limits(host: Host) -> str:
     return ", ".join(dict.fromkeys(f"{w:g} W" for w in limits if isinstance(w, (int, float))))
 
 
-def _environments(answers: Answers) -> Table:
+def _environments(analysis: Analysis) -> Table:
     """Hosts and workloads with the same packages or image share a row."""
     used: list[tuple[str, str, str]] = []
-    for site in answers.sites:
-        for workload, packages in site.facts["packages"].items() if site.facts else ():
+    for host in analysis.hosts:
+        for workload, packages in host.facts["packages"].items() if host.facts else ():
             pins = ", ".join(f"{name} {version}" for name, version in packages.items())
-            used += [(pins, workload, site.label)] if pins else []
-    for series in answers.measured:
+            used += [(pins, workload, host.label)] if pins else []
+    for series in analysis.measured:
         for image in (trial.record.get("image") or {} for trial in series.counted):
             if name := " ".join(filter(None, (image.get("name"), image.get("digest")))):
-                used.append((f"image {name}", series.case["workload"], series.site.label))
+                used.append((f"image {name}", series.case["workload"], series.host.label))
     rows = list(grouped(used, lambda use: use[0]).items())[:50]
 
     def names(at: int) -> list[str]:
@@ -138,27 +146,43 @@ def _environments(answers: Answers) -> Table:
     return Table("Environments", columns, folded=True)
 
 
-def methods_section(answers: Answers) -> Section:
+def methods_section(analysis: Analysis) -> Section:
     blocks: list[Block] = []
-    for number_, run in enumerate(answers.runs, 1):
-        prefix = f"Run {number_}. " if len(answers.runs) > 1 else ""
-        blocks += [Text(prefix + _protocol(run)), Code(_command(run), "To repeat it:")]
-    blocks += [Text(_spans(answers)), Text(_STATISTICS)]
-    if any(ENERGY in series.by_repetition for series in answers.series):
-        blocks.append(Text(_ENERGY))
-    for number_, run in enumerate(answers.runs, 1):
-        whose = f"Run {number_}: the" if len(answers.runs) > 1 else "The"
+    for number_, run in enumerate(analysis.runs, 1):
+        prefix = f"Run {number_}. " if len(analysis.runs) > 1 else ""
+        blocks += [Paragraph(prefix + _protocol(run)), CodeBlock(_command(run), "To repeat it:")]
+    blocks += [Paragraph(_spans(analysis)), Paragraph(_STATISTICS)]
+    blocks += map(Paragraph, _energy(analysis.measured))
+    for number_, run in enumerate(analysis.runs, 1):
+        whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
         spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
         if run.record["spec"] and len(spec) <= _LONGEST_SPEC:
-            blocks.append(Code(spec, f"{whose} spec as resolved", folded=True))
+            blocks.append(CodeBlock(spec, f"{whose} spec as resolved", folded=True))
         digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()]
         if digests:
-            blocks.append(Code("\n".join(digests[:MOST_ROWS]), f"{whose} files' digests", True))
+            blocks.append(
+                CodeBlock("\n".join(digests[:MOST_ROWS]), f"{whose} files' digests", True)
+            )
     return Section("Methods", blocks)
 
 
-def _spans(answers: Answers) -> str:
-    by_span = grouped(answers.measured, lambda series: series.span)
+def _energy(series: list[Series]) -> Iterator[str]:
+    summed = (part for one in series if ENERGY in one.by_repetition for part in one.energy_parts)
+    if sources := [part_of(part).source for part in dict.fromkeys(summed)]:
+        yield _TOTAL_ENERGY.format(sources=", ".join(sources))
+    devices = [d for one in series for trial in one.counted for d in trial.record["devices"]]
+    for part in dict.fromkeys(part for one in series for part in one.other_parts):
+        covers = (other for d in devices if d["kind"] == part for other in d.get("covers") or ())
+        others = [part_of(other).label for other in dict.fromkeys(covers) if other != part]
+        includes = f", and includes that of the {listed(others)}" if others else ""
+        yield (
+            f"The {part_energy(part).label} is read from {part_of(part).source}{includes}. "
+            "It is shown beside the total energy, and never added to it."
+        )
+
+
+def _spans(analysis: Analysis) -> str:
+    by_span = grouped(analysis.measured, lambda series: series.span)
     if not any(by_span):
         return "Time and energy are those of the whole process, from its start to its exit."
     judged = [

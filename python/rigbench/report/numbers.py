@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rigbench.analysis.quantities import Quantity
 from rigbench.analysis.statistics import Interval, Summary
+from rigbench.model.metrics import Metric
 from rigbench.report.document import ABSENT
 
 # From the largest down: a unit, its size, and the least typical value that is shown in it.
@@ -108,7 +108,7 @@ def number(value: float, digits: int = 4) -> str:
     return _fixed(value, _places(float(f"{value:.{digits}g}"), digits))
 
 
-def amount(value: float, quantity: Quantity) -> str:
+def amount(value: float, quantity: Metric) -> str:
     """For a sentence: 12.3 s."""
     scale = Scale.fitting(quantity.unit, [value])
     return f"{number(value / scale.size, 3)} {scale.unit}".strip()

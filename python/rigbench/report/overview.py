@@ -1,15 +1,31 @@
-"""One host's cases for the terminal: tables of their work, and one of their whole processes."""
+"""One host's cases for the terminal: their work, their whole processes, and energy by part."""
 
 from __future__ import annotations
 
-from rigbench.analysis.quantities import ENERGY, WALL, parts_text
-from rigbench.analysis.series import Series, derived_rate, grouped
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, parts_text
+from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
+from rigbench.model.metrics import PER_COUNT
 from rigbench.report import tables
-from rigbench.report.document import Block, Column, Table, Text
+from rigbench.report.columns import (
+    Row,
+    case_column,
+    columns_by_heading,
+    count_column,
+    counting_span,
+    derived_key,
+    metric_column,
+    other_part_columns,
+    other_parts_note,
+    start_up_column,
+    statistics_columns,
+    summed_part_columns,
+    whole_rows,
+)
+from rigbench.report.document import Block, Column, Paragraph, Table
 from rigbench.report.numbers import Scale, span_text
-from rigbench.report.tables import Row, metric_column
-from rigbench.store.values import WORK, Key
+from rigbench.store.values import Key
 
 _MOST_WORK_TABLES = 3
 
@@ -24,13 +40,15 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
         _work(group) for group in (by_phase if len(by_phase) <= _MOST_WORK_TABLES else [working])
     ]
     whole = _whole(shown, len(series) - len(shown))
-    notes = _shared(shown, whole)
+    by_part = summed_part_columns(whole_rows(shown))
+    parts = Table("Its energy by part", [case_column(shown), *by_part] if len(by_part) > 1 else [])
+    notes = [*_shared(shown, whole), other_parts_note(shown)]
     cells = (cell for t in (*work, whole) for c in t.columns if c.numeric for cell in c.cells)
     if any("±" in cell or "(" in cell for cell in cells):
         notes.append(tables.PLUS_MINUS)
     if any(one.rate for one in shown):
         notes.append(tables.AS_REPORTED)
-    return [*work, whole, Text(" ".join(notes))]
+    return [*work, whole, parts, Paragraph(" ".join(filter(None, notes)))]
 
 
 def _work(series: list[Series]) -> Table:
@@ -38,27 +56,29 @@ def _work(series: list[Series]) -> Table:
     phases = [one.span for one in series]
     several = len(set(phases)) > 1
     columns = [
-        tables.case_column(series),
+        case_column(series),
         Column("Phase", phases if several else [], names_row=True),
-        tables.count_column(rows),
+        count_column(rows),
         metric_column(rows, WALL, "Time"),
         metric_column(rows, ENERGY),
+        *other_part_columns(rows),
         *_efficiency(rows),
     ]
     return Table("The work" if several else f"The work: {span_text(*phases)}", columns)
 
 
 def _whole(series: list[Series], left_out: int) -> Table:
-    rows = tables.whole_rows(series)
-    times = tables.statistics_columns(rows, WALL, "Mean time")[:2]
+    rows = whole_rows(series)
+    times = statistics_columns(rows, WALL, "Mean time")[:2]
     if any(one.span for one in series):  # Start-up needs the room of the interval.
         times = [metric_column(rows, WALL, "Mean time")]
     columns = [
-        tables.case_column(series),
-        tables.count_column(rows),
+        case_column(series),
+        count_column(rows),
         *times,
-        tables.start_up_column(series, _three_digits),
+        start_up_column(series, _three_digits),
         metric_column(rows, ENERGY),
+        *other_part_columns(rows),
         *_efficiency(rows),
         metric_column(rows, Key("peak_memory_bytes"), "Memory", _three_digits),
     ]
@@ -83,13 +103,13 @@ def _efficiency(rows: list[Row]) -> list[Column]:
     """Each case's throughput and energy per item, in the table of the span that counted them."""
     series = [one for one, _ in rows]
     columns = []
-    for item, name in WORK.items():
+    for item, name in PER_COUNT.items():
         rate = derived_rate(item).name
         said = [one.of_work(rate) if span == one.span else None for one, span in rows]
-        for keys in (said, [tables.derived_key(*row, item) for row in rows]):
-            columns += tables.columns_by_heading(series, keys)
+        for keys in (said, [derived_key(*row, item) for row in rows]):
+            columns += columns_by_heading(series, keys)
         joules = [
-            one.summaries.get(Key(name, span)) if tables.counting_span(one) == span else None
+            one.summaries.get(Key(name, span)) if counting_span(one) == span else None
             for one, span in rows
         ]
         scale = Scale.fitting("J", (summary.mean for summary in joules if summary))

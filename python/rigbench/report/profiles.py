@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
 from rigbench.model.records import Profile
 from rigbench.report import plots
-from rigbench.report.document import Block, Chart, Column, Figure, Section, Table, Text
+from rigbench.report.document import Block, Chart, Column, Figure, Paragraph, Section, Table
 from rigbench.report.numbers import Scale
 
 _HOTTEST = 12
@@ -17,10 +17,10 @@ _NOTE = (
 )
 
 
-def profiles_section(answers: Answers) -> Section:
+def profiles_section(analysis: Analysis) -> Section:
     profiles = {
-        answers.name(series): profile
-        for series in answers.series
+        analysis.name(series): profile
+        for series in analysis.series
         for trial in series.trials
         if not trial.superseded and (profile := trial.record["profile"])["functions"]
     }
@@ -32,7 +32,7 @@ def profiles_section(answers: Answers) -> Section:
         "main caller; dotted lines are other calls between them."
     )
     blocks: list[Block] = [
-        Text(_NOTE),
+        Paragraph(_NOTE),
         Chart("Call graph", {name: _call_graph(profile) for name, profile in shown}, note),
     ]
     blocks += [_hottest(name, profile, at > 0) for at, (name, profile) in enumerate(shown)]

@@ -4,42 +4,43 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots
+from rigbench.report.columns import columns_by_heading, keyed_column, param_column
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
-from rigbench.report.tables import PLUS_MINUS, columns_by_heading, keyed_column, param_column
+from rigbench.report.tables import PLUS_MINUS
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
 _LINES_IN_A_VIEW = 6
 
 
-def findings(answers: Answers) -> list[str]:
+def findings(analysis: Analysis) -> list[str]:
     found = []
-    for scaling in answers.scalings:
+    for scaling in analysis.scalings:
         first, last = scaling.steps[0], scaling.steps[-1]
         interval = f" (95% interval {numbers.ratio_interval(last.ci95)})" if last.ci95 else ""
         found.append(
-            f"{_name(answers, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
+            f"{_name(analysis, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
             f"{last.workers} {_NOUNS[scaling.param]} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
         )
     return found
 
 
-def table(answers: Answers) -> Table:
-    every = [(scaling, step) for scaling in answers.scalings for step in scaling.steps]
+def table(analysis: Analysis) -> Table:
+    every = [(scaling, step) for scaling in analysis.scalings for step in scaling.steps]
     shown = every[:MOST_ROWS]
     steps = [step for _, step in shown]
     series = [step.series for step in steps]
-    used = {scaling.param for scaling in answers.scalings}
+    used = {scaling.param for scaling in analysis.scalings}
     spans = ["" if step.key.reported else step.key.phase or "whole process" for step in steps]
-    # The whole process stands beside what was judged.
+    # The whole process is shown too, unless it is what was judged.
     whole = [None if step.key == WALL else WALL for step in steps]
     columns = [
-        Column("Case", [_name(answers, scaling) for scaling, _ in shown], names_row=True),
+        Column("Case", [_name(analysis, scaling) for scaling, _ in shown], names_row=True),
         *(replace(param_column(series, n), names_row=True) for n in WORKER_PARAMS if n in used),
         Column("Span", spans if len(set(spans)) > 1 else []),
         *columns_by_heading(series, [step.key for step in steps]),
@@ -48,35 +49,33 @@ def table(answers: Answers) -> Table:
         Column("95% interval", [_efficiency_interval(step) for step in steps], True),
         keyed_column(series, whole, "Whole process"),
     ]
-    note = f"Efficiency is the speed-up over the ideal one, by {_bases(answers)}. {PLUS_MINUS}"
+    note = f"Efficiency is the speed-up over the ideal one, by {_bases(analysis)}. {PLUS_MINUS}"
     return Table("", columns, note, len(every) - len(shown))
 
 
-def section(answers: Answers) -> Section:
+def section(analysis: Analysis) -> Section:
     views = {
-        label: _figure(answers, page)
-        for label, page in plots.pages("", answers.scalings, _LINES_IN_A_VIEW)
+        label: _figure(analysis, page)
+        for label, page in plots.pages("", analysis.scalings, _LINES_IN_A_VIEW)
     }
-    note = (
-        f"By {_bases(answers)}. Each point is labelled with its efficiency; bars are 95% intervals."
-    )
-    full = table(answers)
+    note = f"By {_bases(analysis)}. Labels give the efficiency; bars are 95% intervals."
+    full = table(analysis)
     full.title = "Speed-up and efficiency"
     return Section("Scaling", [Chart("Speed-up", views, note), full])
 
 
-def _name(answers: Answers, scaling: Scaling) -> str:
+def _name(analysis: Analysis, scaling: Scaling) -> str:
     members = [step.series for step in scaling.steps]
-    return answers.on_host(shared_label(members) or members[0].case["workload"], members[0])
+    return analysis.on_host(shared_label(members) or members[0].case["workload"], members[0])
 
 
-def _bases(answers: Answers) -> str:
-    return numbers.listed(list(dict.fromkeys(map(_basis, answers.scalings))), 3)
+def _bases(analysis: Analysis) -> str:
+    return numbers.listed(list(dict.fromkeys(map(_basis, analysis.scalings))), 3)
 
 
 def _basis(scaling: Scaling) -> str:
     first = scaling.steps[0]
-    label = first.series.quantity(first.key).label
+    label = first.series.metric(first.key).label
     if first.key.reported:
         return f"the reported {label}"
     return f"the {label} of {numbers.span_text(*(step.key.phase for step in scaling.steps))}"
@@ -86,7 +85,7 @@ def _efficiency_interval(step: Step) -> str:
     return " to ".join(f"{end / step.ideal:.0%}" for end in step.ci95) if step.ci95 else ABSENT
 
 
-def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:
+def _figure(analysis: Analysis, scalings: list[Scaling]) -> Figure:
     data: list[Figure] = []
     for first in dict.fromkeys(scaling.steps[0].workers for scaling in scalings):
         most = max(s.steps[-1].workers for s in scalings if s.steps[0].workers == first)
@@ -97,7 +96,7 @@ def _figure(answers: Answers, scalings: list[Scaling]) -> Figure:
         steps = scaling.steps
         data.append(
             {
-                "name": plots.text(_name(answers, scaling)),
+                "name": plots.text(_name(analysis, scaling)),
                 "x": [step.workers for step in steps],
                 "y": plots.rounded(step.speedup for step in steps),
                 "error_y": plots.error_bars([(step.speedup, step.ci95) for step in steps]),

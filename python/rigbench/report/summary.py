@@ -5,29 +5,28 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from rigbench.analysis.analysis import Answers
-from rigbench.analysis.comparisons import Question
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY
 from rigbench.analysis.series import Series
+from rigbench.model.reason import gaps, reason_of
 from rigbench.store import layout
 
 
-def summary_records(answers: Answers) -> list[dict[str, Any]]:
-    records = {series: _record(series) for series in answers.series}
+def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
+    records = {series: _record(series) for series in analysis.series}
     compared = [
-        (question, found, families is answers.comparisons)
-        for question in answers.comparisons
-        for families in (answers.comparisons, answers.beside)
-        for found in families[question]
+        (factor, found, families is analysis.comparisons)
+        for factor in analysis.comparisons
+        for families in (analysis.comparisons, analysis.beside)
+        for found in families[factor]
     ]
     # Programs that take the comparisons by position find those of the whole process first.
     compared.sort(key=lambda one: bool(one[1].key.phase) and not one[1].key.reported)
-    for question, found, decides in compared:
-        records[found.new]["comparisons"].append(
-            _comparison(question, found) | {"decides": decides}
-        )
-    for scaling in answers.scalings:
+    for factor, found, decides in compared:
+        records[found.new]["comparisons"].append(_comparison(factor, found) | {"decides": decides})
+    for scaling in analysis.scalings:
         for step in scaling.steps:
             records[step.series]["scaling"] = {
                 "param": scaling.param,
@@ -36,7 +35,7 @@ def summary_records(answers: Answers) -> list[dict[str, Any]]:
                 "ci95": step.ci95,
                 "efficiency": step.efficiency,
             }
-    for sweep in answers.sweeps:
+    for sweep in analysis.sweeps:
         for key, best in sweep.best.items():
             records[best.series]["best_for"].append(str(sweep.key(best.series, key)))
     return list(records.values())
@@ -54,13 +53,13 @@ def contrast_record(found: Contrast) -> dict[str, Any]:
     }
 
 
-def _comparison(question: Question, found: Contrast) -> dict[str, Any]:
+def _comparison(factor: Factor, found: Contrast) -> dict[str, Any]:
     base = found.base
     return {
-        "by": question.name,
+        "by": factor.name,
         "against": {
-            "run": base.site.run.record["id"],
-            "host": base.site.host,
+            "run": base.host.run.record["id"],
+            "host": base.host.name,
             "case": base.case["case"],
         },
         "metric": str(found.new_key),
@@ -73,19 +72,18 @@ def _record(series: Series) -> dict[str, Any]:
     spans: dict[str, dict[str, Any]] = {
         span: {"metrics": {}, "reported": {}} for span in ("", *series.phases)
     }
-    missing = {k: why for trial in series.counted for k, why in trial.record["missing"].items()}
+    trials = [trial.record for trial in series.counted]
+    missing = {name: why for t in trials for name in t["missing"] if (why := reason_of(t, name))}
     if ENERGY in series.by_repetition and (reason := series.why_null(NET_ENERGY)):
         missing.setdefault(NET_ENERGY.name, reason)
-    spans[""]["metrics"] = {
-        name: None for trial in series.counted for name in trial.record["metrics"]
-    }
+    spans[""]["metrics"] = {name: None for trial in trials for name in trial["metrics"]}
     for key, summary in series.summaries.items():
         spans[key.phase]["reported" if key.reported else "metrics"][key.name] = vars(summary)
     final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]
     return {
         "format": layout.FORMAT,
-        "run": series.site.run.record["id"],
-        "host": series.site.host,
+        "run": series.host.run.record["id"],
+        "host": series.host.name,
         "case": series.case["case"],
         "workload": series.case["workload"],
         "task": series.case["task"],
@@ -97,7 +95,7 @@ def _record(series: Series) -> dict[str, Any]:
         "start_up_s": vars(series.start_up) if series.start_up else None,
         **spans.pop(""),
         "reductions": {str(key): how for key, how in series.reductions.items()},
-        "missing": missing,
+        **gaps(missing),
         "phases": spans,
         "flags": Counter(flag for trial in series.counted for flag in trial.record["flags"]),
         "irregularities": {

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
+from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
-from rigbench.analysis.work import unequal_count
 from rigbench.report import plots, tables
+from rigbench.report.columns import (
+    columns_by_heading,
+    identity_columns,
+    keyed_column,
+    metric_column,
+    span_column,
+)
 from rigbench.report.comparisons import shared_label
-from rigbench.report.document import MOST_ROWS, Chart, Column, Figure, Items, Section, Table
+from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
 from rigbench.store.values import Key
 
@@ -17,28 +24,28 @@ _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energ
 _MOST_LABELS = 16
 
 
-def findings(answers: Answers) -> list[str]:
-    return [_verdict(answers, sweep) for sweep in answers.sweeps if sweep.tunes_host]
+def findings(analysis: Analysis) -> list[str]:
+    return [_verdict(analysis, sweep) for sweep in analysis.sweeps if sweep.tunes_host]
 
 
-def section(answers: Answers) -> Section:
-    with_energy = [sweep for sweep in answers.sweeps if sweep.front][: plots.MOST_VIEWS]
-    views = {_name(answers, sweep): _figure(sweep) for sweep in with_energy}
+def section(analysis: Analysis) -> Section:
+    with_energy = [sweep for sweep in analysis.sweeps if sweep.front][: plots.MOST_VIEWS]
+    views = {_name(analysis, sweep): _figure(sweep) for sweep in with_energy}
     note = (
         "The line joins the Pareto front: no other setting is both faster and cheaper than these. "
         "Bars are 95% intervals."
     )
     chart = Chart("Time against energy", views, note)
-    return Section("Sweeps", [chart, _table(answers), Items(findings(answers))])
+    return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
 
 
-def _name(answers: Answers, sweep: Sweep) -> str:
-    return answers.on_host(shared_label(sweep.members), sweep.members[0])
+def _name(analysis: Analysis, sweep: Sweep) -> str:
+    return analysis.on_host(shared_label(sweep.members), sweep.members[0])
 
 
-def _verdict(answers: Answers, sweep: Sweep) -> str:
+def _verdict(analysis: Analysis, sweep: Sweep) -> str:
     def shown(series: Series, total: Key) -> str:
-        what = series.quantity(sweep.key(series, total))
+        what = series.metric(sweep.key(series, total))
         text = amount(sweep.summary(series, total).mean, what)
         return text if what.unit else f"{text} {what.label}"
 
@@ -49,7 +56,7 @@ def _verdict(answers: Answers, sweep: Sweep) -> str:
     best = sweep.best[ENERGY if sweep.front else WALL].series
     each = f" per {sweep.item.removesuffix('s')}" if sweep.item else ""
     span = span_text(*sweep.spans.values())
-    text = f"Best setting for {_name(answers, sweep)}: {sweep.setting(best)}"
+    text = f"Best setting for {_name(analysis, sweep)}: {sweep.setting(best)}"
     if not sweep.front:
         text += f" is the fastest in {span} ({shown(best, WALL)}); energy could not be compared."
     else:
@@ -72,7 +79,7 @@ def _verdict(answers: Answers, sweep: Sweep) -> str:
             text += f" In {word}, these trials cannot tell {sweep.setting(won.series)} from {ties}."
     if sweep.spans[best]:
         whole = [key for key in (WALL, ENERGY) if key in best.summaries]
-        costs = [amount(best.summaries[key].mean, best.quantity(key)) for key in whole]
+        costs = [amount(best.summaries[key].mean, best.metric(key)) for key in whole]
         text += f" With {sweep.setting(best)} the whole process takes {listed(costs)}."
     return text + _clock_caveats(sweep)
 
@@ -95,8 +102,8 @@ def _clock_caveats(sweep: Sweep) -> str:
     return text
 
 
-def _table(answers: Answers) -> Table:
-    every = [(sweep, one) for sweep in answers.sweeps for one in sweep.members]
+def _table(analysis: Analysis) -> Table:
+    every = [(sweep, one) for sweep in analysis.sweeps for one in sweep.members]
     shown = every[:MOST_ROWS]
     rows = [(one, sweep.spans[one]) for sweep, one in shown]
     series = [one for one, _ in rows]
@@ -107,21 +114,21 @@ def _table(answers: Answers) -> Table:
         for sweep, one in shown
     ]
     columns = [
-        *tables.identity_columns(answers, series),
-        tables.span_column(rows),
-        *(column for keys in judged for column in tables.columns_by_heading(series, keys)),
-        tables.metric_column(rows, Key("mean_power_w")),
-        tables.keyed_column(series, products),
+        *identity_columns(analysis, series),
+        span_column(rows),
+        *(column for keys in judged for column in columns_by_heading(series, keys)),
+        metric_column(rows, Key("mean_power_w")),
+        keyed_column(series, products),
         Column("Pareto front", ["yes" if one in sweep.front else "" for sweep, one in shown]),
         Column("Best", best),
-        tables.keyed_column(series, [WALL if span else None for _, span in rows], "Whole process"),
+        keyed_column(series, [WALL if span else None for _, span in rows], "Whole process"),
     ]
     return Table("Settings", columns, tables.PLUS_MINUS, len(every) - len(shown))
 
 
 def _figure(sweep: Sweep) -> Figure:
     first = sweep.members[0]
-    what = {total: first.quantity(sweep.key(first, total)) for total in (WALL, ENERGY)}
+    what = {total: first.metric(sweep.key(first, total)) for total in (WALL, ENERGY)}
     time, energy = (
         Scale.fitting(what[total].unit, (sweep.summary(one, total).mean for one in sweep.members))
         for total in what

@@ -2,44 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import (
     ENERGY,
-    MEASURED,
     NET_ENERGY,
     PERCENTILES,
-    RATES,
+    SPEEDS,
     WALL,
     parts_text,
     split_statistic,
 )
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series, derived_rate, value_text
-from rigbench.analysis.statistics import Summary
-from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, capital, count
-from rigbench.store.values import WORK, Key
+from rigbench.analysis.series import Series
+from rigbench.model.metrics import PER_COUNT, RESOURCES
+from rigbench.report.columns import (
+    Row,
+    count_column,
+    counting_span,
+    derived_key,
+    identity_columns,
+    keyed_column,
+    metric_column,
+    other_part_columns,
+    other_parts_note,
+    param_column,
+    reported_columns,
+    span_column,
+    start_up_column,
+    statistics_columns,
+    summary_columns,
+    summed_part_columns,
+    whole_rows,
+)
+from rigbench.report.document import MOST_ROWS, Column, Table
+from rigbench.report.numbers import Scale, count
+from rigbench.store.values import Key
 
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval, and brackets hold its ends."
 WHOLE_PROCESS = "Of the whole process, start-up included."
 AS_REPORTED = "A reported speed covers what the workload itself timed."
 _WHOLE_MEANS = f"{WHOLE_PROCESS} {PLUS_MINUS}"
 _NO_IDLE_ERROR = " Net energy has no interval where the error of the idle reading is not known."
-SPEEDS = ("seconds_per_batch", *RATES)
-_PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
-_PER_ITEM = tuple(WORK.values())
-_RESOURCES = (
-    *("cpu_s", "peak_memory_bytes", "gpu_peak_memory_bytes"),
-    *("gpu_utilization_percent", "gpu_peak_temperature_c"),
-)
-
-Row = tuple[Series, str]  # A series and one of its phases; "" is the whole trial.
-Format = Callable[[Scale, "Summary | None"], str]
+_PER_ITEM = tuple(PER_COUNT.values())
 
 
-def work_table(answers: Answers) -> Table:
+def work_table(analysis: Analysis) -> Table:
     def columns(rows: list[Row]) -> list[Column]:
         return [
             span_column(rows),
@@ -49,36 +58,36 @@ def work_table(answers: Answers) -> Table:
             metric_column(whole_rows(one for one, _ in rows), WALL, "Whole process"),
         ]
 
-    rows = [(one, one.span) for one in answers.measured if one.span]
+    rows = [(one, one.span) for one in analysis.measured if one.span]
     note = "Findings and comparisons go by this phase. Start-up is the time before it first began."
-    return _table(answers, "Wall time of the work", rows, columns, note)
+    return _table(analysis, "Wall time of the work", rows, columns, note)
 
 
-def time_table(answers: Answers) -> Table:
+def time_table(analysis: Analysis) -> Table:
     def columns(rows: list[Row]) -> list[Column]:
         return [count_column(rows), *statistics_columns(rows, WALL)]
 
-    rows = whole_rows(answers.attempted if answers.measured else [])
-    return _table(answers, "Wall time of the whole process", rows, columns)
+    rows = whole_rows(analysis.attempted if analysis.measured else [])
+    return _table(analysis, "Wall time of the whole process", rows, columns)
 
 
-def energy_tables(answers: Answers) -> list[Table]:
+def energy_tables(analysis: Analysis) -> list[Table]:
     def totals(rows: list[Row]) -> list[Column]:
         return [
             Column("Covers", [parts_text(one.energy_parts) for one, _ in rows]),
             Column("n", [str(len(one.values(ENERGY))) for one, _ in rows], True),
             *statistics_columns(rows, ENERGY)[:4],
             metric_column(rows, NET_ENERGY, "Net of idle"),
+            *other_part_columns(rows),
         ]
 
     def parts(rows: list[Row]) -> list[Column]:
-        names = ("cpu_energy_j", "dram_energy_j", "gpu_energy_j", "mean_power_w")
-        return [metric_column(rows, Key(name)) for name in names]
+        return [*summed_part_columns(rows), metric_column(rows, Key("mean_power_w"))]
 
     def costs(rows: list[Row]) -> list[Column]:
-        spec = answers.runs[0].record["spec"]
+        spec = analysis.runs[0].record["spec"]
         currency = (spec.get("electricity") or {}).get("currency")
-        named = f"Cost ({currency})" if currency and len(answers.runs) == 1 else ""
+        named = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
         names = (*_PER_ITEM, "energy_delay_js", "carbon_g")
         return [
             span_column(rows),
@@ -91,29 +100,32 @@ def energy_tables(answers: Answers) -> list[Table]:
         return [
             Column("Phase", [phase for _, phase in rows]),
             *(metric_column(rows, Key(name)) for name in names),
+            *other_part_columns(rows),
         ]
 
-    any_part = [Key(f"{part}_energy_j") for part in ("cpu", "dram", "gpu")]
     # The work comes first, with the whole process below it.
     spans = [
         (one, span)
-        for one in answers.series
+        for one in analysis.series
         for span in dict.fromkeys([one.span, ""])
         if Key(ENERGY.name, span) in one.by_repetition
     ]
-    by_part = _having(answers, any_part)
-    nets = (net for one in answers.series if (net := one.summaries.get(NET_ENERGY)))
+    by_part = whole_rows(one for one in analysis.series if one.parts)
+    by_phase = _phases(analysis, lambda one: one.energies)
+    whole = whole_rows(one for one in analysis.series if one.has_energy)
+    beside = other_parts_note(analysis.series)
+    nets = (net for one in analysis.series if (net := one.summaries.get(NET_ENERGY)))
     unsure = _NO_IDLE_ERROR if any(net.n > 1 and not net.ci95 for net in nets) else ""
     return [
-        _table(answers, "Efficiency", spans, costs, PLUS_MINUS),
-        _table(answers, "Total energy", _having(answers, [ENERGY]), totals, WHOLE_PROCESS + unsure),
-        _table(answers, "Energy by part, and power", by_part, parts, _WHOLE_MEANS),
-        _table(answers, "Energy by phase", _phases(answers, ENERGY), phases, PLUS_MINUS),
+        _table(analysis, "Efficiency", spans, costs, PLUS_MINUS),
+        _table(analysis, "Total energy", whole, totals, f"{WHOLE_PROCESS}{unsure} {beside}"),
+        _table(analysis, "Energy by part, and power", by_part, parts, _WHOLE_MEANS),
+        _table(analysis, "Energy by phase", by_phase, phases, f"{PLUS_MINUS} {beside}"),
     ]
 
 
-def throughput_table(answers: Answers) -> Table:
-    spans = {one: counting_span(one) for one in answers.series}
+def throughput_table(analysis: Analysis) -> Table:
+    spans = {one: counting_span(one) for one in analysis.series}
     fast = [
         (one, span or "")
         for one, span in spans.items()
@@ -127,36 +139,25 @@ def throughput_table(answers: Answers) -> Table:
         param_column([one for one, _ in rows], name) for name in dict.fromkeys([*first, *varying])
     ]
     columns.append(Column("Task", [one.case["task"] for one, _ in rows]))
-    if len(answers.sites) > 1:
-        columns.append(Column("Host", [one.site.label for one, _ in rows]))
+    if len(analysis.hosts) > 1:
+        columns.append(Column("Host", [one.host.label for one, _ in rows]))
     told_apart = len(set(zip(*(column.cells for column in columns)))) == len(rows)
     if not first or not told_apart:
         columns.insert(0, Column("Workload", [one.case["workload"] for one, _ in rows]))
     columns.append(Column("Device", [one.said("device") for one, _ in rows]))
     series = [one for one, _ in rows]
     columns += [column for name in SPEEDS for column in reported_columns(series, name)]
-    columns += [keyed_column(series, [derived_key(*row, item) for row in rows]) for item in WORK]
-    derived = [any(derived_key(one, span, item) for item in WORK) for one, span in rows]
+    columns += [
+        keyed_column(series, [derived_key(*row, item) for row in rows]) for item in PER_COUNT
+    ]
+    derived = [any(derived_key(one, span, item) for item in PER_COUNT) for one, span in rows]
     covers = [cell if shown else "" for cell, shown in zip(span_column(rows).cells, derived)]
     columns.append(Column("Counted over", covers))
     note = f"{AS_REPORTED} {PLUS_MINUS}"
     return Table("Throughput", columns, note, len(fast) - len(rows))
 
 
-def counting_span(series: Series) -> str | None:
-    """Its work phase if it counted samples or tokens there, else the whole process, if that did."""
-    spans = (span for span in (series.span, "") if any(series.counts(n, span) for n in WORK))
-    return next(spans, None)
-
-
-def derived_key(series: Series, span: str, item: str) -> Key | None:
-    """A derived rate is shown only where none was reported, and over the span that counted."""
-    key = derived_rate(item, span)
-    wanted = span == counting_span(series) and not series.of_work(key.name)
-    return key if wanted and key in series.by_repetition else None
-
-
-def stated_table(answers: Answers, title: str = "") -> Table:
+def stated_table(analysis: Analysis, title: str = "") -> Table:
     """The metrics that the spec lists, but for throughput, which has its own columns."""
 
     def columns(rows: list[Row]) -> list[Column]:
@@ -172,9 +173,9 @@ def stated_table(answers: Answers, title: str = "") -> Table:
         found = [column for name in shown for column in reported_columns(series, name)]
         return list({(column.title, *column.cells): column for column in found}.values())
 
-    having = [one for one in answers.series if any(key.name not in SPEEDS for key in one.stated)]
+    having = [one for one in analysis.series if any(key.name not in SPEEDS for key in one.stated)]
     note = " ".join(["As reported over the whole trial.", PLUS_MINUS, *_skips(having)])
-    return _table(answers, title, whole_rows(having), columns, note)
+    return _table(analysis, title, whole_rows(having), columns, note)
 
 
 def _skips(series: Iterable[Series]) -> list[str]:
@@ -187,15 +188,16 @@ def _skips(series: Iterable[Series]) -> list[str]:
     )
 
 
-def resource_table(answers: Answers) -> Table:
+def resource_table(analysis: Analysis) -> Table:
     def columns(rows: list[Row]) -> list[Column]:
-        return [metric_column(rows, Key(name)) for name in _RESOURCES]
+        return [metric_column(rows, Key(name)) for name in RESOURCES]
 
-    rows = _having(answers, map(Key, _RESOURCES))
-    return _table(answers, "Resources", rows, columns, _WHOLE_MEANS)
+    keys = set(map(Key, RESOURCES))
+    rows = whole_rows(one for one in analysis.series if keys & one.by_repetition.keys())
+    return _table(analysis, "Resources", rows, columns, _WHOLE_MEANS)
 
 
-def phase_table(answers: Answers) -> Table:
+def phase_table(analysis: Analysis) -> Table:
     def columns(rows: list[Row]) -> list[Column]:
         return [
             Column("Phase", [phase for _, phase in rows]),
@@ -205,32 +207,34 @@ def phase_table(answers: Answers) -> Table:
         ]
 
     note = "A phase that recurs is summed within its trial."
-    return _table(answers, "Wall time by phase", _phases(answers, WALL), columns, note)
+    return _table(
+        analysis, "Wall time by phase", _phases(analysis, lambda _: [WALL]), columns, note
+    )
 
 
-def other_table(answers: Answers) -> Table:
+def other_table(analysis: Analysis) -> Table:
     """What the monitors measured, and whatever else the workloads reported."""
     found = [
         (one, key)
-        for one in answers.series
+        for one in analysis.series
         for key in one.by_repetition
-        if (not _shown_elsewhere(one, key) if key.reported else key.name not in MEASURED)
+        if (not _shown_elsewhere(one, key) if key.reported else one.is_monitored(key))
     ]
     shown = found[:MOST_ROWS]
 
     def columns(rows: list[Row]) -> list[Column]:
         summaries = [one.summaries[key] for one, key in shown]
-        names = [Scale(one.quantity(key).unit).heading(_own_name(one, key)) for one, key in shown]
+        names = [Scale(one.metric(key).unit).heading(_own_name(one, key)) for one, key in shown]
         return [
             Column("Phase", [key.phase for _, key in shown]),
             Column("Metric", names),
             Column("Source", ["workload" if key.reported else "monitor" for _, key in shown]),
             Column("n", [str(summary.n) for summary in summaries], True),
-            *_statistics(Scale(), summaries)[:4],
+            *summary_columns(Scale(), summaries)[:4],
         ]
 
     note = "Mean, median and SD are over trials. With no phase, a row is of the whole process."
-    table = _table(answers, "Other metrics", whole_rows(one for one, _ in found), columns, note)
+    table = _table(analysis, "Other metrics", whole_rows(one for one, _ in found), columns, note)
     table.folded = len(found) > 12
     return table
 
@@ -252,135 +256,22 @@ def _shown_elsewhere(series: Series, key: Key) -> bool:
     return phases == [key.phase] and whole == series.by_repetition[key]
 
 
-def identity_columns(answers: Answers, series: Sequence[Series]) -> list[Column]:
-    columns = [case_column(series)]
-    if len(answers.sites) > 1:
-        columns.append(Column("Host", [one.site.label for one in series], names_row=True))
-    return columns
-
-
-def case_column(series: Iterable[Series]) -> Column:
-    return Column("Case", [one.label for one in series], names_row=True)
-
-
-def span_column(rows: Sequence[Row]) -> Column:
-    return Column("Span", [span or "whole process" for _, span in rows])
-
-
-def count_column(rows: Sequence[Row]) -> Column:
-    """The trials that timed each row's span."""
-    return Column("n", [str(len(one.values(Key(WALL.name, span)))) for one, span in rows], True)
-
-
-def start_up_column(series: Sequence[Series], show: Format = Scale.plus_minus) -> Column:
-    summaries = [one.start_up for one in series]
-    scale = Scale.fitting("s", (summary.mean for summary in summaries if summary))
-    return Column(scale.heading("Start-up"), [show(scale, one) for one in summaries], True)
-
-
-def param_column(series: Sequence[Series], name: str) -> Column:
-    cells = [value_text(one.params[name]) if name in one.params else ABSENT for one in series]
-    numeric = all(type(one.params.get(name, 0)) in (int, float) for one in series)
-    return Column(
-        _PARAM_TITLES.get(name, capital(name) if name.isalpha() else name), cells, numeric
-    )
-
-
-def metric_column(
-    rows: Sequence[Row], key: Key, title: str = "", show: Format = Scale.plus_minus
-) -> Column:
-    """Of a measured quantity, in each row's span."""
-    keys = [Key(key.name, span) for _, span in rows]
-    return keyed_column([one for one, _ in rows], keys, title, show)
-
-
-def reported_columns(series: Sequence[Series], name: str) -> list[Column]:
-    keys = [one.of_work(name) if name in SPEEDS else one.reported(name) for one in series]
-    return columns_by_heading(series, keys)
-
-
-def columns_by_heading(series: Sequence[Series], keys: Sequence[Key | None]) -> list[Column]:
-    """One column, unless the rows show different things, such as a last value and a median."""
-    titles = [heading(one, key) if key else "" for one, key in zip(series, keys)]
-    return [
-        keyed_column(series, [key if own == title else None for key, own in zip(keys, titles)])
-        for title in dict.fromkeys(filter(None, titles))
-    ]
-
-
-def keyed_column(
-    series: Sequence[Series],
-    keys: Sequence[Key | None],
-    title: str = "",
-    show: Format = Scale.plus_minus,
-) -> Column:
-    having = {one: key for one, key in zip(series, keys) if key and key in one.summaries}
-    summaries = [one.summaries.get(key) if key else None for one, key in zip(series, keys)]
-    units = {one: one.quantity(key).unit for one, key in having.items()}
-    kinds = set(units.values())
-    scale = Scale.fitting(kinds.pop() if len(kinds) == 1 else "", (s.mean for s in summaries if s))
-    cells = [show(scale, summary) for summary in summaries]
-    if not scale.unit:  # The rows' units may differ.
-        cells = [f"{cell} {units.get(one, '')}".strip() for cell, one in zip(cells, series)]
-    title = title or next((heading(*pair) for pair in having.items()), "")
-    return Column(scale.heading(title), cells, True)
-
-
-def heading(series: Series, key: Key) -> str:
-    """The user's own names keep their case, and a reported rate is told from a derived one."""
-    label = series.quantity(key).label
-    if key.reported and key.name in RATES:
-        return f"Reported {label}"
-    return label if key.reported and key.name not in SPEEDS else capital(label)
-
-
-def whole_rows(series: Iterable[Series]) -> list[Row]:
-    return [(one, "") for one in series]
-
-
-def _phases(answers: Answers, key: Key) -> list[Row]:
+def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> list[Row]:
     return [
         (one, phase)
-        for one in answers.series
+        for one in analysis.series
         for phase in one.phases
-        if Key(key.name, phase) in one.by_repetition
+        if any(Key(key.name, phase) in one.by_repetition for key in keys(one))
     ]
-
-
-def _having(answers: Answers, keys: Iterable[Key]) -> list[Row]:
-    wanted = set(keys)
-    return whole_rows(one for one in answers.series if not wanted.isdisjoint(one.by_repetition))
 
 
 def _table(
-    answers: Answers,
+    analysis: Analysis,
     title: str,
     rows: list[Row],
     columns: Callable[[list[Row]], list[Column]],
     note: str = "",
 ) -> Table:
     shown = rows[:MOST_ROWS]
-    names = identity_columns(answers, [one for one, _ in shown])
+    names = identity_columns(analysis, [one for one, _ in shown])
     return Table(title, [*names, *columns(shown)], note, len(rows) - len(shown))
-
-
-def statistics_columns(rows: Sequence[Row], key: Key, title: str = "Mean") -> list[Column]:
-    summaries = [one.summaries.get(Key(key.name, span)) for one, span in rows]
-    scale = Scale.fitting(MEASURED[key.name].unit, (one.mean for one in summaries if one))
-    return _statistics(scale, summaries, title)
-
-
-def _statistics(
-    scale: Scale, summaries: Sequence[Summary | None], mean: str = "Mean"
-) -> list[Column]:
-    def column(title: str, show: Callable[[Summary], str]) -> Column:
-        return Column(title, [show(one) if one else ABSENT for one in summaries], True)
-
-    return [
-        column(scale.heading(mean), scale.mean),
-        column("95% interval", scale.interval),
-        column("Median", lambda one: scale.like(one, one.median)),
-        column("SD", lambda one: scale.plain(one.sd, 2)),
-        column("Min", lambda one: scale.like(one, one.min)),
-        column("Max", lambda one: scale.like(one, one.max)),
-    ]

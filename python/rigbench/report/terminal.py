@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import io
 import textwrap
-import unicodedata
+
+import rich.table
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
 
 from rigbench.report.document import (
     Block,
-    Code,
+    Bullets,
+    CodeBlock,
     Column,
     Document,
-    Items,
+    Paragraph,
     Table,
-    Text,
     one_line,
     printable,
 )
 
 _WIDTH = 100
-_GAP = "  "
+_GAP = 2
+_UNLIMITED = 1_000_000  # A cell is never wrapped or cut, whatever the terminal's width.
 
 
 def render(document: Document) -> str:
@@ -30,11 +36,11 @@ def render(document: Document) -> str:
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, Text):
+    if isinstance(block, Paragraph):
         return _wrap(block.text)
-    if isinstance(block, Items):
+    if isinstance(block, Bullets):
         return "\n".join(_item(str(item)) for item in block.shown)
-    if isinstance(block, Code):
+    if isinstance(block, CodeBlock):
         quoted = [f"  | {line}" for line in printable(block.text).splitlines()]
         return "\n".join(filter(None, [_wrap(block.caption), *quoted]))
     return _table(block) if isinstance(block, Table) else ""
@@ -58,36 +64,34 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _table(table: Table) -> str:
-    parts = (
-        "\n".join(_GAP.join(row).rstrip() for row in zip(*columns)) for columns in _split(table)
-    )
-    body = "\n\n".join(parts)
+    body = "\n\n".join(map(_grid, _split(table)))
     return "\n".join(filter(None, [one_line(table.title), body, _wrap(table.footnote)]))
 
 
-def _split(table: Table) -> list[list[list[str]]]:
+def _split(table: Table) -> list[list[Column]]:
     """Columns that would not fit go into a further table, if its rows have names to repeat."""
-    names = [_aligned(column) for column in table.columns if column.names_row]
+    names = [column for column in table.columns if column.names_row]
     parts = [list(names)]
-    for cells in (_aligned(column) for column in table.columns if not column.names_row):
-        width = _width(_GAP.join(column[0] for column in [*parts[-1], cells]))
+    for column in (column for column in table.columns if not column.names_row):
+        width = sum(_width(one) + _GAP for one in [*parts[-1], column])
         # Beside very long names, a table for each column would be harder to read than long lines.
-        if names and len(parts[-1]) > len(names) + 1 and width > _WIDTH - 2:
+        if names and len(parts[-1]) > len(names) + 1 and width > _WIDTH:
             parts.append(list(names))
-        parts[-1].append(cells)
+        parts[-1].append(column)
     return parts
 
 
-def _aligned(column: Column) -> list[str]:
-    cells = [one_line(cell) for cell in (column.title, *column.cells)]
-    width = max(map(_width, cells))
-    cells.insert(1, "-" * width)
-    gaps = [" " * (width - _width(cell)) for cell in cells]
-    return [gap + cell if column.numeric else cell + gap for gap, cell in zip(gaps, cells)]
+def _grid(columns: list[Column]) -> str:
+    grid = rich.table.Table.grid(padding=(0, _GAP))
+    for column in columns:
+        grid.add_column(justify="right" if column.numeric else "left")
+    # A Text is never read as markup.
+    texts = ([column.title, "-" * _width(column), *column.cells] for column in columns)
+    grid.add_row(*(Text("\n".join(map(one_line, cells))) for cells in texts))
+    console = Console(file=io.StringIO(), width=_UNLIMITED, height=1)
+    lines = console.render_lines(grid, pad=False)
+    return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)
 
 
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(character)) for character in text)
+def _width(column: Column) -> int:
+    return max(cell_len(one_line(cell)) for cell in (column.title, *column.cells))

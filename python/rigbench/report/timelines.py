@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import re
+from typing import NamedTuple
 
-from rigbench.analysis.analysis import Answers
+from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series
+from rigbench.model.metrics import part_of
+from rigbench.model.records import Trial
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
@@ -15,20 +17,21 @@ from rigbench.store.reader import StoredTrial
 from rigbench.store.samples import TIME
 from rigbench.store.timeseries import read_rows
 
-# A title, a unit, and the columns of samples.csv that belong there.
+
+class _Panel(NamedTuple):
+    title: str
+    unit: str
+    of_devices: str  # In samples.csv, what follows a device's prefix; empty if no device has it.
+    others: dict[str, str]  # Its other columns, and the names of their lines.
+
+
 _PANELS = (
-    ("Power", "W", re.compile(r"(cpu|dram|gpu\d+)_power_w")),
-    ("Utilisation", "%", re.compile(r"(host_cpu)_percent|(gpu\d+)_utilization_percent")),
-    ("Workload CPU", "cores", re.compile(r"()cpu_percent")),
-    ("Temperature", "°C", re.compile(r"(cpu|gpu\d+)_temperature_c")),
-    ("Memory", "bytes", re.compile(r"(gpu\d+|)_?memory_bytes")),
+    _Panel("Power", "W", "power_w", {}),
+    _Panel("Utilisation", "%", "utilization_percent", {"host_cpu_percent": "Host CPU"}),
+    _Panel("Workload CPU", "cores", "", {"cpu_percent": "Workload"}),
+    _Panel("Temperature", "°C", "temperature_c", {}),
+    _Panel("Memory", "bytes", "memory_bytes", {"memory_bytes": "Workload"}),
 )
-_SOURCES = {
-    "cpu": ("Host CPU", 0),
-    "host_cpu": ("Host CPU", 0),
-    "dram": ("DRAM", 1),
-    "": ("Workload", 7),
-}
 _MOST_CASES = 48
 _MOST_POINTS = 70_000  # In all the views; some 16 bytes each.
 _MOST_POINTS_IN_A_LINE = 1_000
@@ -39,14 +42,14 @@ _PANEL_GAP = 0.2
 Line = list[tuple[float, float]]
 
 
-def timelines_section(answers: Answers) -> Section:
-    timed = [series for series in answers.measured if WALL in series.summaries]
+def timelines_section(analysis: Analysis) -> Section:
+    timed = [series for series in analysis.measured if WALL in series.summaries]
     shown = timed[:_MOST_CASES]
     views = {}
     for series in shown:
         trial = _typical(series)
         if figure := _figure(trial, _MOST_POINTS // len(shown)):
-            views[f"{answers.name(series)}, repetition {trial.record['repetition']}"] = figure
+            views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
     note = "The trial nearest its case's median time. Shaded spans are the workload's phases."
     if len(shown) < len(timed):
         note += f" The first {len(shown)} of {len(timed):,} cases; rigbench.load() has them all."
@@ -79,25 +82,36 @@ def _read_lines(trial: StoredTrial) -> dict[str, Line]:
         for name, value in row.items():
             if isinstance(value, float):
                 lines.setdefault(name, []).append((time, value))
-    drawn = (name for name in lines if any(pattern.fullmatch(name) for *_, pattern in _PANELS))
-    return {name: lines[name] for name in drawn if len(lines[name]) > 1}
+    return {name: line for name, line in lines.items() if len(line) > 1}
+
+
+def _line_names(trial: Trial, panel: _Panel) -> dict[str, str]:
+    """The columns that a panel may show. The GPU whose prefix is gpu0 is named GPU 0."""
+    kinds = {part: part for part in trial["energy_parts"]}
+    kinds |= {str(device.get("column")): device["kind"] for device in trial["devices"]}
+    return panel.others | {
+        f"{prefix}_{panel.of_devices}": f"{part_of(kind).label} {prefix.removeprefix(kind)}".strip()
+        for prefix, kind in kinds.items()
+    }
 
 
 def _figure(trial: StoredTrial, points: int) -> Figure | None:
     lines = _read_lines(trial)
-    if not lines:
-        return None
-    most = max(20, min(_MOST_POINTS_IN_A_LINE, points // len(lines)))
     panels = [
-        (title, unit, matches)
-        for title, unit, pattern in _PANELS
-        if (matches := [match for name in lines if (match := pattern.fullmatch(name))])
+        (panel, names)
+        for panel in _PANELS
+        if (names := {c: n for c, n in _line_names(trial.record, panel).items() if c in lines})
     ]
+    if not panels:
+        return None
+    drawn = {column: name for _, names in panels for column, name in names.items()}
+    most = max(20, min(_MOST_POINTS_IN_A_LINE, points // len(drawn)))
+    colours = {name: plots.colour(at) for at, name in enumerate(dict.fromkeys(drawn.values()))}
     data: list[Figure] = []
     axes: Figure = {}
-    for number, (title, unit, matches) in enumerate(panels):
-        peaks = [max(value for _, value in lines[match[0]]) for match in matches]
-        scale = Scale(unit, 100) if unit == "cores" else Scale.fitting(unit, [max(peaks)])
+    for number, ((title, unit, *_), names) in enumerate(panels):
+        peak = max(value for column in names for _, value in lines[column])
+        scale = Scale(unit, 100) if unit == "cores" else Scale.fitting(unit, [peak])
         suffix = str(number + 1) if number else ""
         pitch = 1 / (len(panels) - _PANEL_GAP)
         top = 1 - number * pitch
@@ -109,9 +123,8 @@ def _figure(trial: StoredTrial, points: int) -> Figure | None:
             "zerolinecolor": plots.MUTED,
             "rangemode": "normal" if unit == "°C" else "tozero",
         }
-        for match in matches:
-            name, colour = _source(match[match.lastindex or 0])
-            line = thinned(lines[match[0]], most)
+        for column, label in names.items():
+            name, line = plots.text(label), thinned(lines[column], most)
             data.append(
                 {
                     "name": name,
@@ -121,12 +134,12 @@ def _figure(trial: StoredTrial, points: int) -> Figure | None:
                     "y": [float(f"{value / scale.size:.4g}") for _, value in line],
                     "yaxis": f"y{suffix}",
                     "mode": "lines",
-                    "line": {"color": colour, "width": 1.6},
+                    "line": {"color": colours[label], "width": 1.6},
                     "hovertemplate": f"{name}: %{{y}} {scale.unit} at %{{x}} s<extra></extra>",
                 }
             )
     wall = trial.record["metrics"].get("wall_s") or 0
-    end = max(wall, *(line[-1][0] for line in lines.values()))
+    end = max(wall, *(lines[column][-1][0] for column in drawn))
     return plots.figure(
         data,
         120 + _PANEL_HEIGHT * len(panels),
@@ -135,15 +148,6 @@ def _figure(trial: StoredTrial, points: int) -> Figure | None:
         **axes,
         **_phases(trial, end),
     )
-
-
-def _source(prefix: str) -> tuple[str, str]:
-    if prefix in _SOURCES:
-        name, number = _SOURCES[prefix]
-    else:
-        index = int(prefix.removeprefix("gpu"))
-        name, number = f"GPU {index}", 2 + index % 5
-    return name, plots.colour(number)
 
 
 def _phases(trial: StoredTrial, end: float) -> Figure:

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any, get_args
 
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import Change, changes, host_changes
 from rigbench.analysis.checks import Check, Verdict, change, change_ci95
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pairing
 from rigbench.analysis.quantities import parts_text
-from rigbench.analysis.series import grouped
 from rigbench.report import numbers
-from rigbench.report.document import ABSENT, Column, Document, Items, Section, Table
+from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table
 from rigbench.report.numbers import Scale, count, listed, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
 from rigbench.store.reader import StoredRun
@@ -45,10 +45,12 @@ def gate_document(gate: Gate) -> Document:
         _headline(gate, len(warnings)),
         f"{pairing.new_name} against {pairing.base_name}{how}",
         [
-            Section("Why it failed", [Items(said(("regressed", "broken", "inconclusive"), True))]),
+            Section(
+                "Why it failed", [Bullets(said(("regressed", "broken", "inconclusive"), True))]
+            ),
             Section("Comparison", [_table(gate)]),
-            Section("Warnings", [Items(said(("inconclusive",), False)), Items(warnings)]),
-            Section("Not compared", [Items(said(("skipped",), False))]),
+            Section("Warnings", [Bullets(said(("inconclusive",), False)), Bullets(warnings)]),
+            Section("Not compared", [Bullets(said(("skipped",), False))]),
             Section("What changed", [_changes_table(pairing)]),
         ],
     )
@@ -142,7 +144,7 @@ def _metric(check: Check) -> str:
 
 def _means(found: Contrast) -> list[str]:
     means = found.difference.base_mean, found.difference.new_mean
-    scale = Scale.fitting(found.base.quantity(found.key).unit, means)
+    scale = Scale.fitting(found.base.metric(found.key).unit, means)
     return [f"{scale.plain(mean)} {scale.unit}".strip() for mean in means]
 
 
@@ -202,7 +204,7 @@ def _table(gate: Gate) -> Table:
 
 def changed(pairing: Pairing) -> list[tuple[str, Change]]:
     """What differs on each host; and, with no host named, in the experiment."""
-    found = [(now.host, one) for old, now in pairing.hosts for one in host_changes(old, now)]
+    found = [(now.name, one) for old, now in pairing.hosts for one in host_changes(old, now)]
     if not pairing.interleaved:
         base, new = map(_experiment, pairing.runs)
         found += [("", one) for one in changes(base, new)]

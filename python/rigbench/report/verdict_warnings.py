@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rigbench.analysis import evidence
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import changes_on_resuming, hardware_of
 from rigbench.analysis.checks import Check
 from rigbench.analysis.contrast import contrast
-from rigbench.analysis.defaults import amounts, matched_phases
+from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
-from rigbench.analysis.series import Series, grouped
+from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean, significant
 from rigbench.analysis.uncertainty import has_unknown_error
+from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
 from rigbench.report.numbers import count, listed, number, sentence
 from rigbench.report.problems import irregularity_text
@@ -50,10 +52,10 @@ def _of_runs(pairing: Pairing) -> Iterator[str]:
     failing = evidence.new_damage(pairing) if pairing.interleaved else {}
     yield from (f"{base.folder.name}: {t}" for at, t in base.damage.items() if at not in failing)
     if not pairing.interleaved:
-        for host, outcome in base.record["hosts"].items():
+        for name, outcome in base.record["hosts"].items():
             if outcome["status"] != "ok":
                 why = outcome["message"] or outcome["status"]
-                yield sentence(f"The base's run did not end well on {host}: {why}")
+                yield sentence(f"The base's run did not end well on {name}: {why}")
     hosts = new.record["hosts"].values()
     if not new.record["finished"] and all(outcome["status"] == "ok" for outcome in hosts):
         yield "The new run was never closed, but each of its hosts ran to the end."
@@ -61,11 +63,11 @@ def _of_runs(pairing: Pairing) -> Iterator[str]:
         yield f"The base lacks {listed(added)}, so the trials there were not compared."
     for old, now in pairing.hosts:
         if old.facts and now.facts and hardware_of(old) != hardware_of(now):
-            yield f"{now.host} has other hardware than in the base, which may explain any change."
+            yield f"{now.name} has other hardware than in the base, which may explain any change."
     sides = [side for pair in pairing.pairs for side in (pair.base, pair.new) if side]
-    for site in dict.fromkeys(side.site for side in sides):
-        if changed := [one.what for one in changes_on_resuming(site)]:
-            yield f"{site.host} changed while {site.run.folder.name} was paused: {listed(changed)}."
+    for host in dict.fromkeys(side.host for side in sides):
+        if changed := [one.what for one in changes_on_resuming(host)]:
+            yield f"{host.name} changed while {host.run.folder.name} was paused: {listed(changed)}."
     if pairing.interleaved:
         judged = {trial for side in sides for trial in side.trials}
         others = (trial for trial in new.trials if trial not in judged and not trial.superseded)
@@ -104,7 +106,7 @@ def _unjudged_phases(checks: list[Check]) -> Iterator[str]:
         whole = check.contrast
         if not whole or whole.key.reported or check.phase or check.verdict == "regressed":
             continue
-        for phase in [whole.new.span] if whole.new.span else whole.new.outer_phases:
+        for phase in [whole.new.span] if whole.new.span else outer_phases(whole.new.phases):
             key = Key(whole.key.name, phase)
             found = None if phase in said else contrast(whole.base, whole.new, key)
             if found and check.is_over_limit(found) and significant(found.difference.p):

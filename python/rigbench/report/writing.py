@@ -15,12 +15,12 @@ from rigbench.store.table import to_csv, trial_row
 
 
 def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = None) -> str:
-    answers = analyse(runs)
-    values = {t: v for series in answers.series for t, v in zip(series.trials, series.all_values)}
+    analysis = analyse(runs)
+    values = {t: v for series in analysis.series for t, v in zip(series.trials, series.all_values)}
     rows = [trial_row(run, trial, values[trial]) for run in runs for trial in run.trials]
     # A record to a line: indenting takes json's slow path, and would triple the size.
-    records = ",\n".join(json.dumps(one, allow_nan=False) for one in summary_records(answers))
-    document = contents.full_report(answers)
+    records = ",\n".join(json.dumps(one, allow_nan=False) for one in summary_records(analysis))
+    document = contents.full_report(analysis)
 
     folder.mkdir(parents=True, exist_ok=True)
     write_text(folder / layout.TRIALS_TABLE, to_csv(rows))
@@ -29,5 +29,5 @@ def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = 
     write_text(folder / layout.REPORT_HTML, html.render(document))
     if latex_file:
         write_text(latex_file, latex.render(document))
-    summary = terminal.render(contents.short_report(answers))
+    summary = terminal.render(contents.short_report(analysis))
     return f"{summary}\nReport: {folder / layout.REPORT_HTML}\n"

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Union
 
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.reason import Reason
+from rigbench.model.reading import Value
+from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Measurement, Phase, Reduction
 from rigbench.store.trials import MOST_VALUES
 
@@ -18,22 +19,22 @@ NOT_REPORTED = "the workload did not report it"
 _CUT = "{} reached the limit on a series' length, so only its last value is known; report fewer"
 
 
-Figure = Union[float, Reason]
+Figure = Value  # As measuring/reported.py imports it.
 Span = Union[Measurement, Phase]
 
 
 class Reduced(NamedTuple):
-    figure: Figure
+    figure: Value
     reduction: Reduction | None = None  # Given if it comes from a series.
 
 
 class _Series:
-    def __init__(self, name: str, values: list[Figure], trouble: Reason | None) -> None:
+    def __init__(self, name: str, values: list[Value], trouble: Reason | None) -> None:
         """`trouble` says why no value but the last can be trusted."""
         self._name, self.values, self._trouble = name, values, trouble
         self._ordered: dict[int, list[float] | Reason] = {}  # By how many are skipped.
 
-    def reduced(self, reduction: Reduction) -> Figure:
+    def reduced(self, reduction: Reduction) -> Value:
         how, skip = reduction["reduce"], reduction["skip"]
         if how == "last" and skip < len(self.values):
             return self.values[-1]
@@ -41,10 +42,8 @@ class _Series:
             return self._trouble
         if skip >= len(self.values):
             had = f"{len(self.values)} value{'s' * (len(self.values) > 1)}"
-            return Reason(
-                "bad_value",
-                f"{self._name} had only {had}, and `skip: {skip}` leaves none; lower it",
-            )
+            why = f"{self._name} had only {had}, and `skip: {skip}` leaves none; lower it"
+            return Reason("not_reported", why)
         if skip not in self._ordered:
             kept = all_known(self.values[skip:])
             self._ordered[skip] = kept if isinstance(kept, Reason) else sorted(kept)
@@ -80,20 +79,18 @@ def absence(record: Span, name: str) -> Reason | None:
     """Why what the record says of `name` is no number; None if it does not mention it."""
     if isinstance(text := record["reported"].get(name), str):
         return Reason("bad_value", f"the workload reported the text {text!r}")
-    if name in record["missing"] and name not in record["metrics"]:
-        return Reason("bad_value", record["missing"][name])
-    return None
+    return None if name in record["metrics"] else reason_of(record, name)
 
 
-def work_done(name: str, count: Figure) -> Figure:
+def work_done(name: str, count: Value) -> Value:
     """A count of samples or tokens, if a rate or an energy can be taken from it."""
     if isinstance(count, Reason) or count >= 1e-9:
         return count
     return Reason("bad_value", f"the workload reported {count!r} {name}")
 
 
-def total(figures: Iterable[Figure]) -> Figure:
-    """A total with a piece missing is no total."""
+def total(figures: Iterable[Value]) -> Value:
+    """The exact sum, or the first reason why a term is missing."""
     numbers = all_known(figures)
     try:
         return numbers if isinstance(numbers, Reason) else math.fsum(numbers)
@@ -101,7 +98,7 @@ def total(figures: Iterable[Figure]) -> Figure:
         return Reason("bad_value", "the sum is more than a number can hold")
 
 
-def all_known(figures: Iterable[Figure]) -> list[float] | Reason:
+def all_known(figures: Iterable[Value]) -> list[float] | Reason:
     numbers = []
     for figure in figures:
         if isinstance(figure, Reason):
@@ -112,7 +109,7 @@ def all_known(figures: Iterable[Figure]) -> list[float] | Reason:
 
 def _series(records: Sequence[Span], name: str, is_cut: bool) -> _Series:
     gap = Reason("bad_value", f"a value of {name} was NaN, infinite or text")
-    values: list[Figure] = []
+    values: list[Value] = []
     lost = None
     mentions = 0
     for record in records:
@@ -132,16 +129,14 @@ def _series(records: Sequence[Span], name: str, is_cut: bool) -> _Series:
     return _Series(name, values or [gap], lost if len(values) > mentions else None)
 
 
-def _count(name: str, values: list[Figure], records: int) -> Figure:
+def _count(name: str, values: list[Value], records: int) -> Value:
     if len(values) < records:
-        return Reason(
-            "bad_value",
-            f"the phase ran {records} times, and reported {name} in {len(values)} of them",
-        )
+        why = f"the phase ran {records} times, and reported {name} in {len(values)} of them"
+        return Reason("not_reported", why)
     return total(values)
 
 
-def _reduce(ordered: list[float] | Reason, how: str) -> Figure:
+def _reduce(ordered: list[float] | Reason, how: str) -> Value:
     if isinstance(ordered, Reason):
         return ordered
     if how in ("sum", "mean"):

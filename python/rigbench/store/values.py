@@ -7,19 +7,18 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, Optional
 
-from rigbench.model.metrics import PER_COUNT
-from rigbench.model.reason import Reason
+from rigbench.model.metrics import PER_COUNT, metric
+from rigbench.model.reading import Value
+from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Phase, Reduction, Trial
-from rigbench.store.idle import NO_IDLE, idle_of
+from rigbench.store.idle import idle_power_w
 from rigbench.store.reader import StoredRun
 from rigbench.store.reductions import (
     NOT_REPORTED,
     STATISTICS,
-    Figure,
     Reduced,
     Span,
     absence,
-    all_known,
     reduce_reported,
     total,
     work_done,
@@ -27,15 +26,8 @@ from rigbench.store.reductions import (
 from rigbench.store.trials import CUT_LENGTH
 
 _JOULES_PER_KWH = 3.6e6
-# What a workload counts, and the energy that each one took.
-WORK = PER_COUNT
-# These sum a trial's `energy_parts`, and so compare only between equal parts.
-OVER_ENERGY_PARTS = frozenset(
-    {"energy_j", "net_energy_j", "mean_power_w", "energy_delay_js", "carbon_g", "cost"}
-    | set(WORK.values())
-)
 _TARIFFS = {"carbon_g": "carbon_g_per_kwh", "cost": "price_per_kwh"}
-_NOT_MEASURED = "it was not measured"
+_NOT_MEASURED = Reason("not_measured", "it was not measured")
 
 
 class Key(NamedTuple):
@@ -50,14 +42,14 @@ class Key(NamedTuple):
 
 
 Values = dict[Key, Optional[float]]
-Figures = dict[str, Figure]
+Figures = dict[str, Value]
 _key = lru_cache(maxsize=4096)(Key)  # Thousands of trials share each key.
 
 
 def trial_values(trial: Trial, run: StoredRun) -> Values:
-    """`why_null` has the reason for a key that is None or absent."""
+    """`missing_reason` has the reason for a key that is None or absent."""
     values: Values = {}
-    rates = {f"{count}_per_second": count for count in WORK}
+    rates = {f"{count}_per_second": count for count in PER_COUNT}
     outside = _outside(trial, run)
     for span, records in _spans(trial).items():
         measured, reported = _measured(records), _reported(trial, records)
@@ -69,24 +61,29 @@ def trial_values(trial: Trial, run: StoredRun) -> Values:
             elif name in measured or rates.get(name) in reported:
                 values[_key(name, span)] = None
         for name, reduced in reported.items():
-            values[_key(name, span, True)] = number(reduced.figure)
+            values[_key(name, span, True)] = _number(reduced.figure)
     return values
 
 
-def why_null(trial: Trial, run: StoredRun, key: Key) -> str | None:
+def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     """Why the trial has no number under this key; None if it has one."""
     if not (records := _spans(trial).get(key.phase)):
-        return f"the phase {key.phase!r} did not occur"
+        return Reason("not_reported", f"the phase {key.phase!r} did not occur")
     reported = _reported(trial, records)
     if key.reported:
-        figure = reported[key.name].figure if key.name in reported else _unsaid(records, key.name)
+        figure = (
+            reported[key.name].figure if key.name in reported else _unreported(records, key.name)
+        )
     else:
         measured = _measured(records)
         figures = {**measured, **_derive(measured, reported, *_outside(trial, run))}
-        figure = figures.get(
-            key.name, Reason("not_measured", records[0]["missing"].get(key.name, _NOT_MEASURED))
-        )
-    return figure.text if isinstance(figure, Reason) else None
+        figure = figures.get(key.name, _stored(records[0], key.name))
+    return figure if isinstance(figure, Reason) else None
+
+
+def why_null(trial: Trial, run: StoredRun, key: Key) -> str | None:
+    reason = missing_reason(trial, run, key)
+    return str(reason) if reason else None
 
 
 def series_keys(trial: Trial) -> dict[Key, Reduction]:
@@ -102,15 +99,15 @@ def series_keys(trial: Trial) -> dict[Key, Reduction]:
 def phase_value(trial: Trial, phase: str, name: str) -> float | None:
     """One measurement of a phase, over all the times that it ran."""
     records = _spans(trial).get(phase)
-    return number(_merged(records, name)) if records else None
+    return _number(_merged(records, name)) if records else None
 
 
-def number(figure: Figure) -> float | None:
+def _number(figure: Value) -> float | None:
     return None if isinstance(figure, Reason) else figure
 
 
 def _spans(trial: Trial) -> dict[str, Sequence[Span]]:
-    """A phase that recurs is one observation, since the trial is the unit."""
+    """The records of the whole trial (under "") and of each phase, by its name."""
     phases: dict[str, list[Phase]] = {}
     for phase in trial["phases"]:
         phases.setdefault(phase["name"] or "unnamed", []).append(phase)
@@ -123,82 +120,57 @@ def _reported(trial: Trial, records: Sequence[Span]) -> dict[str, Reduced]:
         cut = [name for name, value in said if isinstance(value, list) and len(value) == CUT_LENGTH]
     found = reduce_reported(records, trial.get("reductions", {}), cut)
     # A trial's `missing` also names monitors and files; these names are surely the workload's.
-    known = [*WORK, *trial.get("reductions", {})]
+    known = [*PER_COUNT, *trial.get("reductions", {})]
     for phase in trial["phases"] if records[0] is trial else records:
         known += [*phase["reported"], *(name for name in phase["missing"] if name != "reported")]
     for name in dict.fromkeys(known):
         if name not in found and any(absence(record, name) for record in records):
-            found[name] = Reduced(_unsaid(records, name))
+            found[name] = Reduced(_unreported(records, name))
     return found
 
 
-def _unsaid(records: Sequence[Span], name: str) -> Reason:
+def _unreported(records: Sequence[Span], name: str) -> Reason:
     series, _, statistic = name.rpartition(".")
     for wanted in (name, series) if statistic in STATISTICS else (name,):
         for record in reversed(records):
             if absent := absence(record, wanted):
                 return absent
     if statistic in STATISTICS and any(series in record["reported"] for record in records):
-        return Reason("bad_value", f"the workload reported {series} once, which is no series")
+        return Reason("not_reported", f"the workload reported {series} once, which is no series")
     return Reason("not_reported", NOT_REPORTED)
 
 
 def _measured(records: Sequence[Span]) -> Figures:
-    if len(records) == 1:
-        return {name: _stored(records[0], name) for name in records[0]["metrics"]}
     names = dict.fromkeys(name for record in records for name in record["metrics"])
     return {name: _merged(records, name) for name in names}
 
 
-def _merged(records: Sequence[Span], name: str) -> Figure:
-    figures = [_stored(record, name) for record in records]
-    if len(figures) == 1:
-        return figures[0]
-    if name in WORK.values():
-        return Reason("not_measured", _NOT_MEASURED)  # Derived again from the totals.
-    if isinstance(numbers := all_known(figures), Reason):
-        return numbers
-    if "peak" in name:
-        return max(numbers)
-    if name.endswith(("_s", "_j")):
-        return total(numbers)
-    durations = [record["metrics"].get("wall_s") or 0.0 for record in records]
-    return _ratio(total(v * s for v, s in zip(numbers, durations)), total(durations))
+def _merged(records: Sequence[Span], name: str) -> Value:
+    if len(records) == 1:
+        return _stored(records[0], name)
+    if metric(name).additive:
+        return total(_stored(record, name) for record in records)
+    return Reason("not_measured", f"the phase ran {len(records)} times, and this cannot be summed")
 
 
-def _stored(record: Span, name: str) -> Figure:
+def _stored(record: Span, name: str) -> Value:
     value = record["metrics"].get(name)
-    return (
-        Reason("not_measured", record["missing"].get(name, _NOT_MEASURED))
-        if value is None
-        else value
-    )
+    return (reason_of(record, name) or _NOT_MEASURED) if value is None else value
 
 
-def _outside(trial: Trial, run: StoredRun) -> tuple[Figure, dict[str, Any]]:
+def _outside(trial: Trial, run: StoredRun) -> tuple[Value, dict[str, Any]]:
     """What the derived figures need from beyond the span: idle power, and the tariffs."""
-    idle = idle_of(trial, run)
-    power_w = idle["power_w"]
-    idle_w = (
-        Reason("no_idle", idle["missing"].get("power_w", NO_IDLE)) if power_w is None else power_w
-    )
-    return idle_w, run.record["spec"].get("electricity") or {}
+    return idle_power_w(trial, run), run.record["spec"].get("electricity") or {}
 
 
 def _derive(
-    measured: Figures, reported: dict[str, Reduced], idle_w: Figure, electricity: dict[str, Any]
+    measured: Figures, reported: dict[str, Reduced], idle_w: Value, electricity: dict[str, Any]
 ) -> Figures:
-    energy, wall = (
-        measured.get(name, Reason("not_measured", _NOT_MEASURED)) for name in ("energy_j", "wall_s")
-    )
+    energy, wall = (measured.get(name, _NOT_MEASURED) for name in ("energy_j", "wall_s"))
     derived: Figures = {}
-    for count, name in WORK.items():
-        done = (
-            reported[count].figure
-            if count in reported
-            else Reason("not_reported", f"no {count} were reported")
-        )
-        done = work_done(count, done)
+    for count, name in PER_COUNT.items():
+        absent = Reduced(Reason("not_reported", f"no {count} were reported"))
+        done = work_done(count, reported.get(count, absent).figure)
         derived[f"{count}_per_second"] = _ratio(done, wall)
         if count in reported or name not in measured:
             derived[name] = _ratio(energy, done)
@@ -215,15 +187,12 @@ def _derive(
     return derived
 
 
-def _ratio(amount: Figure, per: Figure) -> Figure:
+def _ratio(amount: Value, per: Value) -> Value:
     if isinstance(amount, Reason):
         return amount
     if isinstance(per, Reason):
         return per
     if per <= 0:
-        return Reason("not_measured", "no time passed between the span's begin and its end")
-    return (
-        amount / per
-        if math.isfinite(amount / per)
-        else Reason("bad_value", "it is too large for a number")
-    )
+        return Reason("too_short", "no time passed between the span's begin and its end")
+    ratio = amount / per
+    return ratio if math.isfinite(ratio) else Reason("bad_value", "it is too large for a number")

@@ -1,7 +1,7 @@
 """Totals of unequal work must not pass for speed or thrift."""
 
 from rigbench.analysis.analysis import analyse
-from rigbench.report import dots, sweeps, tables
+from rigbench.report import case_charts, sweeps, tables
 from rigbench.report.findings import comparison_findings
 from rigbench.store.reader import read_run
 from tests.support.runs import RunBuilder, noisy
@@ -63,4 +63,4 @@ def test_one_name_in_two_units_is_neither_compared_nor_mixed(tmp_path):
     found = answers(run)
     assert {c.key.name for family in found.comparisons.values() for c in family} == {"wall_s"}
     assert tables.stated_table(found).rows == [("a", "20 ms"), ("b", "3 s")]
-    assert {"latency (ms)", "latency (s)"} <= dots.every_trial(found).views.keys()
+    assert {"latency (ms)", "latency (s)"} <= case_charts.every_trial(found).views.keys()

@@ -3,7 +3,7 @@
 import pytest
 
 from rigbench.analysis.analysis import analyse
-from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Question
+from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.store.reader import read_run
 from tests.support.runs import RunBuilder, noisy, phase
@@ -32,7 +32,7 @@ def test_frameworks_compare_across_workloads_but_only_for_the_same_model(run):
         for framework, centre in (("pt", 10), ("tf", 15)):
             params = {"model": model, "framework": framework}
             run.series(f"{model}-{framework}", noisy(centre), params=params)
-    found = compared(answers(run), Question("framework"))
+    found = compared(answers(run), Factor("framework"))
     assert list(found) == [("fcn-pt", "fcn-tf", "wall_s"), ("lstm-pt", "lstm-tf", "wall_s")]
     for one in found.values():
         assert one.difference.ci95[0] < 1.5 < one.difference.ci95[1]
@@ -51,7 +51,7 @@ def test_workloads_with_the_same_parameters_meet_only_at_equal_values(run):
         for batch in (1, 2):
             run.series(workload, noisy(batch), params={"batch": batch})
     found = answers(run)
-    assert [pair[:2] for pair in compared(found, Question("batch"))] == [
+    assert [pair[:2] for pair in compared(found, Factor("batch"))] == [
         ("x batch=1", "x batch=2"),
         ("y batch=1", "y batch=2"),
     ]
@@ -70,7 +70,7 @@ def test_unequal_work_is_compared_by_rate_and_by_energy_per_sample(run):
             watts={"cpu": 50},
             each=lambda wall, n=batch: {"reported": {"samples": n, "samples_per_second": n / wall}},
         )
-    metrics = [key for *_, key in compared(answers(run), Question("batch"))]
+    metrics = [key for *_, key in compared(answers(run), Factor("batch"))]
     assert metrics == ["reported.samples_per_second", "energy_per_sample_j"]
 
 
@@ -99,7 +99,7 @@ def test_a_straggler_is_named_with_what_differs(run):
     for seed, (host, centre) in enumerate({"a": 10, "b": 10, "c": 13, "old": 40}.items()):
         run.series("w", noisy(centre, seed=seed), host=host)
     (straggler,) = answers(run).stragglers
-    assert straggler.site.host == "c"
+    assert straggler.host.name == "c"
     assert [vars(change) for change in straggler.differences] == [
         {"what": "governor", "before": "performance", "after": "powersave"}
     ]
@@ -161,7 +161,7 @@ def test_several_runs_are_compared_and_never_pooled(run, tmp_path):
     run.series("w", [1, 1, 1])
     later.series("w", [2, 2])
     found = answers(run, later)
-    assert [(s.site.label, s.values(WALL)) for s in found.series] == [
+    assert [(s.host.label, s.values(WALL)) for s in found.series] == [
         ("a (run 1)", [1, 1, 1]),
         ("a (run 2)", [2, 2]),
     ]

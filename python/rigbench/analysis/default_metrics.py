@@ -10,7 +10,8 @@ from rigbench.analysis.checks import Gap
 from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
-from rigbench.store.values import WORK, Key
+from rigbench.model.metrics import PER_COUNT
+from rigbench.store.values import Key
 
 Phases = tuple[str, str]  # The base's and the new side's; empty for the whole process.
 
@@ -32,7 +33,7 @@ class Amount:
         return not math.isclose(mean(self.base), mean(self.new), rel_tol=_ALIKE)
 
     @property
-    def is_set(self) -> bool:
+    def is_fixed(self) -> bool:
         """A number that varies between trials is an outcome, as in a run of fixed duration."""
         return _is_steady(self.base) and _is_steady(self.new)
 
@@ -42,15 +43,15 @@ class Amount:
 
 
 def default_keys(base: Series, new: Series, total: str) -> Iterator[tuple[Key, Key]]:
-    """`total` is wall_s or energy_j. Of unequal work, the rate or the energy per item tells."""
+    """`total` is wall_s or energy_j. Unequal work is judged by its rate or energy per item."""
     matched = matched_phases(base, new)
     spans = [_WHOLE, matched] if isinstance(matched, tuple) else [_WHOLE]
     unequal = [one for one in amounts(base, new) if one.differs]
     for span in spans:
-        names = [] if any(one.is_set for one in unequal) else [total]
+        names = [] if any(one.is_fixed for one in unequal) else [total]
         for one in unequal:
-            name = {WALL.name: f"{one.item}_per_second", ENERGY.name: WORK[one.item]}[total]
-            if (one.is_set or span == spans[-1]) and base.values(Key(name, span[0])):
+            name = {WALL.name: f"{one.item}_per_second", ENERGY.name: PER_COUNT[one.item]}[total]
+            if (one.is_fixed or span == spans[-1]) and base.values(Key(name, span[0])):
                 names.append(name)
         for name in names or [total]:
             yield Key(name, span[0]), Key(name, span[1])
@@ -86,7 +87,7 @@ def work_gaps(base: Series, new: Series) -> Iterator[Gap]:
 
 
 def matched_phases(base: Series, new: Series) -> Phases | Gap | None:
-    """A phase is never held against another one that both sides have."""
+    """The phases to compare. Two of different names match only if a side lacks the other."""
     old, now = base.work_phase, new.work_phase
     same_program = _is_same_program(base, new)
     if now and now not in new.phases:
@@ -119,7 +120,7 @@ def amounts(base: Series, new: Series) -> list[Amount]:
 def _count_keys(base: Series, new: Series) -> Iterator[tuple[str, Key, Key]]:
     """Where the base counts its work: in the work phase, else in the trial."""
     matched = matched_phases(base, new)
-    for item in WORK:
+    for item in PER_COUNT:
         for old, now in [matched, _WHOLE] if isinstance(matched, tuple) else [_WHOLE]:
             if base.values(Key(item, old, True)):
                 yield item, Key(item, old, True), Key(item, now, True)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from rigbench.analysis.series import Series
-from rigbench.store.values import WORK
+from rigbench.model.metrics import PER_COUNT
 
 _SAME_COUNT = 0.01
 
@@ -29,7 +29,7 @@ def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:
     With `fixed`, only a number that they were set counts. One that varies between trials is an
     outcome, as in training to a target accuracy.
     """
-    for name in WORK:
+    for name in PER_COUNT:
         counts = [count for one, span in spans.items() if (count := one.count(name, span))]
         means = [count.mean for count in counts if not (fixed and count.sd)]
         if means and not math.isclose(min(means), max(means), rel_tol=_SAME_COUNT):
@@ -43,7 +43,7 @@ def per_item(spans: Spans) -> tuple[Spans, str | None]:
     What was counted outside the work phase has a rate only over the whole process.
     """
     for tried in (spans, whole_spans(list(spans))):
-        for name in reversed(WORK):
+        for name in reversed(PER_COUNT):
             if all(one.counts(name, span) for one, span in tried.items()):
                 return tried, name
     return spans, None

@@ -8,17 +8,17 @@ import pytest
 from rigbench.analysis.checks import Check, decide
 from rigbench.analysis.contrast import contrast
 from rigbench.analysis.quantities import WALL
-from rigbench.analysis.series import Series, Site
+from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import holm, significant
 from rigbench.store.reader import StoredRun
 
 CASES, NOISE = 20, 0.02
-SITE = Site(StoredRun(Path(), {}), "a", "a")
+HOST = HostInRun(StoredRun(Path(), {}), "a", "a")
 MODES = pytest.mark.parametrize("interleaved", [False, True])
 
 
 def series(values):
-    made = Series(SITE, {"metrics": {}}, "w")
+    made = Series(HOST, {"metrics": {}}, "w")
     made.by_repetition = {WALL: dict(enumerate(values))}
     return made
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from rigbench.analysis.analysis import Answers
-from rigbench.analysis.quantities import ENERGY, PART_NAMES, RATES, WALL, parts_text
-from rigbench.analysis.series import Series, grouped, sums_parts
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, energy_key, parts_text, sums_parts
+from rigbench.analysis.series import Series
+from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_of
 from rigbench.report import plots
+from rigbench.report.columns import counting_span, derived_key, heading, other_parts_note
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
-from rigbench.report.tables import counting_span, derived_key, heading
-from rigbench.store.values import WORK, Key
+from rigbench.store.values import Key
 
 _ROWS = 40
 _LOGARITHMIC_FROM = 30
@@ -21,22 +23,22 @@ _MOST_DOTS = 60_000  # Some 20 bytes each.
 Row = tuple[Series, Key]
 
 
-def every_trial(answers: Answers) -> Chart:
-    colours = _colours(answers)
+def every_trial(analysis: Analysis) -> Chart:
+    colours = _colours(analysis)
     views: dict[str, Figure] = {}
     dots = 0
-    for keys in _quantities(answers.measured):
-        rows = [(s, key) for s, key in zip(answers.measured, keys) if key and key in s.summaries]
+    for keys in _quantities(analysis.measured):
+        rows = [(s, key) for s, key in zip(analysis.measured, keys) if key and key in s.summaries]
         if not rows or dots > _MOST_DOTS:
             continue
         # A row's labels take the room of some ten dots.
         dots += sum(one.summaries[key].n + 10 for one, key in rows[: _ROWS * plots.MOST_VIEWS])
-        kinds = grouped(rows, lambda row: (_title(*row), row[0].quantity(row[1]).unit))
+        kinds = grouped(rows, lambda row: (_title(*row), row[0].metric(row[1]).unit))
         units = {unit for _, unit in kinds}
         for (label, unit), alike in kinds.items():
             title = Scale(unit if len(units) > 1 else "").heading(label)
             for name, page in plots.pages(title, alike, _ROWS):
-                views.setdefault(name, _dots(answers, page, colours))
+                views.setdefault(name, _dots(analysis, page, colours))
     note = (
         "A dot for each trial, the earliest at the top of its row. The mark and its bar are the "
         "mean and its 95% interval."
@@ -44,13 +46,15 @@ def every_trial(answers: Answers) -> Chart:
     return Chart("Every trial", views, note)
 
 
-def energy_by_part(answers: Answers) -> Chart:
-    measured = [one for one in answers.measured if ENERGY in one.summaries]
-    views = {name: _parts(answers, page) for name, page in plots.pages("", measured, _ROWS)}
-    note = (
-        "Means of the whole process. A part that is absent was not measured; none of this is "
-        "power at the wall."
-    )
+def energy_by_part(analysis: Analysis) -> Chart:
+    measured = [one for one in analysis.measured if one.has_energy]
+    views = {name: _parts(analysis, page) for name, page in plots.pages("", measured, _ROWS)}
+    note = "Means of the whole process. A part that is absent was not measured"
+    beside = other_parts_note(measured)
+    if beside:
+        note += f". The bars add up to the total, and marks stand beside it. {beside}"
+    else:
+        note += "; none of this is power at the wall."
     return Chart("Energy by part", views, note)
 
 
@@ -68,15 +72,16 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
         [one.of_work(name) if name in RATES else one.reported(name) for one in series]
         for name in list(dict.fromkeys([*stated, *RATES]))[:8]
     ]
-    whole = [WALL, ENERGY, Key("peak_memory_bytes"), Key("gpu_peak_memory_bytes")]
+    whole = list(dict.fromkeys([WALL, ENERGY, *(key for one in series for key in one.energies)]))
+    whole += [Key(name) for name in RESOURCES if metric(name).unit == "bytes"]
     leading = [keys for keys in said if all(keys)][:1]
     work = [of_work(WALL.name), of_work(ENERGY.name)]
     totals: list[list[Key | None]] = [[key] * len(series) for key in whole[:2]]
     # The first view leaves out no case.
     views = [*leading, *work, *totals] if all(work[0]) else [*leading, *totals, *work]
     views += [keys for keys in said if keys not in leading]
-    views += [[derived_key(one, counting_span(one) or "", n) for one in series] for n in WORK]
-    views += [counted(name) for name in WORK.values()]
+    views += [[derived_key(one, counting_span(one) or "", n) for one in series] for n in PER_COUNT]
+    views += [counted(name) for name in PER_COUNT.values()]
     return views + [[key] * len(series) for key in whole[2:]]
 
 
@@ -86,26 +91,26 @@ def _title(series: Series, key: Key, phases: str = "the work") -> str:
     return f"{heading(series, key)} of {phases if key.phase else 'the whole process'}"
 
 
-def _colours(answers: Answers) -> dict[Series, str]:
+def _colours(analysis: Analysis) -> dict[Series, str]:
     """By the first thing that splits the series into a few groups."""
     ways: list[Callable[[Series], object]] = [
-        lambda one: one.site,
+        lambda one: one.host,
         lambda one: one.params.get("framework"),
         lambda one: one.params.get("model"),
         lambda one: one.case["workload"],
     ]
-    splits = (list(grouped(answers.series, way).values()) for way in ways)
-    groups = next((split for split in splits if 1 < len(split) <= 8), [answers.series])
+    splits = (list(grouped(analysis.series, way).values()) for way in ways)
+    groups = next((split for split in splits if 1 < len(split) <= 8), [analysis.series])
     return {one: plots.colour(number) for number, group in enumerate(groups) for one in group}
 
 
-def _row_label(answers: Answers, series: Series, rows: list[Series], key: Key) -> str:
+def _row_label(analysis: Analysis, series: Series, rows: list[Series], key: Key) -> str:
     mixed = sums_parts(key) and any(one.energy_parts != series.energy_parts for one in rows)
-    return answers.name(series) + (f" ({parts_text(series.energy_parts)})" if mixed else "")
+    return analysis.name(series) + (f" ({parts_text(series.energy_parts)})" if mixed else "")
 
 
-def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figure:
-    quantity = rows[0][0].quantity(rows[0][1])
+def _dots(analysis: Analysis, rows: list[Row], colours: dict[Series, str]) -> Figure:
+    quantity = rows[0][0].metric(rows[0][1])
     summaries = [one.summaries[key] for one, key in rows]
     scale = Scale.fitting(quantity.unit, (summary.mean for summary in summaries))
     data = []
@@ -153,7 +158,7 @@ def _dots(answers: Answers, rows: list[Row], colours: dict[Series, str]) -> Figu
     span = span_text(*(key.phase for _, key in rows))
     title = scale.heading(_title(*rows[0], span))
     shown = [one for one, _ in rows]
-    labels = [_row_label(answers, one, shown, key) for one, key in rows]
+    labels = [_row_label(analysis, one, shown, key) for one, key in rows]
     means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]
     return plots.figure(
         [*data, {"x": [], "y": [], "yaxis": "y2"}],  # An axis is drawn only if it has a trace.
@@ -176,35 +181,37 @@ def _logarithmic_axis(title: str, low: float, high: float) -> Figure:
     return plots.axis(f"{title}, logarithmic", type="log", tickvals=ticks, ticktext=labels)
 
 
-def _parts(answers: Answers, rows: list[Series]) -> Figure:
-    scale = Scale.fitting("J", (one.summaries[ENERGY].mean for one in rows))
+def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
+    """The parts of the total are stacked. Any other part is a mark, as it may overlap them."""
+    totals = (one.summaries.get(key) for one in rows for key in one.energies)
+    scale = Scale.fitting("J", (total.mean for total in totals if total))
     data = []
-    for number, (part, name) in enumerate(PART_NAMES.items()):
-        key = Key(f"{part}_energy_j")
-        known = {
-            row: one.summaries[key].mean
-            for row, one in enumerate(rows)
-            if part in one.energy_parts and key in one.summaries
-        }
-        if known:
-            data.append(
-                {
-                    "type": "bar",
-                    "orientation": "h",
-                    "name": name,
-                    "x": plots.rounded(known.values(), scale),
-                    "y": list(known),
-                    "width": 0.6,
-                    "marker": {"color": plots.colour(number), "line": {"width": 0}},
-                    "hovertemplate": f"{name}: %{{x}} {scale.unit}<extra></extra>",
-                }
-            )
+    for number, part in enumerate(dict.fromkeys(part for one in rows for part in one.parts)):
+        name, colour = plots.text(part_of(part).label), plots.colour(number)
+        bar = {"type": "bar", "width": 0.6, "marker": {"color": colour, "line": {"width": 0}}}
+        mark = {"mode": "markers", "marker": {"color": colour, "size": 11, "symbol": "diamond"}}
+        having = {row: one for row, one in enumerate(rows) if part in one.parts}
+        means = {row: one.summaries[energy_key(part)].mean for row, one in having.items()}
+        summed = [row for row, one in having.items() if part in one.energy_parts]
+        beside = [row for row, one in having.items() if part in one.other_parts]
+        data += [
+            {
+                **style,
+                "orientation": "h",
+                "name": name,
+                "x": plots.rounded((means[row] for row in y), scale),
+                "y": y,
+                "hovertemplate": f"{name}: %{{x}} {scale.unit}<extra></extra>",
+            }
+            for style, y in ((bar, summed), (mark, beside))
+            if y
+        ]
     return plots.figure(
         data,
         plots.rows_height(len(rows)),
         barmode="stack",
         showlegend=True,
         legend={"traceorder": "normal"},
-        xaxis=plots.axis(scale.heading("Energy")),
-        yaxis=plots.rows_axis([_row_label(answers, one, rows, ENERGY) for one in rows]),
+        xaxis=plots.axis(scale.heading("Energy"), rangemode="tozero"),
+        yaxis=plots.rows_axis([_row_label(analysis, one, rows, ENERGY) for one in rows]),
     )
