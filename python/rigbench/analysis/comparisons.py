@@ -93,11 +93,6 @@ def alike_but_for(series: list[Series], names: Collection[str]) -> list[list[Ser
     return [group for group in groups if len(group) > 1]
 
 
-def same_work(one: Series, other: Series) -> bool:
-    """False if they were set different numbers of samples or tokens."""
-    return not unequal_count(spans_of([one, other]), fixed=True)
-
-
 def too_few_trials(found: Contrast) -> bool:
     """Whether its test is not significant, but had too little power to rule out a difference."""
     if found.p is None or found.significant:

@@ -80,7 +80,8 @@ def contrast(
 
     Interleaved series are paired round by round, which cancels the host's drift.
     """
-    if unlike_units(base, new, key):
+    units = base.metric(key).unit, new.metric(key).unit
+    if all(units) and units[0] != units[1]:  # As where one spec has ms, and the other s.
         return None
     new_key = new_key or key
     both = ((base, key), (new, new_key))
@@ -107,12 +108,6 @@ def _tested(rounds: tuple[Rounds, Rounds], paired: bool, key: Key, errors: Error
 def _in_order(rounds: tuple[Rounds, Rounds]) -> list[list[float]]:
     """Each side's values by round, so that paired ones line up."""
     return [[values[round_] for round_ in sorted(values)] for values in rounds]
-
-
-def unlike_units(base: Series, new: Series, key: Key) -> bool:
-    """As where one spec gives a latency in ms, and the other in s."""
-    before, after = base.metric(key).unit, new.metric(key).unit
-    return bool(before and after) and before != after
 
 
 def correct(family: list[Contrast]) -> None:

@@ -11,9 +11,9 @@ from rigbench.analysis.quantities import ENERGY, RATES, WALL, energy_key, parts_
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_of
 from rigbench.report import plots
-from rigbench.report.columns import counting_span, derived_key, heading, other_parts_note
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
+from rigbench.report.rows import counting_span, derived_key, heading, other_parts_note
 from rigbench.store.values import Key
 
 _ROWS = 40

@@ -6,13 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import (
-    ENERGY,
-    NET_ENERGY,
-    RATES,
-    WALL,
-    split_statistic,
-)
+from rigbench.analysis.quantities import ENERGY, NET_ENERGY, RATES, WALL, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric, metric, part_energy, part_of
 from rigbench.model.reason import Reason, reason_of
@@ -79,7 +73,7 @@ def not_measured(
     lost: dict[str, tuple[str, dict[Key, None], dict[Series, set[int]]]] = {}
     for one in series:
         examples: dict[tuple[str, Key], Reason] = {}
-        for trial, key, reason in (*_gaps(one), *(_no_net_energy(one) if net_energy else ())):
+        for trial, key, reason in _gaps(one, net_energy):
             example = examples.setdefault((reason.code, key), reason)
             # Any other code has several causes, and older records have none, so the text decides.
             text = str(example if reason.code in _ONE_CAUSE else reason)
@@ -92,7 +86,7 @@ def not_measured(
     ]
 
 
-def _gaps(series: Series) -> Iterator[tuple[int, Key, Reason]]:
+def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]:
     """What the trials that count did not measure: the trial's position, the key and the reason."""
     for at, (stored, values) in enumerate(zip(series.trials, series.all_values)):
         if not stored.counted:
@@ -104,21 +98,16 @@ def _gaps(series: Series) -> Iterator[tuple[int, Key, Reason]]:
                 if name not in trial["missing"]:
                     found[name, phase["name"]] = reason
         # A series may have no value that counts, and a count may give no rate.
-        for key in (key for key, value in values.items() if value is None):
+        nulls = [k for k, v in values.items() if v is None and (k.reported or k.name in RATES)]
+        if net_energy and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None:
+            nulls.append(NET_ENERGY)
+        for key in nulls:
             name = split_statistic(key.name)[0]
             known = (name, "") in found or (name, key.phase) in found
-            if (key.reported or key.name in RATES) and not known:
-                why = missing_reason(trial, series.host.run, key)
-                found |= {(key.name, key.phase): why} if why else {}
+            if not known and (why := missing_reason(trial, series.host.run, key)):
+                found[key.name, key.phase] = why
         for (name, span), reason in found.items():
             yield at, Key(name, span, name not in REGISTRY and name not in trial["metrics"]), reason
-
-
-def _no_net_energy(series: Series) -> Iterator[tuple[int, Key, Reason]]:
-    for at, (trial, values) in enumerate(zip(series.trials, series.all_values)):
-        lacks = trial.counted and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None
-        if lacks and (why := missing_reason(trial.record, series.host.run, NET_ENERGY)):
-            yield at, NET_ENERGY, why
 
 
 def _own_reasons(trial: Trial, record: Span) -> Iterator[tuple[str, Reason]]:

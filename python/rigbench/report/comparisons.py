@@ -9,9 +9,9 @@ from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import Series
 from rigbench.report import numbers
-from rigbench.report.columns import heading
 from rigbench.report.document import MOST_ROWS, Block, Column, Paragraph, Section, Table
 from rigbench.report.numbers import Scale
+from rigbench.report.rows import heading
 
 _MOST_ROWS_IN_ALL = 1_000
 MODELS = Factor("model")

@@ -7,12 +7,12 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text
 from rigbench.analysis.series import Series
 from rigbench.report import case_charts, comparisons, methods, problems, scaling, sweeps, tables
-from rigbench.report.columns import counting_span
 from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
 from rigbench.report.numbers import Scale, count, listed, span_text
 from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
+from rigbench.report.rows import counting_span
 from rigbench.report.timelines import timelines_section
 from rigbench.store.values import Key
 
@@ -36,39 +36,37 @@ def full_report(analysis: Analysis) -> Document:
         tables.phase_table(analysis),
         tables.other_table(analysis),
     ]
+    energy: list[Block] = [
+        case_charts.energy_by_part(analysis),
+        tables.efficiency_table(analysis),
+        tables.total_energy_table(analysis),
+        tables.part_energy_table(analysis),
+        tables.phase_energy_table(analysis),
+    ]
     findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
     findings += comparison_findings(analysis)
+    findings = findings or [*_means(analysis)]
+    missing = problems.not_measured(analysis, net_energy=True)
     failed = len(problems.failed_trials(analysis))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
     warnings += problems.host_outcomes(analysis) + problems.warnings(analysis)
-    return Document(
-        _title(analysis),
-        _subtitle(analysis),
-        [
-            Section(
-                "Findings", [Bullets(findings or _means(analysis), _MOST_FINDINGS)], "findings"
-            ),
-            Section("Warnings", [Bullets(warnings)], "warning"),
-            Section(
-                "Not measured",
-                [Bullets(problems.not_measured(analysis, net_energy=True))],
-                "note",
-            ),
-            Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
-            Section("Results", results),
-            Section(
-                "Energy", [case_charts.energy_by_part(analysis), *tables.energy_tables(analysis)]
-            ),
-            comparisons.section(analysis),
-            scaling.section(analysis),
-            sweeps.section(analysis),
-            timelines_section(analysis),
-            profiles_section(analysis),
-            Section("Failures", problems.failures(analysis, _STDERR_LINES)),
-            methods.hosts_section(analysis),
-            methods.methods_section(analysis),
-        ],
-    )
+    sections = [
+        Section("Findings", [Bullets(findings, _MOST_FINDINGS)], "findings"),
+        Section("Warnings", [Bullets(warnings)], "warning"),
+        Section("Not measured", [Bullets(missing)], "note"),
+        Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
+        Section("Results", results),
+        Section("Energy", energy),
+        comparisons.section(analysis),
+        scaling.section(analysis),
+        sweeps.section(analysis),
+        timelines_section(analysis),
+        profiles_section(analysis),
+        Section("Failures", problems.failures(analysis, _STDERR_LINES)),
+        methods.hosts_section(analysis),
+        methods.methods_section(analysis),
+    ]
+    return Document(_title(analysis), _subtitle(analysis), sections)
 
 
 def short_report(analysis: Analysis) -> Document:
@@ -82,22 +80,19 @@ def short_report(analysis: Analysis) -> Document:
         for host in analysis.hosts
         if host in by_host
     ]
-    return Document(
-        _title(analysis),
-        _subtitle(analysis),
-        [
-            *hosts,
-            Section("Metrics", [tables.stated_table(analysis)]),
-            Section("Scaling", [scaling.table(analysis)]),
-            Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
-            Section("Not measured", [Bullets(problems.not_measured(analysis))]),
-            Section("Not run", [Bullets(problems.skipped(analysis))]),
-            Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
-            Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
-            Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
-            Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
-        ],
-    )
+    sections = [
+        *hosts,
+        Section("Metrics", [tables.stated_table(analysis)]),
+        Section("Scaling", [scaling.table(analysis)]),
+        Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
+        Section("Not measured", [Bullets(problems.not_measured(analysis))]),
+        Section("Not run", [Bullets(problems.skipped(analysis))]),
+        Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
+        Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
+        Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
+        Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
+    ]
+    return Document(_title(analysis), _subtitle(analysis), sections)
 
 
 def _means(analysis: Analysis) -> list[str]:

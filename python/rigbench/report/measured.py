@@ -11,13 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import cast
 
-from rigbench.analysis.quantities import (
-    RATES,
-    WALL,
-    energy_key,
-    parts_text,
-    split_statistic,
-)
+from rigbench.analysis.quantities import RATES, WALL, energy_key, parts_text, split_statistic
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import mean, variance
 from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric

@@ -8,10 +8,9 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots
-from rigbench.report.columns import columns_by_heading, keyed_column, param_column
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
-from rigbench.report.tables import PLUS_MINUS
+from rigbench.report.rows import PLUS_MINUS, Rows
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
 _LINES_IN_A_VIEW = 6
@@ -34,20 +33,20 @@ def table(analysis: Analysis) -> Table:
     every = [(scaling, step) for scaling in analysis.scalings for step in scaling.steps]
     shown = every[:MOST_ROWS]
     steps = [step for _, step in shown]
-    series = [step.series for step in steps]
+    rows = Rows.whole(step.series for step in steps)
     used = {scaling.param for scaling in analysis.scalings}
     spans = ["" if step.key.reported else step.key.phase or "whole process" for step in steps]
     # The whole process is shown too, unless it is what was judged.
     whole = [None if step.key == WALL else WALL for step in steps]
     columns = [
         Column("Case", [_name(analysis, scaling) for scaling, _ in shown], names_row=True),
-        *(replace(param_column(series, n), names_row=True) for n in WORKER_PARAMS if n in used),
+        *(replace(rows.param(n), names_row=True) for n in WORKER_PARAMS if n in used),
         Column("Span", spans if len(set(spans)) > 1 else []),
-        *columns_by_heading(series, [step.key for step in steps]),
+        *rows.by_heading([step.key for step in steps]),
         Column("Speed-up", [numbers.ratio(step.speedup) for step in steps], True),
         Column("Efficiency", [f"{step.efficiency:.0%}" for step in steps], True),
         Column("95% interval", [_efficiency_interval(step) for step in steps], True),
-        keyed_column(series, whole, "Whole process"),
+        rows.of_keys(whole, "Whole process"),
     ]
     note = f"Efficiency is the speed-up over the ideal one, by {_bases(analysis)}. {PLUS_MINUS}"
     return Table("", columns, note, len(every) - len(shown))

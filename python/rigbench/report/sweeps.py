@@ -7,17 +7,11 @@ from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
-from rigbench.report import plots, tables
-from rigbench.report.columns import (
-    columns_by_heading,
-    identity_columns,
-    keyed_column,
-    metric_column,
-    span_column,
-)
+from rigbench.report import plots
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
+from rigbench.report.rows import PLUS_MINUS, Rows
 from rigbench.store.values import Key
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
@@ -105,8 +99,7 @@ def _clock_caveats(sweep: Sweep) -> str:
 def _table(analysis: Analysis) -> Table:
     every = [(sweep, one) for sweep in analysis.sweeps for one in sweep.members]
     shown = every[:MOST_ROWS]
-    rows = [(one, sweep.spans[one]) for sweep, one in shown]
-    series = [one for one, _ in rows]
+    rows = Rows((one, sweep.spans[one]) for sweep, one in every)
     judged = [[sweep.key(one, total) for sweep, one in shown] for total in (WALL, ENERGY)]
     products = [None if sweep.item else sweep.key(one, ENERGY_DELAY) for sweep, one in shown]
     best = [
@@ -114,16 +107,15 @@ def _table(analysis: Analysis) -> Table:
         for sweep, one in shown
     ]
     columns = [
-        *identity_columns(analysis, series),
-        span_column(rows),
-        *(column for keys in judged for column in columns_by_heading(series, keys)),
-        metric_column(rows, Key("mean_power_w")),
-        keyed_column(series, products),
+        rows.span(),
+        *(column for keys in judged for column in rows.by_heading(keys)),
+        rows.measured("mean_power_w"),
+        rows.of_keys(products),
         Column("Pareto front", ["yes" if one in sweep.front else "" for sweep, one in shown]),
         Column("Best", best),
-        keyed_column(series, [WALL if span else None for _, span in rows], "Whole process"),
+        rows.of_keys([WALL if span else None for span in rows.spans], "Whole process"),
     ]
-    return Table("Settings", columns, tables.PLUS_MINUS, len(every) - len(shown))
+    return rows.table("Settings", columns, PLUS_MINUS, len(analysis.hosts))
 
 
 def _figure(sweep: Sweep) -> Figure:

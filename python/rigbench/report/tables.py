@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import varying_params
 from rigbench.analysis.quantities import (
     ENERGY,
     NET_ENERGY,
@@ -17,199 +18,133 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import PER_COUNT, RESOURCES
-from rigbench.report.columns import (
-    Row,
-    count_column,
-    counting_span,
-    derived_key,
-    identity_columns,
-    keyed_column,
-    metric_column,
-    other_part_columns,
-    other_parts_note,
-    param_column,
-    reported_columns,
-    span_column,
-    start_up_column,
-    statistics_columns,
-    summary_columns,
-    summed_part_columns,
-    whole_rows,
-)
 from rigbench.report.document import MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, count
+from rigbench.report.rows import (
+    AS_REPORTED,
+    PLUS_MINUS,
+    Rows,
+    counting_span,
+    derived_key,
+    other_parts_note,
+    summary_columns,
+)
 from rigbench.store.values import Key
 
-PLUS_MINUS = "Means of the trials; ± is half the 95% interval, and brackets hold its ends."
-WHOLE_PROCESS = "Of the whole process, start-up included."
-AS_REPORTED = "A reported speed covers what the workload itself timed."
-_WHOLE_MEANS = f"{WHOLE_PROCESS} {PLUS_MINUS}"
+_WHOLE_PROCESS = "Of the whole process, start-up included."
+_WHOLE_MEANS = f"{_WHOLE_PROCESS} {PLUS_MINUS}"
 _NO_IDLE_ERROR = " Net energy has no interval where the error of the idle reading is not known."
-_PER_ITEM = tuple(PER_COUNT.values())
 
 
 def work_table(analysis: Analysis) -> Table:
-    def columns(rows: list[Row]) -> list[Column]:
-        return [
-            span_column(rows),
-            count_column(rows),
-            *statistics_columns(rows, WALL)[:4],
-            start_up_column([one for one, _ in rows]),
-            metric_column(whole_rows(one for one, _ in rows), WALL, "Whole process"),
-        ]
-
-    rows = [(one, one.span) for one in analysis.measured if one.span]
+    rows = Rows((one, one.span) for one in analysis.measured if one.span)
+    whole = Rows.whole(rows.series).measured(WALL.name, "Whole process")
+    columns = [rows.span(), rows.count(), *rows.statistics(WALL)[:4], rows.start_up(), whole]
     note = "Findings and comparisons go by this phase. Start-up is the time before it first began."
-    return _table(analysis, "Wall time of the work", rows, columns, note)
+    return rows.table("Wall time of the work", columns, note, len(analysis.hosts))
 
 
 def time_table(analysis: Analysis) -> Table:
-    def columns(rows: list[Row]) -> list[Column]:
-        return [count_column(rows), *statistics_columns(rows, WALL)]
-
-    rows = whole_rows(analysis.attempted if analysis.measured else [])
-    return _table(analysis, "Wall time of the whole process", rows, columns)
+    rows = Rows.whole(analysis.attempted if analysis.measured else [])
+    columns = [rows.count(), *rows.statistics(WALL)]
+    return rows.table("Wall time of the whole process", columns, "", len(analysis.hosts))
 
 
-def energy_tables(analysis: Analysis) -> list[Table]:
-    def totals(rows: list[Row]) -> list[Column]:
-        return [
-            Column("Covers", [parts_text(one.energy_parts) for one, _ in rows]),
-            Column("n", [str(len(one.values(ENERGY))) for one, _ in rows], True),
-            *statistics_columns(rows, ENERGY)[:4],
-            metric_column(rows, NET_ENERGY, "Net of idle"),
-            *other_part_columns(rows),
-        ]
+def efficiency_table(analysis: Analysis) -> Table:
+    """The work comes first, with the whole process below it."""
+    spans = ((one, span) for one in analysis.series for span in dict.fromkeys([one.span, ""]))
+    rows = Rows((one, span) for one, span in spans if Key(ENERGY.name, span) in one.by_repetition)
+    currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
+    cost = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
+    names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
+    columns = [rows.span(), *map(rows.measured, names), rows.measured("cost", cost)]
+    return rows.table("Efficiency", columns, PLUS_MINUS, len(analysis.hosts))
 
-    def parts(rows: list[Row]) -> list[Column]:
-        return [*summed_part_columns(rows), metric_column(rows, Key("mean_power_w"))]
 
-    def costs(rows: list[Row]) -> list[Column]:
-        spec = analysis.runs[0].record["spec"]
-        currency = (spec.get("electricity") or {}).get("currency")
-        named = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
-        names = (*_PER_ITEM, "energy_delay_js", "carbon_g")
-        return [
-            span_column(rows),
-            *(metric_column(rows, Key(n)) for n in names),
-            metric_column(rows, Key("cost"), named),
-        ]
-
-    def phases(rows: list[Row]) -> list[Column]:
-        names = ("energy_j", "net_energy_j", "mean_power_w", *_PER_ITEM)
-        return [
-            Column("Phase", [phase for _, phase in rows]),
-            *(metric_column(rows, Key(name)) for name in names),
-            *other_part_columns(rows),
-        ]
-
-    # The work comes first, with the whole process below it.
-    spans = [
-        (one, span)
-        for one in analysis.series
-        for span in dict.fromkeys([one.span, ""])
-        if Key(ENERGY.name, span) in one.by_repetition
+def total_energy_table(analysis: Analysis) -> Table:
+    rows = Rows.whole(one for one in analysis.series if one.has_energy)
+    columns = [
+        Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
+        rows.count(ENERGY),
+        *rows.statistics(ENERGY)[:4],
+        rows.measured(NET_ENERGY.name, "Net of idle"),
+        *rows.parts(in_total=False),
     ]
-    by_part = whole_rows(one for one in analysis.series if one.parts)
-    by_phase = _phases(analysis, lambda one: one.energies)
-    whole = whole_rows(one for one in analysis.series if one.has_energy)
-    beside = other_parts_note(analysis.series)
     nets = (net for one in analysis.series if (net := one.summaries.get(NET_ENERGY)))
     unsure = _NO_IDLE_ERROR if any(net.n > 1 and not net.ci95 for net in nets) else ""
-    return [
-        _table(analysis, "Efficiency", spans, costs, PLUS_MINUS),
-        _table(analysis, "Total energy", whole, totals, f"{WHOLE_PROCESS}{unsure} {beside}"),
-        _table(analysis, "Energy by part, and power", by_part, parts, _WHOLE_MEANS),
-        _table(analysis, "Energy by phase", by_phase, phases, f"{PLUS_MINUS} {beside}"),
-    ]
+    note = f"{_WHOLE_PROCESS}{unsure} {other_parts_note(rows.series)}"
+    return rows.table("Total energy", columns, note, len(analysis.hosts))
+
+
+def part_energy_table(analysis: Analysis) -> Table:
+    rows = Rows.whole(one for one in analysis.series if one.parts)
+    columns = [*rows.parts(in_total=True), rows.measured("mean_power_w")]
+    return rows.table("Energy by part, and power", columns, _WHOLE_MEANS, len(analysis.hosts))
+
+
+def phase_energy_table(analysis: Analysis) -> Table:
+    rows = _phases(analysis, lambda one: one.energies)
+    names = (ENERGY.name, NET_ENERGY.name, "mean_power_w", *PER_COUNT.values())
+    columns = [Column("Phase", rows.spans), *map(rows.measured, names), *rows.parts(in_total=False)]
+    note = f"{PLUS_MINUS} {other_parts_note(rows.series)}"
+    return rows.table("Energy by phase", columns, note, len(analysis.hosts))
 
 
 def throughput_table(analysis: Analysis) -> Table:
-    spans = {one: counting_span(one) for one in analysis.series}
-    fast = [
+    rows = Rows(
         (one, span or "")
-        for one, span in spans.items()
-        if span is not None or any(map(one.of_work, SPEEDS))
-    ]
-    rows = fast[:MOST_ROWS]
-    names = dict.fromkeys(name for one, _ in rows for name in one.params)
-    first = [name for name in ("framework", "model", *WORKER_PARAMS) if name in names]
-    varying = [n for n in names if len({repr(one.params.get(n)) for one, _ in rows}) > 1]
-    columns = [
-        param_column([one for one, _ in rows], name) for name in dict.fromkeys([*first, *varying])
-    ]
-    columns.append(Column("Task", [one.case["task"] for one, _ in rows]))
+        for one in analysis.series
+        if (span := counting_span(one)) is not None or any(map(one.of_work, SPEEDS))
+    )
+    params = [one.params for one in rows.series]
+    first = [n for n in ("framework", "model", *WORKER_PARAMS) if any(n in own for own in params)]
+    columns = [rows.param(name) for name in dict.fromkeys([*first, *varying_params(params)])]
+    columns.append(Column("Task", [one.case["task"] for one in rows.series]))
     if len(analysis.hosts) > 1:
-        columns.append(Column("Host", [one.host.label for one, _ in rows]))
-    told_apart = len(set(zip(*(column.cells for column in columns)))) == len(rows)
+        columns.append(Column("Host", [one.host.label for one in rows.series]))
+    told_apart = len(set(zip(*(column.cells for column in columns)))) == len(rows.series)
     if not first or not told_apart:
-        columns.insert(0, Column("Workload", [one.case["workload"] for one, _ in rows]))
-    columns.append(Column("Device", [one.said("device") for one, _ in rows]))
-    series = [one for one, _ in rows]
-    columns += [column for name in SPEEDS for column in reported_columns(series, name)]
-    columns += [
-        keyed_column(series, [derived_key(*row, item) for row in rows]) for item in PER_COUNT
-    ]
-    derived = [any(derived_key(one, span, item) for item in PER_COUNT) for one, span in rows]
-    covers = [cell if shown else "" for cell, shown in zip(span_column(rows).cells, derived)]
-    columns.append(Column("Counted over", covers))
-    note = f"{AS_REPORTED} {PLUS_MINUS}"
-    return Table("Throughput", columns, note, len(fast) - len(rows))
+        columns.insert(0, Column("Workload", [one.case["workload"] for one in rows.series]))
+    columns.append(Column("Device", [one.said("device") for one in rows.series]))
+    columns += [column for name in SPEEDS for column in rows.reported(name)]
+    derived = [[derived_key(*row, item) for row in rows.shown] for item in PER_COUNT]
+    covers = [cell if any(keys) else "" for cell, *keys in zip(rows.span().cells, *derived)]
+    columns += [*map(rows.of_keys, derived), Column("Counted over", covers)]
+    return Table("Throughput", columns, f"{AS_REPORTED} {PLUS_MINUS}", rows.left_out)
 
 
 def stated_table(analysis: Analysis, title: str = "") -> Table:
-    """The metrics that the spec lists, but for throughput, which has its own columns."""
-
-    def columns(rows: list[Row]) -> list[Column]:
-        series = [one for one, _ in rows]
-        names = dict.fromkeys(key.name for one in series for key in one.stated)
-        shown = [
-            wanted
-            for name in names
-            for wanted in (name, *(f"{name}.{percentile}" for percentile in PERCENTILES))
-            if wanted not in SPEEDS
-        ]
-        # A series that counts by its p95 needs no second column of it.
-        found = [column for name in shown for column in reported_columns(series, name)]
-        return list({(column.title, *column.cells): column for column in found}.values())
-
+    """The metrics that the spec lists, except throughput, which has its own columns."""
     having = [one for one in analysis.series if any(key.name not in SPEEDS for key in one.stated)]
-    note = " ".join(["As reported over the whole trial.", PLUS_MINUS, *_skips(having)])
-    return _table(analysis, title, whole_rows(having), columns, note)
-
-
-def _skips(series: Iterable[Series]) -> list[str]:
-    skipping = (item for one in series for item in one.reductions.items() if item[1]["skip"])
-    return list(
-        dict.fromkeys(
-            f"{key.name} leaves out {count(how['skip'], 'value')} at the start of each trial."
-            for key, how in skipping
-        )
+    rows = Rows.whole(having)
+    names = dict.fromkeys(key.name for one in rows.series for key in one.stated)
+    shown = (name + end for name in names for end in ("", *(f".{p}" for p in PERCENTILES)))
+    found = (column for name in shown if name not in SPEEDS for column in rows.reported(name))
+    # A series that counts by its p95 needs no second column of it.
+    columns = list({(column.title, *column.cells): column for column in found}.values())
+    skips = dict.fromkeys(
+        f"{key.name} leaves out {count(how['skip'], 'value')} at the start of each trial."
+        for one in having
+        for key, how in one.reductions.items()
+        if how["skip"]
     )
+    note = " ".join(["As reported over the whole trial.", PLUS_MINUS, *skips])
+    return rows.table(title, columns, note, len(analysis.hosts))
 
 
 def resource_table(analysis: Analysis) -> Table:
-    def columns(rows: list[Row]) -> list[Column]:
-        return [metric_column(rows, Key(name)) for name in RESOURCES]
-
     keys = set(map(Key, RESOURCES))
-    rows = whole_rows(one for one in analysis.series if keys & one.by_repetition.keys())
-    return _table(analysis, "Resources", rows, columns, _WHOLE_MEANS)
+    rows = Rows.whole(one for one in analysis.series if keys & one.by_repetition.keys())
+    columns = [rows.measured(name) for name in RESOURCES]
+    return rows.table("Resources", columns, _WHOLE_MEANS, len(analysis.hosts))
 
 
 def phase_table(analysis: Analysis) -> Table:
-    def columns(rows: list[Row]) -> list[Column]:
-        return [
-            Column("Phase", [phase for _, phase in rows]),
-            count_column(rows),
-            *statistics_columns(rows, WALL)[:4],
-            metric_column(rows, Key("cpu_s")),
-        ]
-
+    rows = _phases(analysis, lambda _: [WALL])
+    times = [*rows.statistics(WALL)[:4], rows.measured("cpu_s")]
+    columns = [Column("Phase", rows.spans), rows.count(), *times]
     note = "A phase that recurs is summed within its trial."
-    return _table(
-        analysis, "Wall time by phase", _phases(analysis, lambda _: [WALL]), columns, note
-    )
+    return rows.table("Wall time by phase", columns, note, len(analysis.hosts))
 
 
 def other_table(analysis: Analysis) -> Table:
@@ -220,21 +155,18 @@ def other_table(analysis: Analysis) -> Table:
         for key in one.by_repetition
         if (not _shown_elsewhere(one, key) if key.reported else one.is_monitored(key))
     ]
-    shown = found[:MOST_ROWS]
-
-    def columns(rows: list[Row]) -> list[Column]:
-        summaries = [one.summaries[key] for one, key in shown]
-        names = [Scale(one.metric(key).unit).heading(_own_name(one, key)) for one, key in shown]
-        return [
-            Column("Phase", [key.phase for _, key in shown]),
-            Column("Metric", names),
-            Column("Source", ["workload" if key.reported else "monitor" for _, key in shown]),
-            Column("n", [str(summary.n) for summary in summaries], True),
-            *summary_columns(Scale(), summaries)[:4],
-        ]
-
+    rows, shown = Rows((one, key.phase) for one, key in found), found[:MOST_ROWS]
+    summaries = [one.summaries[key] for one, key in shown]
+    names = [Scale(one.metric(key).unit).heading(_own_name(one, key)) for one, key in shown]
+    columns = [
+        Column("Phase", rows.spans),
+        Column("Metric", names),
+        Column("Source", ["workload" if key.reported else "monitor" for _, key in shown]),
+        Column("n", [str(summary.n) for summary in summaries], True),
+        *summary_columns(Scale(), summaries)[:4],
+    ]
     note = "Mean, median and SD are over trials. With no phase, a row is of the whole process."
-    table = _table(analysis, "Other metrics", whole_rows(one for one, _ in found), columns, note)
+    table = rows.table("Other metrics", columns, note, len(analysis.hosts))
     table.folded = len(found) > 12
     return table
 
@@ -256,22 +188,10 @@ def _shown_elsewhere(series: Series, key: Key) -> bool:
     return phases == [key.phase] and whole == series.by_repetition[key]
 
 
-def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> list[Row]:
-    return [
+def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> Rows:
+    return Rows(
         (one, phase)
         for one in analysis.series
         for phase in one.phases
         if any(Key(key.name, phase) in one.by_repetition for key in keys(one))
-    ]
-
-
-def _table(
-    analysis: Analysis,
-    title: str,
-    rows: list[Row],
-    columns: Callable[[list[Row]], list[Column]],
-    note: str = "",
-) -> Table:
-    shown = rows[:MOST_ROWS]
-    names = identity_columns(analysis, [one for one, _ in shown])
-    return Table(title, [*names, *columns(shown)], note, len(rows) - len(shown))
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import fsum, isfinite
+from math import fsum
 
 from rigbench.model.metrics import part_of
 from rigbench.model.reading import Value
@@ -64,5 +64,5 @@ def _readings(idle: IdlePower, part: str, devices: Sequence[str] | None = None) 
     found = [stored]
     if isinstance(stored, dict):
         found = [stored.get(device) for device in (stored if devices is None else devices)]
-    known = [watts for watts in found if isinstance(watts, (int, float)) and isfinite(watts)]
+    known = [watts for watts in found if isinstance(watts, (int, float))]
     return known if len(known) == len(found) else []

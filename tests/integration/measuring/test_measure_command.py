@@ -126,7 +126,7 @@ def test_it_starts_without_the_heavy_libraries(tmp_path):
         "scipy",
         "jinja2",
         "yaml",
-        "rich",
+        "pydantic",
         "docker",
     }
 

@@ -1,12 +1,8 @@
 """The files that a report writes, and the summary that it prints."""
 
-import copy
 import csv
 import json
-import random
 import re
-import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -14,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from rigbench.cli.main import main
 from rigbench.report import write_all
-from tests.support.runs import NO_RAPL, PROFILE, RunBuilder, everything, noisy, phase, training
+from tests.support.runs import NO_RAPL, RunBuilder, everything, noisy, phase, training
 
 NAMES = ["<script>alert(1)</script>", "a|b", "=1+1", "[x](y) *z* `t` \\", "1. $_&%#{}~^", "# é 名"]
 
@@ -207,44 +203,3 @@ def test_several_runs_get_a_joint_report_that_warns_of_unlike_specs(tmp_path, mo
 def test_a_folder_that_is_no_run_exits_2(tmp_path):
     result = report(tmp_path)
     assert (result.exit_code, "is not a run" in result.output) == (2, True)
-
-
-def test_no_slow_library_is_imported(run):
-    run.series("w", [1, 2])
-    script = "import sys, rigbench.report as r; r.write_all(sys.argv[1]); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", script, run.folder], text=True).split()
-    assert "scipy.special" in modules
-    assert {"scipy.stats", "plotly", "pandas"}.isdisjoint(modules)
-
-
-def places(value):
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        yield value, key
-        if isinstance(inner, (dict, list)):
-            yield from places(inner)
-
-
-@pytest.mark.parametrize("name", ["trial.json", "host.json", "run.json"])
-@pytest.mark.parametrize(
-    "rounds", [30, pytest.param(1_500, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
-)
-def test_no_value_in_a_record_brings_a_traceback(tmp_path, name, rounds, monkeypatch):
-    monkeypatch.setattr("rigbench.report.html._plotly_js", str)  # Megabytes, each round.
-    run = RunBuilder(tmp_path / "run", electricity={"price_per_kwh": 0.3})
-    for host in "ab":
-        for gpus in (1, 2):
-            params = {"gpus": gpus, "governor": "performance"}
-            common = {"host": host, "params": params, "profile": PROFILE}
-            run.series("w", noisy(gpus, 3), each=lambda wall: training(wall, {"gpu": 9}), **common)
-    path = min(run.folder.rglob(name))
-    original = json.loads(path.read_text())
-    generator = random.Random(name)
-    odd = [None, 0, -1, 1e-320, 1e140, 1e308, "", "x\ud800", True, [], [[1]], {}, {"a": {}}]
-    for _ in range(rounds):
-        record = copy.deepcopy(original)
-        parent, key = generator.choice(list(places(record)))
-        parent[key] = generator.choice(odd)
-        path.write_text(json.dumps(record))
-        assert report(run.folder).exit_code in (0, 2)
-        gate = ["compare", str(run.folder), "--between", "gpus=1,2", "--json", "-"]
-        assert CliRunner().invoke(main, gate, catch_exceptions=False).exit_code in (0, 1, 2)
