@@ -1,4 +1,4 @@
-"""Telling a fault that costs one trial from one that ends the host's run."""
+"""Tells a fault that costs one trial from one that ends the host's run."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ def pack(journal: Journal, reader: RunAs | None) -> Archive | None:
 
 
 def discard(journal: Journal) -> None:
-    """Every archive, also one whose fetch failed or whose name never reached the controller."""
+    """Delete every archive, including one whose fetch failed or whose reply was lost."""
     for folder in _folders(journal):
         for path in folder.glob(f"{_prefix(journal)}*"):
             with contextlib.suppress(OSError):
@@ -63,7 +63,7 @@ def discard(journal: Journal) -> None:
 
 
 def _folders(journal: Journal) -> list[Path]:
-    """When the journal's disk is full or closed to the user, what finished must still get out."""
+    """With fallbacks, for a journal whose disk is full or which the user cannot read."""
     return [journal.folder, Path(tempfile.gettempdir()), Path("/dev/shm")]
 
 
@@ -75,7 +75,7 @@ def _write(path: Path, journal: Journal, trials: list[Path]) -> int:
     packed = 0
     with (
         open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
-        # This format needs no second header for fractions of seconds, which triples the speed.
+        # Three times as fast as PAX, which writes a second header for each member.
         tarfile.open(fileobj=file, mode="w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar,
     ):
         with contextlib.suppress(FileNotFoundError):

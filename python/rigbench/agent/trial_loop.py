@@ -97,7 +97,7 @@ class TrialLoop:
         self._between_trials()
         began = time.monotonic()
         outcome = self._measurer.measure(case, self._requests[case["case"]], profile=profile)
-        if outcome.out:
+        if outcome.out:  # It ran.
             self._schedule.took(case, time.monotonic() - began)
         return outcome
 

@@ -47,8 +47,8 @@ def last_line(text: str) -> str:
     return next((line for line in lines if line and not _NO_REASON.search(line)), "")
 
 
-def last_words(result: Result) -> str:
-    """Of a module that ended without an answer."""
+def last_output(result: Result) -> str:
+    """The last output of a module that ended without a result."""
     return last_line(result.get("module_stderr", "")) or last_line(result["module_stdout"])
 
 
@@ -85,7 +85,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
     _supports_check_mode = True
     _has_become = False
     with_docker = False
-    with_proxies = True  # Those of rigbench_env.
+    with_proxies = True  # Pass on the *_proxy variables of rigbench_env.
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
@@ -129,14 +129,14 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
             result.pop("exception", None)
             result["msg"] = (
                 f"the host's Python ended with code {result.get('rc')} and no answer: "
-                f"{last_words(result) or 'it was killed, or the connection dropped'}."
+                f"{last_output(result) or 'it was killed, or the connection dropped'}."
             )
             if result.get("rc") in (126, 127):
                 result["msg"] += " Install Python 3.9+, or set ansible_python_interpreter."
         return result
 
     def _run_module(self, arguments: Mapping[str, Any]) -> Result:
-        """Without pipelining Ansible writes a module's arguments to both disks; ours go by pipe."""
+        """Without pipelining Ansible writes arguments to disk, so secrets go by a named pipe."""
         arguments = dict(arguments)
         private = {name: arguments[name] for name in _HOLD_SECRETS if arguments.get(name)}
         if private and self._connection.has_pipelining and not self._is_pipelining_enabled("new"):
@@ -155,7 +155,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         return result
 
     def _low_level_execute_command(self, cmd: str, sudoable: bool = True, **options: Any) -> Result:
-        """Ansible reports a prompt that it does not know as it does a connection that hangs."""
+        """Ansible reports an unknown sudo prompt as a timeout, so check for sudo-rs."""
         try:
             answer: Result = super()._low_level_execute_command(cmd, sudoable, **options)
         except AnsibleConnectionFailure as error:
@@ -176,7 +176,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         return "sudo-rs" in self._low_level_execute_command(command, sudoable=False)["stdout"]
 
     def _make_tmp_path(self, remote_user: str | None = None) -> str:
-        """Ansible calls a host unreachable if its home is read-only or full; /tmp does as well."""
+        """Fall back to /tmp: Ansible calls a host unreachable if its home is read-only or full."""
         usual = self.get_shell_option("remote_tmp")
         for folder in (usual, *self.get_shell_option("system_tmpdirs", ["/tmp"])):
             self._connection._shell.set_option("remote_tmp", folder)
@@ -217,7 +217,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         self._connection.fetch_file(remote, str(file))
 
     def connecting_user(self) -> tuple[str, str | None]:
-        """Their name and their $RIGBENCH_HOME, neither of which survives become."""
+        """The SSH user's name and $RIGBENCH_HOME, which a module cannot see under become."""
         command = 'echo "$(id -un):$RIGBENCH_HOME"'
         answer = self._low_level_execute_command(command, sudoable=False)
         if answer["rc"]:

@@ -79,7 +79,7 @@ class ExperimentAction(RuntimeAction):
             cast(RunOptions, given),
         )
         if choices.resume and not arguments["resume"]:
-            # A `rigbench` command has waited already, or is itself the one that is waited for.
+            # `rigbench cancel` has waited already, and `rigbench run` would wait for itself.
             if arguments["cancel"] and interrupt.COMMAND_VARIABLE not in os.environ:
                 say = messages.emit_note
                 run = RunFolder.find_to_cancel(choices.resume, choices.results_dir, say)

@@ -38,7 +38,7 @@ class AnsibleOptions:
 class Ending:
     exit_code: int | None  # None if a signal killed it.
     interrupted: bool
-    is_whole: bool  # Ansible got as far as its PLAY RECAP.
+    reached_recap: bool
 
 
 def run_playbook(

@@ -12,7 +12,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from rigbench.agent.control import Reply, Request
 from rigbench.ansible import interrupt, messages
-from rigbench.ansible.action import RuntimeAction, last_line, last_words
+from rigbench.ansible.action import RuntimeAction, last_line, last_output
 from rigbench.controller.transport import FetchFailed, HostAccess, Unreachable
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import Plan, containers
@@ -47,7 +47,7 @@ class AnsibleTransport:
         if result.get("failed"):
             # A module that is killed with its SSH session gives no exit code of its own.
             if "module_stdout" in result and not 0 < result.get("rc", 0) < 128:
-                raise _unreachable(result["msg"], last_words(result))
+                raise _unreachable(result["msg"], last_output(result))
             raise RigbenchError(result["msg"])
         if request.uploads:
             self._action.remove_sent_files()

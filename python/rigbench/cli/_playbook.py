@@ -31,7 +31,7 @@ _AGAIN = "Run the same command again."
 def leave(
     ending: Ending, *, reached_hosts: bool, all_well: bool = True, advice: str = _AGAIN
 ) -> NoReturn:
-    """Success takes Ansible's recap, its exit code, and `all_well`: that each host reported in."""
+    """Exit 0 only if Ansible reached its recap and exited 0, and the caller found `all_well`."""
     if ending.interrupted or ending.exit_code == EXIT_INTERRUPTED:
         raise SystemExit(EXIT_INTERRUPTED)
     if ending.exit_code is None:
@@ -40,7 +40,7 @@ def leave(
         if ending.exit_code == 0:
             raise InputError(_NO_HOSTS)
         raise SystemExit(EXIT_BAD_INPUT)  # Ansible has said what it could not read.
-    if not ending.is_whole:
+    if not ending.reached_recap:
         raise RigbenchError(f"ansible-playbook stopped before it had finished. {advice}")
     if not ending.exit_code and not all_well:
         raise RigbenchError(f"ansible-playbook left out part of the work. {advice}")
@@ -64,12 +64,12 @@ def play_experiment(
     bars = Bars()
     planning = contextlib.ExitStack()
     outcomes: dict[str, HostOutcome] = {}
-    told: dict[str, Event] = {}
+    events: dict[str, Event] = {}
     problems: list[str] = []
 
     def on_own_event(event: Event) -> None:
         kind = event["kind"]
-        told[kind] = event
+        events[kind] = event
         if kind == "run":
             planning.close()
             bars.say(event["text"])
@@ -89,7 +89,7 @@ def play_experiment(
         if own := messages.parse(text):
             on_own_event(own)
         elif event["event"] in _FAILURES and not ansible.verbose:
-            if details["task_action"] != "ansible.builtin.fail":  # The summary has told of those.
+            if details["task_action"] != "ansible.builtin.fail":  # The summary shows those.
                 problems.append(f"{details['host']}: {_message(details['res'])}")
         elif details.get("task_action") == "ansible.builtin.debug" and "res" in details:
             bars.say(f"{details['host']}: {details['res'].get('msg')}")
@@ -105,16 +105,16 @@ def play_experiment(
             )
     finally:
         bars.end()
-    if "bad_input" in told:
-        raise InputError(told["bad_input"]["message"])
-    if "run" not in told:
+    if "bad_input" in events:
+        raise InputError(events["bad_input"]["message"])
+    if "run" not in events:
         for problem in problems:
             click.echo(problem, err=True)
-        leave(ending, reached_hosts=bool(told))
+        leave(ending, reached_hosts=bool(events))
 
-    run = RunFolder(Path(told["run"]["run"]))
-    summary = told.get("summary", {}).get("text")
-    if summary is None and "unwritten" not in told and not ending.interrupted:
+    run = RunFolder(Path(events["run"]["run"]))
+    summary = events.get("summary", {}).get("text")
+    if summary is None and "unwritten" not in events and not ending.interrupted:
         try:
             summary = write_report(run)
         except RigbenchError as error:
@@ -131,7 +131,7 @@ def play_experiment(
         advice = f"Hosts may still be running. Try again: {run.command('cancel')}"
     else:
         advice = f"Hosts that had started go on. Continue with: {run.command('run --resume')}"
-    all_well = "summary" in told and outcomes.keys() >= set(told["run"]["hosts"])
+    all_well = "summary" in events and outcomes.keys() >= set(events["run"]["hosts"])
     leave(ending, reached_hosts=True, all_well=all_well, advice=advice)
 
 

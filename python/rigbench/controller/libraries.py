@@ -36,7 +36,7 @@ class Target:
         version = tuple(int(part) for part in self.python.split("."))
         platforms = self.platforms()
         if sys.platform == "linux" and platform.machine() == self.machine:
-            platforms.append(f"linux_{self.machine}")  # Built here, for want of a wheel.
+            platforms.append(f"linux_{self.machine}")  # The tag of what pip built from source.
         abi = "cp{}{}".format(*version)
         return {
             *tags.cpython_tags(version, [abi], platforms),

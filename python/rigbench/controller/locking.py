@@ -22,7 +22,7 @@ class Busy(Exception):
 
 @contextlib.contextmanager
 def locked(folder: Path, patience_s: float | None = None) -> Iterator[None]:
-    """Be the folder's only holder. Without `patience_s`, every hold must be brief."""
+    """An exclusive lock. Raises Busy after `patience_s`; without it, holders must be brief."""
     with contextlib.ExitStack() as stack:
         descriptor = stack.enter_context(_opened(folder))
         try:
@@ -34,7 +34,7 @@ def locked(folder: Path, patience_s: float | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def announcing_start(results_dir: Path, *, create: bool = True) -> Iterator[None]:
-    """While a run is being planned, and so has no folder in which `cancel` could find it."""
+    """A shared lock that `cancel` waits for, held until the new run has a folder to find."""
     is_new = create and not results_dir.exists()
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Creating the run's folder says what is wrong.
@@ -81,7 +81,7 @@ def _flock(descriptor: int, patience_s: float | None) -> None:
 
 @contextlib.contextmanager
 def _lock_file(path: Path, patience_s: float | None) -> Iterator[None]:
-    """A dead holder is seen by its process id. The file's age is by another machine's clock."""
+    """A stale lock is known by its pid, not its age: the disk's clock may differ from ours."""
     import filelock
 
     try:

@@ -27,7 +27,7 @@ def refuse_changes(run: str, spec: str, what: str, changes: Iterable[str]) -> No
 
 
 def differences(then: Any, now: Any) -> Iterator[str]:
-    """A change that many cases share is told once, at the first of them."""
+    """A change that many cases share is named once, at the first of them."""
     places: dict[tuple[str, str], list[str]] = {}
     for place, change in _differences("", then, now):
         places.setdefault((place.rpartition(".")[2], change), []).append(place)

@@ -50,7 +50,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def options_of(record: Run) -> RunOptions:
-    """The record's own, so that changes to them are changes to it."""
+    """A typed view, not a copy."""
     return cast(RunOptions, record["options"])
 
 

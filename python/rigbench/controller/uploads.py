@@ -121,7 +121,7 @@ def _members(
 
 
 def _is_never_shipped(path: Path) -> bool:
-    """Virtual environments and stored results, too, so that `files: [.]` does what it should."""
+    """Caches, virtual environments and stored results, which `files: [.]` would else take."""
     return path.name in _NEVER_SHIPPED or (
         path.is_dir()
         and ((path / "pyvenv.cfg").exists() or any(path.glob(f"*/[0-9]*Z/{layout.HOSTS}")))
