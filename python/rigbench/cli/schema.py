@@ -17,6 +17,6 @@ def command() -> None:
     and begin the spec with this line:
       # yaml-language-server: $schema=spec.schema.json
     """
-    from rigbench.spec.keys import json_schema
+    from rigbench.spec.model import json_schema
 
     click.echo(json.dumps(json_schema(), indent=1))

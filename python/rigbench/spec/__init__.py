@@ -1,12 +1,24 @@
 """From a spec to a plan.
 
-document reads the file into nodes, and spec outlines them. keys gives each key its shape, which
-renders the key's templates in a scope and checks the result. cases expands the matrix, needs links
-the cases, and planning makes what a host runs. loading calls these in order.
+yaml_file reads the file into nodes, and outline finds the workloads in them. model declares each
+key, and fields renders a key's templates and checks the result. matrix expands the cases, needs
+links them, and experiment calls these in order.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from rigbench.spec.description import describe
-from rigbench.spec.loading import Experiment, load, single_plan
 from rigbench.spec.studies import find_spec
 
+if TYPE_CHECKING:
+    from rigbench.spec.experiment import Experiment, load, single_plan
+
 __all__ = ["Experiment", "describe", "find_spec", "load", "single_plan"]
+
+
+def __getattr__(name: str) -> object:
+    """Imports pydantic only on use: `rigbench measure` needs `units`, and must start quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'rigbench.spec' has no attribute {name!r}")
+    return getattr(import_module("rigbench.spec.experiment"), name)

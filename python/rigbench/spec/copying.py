@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 from rigbench.errors import InputError
-from rigbench.spec.loading import load
+from rigbench.spec.experiment import load
 
 STARTER = Path(__file__).with_name("starter.yml")
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rigbench.model.plan import Command, Container, MetricRule, Plan, PlannedCase, needs_placeholder
 
 _KEY_WIDTH = 11
+_IN_HEADINGS = ("case", "workload", "task", "params", "selected", "warmup")
+_NO_ROW = (*_IN_HEADINGS, "keep_output", "processes", "timeout_s")
 
 
 def describe(plan: Plan) -> str:
@@ -25,56 +27,55 @@ def describe(plan: Plan) -> str:
     lines = [f"{plan['experiment']}: {_count(len(selected), 'case')} x {counts}, and {warmups}"]
     for case in plan["cases"]:
         note = "" if case["selected"] else "  (only for the cases that need its output)"
-        title = f"{case['workload']} [{case['task']}] {_pairs(case['params'])}"
+        title = f"{case['workload']} [{case['task']}] {_text(case['params'])}"
         lines += ["", title.rstrip() + note]
-        lines += [_row(key, text, case["needs"]) for key, text in _details(case) if text]
+        texts = {key: _text(value) for key, value in _details(case).items()}
+        lines += [_row(key, text, case["needs"]) for key, text in texts.items() if text]
     return "\n".join(lines)
 
 
 def _row(key: str, text: str, needs: Mapping[str, str]) -> str:
     for name, needed in needs.items():
         text = text.replace(needs_placeholder(needed), f"<output of {name}>")
-    return f"  {key:<{_KEY_WIDTH}}" + text.rstrip("\n").replace("\n", "\n  " + " " * _KEY_WIDTH)
+    return f"  {key:<{_KEY_WIDTH - 1}} " + text.rstrip("\n").replace(
+        "\n", "\n  " + " " * _KEY_WIDTH
+    )
 
 
-def _details(case: PlannedCase) -> Iterator[tuple[str, str]]:
-    main = case["processes"][0]
-    yield "command", _command(main["command"])
-    yield "setup", _command(case["setup"])
-    yield "before", _command(case["before"])
-    yield "needs", ", ".join(case["needs"].values())
-    yield "env", _pairs(main["env"])
-    yield "secrets", ", ".join(case["secrets"])
-    yield "files", ", ".join(upload["name"] for upload in case["files"])
-    yield "pip", " ".join(each if isinstance(each, str) else each["source"] for each in case["pip"])
-    if main["container"]:
-        yield from _container(main["container"])
-    if case["gpu_ids"]:
-        yield "gpu_ids", ", ".join(case["gpu_ids"])
-    elif case["gpus"] is not None:
-        yield "gpus", str(case["gpus"])
-    requires = case["requires"]
-    asked = {
-        "gpus": requires["gpus"] or None,
-        "max_gpus": requires["max_gpus"],
-        "gpu_memory": f"{size / 2**30:.3g}GiB" if (size := requires["gpu_memory_bytes"]) else None,
-        "docker": requires["docker"] or None,
-        "python": requires.get("python"),
-    }
-    yield "requires", _pairs(asked)
-    yield "tuning", _pairs(case["tuning"])
-    cooldown = case["cooldown"]
+def _details(case: PlannedCase) -> dict[str, Any]:
+    """The case's keys. One that needs no wording of its own comes last, as the plan has it."""
+    main, requires, cooldown = case["processes"][0], case["requires"], case["cooldown"]
     waits = [f"{cooldown['seconds']:g} s"] if cooldown["seconds"] else []
     if cooldown["below_c"] is not None:
         waits.append(f"until below {cooldown['below_c']:g} C, {cooldown['max_s']:g} s at most")
-    yield "cooldown", ", then ".join(waits)
-    yield "timeout", f"{case['timeout_s']:g} s" if case["timeout_s"] else ""
-    yield "monitors", ", ".join(case["monitors"])
-    yield "artifacts", ", ".join(case["artifacts"])
-    yield "profile", "one more run, under cProfile" if case["profile"] else ""
-    yield "parser", "" if case["parser"] == "auto" else case["parser"]
-    yield "work_phase", case.get("work_phase", "")
-    yield "metrics", ", ".join(_metric(name, rule) for name, rule in case["metrics"].items())
+    size = requires["gpu_memory_bytes"]
+    worded = {
+        "command": _command(main["command"]),
+        "setup": _command(case["setup"]),
+        "before": _command(case["before"]),
+        "needs": list(case["needs"].values()),
+        "env": main["env"],
+        "secrets": list(case["secrets"]),
+        "files": [upload["name"] for upload in case["files"]],
+        "pip": " ".join(each if isinstance(each, str) else each["source"] for each in case["pip"]),
+        **(_container(main["container"]) if main["container"] else {}),
+        "gpu_ids": case["gpu_ids"],
+        "gpus": None if case["gpu_ids"] else case["gpus"],
+        "requires": {
+            "gpus": requires["gpus"] or None,
+            "max_gpus": requires["max_gpus"],
+            "gpu_memory": f"{size / 2**30:.3g}GiB" if size else None,
+            "docker": requires["docker"] or None,
+            "python": requires.get("python"),
+        },
+        "tuning": case["tuning"],
+        "cooldown": ", then ".join(waits),
+        "timeout": f"{case['timeout_s']:g} s" if case["timeout_s"] else None,
+        "profile": "one more run, under cProfile" if case["profile"] else None,
+        "parser": None if case["parser"] == "auto" else case["parser"],
+        "metrics": [_metric(name, rule) for name, rule in case["metrics"].items()],
+    }
+    return worded | {key: each for key, each in case.items() if key not in (*worded, *_NO_ROW)}
 
 
 def _metric(name: str, rule: MetricRule) -> str:
@@ -84,25 +85,28 @@ def _metric(name: str, rule: MetricRule) -> str:
     return f"{name} ({chosen['reduce']}{skipped})"
 
 
-def _container(container: Container) -> Iterator[tuple[str, str]]:
-    yield "image", container["image"] or ""
+def _container(container: Container) -> dict[str, Any]:
+    shown = {"image": container["image"], "build": None, "volumes": container["volumes"]}
     if build := container["build"]:
         folder = build["folder"] and build["folder"]["source"]
-        yield "build", _pairs({**build, "folder": folder, "args": _pairs(build["args"]) or None})
-    yield "volumes", ", ".join(container["volumes"])
-    yield "container", _pairs(container["options"])
+        shown["build"] = _text({**build, "folder": folder, "args": _text(build["args"]) or None})
+    return {**shown, "container": container["options"]}
 
 
 def _command(command: Command | None) -> str:
     return shlex.join(command) if isinstance(command, list) else command or ""
 
 
-def _pairs(values: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"{name}={str(value).lower() if isinstance(value, bool) else value}"
-        for name, value in values.items()
-        if value is not None
-    )
+def _text(value: object) -> str:
+    if isinstance(value, Mapping):
+        return " ".join(
+            f"{name}={str(each).lower() if isinstance(each, bool) else each}"
+            for name, each in value.items()
+            if each is not None
+        )
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def _count(number: int, noun: str) -> str:

@@ -5,38 +5,38 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
-from pathlib import Path
 
 from rigbench.model.plan import needs_placeholder
-from rigbench.spec.cases import Case, read_without_host
-from rigbench.spec.keys import WORKLOAD
-from rigbench.spec.nodes import Place, quote, suggest
+from rigbench.spec.matrix import Combination
+from rigbench.spec.model import Workload
+from rigbench.spec.nodes import Place, quote, same_name, suggest
 from rigbench.spec.scope import Scope
-from rigbench.spec.spec import same_name
 
 
-def link_needs(cases: list[Case], folder: Path) -> None:
+def link_needs(cases: list[Combination]) -> None:
     finder = _Finder(cases)
     for case in cases:
-        case.names["needs"] = {}
-        if node := case.workload.own.get("needs"):
-            for name in read_without_host(WORKLOAD, "needs", node, Scope(folder, case.names)) or ():
+        folders: dict[str, str] = {}
+        if node := case.workload.written.entries.get("needs"):
+            scope = Scope(case.scope.folder, {**case.scope.names, "needs": {}})
+            for name in Workload.read_key("needs", node, scope) or ():
                 needed = finder.find(same_name(name), case, node.place)
-                case.needs[needed.name] = needed
+                case.needs[needed.workload.name] = needed
                 needed.needed = True
-                case.names["needs"][name] = needs_placeholder(needed.id)
+                folders[name] = needs_placeholder(needed.id)
+        case.scope = Scope(case.scope.folder, {**case.scope.names, "needs": folders})
     graph = {case.id: [other.id for other in case.needs.values()] for case in cases if case.needs}
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         by_id = {case.id: case for case in cases}
         cycle = [by_id[case_id] for case_id in reversed(error.args[1])]
-        chain = " needs ".join(case.name for case in cycle)
-        place = cycle[0].workload.own["needs"].place
+        chain = " needs ".join(case.workload.name for case in cycle)
+        place = cycle[0].workload.written.entries["needs"].place
         raise place.error(f"needs: a cycle, so none can run first: {chain}") from None
 
 
-def with_needed(cases: Iterable[Case]) -> set[str]:
+def with_needed(cases: Iterable[Combination]) -> set[str]:
     """The ids of these cases, and of all that they need, however indirectly."""
     found: set[str] = set()
     waiting = list(cases)
@@ -49,18 +49,18 @@ def with_needed(cases: Iterable[Case]) -> set[str]:
 
 
 class _Finder:
-    def __init__(self, cases: list[Case]) -> None:
-        self._by_name: dict[str, list[Case]] = defaultdict(list)
+    def __init__(self, cases: list[Combination]) -> None:
+        self._by_name: dict[str, list[Combination]] = defaultdict(list)
         for case in cases:
-            self._by_name[case.name].append(case)
+            self._by_name[case.workload.name].append(case)
         # By workload and shared parameters, then by their values: matrices can be large.
-        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Case]]] = {}
+        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Combination]]] = {}
 
-    def find(self, name: str, case: Case, place: Place) -> Case:
+    def find(self, name: str, case: Combination, place: Place) -> Combination:
         if name not in self._by_name:
             raise place.error(f"needs: no workload {quote(name)}; {suggest(name, self._by_name)}")
         candidates = self._by_name[name]
-        shared = [key for key in candidates[0].params if key in case.params]
+        shared = [key for key in candidates[0].identities if key in case.identities]
         if (name, *shared) not in self._indexes:
             index = self._indexes[(name, *shared)] = defaultdict(list)
             for other in candidates:
@@ -75,7 +75,7 @@ class _Finder:
                 f"needs: {len(found)} cases of {name} fit {case}; "
                 f"choose by giving this workload the parameter {differing}"
             )
-        wanted = ", ".join(f"{key}={case.params[key].text}" for key in shared)
+        wanted = ", ".join(f"{key}={case.workload.params[key].text}" for key in shared)
         raise place.error(
             f"needs: {name} has no case with {wanted}; add one, or if the parameter means "
             "something else in each workload, give it another name in one"

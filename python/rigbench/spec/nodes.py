@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -12,18 +13,25 @@ _LONGEST_QUOTE = 60
 _MOST_LISTED = 10
 
 
+class SpecError(InputError):
+    place: Place
+    problem: str
+
+
 @dataclass(frozen=True)
 class Place:
     source: str  # A file, or a command-line option.
     line: int | None = None
 
-    def error(self, message: str) -> InputError:
+    def error(self, problem: str) -> SpecError:
         line = "" if self.line is None else f":{self.line}"
-        return InputError(f"{self.source}{line}: {message}")
+        error = SpecError(f"{self.source}{line}: {problem}")
+        error.place, error.problem = self, problem
+        return error
 
 
 @dataclass
-class Text:
+class TextNode:
     place: Place
     text: str
     quoted: bool = False
@@ -38,13 +46,13 @@ class Text:
 
 
 @dataclass
-class Items:
+class ListNode:
     place: Place
     items: list[Node] = field(default_factory=list)
 
 
 @dataclass
-class Table:
+class MapNode:
     place: Place
     entries: dict[str, Node] = field(default_factory=dict)
     key_places: dict[str, Place] = field(default_factory=dict)
@@ -53,35 +61,42 @@ class Table:
         return self.key_places.get(key, self.place)
 
 
-Node = Text | Items | Table
+Node = TextNode | ListNode | MapNode
 
 
 def is_null(node: Node) -> bool:
-    return isinstance(node, Text) and not node.quoted and node.text in _NULLS
+    return isinstance(node, TextNode) and not node.quoted and node.text in _NULLS
 
 
 def has_template(node: Node) -> bool:
-    if isinstance(node, Text):
+    if isinstance(node, TextNode):
         return not node.final and ("{{" in node.text or "{%" in node.text)
-    return any(map(has_template, node.items if isinstance(node, Items) else node.entries.values()))
+    return any(
+        map(has_template, node.items if isinstance(node, ListNode) else node.entries.values())
+    )
 
 
 def from_data(value: object, place: Place) -> Node:
     """Python values as nodes, with their text read as if it had been typed without quotes."""
     if isinstance(value, Mapping):
-        return Table(place, {str(key): from_data(item, place) for key, item in value.items()})
+        return MapNode(place, {str(key): from_data(item, place) for key, item in value.items()})
     if isinstance(value, (list, tuple)):
-        return Items(place, [from_data(item, place) for item in value])
+        return ListNode(place, [from_data(item, place) for item in value])
     if value is None:
-        return Text(place, "", final=True)
+        return TextNode(place, "", final=True)
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    return Text(place, text, quoted=not text, final=True)
+    return TextNode(place, text, quoted=not text, final=True)
+
+
+def same_name(name: str) -> str:
+    """One spelling for an accent, which macOS may type as two characters."""
+    return unicodedata.normalize("NFC", name)
 
 
 def kind_of(node: Node) -> str:
-    if isinstance(node, Text):
+    if isinstance(node, TextNode):
         return "nothing" if is_null(node) else quote(node.text)
-    return "a list" if isinstance(node, Items) else "a map"
+    return "a list" if isinstance(node, ListNode) else "a map"
 
 
 def quote(text: str) -> str:

@@ -9,10 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rigbench.errors import InputError
-from rigbench.spec.nodes import Node, Text, from_data, has_template, quote, suggest
-from rigbench.spec.shell import join_command
-from rigbench.spec.values import FALSE_WORDS, TRUE_WORDS, Switch
+from rigbench.spec.nodes import Node, SpecError, TextNode, from_data, has_template, quote, suggest
+from rigbench.spec.parameters import FALSE_WORDS, TRUE_WORDS, Switch
+from rigbench.spec.shell_quoting import join_command
 
 
 class HostNeeded(Exception):
@@ -47,11 +46,11 @@ class HostVariables(Mapping[str, Any]):
 @dataclass(frozen=True)
 class Scope:
     folder: Path  # The spec's; local paths start here.
-    names: Mapping[str, Any]
+    names: dict[str, Any]
     host: HostVariables | None = None
 
-    def expand(self, node: Node, key: str, *, shell: bool = False) -> Node:
-        if not isinstance(node, Text) or not has_template(node):
+    def expand(self, node: Node, *, shell: bool = False) -> Node:
+        if not isinstance(node, TextNode) or not has_template(node):
             return node
         # Jinja2 takes longer to import than a spec without templates takes to load.
         from jinja2 import TemplateSyntaxError
@@ -69,15 +68,14 @@ class Scope:
             raise
         except TemplateSyntaxError as error:
             raise node.place_of(error.lineno - 1).error(
-                f"{key}: bad template: {str(error.message).rstrip('.')}; "
+                f"bad template: {str(error.message).rstrip('.')}; "
                 "braces meant as text go between {% raw %} and {% endraw %}"
             ) from None
         except UnknownName as error:
-            raise self._unknown(node, key, error.name, error.owner) from None
+            raise self._unknown(node, error.name, error.owner) from None
         except Exception as error:  # An expression or an inventory variable can raise anything.
             on_host = f" for host {self.host.name}" if self.host is not None else ""
-            message = f"{key}: cannot render {quote(node.text)}{on_host}: {error}"
-            raise node.place.error(message) from None
+            raise node.place.error(f"cannot render {quote(node.text)}{on_host}: {error}") from None
 
     @cached_property
     def _spellings(self) -> tuple[tuple[str, str], ...]:
@@ -93,7 +91,7 @@ class Scope:
             if not name.isidentifier() and (prefix or name[:1].isalpha())
         )
 
-    def _unknown(self, node: Text, key: str, name: str, owner: object) -> InputError:
+    def _unknown(self, node: TextNode, name: str, owner: object) -> SpecError:
         if isinstance(owner, HostVariables):
             problem = f"host {owner.name} has no inventory variable {quote(name)}"
             nearest = suggest(name, map(str, owner))
@@ -111,11 +109,11 @@ class Scope:
             problem = f"unknown name {quote(name)}"
             fix = suggest(f"vars.{name}" if name in self.names["vars"] else name, known)
         offset = node.text.count("\n", 0, max(node.text.find(name, node.text.find("{")), 0))
-        return node.place_of(offset).error(f"{key}: {problem}; {fix}")
+        return node.place_of(offset).error(f"{problem}; {fix}")
 
 
-def _assemble(node: Text, texts: list[str], values: list[object], shell: bool) -> Node:
-    from rigbench.spec.marks import joined, words
+def _assemble(node: TextNode, texts: list[str], values: list[object], shell: bool) -> Node:
+    from rigbench.spec.template_marks import joined, words
 
     around = "".join(texts)
     if len(values) == 1 and not (around if isinstance(values[0], str) else around.strip()):

@@ -11,10 +11,10 @@ from jinja2 import StrictUndefined, Undefined, nodes
 from jinja2.runtime import BlockReference, Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
-from rigbench.spec.blocks import FILTERS, IN_SHELL, Written, rewrite_blocks
-from rigbench.spec.marks import EDGE, Captured, finalize, marked, split_marked, unmarked
 from rigbench.spec.nodes import quote
-from rigbench.spec.values import as_number
+from rigbench.spec.parameters import as_number
+from rigbench.spec.template_blocks import FILTERS, IN_SHELL, Written, rewrite_blocks
+from rigbench.spec.template_marks import EDGE, Captured, finalize, marked, split_marked, unmarked
 
 MAX_CHARACTERS = 100_000  # Linux takes no single argument over 128 KiB.
 MAX_TAGS = 1000
@@ -93,7 +93,7 @@ def _joins_text(*sides: object) -> bool:
 
 
 def _check_widths(*arguments: object) -> None:
-    """Padding makes its gigabyte in one step, before the output's length can be checked."""
+    """Padding allocates its whole result before the output's length can be checked."""
     for argument in arguments:
         too_wide = isinstance(argument, str) and re.search(r"[%:][-+ #<>^.]*\d{6}", argument)
         if too_wide or (isinstance(argument, int) and abs(argument) > MAX_CHARACTERS):
@@ -122,18 +122,18 @@ for _name in ("center", "indent", "batch", "slice"):
     _SANDBOX.filters[_name] = _with_width_checked(_SANDBOX.filters[_name])
 
 
-def _rationed_range() -> Callable[..., range]:
+def _limited_range() -> Callable[..., range]:
     """A `range` for one rendering. Jinja2's own limit is per call, which nested loops multiply."""
     left = MAX_LOOP_STEPS
 
-    def rationed(*bounds: int) -> range:
+    def limited(*bounds: int) -> range:
         nonlocal left
         left -= len(range(*bounds))
         if left < 0:
             raise ValueError(f"a template may loop {MAX_LOOP_STEPS:,} times at most")
         return range(*bounds)
 
-    return rationed
+    return limited
 
 
 class Template:
@@ -152,9 +152,7 @@ class Template:
     def render(self, names: Mapping[str, object], shell: bool) -> tuple[list[str], list[object]]:
         """The pieces of the writer's text, and the values between them."""
         output = ""
-        for piece in self._template.generate(
-            {"range": _rationed_range(), **names, IN_SHELL: shell}
-        ):
+        for piece in self._template.generate({"range": _limited_range(), **names, IN_SHELL: shell}):
             output += str(piece)
             if len(output) > MAX_CHARACTERS:
                 raise ValueError(_TOO_LONG)

@@ -1,11 +1,12 @@
-"""Numbers, durations and sizes as people type them. Each reader raises ValueError with the fix."""
+"""Numbers, durations, sizes and words as people type them. Each reader raises ValueError."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 
-from rigbench.spec.nodes import quote
-from rigbench.spec.values import FALSE_WORDS, TRUE_WORDS, as_number
+from rigbench.spec.nodes import quote, suggest
+from rigbench.spec.parameters import FALSE_WORDS, TRUE_WORDS, as_number
 
 _AMOUNT = r"[-+]?[0-9.,_]{1,40}(?:e[-+]?[0-9]{1,2})?"
 _SECONDS = {
@@ -33,7 +34,7 @@ def number(text: str) -> float:
         raise ValueError(
             f"{quote(text)} is ambiguous; write {text.replace(',', '')} or {text.replace(',', '.')}"
         )
-    value = as_number(text.replace(",", "."))
+    value = as_number(text, decimal_comma=True)
     if value is None:
         raise ValueError(f"expected a number, not {quote(text)}")
     return value
@@ -45,10 +46,11 @@ def not_negative(text: str) -> float:
     return value
 
 
-def whole(text: str, least: int, most: int) -> int:
+def whole(text: str, least: int, most: int, other: str = "") -> int:
     value = as_number(text)
     if value is None or value != int(value) or not least <= value <= most:
-        raise ValueError(f"expected a whole number from {least} to {most}, not {quote(text)}")
+        expected = f"{other}a whole number from {least} to {most}"
+        raise ValueError(f"expected {expected}, not {quote(text)}")
     return int(value)
 
 
@@ -113,6 +115,21 @@ def megahertz(text: str) -> int:
     if not 10 <= amount <= 100_000:
         raise ValueError(f"expected {expected}, not {quote(text)}")
     return round(amount)
+
+
+def pick(text: str, meanings: Mapping[str, str], all_in: str = "") -> str:
+    if text.lower() not in meanings:
+        raise ValueError(f"unknown value {quote(text)}; {suggest(text, meanings.values(), all_in)}")
+    return meanings[text.lower()]
+
+
+def matching(pattern: str, expected: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"expected {expected}, not {quote(text)}")
+        return text
+
+    return parse
 
 
 def _with_unit(text: str, units: dict[str, int], expected: str) -> tuple[float, str]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rigbench.model.plan import needs_placeholder
 from rigbench.spec import describe, load
-from rigbench.spec.cases import case_id
+from rigbench.spec.matrix import case_id
 from rigbench.store.layout import folder_name
 
 STUDY = """

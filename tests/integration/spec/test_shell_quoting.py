@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from rigbench.agent.cases import fill_command
 from rigbench.model.plan import needs_placeholder
-from rigbench.spec.shell import join_command
+from rigbench.spec.shell_quoting import join_command
 
 SHELLS = [shell for shell in ("sh", "bash") if shutil.which(shell)]
 SHOW = "printf '[%s]' "

@@ -7,30 +7,31 @@ import re
 from typing import Any
 
 from rigbench.model.records import Scalar
-from rigbench.spec.nodes import Items, Node, Table, Text, is_null
+from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null
+from rigbench.text import to_float
 
 TRUE_WORDS = ("true", "yes", "on")
 FALSE_WORDS = ("false", "no", "off")
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,30}(_[0-9]{3}){0,9}")
-_DECIMAL = re.compile(r"[-+]?([0-9]{1,30}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_DECIMAL = re.compile(r"[-+]?([0-9]{1,30}([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]{1,3})?")
 _SCIENTIFIC = re.compile(r"[-+]?[0-9](\.[0-9]+)?[eE][-+]?[0-9]{1,2}")
 
 
-def as_number(text: str) -> int | float | None:
+def as_number(text: str, *, decimal_comma: bool = False) -> int | float | None:
     if _INTEGER.fullmatch(text):
         return int(text)
-    if _DECIMAL.fullmatch(text) and math.isfinite(float(text)):
-        return float(text)
+    if _DECIMAL.fullmatch(text) and (decimal_comma or "," not in text):
+        return value if math.isfinite(value := to_float(text)) else None
     return None
 
 
-def _is_text(node: Text) -> bool:
+def _is_text(node: TextNode) -> bool:
     """Quotes make text, but "64" must compare with another workload's 64."""
     return node.quoted and not re.fullmatch(r"0|-?[1-9][0-9]{0,14}", node.text)
 
 
-def label(node: Text) -> Scalar:
+def label(node: TextNode) -> Scalar:
     """The value for results. It is a number only if nothing is lost: 3.10 and 007 stay text."""
     if _is_text(node):
         return node.text
@@ -46,9 +47,9 @@ def label(node: Text) -> Scalar:
     return number if exact else node.text
 
 
-def identity(node: Text) -> str:
+def identity(node: TextNode) -> str:
     """Equal for two spellings of one value, such as 1e-3 and 0.001, or 64 and "64"."""
-    value = label(Text(node.place, node.text, quoted=not node.text))
+    value = label(TextNode(node.place, node.text, quoted=not node.text))
     if isinstance(value, float) and value.is_integer() and "e" in node.text.lower():
         value = int(value)
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
@@ -56,17 +57,17 @@ def identity(node: Text) -> str:
 
 def plain(node: Node, *, as_text: bool = False) -> Any:
     """The node as JSON data."""
-    if isinstance(node, Table):
+    if isinstance(node, MapNode):
         return {key: plain(value, as_text=as_text) for key, value in node.entries.items()}
-    if isinstance(node, Items):
+    if isinstance(node, ListNode):
         return [plain(item, as_text=as_text) for item in node.items]
     return node.text if as_text else label(node)
 
 
 def for_templates(node: Node) -> Any:
-    if isinstance(node, Table):
+    if isinstance(node, MapNode):
         return {key: for_templates(value) for key, value in node.entries.items()}
-    if isinstance(node, Items):
+    if isinstance(node, ListNode):
         return [for_templates(item) for item in node.items]
     if is_null(node):
         return None

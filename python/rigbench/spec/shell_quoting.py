@@ -129,7 +129,7 @@ class _Scanner:
             return 1
         if char == "\\":
             self.escaping = at + 1 == len(text)
-            return 3 if text[at + 1 : at + 3] in (" #", ";#") else 2  # No comment either.
+            return 3 if text[at + 1 : at + 3] in (" #", ";#") else 2  # That # begins no comment.
         if frame.kind in ("`", "$'"):
             return 1
         if text.startswith("$((", at):

@@ -53,7 +53,7 @@ def unmarked(output: str) -> str | Undefined:
         return output
     try:
         text = joined(texts, [words(value) for value in values])
-    except ValueError as error:  # No mistake unless the template goes on to use it.
+    except ValueError as error:  # An error only if the template goes on to use it.
         return StrictUndefined(hint=str(error))
     return Markup(text) if isinstance(output, Markup) else Captured(text)
 

@@ -1,11 +1,14 @@
 """Each key's forms, and what a wrong one says."""
 
+import os
+
 import pytest
 
 from rigbench.errors import InputError
 from rigbench.model.plan import PlannedCase, ProcessSpec
-from rigbench.spec import load, single_plan
-from rigbench.spec.keys import SPEC, WORKLOAD
+from rigbench.spec import describe, load, single_plan
+from rigbench.spec.fields import Duration, key
+from rigbench.spec.model import Spec, Workload
 
 
 def test_the_smallest_spec_gets_every_default(plan):
@@ -18,7 +21,7 @@ def test_the_smallest_spec_gets_every_default(plan):
         "interval_s": 0.1,
     }
     assert case.keys() == PlannedCase.__required_keys__ | ProcessSpec.__required_keys__
-    assert {key: value for key, value in case.items() if value} == {
+    assert {name: value for name, value in case.items() if value} == {
         "case": case["case"],
         "workload": "a",
         "task": "train",
@@ -138,8 +141,8 @@ def test_the_smallest_spec_gets_every_default(plan):
 )
 def test_a_workloads_key_gives_what_the_writer_meant(cases, line, path, expected):
     (value,) = cases(line)
-    for key in path.split("."):
-        value = value[key]
+    for name in path.split("."):
+        value = value[name]
     assert value == expected
 
 
@@ -232,8 +235,8 @@ def test_a_wrong_top_level_key_names_its_line_and_the_fix(refusal, one_workload,
     "value", ["", "''", "[]", "{}", "[[a]]", "[{a: b}]", "{a: [b]}", "-1", "é"]
 )
 def test_no_key_crashes_on_a_value_of_the_wrong_kind(write, one_workload, value):
-    specs = [one_workload(f"{key}: {value}") for key in WORKLOAD.keys]
-    specs += [one_workload("gpus: 1", f"{key}: {value}") for key in SPEC.keys]
+    specs = [one_workload(f"{name}: {value}") for name in Workload.key_names()]
+    specs += [one_workload("gpus: 1", f"{name}: {value}") for name in Spec.key_names()]
     for spec in specs:
         try:
             assert load(write(spec)).plan({}, "h")["cases"]
@@ -327,3 +330,39 @@ def test_other_spellings_of_a_gpu_and_a_parser(cases):
     [case] = cases("gpu_ids: [1, 01]\nparser: perf_stat")
     assert (case["gpus"], case["gpu_ids"], case["parser"]) == (1, ["1"], "perf-stat")
     assert cases("parser: no")[0]["parser"] == "none"
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("requires:\n  docker: on\n  GPU-Memory: x", "4: requires.gpu_memory: expected a size"),
+        ("requires:\n  python: 2\n  gpus: x", "3: requires.python: expected the oldest"),
+        ("monitors:\n  - '{{ [] }}'\n  - '{{ host.m }}'\n  - tip", "5: monitors: unknown value"),
+        ("metrics:\n  a:\n    unit: s\n    mni: 1", "5: metrics.a: unknown key 'mni' in this map"),
+        ("secrets:\n  - A\n  - B=1", "4: secrets: expected an environment variable's name"),
+        ("written: 1", "2: unknown key 'written' in a workload"),
+    ],
+)
+def test_the_first_mistake_inside_a_key_names_its_own_line(refusal, one_workload, lines, message):
+    assert refusal(one_workload(lines)).startswith(f"spec.yml:{message}")
+
+
+def test_a_mistake_is_named_in_a_folder_whose_name_is_not_utf_8(tmp_path, one_workload):
+    path = tmp_path / os.fsdecode(b"caf\xe9") / "spec.yml"
+    path.parent.mkdir()
+    path.write_text(one_workload("files: absent.py"))
+    with pytest.raises(InputError, match=r"spec\.yml:2: files: 'absent\.py' is not found"):
+        load(path)
+
+
+def test_a_key_added_to_the_model_is_read_planned_and_described(plan, one_workload, monkeypatch):
+    class Extended(Workload):
+        grace: Duration = key("How long it may take to stop.", 5.0, planned_as="grace_s")
+
+    for module in ("outline", "matrix"):
+        monkeypatch.setattr(f"rigbench.spec.{module}.Workload", Extended)
+    assert plan(one_workload("warmup: 1"))["cases"][0]["grace_s"] == 5
+    made = plan(one_workload("Grace: '{{ host.grace }}'"), host={"grace": "2m"})
+    assert made["cases"][0]["grace_s"] == 120
+    assert "  grace_s    120" in describe(made)
+    assert Extended.model_json_schema()["properties"]["grace"]["default"] == 5

@@ -15,7 +15,7 @@ from rigbench.errors import InputError
 from rigbench.paths import project_root
 from rigbench.spec import find_spec, load
 from rigbench.spec.copying import STARTER
-from rigbench.spec.keys import SPEC, WORKLOAD, json_schema
+from rigbench.spec.model import Spec, Workload, json_schema
 from rigbench.spec.studies import shipped_studies
 
 MANUAL = (project_root() / "docs/spec.md").read_text()
@@ -52,7 +52,9 @@ def test_the_schema_rejects_a_mistake(one_workload, line):
 
 
 def test_the_manual_has_every_key():
-    assert [key for key in (*SPEC.keys, *WORKLOAD.keys) if f"`{key}`" not in MANUAL] == []
+    assert [
+        key for key in (*Spec.key_names(), *Workload.key_names()) if f"`{key}`" not in MANUAL
+    ] == []
 
 
 def test_list_describes_every_study():
@@ -113,8 +115,18 @@ def test_a_spec_is_found_by_path_or_by_name(tmp_path):
         find_spec(tmp_path)
 
 
+def imported_by(code, *arguments):
+    command = [sys.executable, "-c", f"import sys; {code}; print(*sys.modules)", *arguments]
+    return set(subprocess.check_output(command, text=True).split())
+
+
 def test_a_spec_without_templates_loads_no_heavy_library(write):
     path = write("pip: torch==2.13.0\nworkloads: {name: a, command: b}")
-    code = "import sys, rigbench.spec as e; e.load(sys.argv[1]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
-    assert not {"jinja2", "ansible", "numpy", "psutil", "packaging", "pydantic"} & set(loaded)
+    loaded = imported_by("from rigbench.spec import load; load(sys.argv[1])", path)
+    assert not {"jinja2", "ansible", "numpy", "psutil", "packaging"} & loaded
+
+
+def test_the_units_that_measure_reads_need_no_pydantic():
+    loaded = imported_by("from rigbench.spec import units")
+    assert "rigbench.spec.units" in loaded
+    assert not {"pydantic", "yaml"} & loaded

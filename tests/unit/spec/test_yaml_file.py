@@ -167,3 +167,14 @@ def test_a_damaged_spec_gives_a_plan_or_a_message_with_a_line(write, edits):
         assert describe(load(path).plan({}, "h"))
     except InputError as error:
         assert str(error).removeprefix(f"{path}:")[0].isdigit()
+
+
+def test_an_alias_means_the_last_anchor_of_its_name(cases):
+    top = "x-a: [&a 1,&b 2]\nx-b: &a [*a, *b, *a, *b]\nvars: {all: *a}"
+    [case] = cases("command: run {{ vars.all }}", top)
+    assert case["command"] == "run 1 2 1 2"
+
+
+def test_only_an_explicit_tag_makes_a_number_text(cases):
+    [case] = cases("params: {a: !!str 0.5, b: 0.5, c: ! 0.5}")
+    assert case["params"] == {"a": "0.5", "b": 0.5, "c": 0.5}

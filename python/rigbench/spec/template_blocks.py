@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 from jinja2 import nodes, pass_context
 from jinja2.runtime import Context
 
-from rigbench.spec.marks import joined, marked, split_marked, unmarked, words
 from rigbench.spec.nodes import quote
-from rigbench.spec.shell import HARMLESS
+from rigbench.spec.shell_quoting import HARMLESS
+from rigbench.spec.template_marks import joined, marked, split_marked, unmarked, words
 
-# With their spaces, these are no names that a template could write.
+# Each of these names holds a space, so a template cannot use it.
 IN_SHELL = "in a shell"
 _UNMARKED, _FILTERED, _WRITTEN = "set block", "filter block", "call block"
-_OPEN, _CLOSE = "\ud800", "\ud801"  # Around a value on its way through a filter.
+_OPEN, _CLOSE = "\ud800", "\ud801"  # Markers that trace a value through a filter.
 
 # A filter's name, its arguments and its keywords, and those given with * and **.
 _Step = tuple[str, Sequence[Any], dict[str, Any], Sequence[Any], dict[str, Any]]
 
 
 class Written(NamedTuple):
-    """What a `call` block calls. Its output goes straight on, and so keeps its marks."""
+    """What a `call` block calls. Its output is not captured, and so keeps its marks."""
 
     function: Any
 
@@ -87,7 +87,7 @@ def _filtered(context: Context, output: str, steps: list[_Step], typed: list[obj
     result = apply(joined(texts, spelt), noted)
     if not given:
         return result
-    with suppress(Exception):  # The traces may upset a filter; the rules below then decide.
+    with suppress(Exception):  # A filter may fail on the markers; the rules below then decide.
         tracing = joined(texts, [[f"{_OPEN}{word}{_CLOSE}" for word in value] for value in spelt])
         pieces = _traced_pieces(apply(tracing, traced))
         if len(pieces) > 1 and "".join(pieces) == result:
@@ -104,7 +104,7 @@ def _filtered(context: Context, output: str, steps: list[_Step], typed: list[obj
 
 
 def _traced_pieces(text: str) -> list[str]:
-    """The writer's text and the values, by turns. Raises ValueError if a trace was lost."""
+    """The writer's text and the values, alternating. Raises ValueError if a marker was lost."""
     pieces, depth = [""], 0
     for part in re.split(f"([{_OPEN}{_CLOSE}])", text):
         before = depth

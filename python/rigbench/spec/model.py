@@ -1,0 +1,300 @@
+"""Every key of a spec, with its type, default and help. The JSON Schema comes from here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Annotated, Any, Literal, cast
+
+from pydantic import ConfigDict, Field, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
+
+from rigbench.linux.cpufreq import SHORT_NAMES
+from rigbench.model import plan
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.work import WHOLE_PROCESS
+from rigbench.monitors import NAMES as MONITORS
+from rigbench.spec import fields, local_files, units
+from rigbench.spec.container_model import Build, ContainerKeys, Image, Volumes
+from rigbench.spec.fields import Keys, ListOf, Record, Value, choice, key, quantity, whole
+from rigbench.spec.metric_model import Metrics
+from rigbench.spec.nodes import MapNode, TextNode, quote
+from rigbench.spec.parameters import FALSE_WORDS, label
+
+MAX_REPETITIONS = 1_000_000
+TASKS = {name: name for name in ("train", "infer", "other")}  # By spelling.
+TASKS |= {"training": "train", "inference": "infer", "test": "infer"}
+FOREIGN_KEYS = r"^(x-|\$schema$)"  # At the top: holders of YAML anchors, and an editor's pointer.
+SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase")  # Besides name, task and needs.
+_GOVERNORS = ("performance", "powersave", "ondemand", "conservative", "schedutil", "userspace")
+_MAX_GPUS = 1024
+_REPETITIONS = 5
+
+_Trials = Annotated[int, whole(2, MAX_REPETITIONS)]
+_GpuCount = Annotated[int, whole(0, _MAX_GPUS)]
+_Factor = Annotated[float, quantity(units.not_negative)]
+
+
+class RepetitionKeys(Keys):
+    min: _Trials = key("Trials before a case may stop.", _REPETITIONS)
+    max: _Trials = key("Trials after which it stops anyway.", ...)
+    precision: Annotated[float | None, quantity(units.share)] = key(
+        "The 95% interval's half-width, such as 2%.", ...
+    )
+
+    def check(self) -> None:
+        if "min" not in self.model_fields_set:
+            self.min = min(self.min, self.max)
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max})")
+
+
+def fixed_repetitions(text: str = str(_REPETITIONS)) -> RepetitionKeys:
+    count = units.whole(text, 1, MAX_REPETITIONS)
+    return RepetitionKeys.model_construct(min=count, max=count, precision=None)
+
+
+class CooldownKeys(Keys):
+    pause: fields.Duration = key("Always waited.", 0.0, planned_as="seconds")
+    below: Annotated[float | None, quantity(units.celsius)] = key(
+        "Then wait until the CPU and GPUs are this cool.", planned_as="below_c"
+    )
+    max_wait: fields.Duration = key("The longest wait for `below`.", 600.0, planned_as="max_s")
+
+    def check(self) -> None:
+        if "max_wait" in self.model_fields_set and self.below is None:
+            raise ValueError("`max_wait:` limits the wait for a temperature; add `below:`")
+
+
+def _short_cooldown(text: str) -> CooldownKeys:
+    if re.search(r"[0-9][\s°º]*[cC℃]$", text):
+        return CooldownKeys.of(below=units.celsius(text))
+    return CooldownKeys.of(pause=units.seconds(text))
+
+
+class ElectricityKeys(Keys):
+    carbon_g_per_kwh: _Factor | None = key("Grams of CO2e per kWh.")
+    price_per_kwh: _Factor | None = key("The price of a kWh.")
+    currency: fields.Name | None = key("The price's currency, such as EUR.")
+
+
+# No host has less than 3.9, so 3.1 is a 3.10 that another program has read as a number.
+_python = units.matching(
+    r"3\.(9|[1-9][0-9])", "the oldest version that will do, from 3.9 on, as '3.10'"
+)
+
+
+class RequiresKeys(Keys):
+    gpus: _GpuCount = key("The fewest GPUs.", 0)
+    max_gpus: _GpuCount | None = key("The most GPUs; 0 means only hosts without one.")
+    gpu_memory: fields.Size = key(
+        "The least memory of a GPU, such as 8GiB.", 0, planned_as="gpu_memory_bytes"
+    )
+    docker: fields.Boolean = key("A working Docker engine.", False)
+    python: Annotated[str | None, Value(_python)] = key(
+        "The host's oldest Python, such as 3.10. An older one fails the case."
+    )
+
+    def check(self) -> None:
+        if self.max_gpus is not None and self.gpus > self.max_gpus:
+            raise ValueError("gpus is above max_gpus, so no host could run this")
+
+
+def _positive_seconds(text: str) -> float:
+    if (value := units.seconds(text)) < 0.001:
+        raise ValueError(f"expected 1ms or more, not {quote(text)}")
+    return value
+
+
+def _artifact(text: str) -> str:
+    pattern = re.sub(r"^\$(RIGBENCH_OUT|\{RIGBENCH_OUT\})/", "", text)
+    if pattern.startswith(("/", "~", "$")) or ".." in pattern.split("/"):
+        raise ValueError(f"{quote(text)} must lie inside $RIGBENCH_OUT or the working directory")
+    return pattern
+
+
+def _work_phase(text: str) -> str:
+    return WHOLE_PROCESS if text.lower() in (WHOLE_PROCESS, "false") else fields.check_name(text)
+
+
+def _parser(text: str) -> str:
+    from rigbench.logs import format_ids  # Imports every format, which few specs need.
+
+    names = ("auto", "none", *format_ids())
+    spellings = {name.replace(old, new): name for name in names for old, new in ("_-", "-_")}
+    return units.pick(text, {**dict.fromkeys(FALSE_WORDS, "none"), **spellings}, "docs/logs.md")
+
+
+def _gpu_ids(text: str) -> list[str]:
+    check = units.matching(r"[0-9]{1,4}|(GPU|MIG)-[\w/-]+", "a GPU's index or UUID")
+    ids = [check(part.strip()) for part in text.split(",")]
+    return [str(int(each)) if each.isdigit() else each for each in ids]
+
+
+def _as_nodes(values: fields.Schema) -> WithJsonSchema:
+    """For a map that is never rendered, and that the outline keeps as nodes."""
+    return WithJsonSchema({"type": "object", "additionalProperties": values})
+
+
+_SCALAR: fields.Schema = {"type": ["string", "number", "boolean", "null"]}
+_AXIS: fields.Schema = {"anyOf": [{"type": "array", "items": _SCALAR, "minItems": 1}, _SCALAR]}
+_Requirement = Annotated[str | plan.Upload, Value(local_files.pip_arguments, local=True)]
+_File = Annotated[plan.Upload, Value(local_files.files, local=True)]
+_Governor = Annotated[str, choice(*_GOVERNORS, aliases=SHORT_NAMES, unset=True)]
+
+
+class Inherited(Keys):
+    """Given at the top, these hold for every workload that does not override them."""
+
+    written: SkipJsonSchema[MapNode] = Field(exclude=True)  # Its source; not a spec's key.
+
+    warmup: Annotated[int, whole(0, MAX_REPETITIONS)] = key("Unrecorded runs per case.", 1)
+    cooldown: Annotated[CooldownKeys, Record(_short_cooldown, quantity(str).schemas)] = key(
+        "A pause before each trial (90s), or a temperature to reach (50C).", CooldownKeys.of
+    )
+    timeout: Annotated[float | None, quantity(_positive_seconds, unset=True)] = key(
+        "The longest trial, or none.", planned_as="timeout_s"
+    )
+    pip: Annotated[list[_Requirement], ListOf(unique=False)] = key(
+        "Requirements or local paths, installed in a cached environment on the host.", []
+    )
+
+
+class TuningKeys(Keys):
+    """A parameter with one of these names sets that key."""
+
+    governor: _Governor | None = key("The CPU frequency governor during the trials.")
+    gpu_power_limit: Annotated[float | str | None, quantity(units.power_limit, unset=True)] = key(
+        "Watts, or a share of the default limit such as 70%."
+    )
+    gpu_clock: Annotated[int | None, quantity(units.megahertz, unset=True)] = key(
+        "A locked GPU clock, in MHz.", planned_as="gpu_clock_mhz"
+    )
+
+
+class Workload(Inherited, TuningKeys):
+    name: fields.Name = key("Unique in the spec.", ..., planned_as="workload")
+    command: fields.CommandLine = key(
+        "A line for sh -c, or a list of arguments with no shell.", ...
+    )
+    task: Annotated[str, choice(aliases=TASKS)] = key("What kind of work this is.", "train")
+    params: Annotated[dict[str, TextNode], _as_nodes(_SCALAR)] = key(
+        "Labels by which cases compare across workloads.", {}
+    )
+    matrix: Annotated[dict[str, list[TextNode]], _as_nodes(_AXIS)] = key(
+        "Lists of values. Each combination joins params, and is a case.", {}
+    )
+    files: Annotated[list[_File], ListOf()] = key("Files or folders for the working directory.", [])
+    env: fields.Variables = key("Environment variables.", {})
+    secrets: fields.Secrets = key(
+        "Names, or a map from environment variable to inventory variable.", {}
+    )
+    gpus: Annotated[int | Literal["all"] | None, whole(0, _MAX_GPUS, word="all")] = key(
+        "How many GPUs the workload sees, or all."
+    )
+    gpu_ids: Annotated[list[Annotated[str, Value(_gpu_ids)]], ListOf()] = key(
+        "Which GPUs it sees, by index or UUID.", []
+    )
+    setup: fields.CommandLine | None = key("An unmeasured step, once per host.")
+    before: fields.CommandLine | None = key("An unmeasured step ahead of each trial.")
+    needs: Annotated[list[fields.Name], ListOf()] = key(
+        "Workloads whose output this one reads as {{ needs.NAME }}.", []
+    )
+    requires: Annotated[RequiresKeys, Record()] = key(
+        "A host that lacks this skips the case.", RequiresKeys.of
+    )
+    image: Image | None = key("Run in this image, pulled if absent.")
+    build: Build | None = key("Run in an image built from a folder or a git URL.")
+    volumes: Volumes = key("HOST_PATH:CONTAINER_PATH, then :ro or not.", [])
+    container: Annotated[ContainerKeys, Record()] = key("Container options.", ContainerKeys.of)
+    monitors: Annotated[list[Annotated[str, choice(*MONITORS)]], ListOf()] = key(
+        "Extra observers.", []
+    )
+    artifacts: Annotated[list[Annotated[str, Value(_artifact)]], ListOf()] = key(
+        "Files to fetch per trial.", []
+    )
+    profile: fields.Boolean = key("Add one run under cProfile, kept out of the statistics.", False)
+    parser: Annotated[str, Value(_parser)] = key("The log's format, auto or none.", "auto")
+    work_phase: Annotated[str | None, Value(_work_phase)] = key(
+        "The phase by which the case is judged, or none for the whole process."
+    )
+    metrics: Metrics = key(
+        "By name: a regular expression over the output, or a map of its settings.", {}
+    )
+
+    def conflicts(self, waiting: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Each key that does not fit the others, and why. Those `waiting` are not read yet."""
+        written = self.written.entries
+        if self.image and self.build:
+            yield "build", "give either `image:` or `build:`"
+        if (self.image or self.build) and self.pip and "pip" in written:
+            yield "pip", "a container brings its own packages; install them in its image"
+        for name, given in ("volumes", self.volumes), ("container", self.container.planned()):
+            # A template that leaves the image out, as for a quick local run, leaves these unused.
+            if (given or name in waiting) and not {"image", "build"} & written.keys():
+                yield name, "this is for containers; add `image:` or `build:`"
+        if self.gpu_ids and self.gpus not in (None, "all", len(self.gpu_ids)):
+            yield "gpu_ids", f"this picks {len(self.gpu_ids)}, but gpus is {self.gpus}"
+        for name in sorted(self.secrets.keys() & self.env.keys()):
+            yield "secrets", f"{name} is set in `env:` too; keep one"
+        for name in PER_COUNT.keys() & self.metrics.keys():
+            metric = self.metrics[name]
+            if not metric.pattern and (metric.skip or metric.reduce not in ("sum", "last")):
+                yield "metrics", f"reported {name} are added up; remove `reduce:` and `skip:`"
+        sources: dict[str, str] = {}
+        for upload in self.files:
+            if sources.setdefault(upload["name"], upload["source"]) != upload["source"]:
+                yield "files", f"two of them would arrive as {quote(upload['name'])}"
+
+    def planned(self, **others: object) -> plan.PlannedCase:
+        """Each key under its name in a plan, with the `others` that no key gives."""
+        case = self.model_dump(by_alias=True, exclude={"params", "matrix", "container", "metrics"})
+        container = {name: case.pop(name) for name in ("image", "build", "volumes")}
+        main = {"name": plan.MAIN, "command": case.pop("command"), "env": case.pop("env")}
+        main["container"] = None
+        if self.image or self.build:
+            main["container"] = {**container, "options": self.container.planned()}
+            case["pip"] = []
+        case["processes"] = [main]
+        case["tuning"] = {name: case.pop(name) for name in plan.Tuning.__annotations__}
+        case["params"] = {name: label(node) for name, node in self.params.items()}
+        case["metrics"] = {name: metric.planned() for name, metric in self.metrics.items()}
+        case["gpus"], case["gpu_ids"] = len(self.gpu_ids) or self.gpus, self.gpu_ids or None
+        # An optional key is absent unless given, so that older runs' plans still match on resume.
+        for record, form in (case, plan.PlannedCase), (case["requires"], plan.Requires):
+            for name in form.__optional_keys__:
+                if record[name] is None:
+                    del record[name]
+        return cast(plan.PlannedCase, case | others)
+
+
+_Repetitions = Annotated[
+    RepetitionKeys, Record(fixed_repetitions, whole(1, MAX_REPETITIONS).schemas)
+]
+
+
+class Spec(Inherited):
+    model_config = ConfigDict(
+        title="rigbench experiment", json_schema_extra={"patternProperties": {FOREIGN_KEYS: {}}}
+    )
+
+    name: fields.Name | None = key("Names the results folder. Default: the file's name.")
+    description: fields.AnyText | None = key("What the experiment finds out.")
+    idle: fields.Duration = key("Idle power is measured this long, under each tuning.", 2.0)
+    interval: Annotated[float, quantity(_positive_seconds)] = key("The sampling period.", 0.1)
+    seed: Annotated[int | None, whole(0, 2**53 - 1)] = key(
+        "Fixes the order of the trials. Default: random."
+    )
+    electricity: Annotated[ElectricityKeys, Record()] = key(
+        "Factors for carbon and cost in the report.", ElectricityKeys.of
+    )
+    repetitions: _Repetitions = key(
+        f"Trials per case, or {{min, max, precision}}. Default {_REPETITIONS}.", fixed_repetitions
+    )
+    vars: Annotated[MapNode, _as_nodes({})] = key("Values for {{ vars.NAME }}, and for --set.")
+    workloads: Annotated[list[Workload], Field(min_length=1), ListOf()] = key("What to run.", ...)
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a spec, for editors."""
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **Spec.model_json_schema()}
