@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict
 
 from rigbench.model.plan import Plan
 from rigbench.model.records import Trial, TrialStatus
 from rigbench.model.work import work_phase
 from rigbench.store.values import phase_value
+
+if TYPE_CHECKING:
+    from typing import NotRequired
 
 State = Literal["waiting", "running", "done", "cancelled", "broken"]
 ACTIVE: tuple[State, ...] = ("waiting", "running")
@@ -19,11 +22,7 @@ class Work(TypedDict):
     energy_j: float | None
 
 
-class _FinishedExtras(TypedDict, total=False):
-    work: Work  # Absent if the trial has no work phase.
-
-
-class Finished(_FinishedExtras):
+class Finished(TypedDict):
     """As much of a finished trial as it takes to decide what runs next."""
 
     id: str
@@ -33,6 +32,7 @@ class Finished(_FinishedExtras):
     status: TrialStatus
     wall_s: float | None
     energy_j: float | None
+    work: NotRequired[Work]  # Absent if the trial has no work phase.
 
 
 class Submission(TypedDict):

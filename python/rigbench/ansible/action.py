@@ -18,9 +18,9 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
 from rigbench.controller.bundle import bundle_id, runtime_archive
-from rigbench.controller.runs import JournalLocation
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
+from rigbench.model.records import JournalLocation
 
 Result = dict[str, Any]
 

@@ -17,9 +17,10 @@ from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.reporting import write_report
-from rigbench.controller.runs import RunFolder, RunOptions, options_of
+from rigbench.controller.runs import RunFolder, options_of
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.plan import Plan
+from rigbench.model.records import RunOptions
 
 _ARGUMENTS = {
     "state": {

@@ -59,7 +59,7 @@ def command(
     """
     from rigbench.cli._playbook import play_experiment, with_inventory_of
     from rigbench.controller.planning import Choices, load_experiment
-    from rigbench.controller.runs import RunOptions
+    from rigbench.model.records import RunOptions
 
     if retry_failed and not resume:
         raise InputError("--retry-failed needs the run: add --resume latest, or --resume RUN")

@@ -12,10 +12,10 @@ from rigbench.agent.schedule import Schedule
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.locking import LOCK_FILE, Busy, locked
-from rigbench.controller.runs import JournalLocation, RunFolder, options_of
+from rigbench.controller.runs import RunFolder, options_of
 from rigbench.controller.transport import HostAccess, Unreachable
 from rigbench.errors import InputError, RigbenchError
-from rigbench.model.records import HostOutcome, HostStatus
+from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
 
 _KILLED_LEAVES_S = 3.0  # A controller that was just killed still holds the host for a moment.
 _CANCELLED_LEAVES_S = 60.0

@@ -9,15 +9,16 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rigbench._version import __version__
 from rigbench.agent.shipped_files import plan_uploads
 from rigbench.controller import secrets, uploads
 from rigbench.controller.resuming import differences, refuse_changes
-from rigbench.controller.runs import RunFolder, RunOptions, options_of
+from rigbench.controller.runs import RunFolder, options_of
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan
+from rigbench.model.records import RunOptions
 from rigbench.spec import Experiment, describe, find_spec, load
 from rigbench.store import layout
 from rigbench.store.files import utc_now
@@ -183,7 +184,7 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
 def _load(spec_file: Path, options: RunOptions) -> Experiment:
     return load(
         spec_file,
-        repetitions=options.get("repetitions"),
+        repetitions=cast(Any, options.get("repetitions")),  # As typed; `load` checks it.
         task=options.get("task"),
         only=options.get("only") or (),
         overrides=options.get("set"),

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import cast
 
 from rigbench.agent.job import Finished, summarise
 from rigbench.agent.journal import read_json
@@ -18,35 +18,12 @@ from rigbench.controller.locking import await_starts, locked
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
 from rigbench.model.plan import MAIN, Plan
-from rigbench.model.records import HostOutcome, Run
+from rigbench.model.records import HostOutcome, Run, RunOptions
 from rigbench.store import layout
 from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
 _LISTINGS = ".files"
-
-
-class JournalLocation(TypedDict):
-    """What decides where a host keeps a run's journal."""
-
-    user: str
-    become: bool
-    rigbench_home: str
-    rigbench_root_home: str
-
-
-class RunOptions(TypedDict, total=False):
-    """run.json's `options`: what the user chose, then what the controller must remember."""
-
-    repetitions: int | str
-    task: str
-    only: list[str]
-    set: dict[str, Any]
-    no_skip: bool
-    inventory: list[str]
-    unshipped_logs: list[str]  # Files in a shipped folder that took a command's output.
-    journals: dict[str, JournalLocation]  # By host, while it may have a journal.
-    ran_on: dict[str, str]  # By host: itself, or its delegate.
 
 
 def options_of(record: Run) -> RunOptions:
