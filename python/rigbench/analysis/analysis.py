@@ -10,7 +10,7 @@ from rigbench.analysis.scaling import Scaling, scalings
 from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.analysis.stragglers import Straggler, stragglers
 from rigbench.analysis.sweeps import Sweep, sweeps
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 
 @dataclass(frozen=True)

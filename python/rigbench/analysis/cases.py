@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TypeVar
 
 from rigbench.model.records import Case, Scalar
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -47,8 +47,7 @@ def cases_of(run: StoredRun) -> dict[str, Case]:
 
 def chosen_params(run: StoredRun) -> list[str]:
     """The names that `--set` gave a value."""
-    chosen = run.record["options"].get("set")
-    return list(chosen) if isinstance(chosen, dict) else []
+    return list(run.record["options"].get("set") or ())
 
 
 def case_labels(cases: list[Case], chosen: Collection[str] = ()) -> dict[str, str]:

@@ -19,8 +19,8 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import metric
 from rigbench.store import layout
-from rigbench.store.reader import StoredRun, StoredTrial
 from rigbench.store.reductions import LAST
+from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key
 
 WENT_WRONG = ("failed", "timeout")

@@ -11,7 +11,7 @@ from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.errors import InputError
 from rigbench.model.records import Case
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 _WORKLOAD = "workload"
 
@@ -78,15 +78,12 @@ def within_run(run: StoredRun, between: str) -> Pairing:
         )
         for group in settings.values():
             unique = len({_value(one.case, name) for one in group}) == len(group)
-            for members in [group] if unique else grouped(group, _workload).values():
+            by_workload = grouped(group, lambda one: one.case["workload"])
+            for members in [group] if unique else by_workload.values():
                 sides = {_value(one.case, name): one for one in members}
                 label = labels[sides.get(new, members[0]).case["case"]]
                 pairing.pairs.append(Pair(label, host.name, sides.get(base), sides.get(new)))
     return pairing
-
-
-def _workload(series: Series) -> str:
-    return series.case["workload"]
 
 
 def _value(case: Case, name: str) -> str | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rigbench.analysis.cases import varying_params
 from rigbench.analysis.comparisons import alike_but_for
-from rigbench.analysis.quantities import RATES, WALL, derived_rate
+from rigbench.analysis.quantities import RATES, WALL
 from rigbench.analysis.series import Series
-from rigbench.analysis.spans import per_item, spans_of, unequal_count
+from rigbench.analysis.spans import rate_keys, spans_of, unequal_count
 from rigbench.analysis.statistics import Interval, difference
 from rigbench.store.values import Key
 
@@ -77,9 +77,7 @@ def _speed_keys(members: list[Series]) -> dict[Series, Key]:
     timed = not unequal_count(spans, fixed=True)
     names = [*([rate.name] if rate else []), *(["seconds_per_batch"] if timed else [])]
     choices = [{one: key for one in members if (key := one.of_work(name))} for name in names]
-    counted, item = per_item(spans)
-    if item and unequal_count(spans):
-        choices.append({one: derived_rate(item, span) for one, span in counted.items()})
+    choices.append(rate_keys(spans))
     if timed:
         choices.append({one: Key(WALL.name, span) for one, span in spans.items()})
     for keys in choices:

@@ -26,7 +26,7 @@ from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
 from rigbench.model.reason import Reason
 from rigbench.model.records import Case, Host, Reduction, Scalar
 from rigbench.model.work import work_phase
-from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key, Values, missing_reason, series_keys, trial_values
 
 # Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
@@ -195,11 +195,9 @@ class Series:
         return derived_rate(name, span) in self.by_repetition
 
     def throughput(self, span: str) -> Key | None:
-        """As it reported it; else derived in the span, by tokens rather than by samples."""
-        derived = (
-            derived_rate(name, span) for name in reversed(PER_COUNT) if self.counts(name, span)
-        )
-        return self.rate or next(derived, None)
+        """The reported rate; else the one derived in the span, by tokens rather than by samples."""
+        items = (item for item in reversed(PER_COUNT) if self.counts(item, span))
+        return self.rate or next((derived_rate(item, span) for item in items), None)
 
     @cached_property
     def stated(self) -> list[Key]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rigbench.analysis.quantities import derived_rate
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import PER_COUNT
+from rigbench.store.values import Key
 
 _SAME_COUNT = 0.01
 
@@ -47,3 +49,9 @@ def per_item(spans: Spans) -> tuple[Spans, str | None]:
             if all(one.counts(name, span) for one, span in tried.items()):
                 return tried, name
     return spans, None
+
+
+def rate_keys(spans: Spans) -> dict[Series, Key]:
+    """Each series' derived rate, if they did unequal amounts of an item that all of them count."""
+    counted, item = per_item(spans) if unequal_count(spans) else (spans, None)
+    return {one: derived_rate(item, span) for one, span in counted.items()} if item else {}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import Change, hardware_of, host_changes
 from rigbench.analysis.contrast import Contrast, contrast, correct
-from rigbench.analysis.quantities import WALL, derived_rate
+from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import HostInRun, Series
-from rigbench.analysis.spans import per_item, spans_of, unequal_count
+from rigbench.analysis.spans import rate_keys, spans_of
 from rigbench.store.values import Key
 
 SLOWER_BY = 0.05
@@ -28,7 +28,9 @@ def stragglers(series: list[Series]) -> list[Straggler]:
     family: list[Contrast] = []
     alike = grouped(known, lambda one: (hardware[one.host], one.case["case"], one.host.run.work))
     for peers in alike.values():
-        keys = _speed_keys(peers)
+        spans = spans_of(peers)
+        # In a workload that runs for a fixed time, a slow host shows only in what it gets done.
+        keys = rate_keys(spans) or {one: Key(WALL.name, span) for one, span in spans.items()}
         sign = 1 if keys[peers[0]].name == WALL.name else -1
         ranked = sorted(peers, key=lambda one: sign * one.summaries[keys[one]].mean)
         typical = ranked.pop((len(ranked) - 1) // 2)
@@ -47,12 +49,3 @@ def slowness(found: Contrast) -> float:
     """How many times as long as the typical host it takes, for the work or for each item."""
     difference = found.difference if found.key.name == WALL.name else found.difference.reversed()
     return difference.ratio or 0.0
-
-
-def _speed_keys(peers: list[Series]) -> dict[Series, Key]:
-    """In a workload that runs for a fixed time, a slow host shows only in what it gets done."""
-    spans = spans_of(peers)
-    counted, item = per_item(spans)
-    if item and unequal_count(spans):
-        return {one: derived_rate(item, span) for one, span in counted.items()}
-    return {one: Key(WALL.name, span) for one, span in spans.items()}

@@ -45,11 +45,9 @@ class Sweep:
     def key(self, series: Series, total: Key) -> Key:
         """What stands for the total time, energy or energy-delay product of a setting."""
         span = self.spans[series]
-        if self.item:
-            return (
-                derived_rate(self.item, span) if total == WALL else Key(PER_COUNT[self.item], span)
-            )
-        return Key(total.name, span)
+        if self.item and total == WALL:
+            return derived_rate(self.item, span)
+        return Key(PER_COUNT[self.item] if self.item else total.name, span)
 
     def summary(self, series: Series, total: Key) -> Summary:
         return series.summaries[self.key(series, total)]

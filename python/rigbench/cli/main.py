@@ -60,7 +60,7 @@ class _Commands(click.Group):
 
 
 def _drop_unwritable_output() -> None:
-    """Python would try it again on leaving, and then exit 120 with a message of its own."""
+    """Python would retry the write at exit, and then exit 120 with a message of its own."""
     try:
         click.echo(nl=False)
     except OSError:

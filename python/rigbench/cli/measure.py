@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,8 +62,6 @@ def command(
       rigbench measure -r 5 -- python train.py --epochs 1
       rigbench measure --json trials.json -- 'zcat data.gz | ./infer'
     """
-    from contextlib import redirect_stdout
-
     if not words or not words[0].strip():
         raise InputError("name a command, as in: rigbench measure -- python train.py")
     interval_s = _interval_s(interval)
@@ -75,7 +74,7 @@ def command(
             "measuring needs Linux; `rigbench run -i INVENTORY` reaches such a host"
         )
 
-    # With the records on stdout, everything else keeps out of their way.
+    # With the records on stdout, all other output goes to stderr.
     with redirect_stdout(sys.stderr if json_file == "-" else sys.stdout):
         trials, stderr_tail = _measure(_command(words), repetitions, interval_s, show_output)
     from rigbench.report.measured import summary
@@ -99,7 +98,7 @@ def _measure(
     import tempfile
     from importlib import import_module
 
-    gc.disable()  # Importing makes no garbage worth looking for.
+    gc.disable()  # Collecting during the imports only slows the start.
     from rigbench.linux.folders import remove_tree
     from rigbench.measuring import Bench
     from rigbench.runtimes.request import TrialRequest
@@ -110,16 +109,16 @@ def _measure(
     trials: list[Trial] = []
     stderr_tail = ""
     workload = "shell" if isinstance(line, str) else os.path.basename(line[0])
-    counts_aloud = repetitions > 1 and sys.stderr.isatty() and not show_output
+    shows_progress = repetitions > 1 and sys.stderr.isatty() and not show_output
     with Bench() as bench, Scratch() as scratch:
         bench.prepare()
-        import_module("rigbench.report.measured")  # Meanwhile, since each takes about as long.
-        gc.freeze()  # Or the collector walks every module again, in a trial and on leaving.
+        import_module("rigbench.report.measured")  # While the workload's parent process starts.
+        gc.freeze()  # Or the collector scans every module again, during a trial and at exit.
         gc.enable()
         _on_interrupt(lambda *_: bench.cancel())
         folder = scratch.path
         for repetition in range(1, repetitions + 1):
-            if counts_aloud:
+            if shows_progress:
                 click.echo(f"\rTrial {repetition} of {repetitions}", nl=False, err=True)
             out = Path(tempfile.mkdtemp(dir=folder))
             request = TrialRequest(
@@ -155,7 +154,7 @@ def _measure(
             if measurement["status"] == "cancelled" or not can_go_on:
                 break
     _on_interrupt(signal.default_int_handler)  # Writing to a pipe may block.
-    if counts_aloud:
+    if shows_progress:
         click.echo("\r\x1b[K", nl=False, err=True)
     return trials, stderr_tail
 

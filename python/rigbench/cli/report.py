@@ -38,7 +38,7 @@ def command(runs: tuple[str, ...], output: Path | None, latex: Path | None) -> N
     from rigbench.report.writing import write_report
     from rigbench.store.reader import find_run, read_run
 
-    # Nearly all that is made here lives to the end, so looking for garbage only takes time.
+    # Nearly every object lives to the end, so garbage collection only takes time.
     gc.set_threshold(1_000_000)
     stored = [read_run(folder) for folder in dict.fromkeys(map(find_run, runs))]
     if latex and not latex.parent.is_dir() and latex.parent != output:

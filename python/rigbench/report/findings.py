@@ -28,8 +28,6 @@ from rigbench.store.values import Key
 
 _MOST_SENTENCES = 4
 
-Pair = tuple[Series, Series]
-
 
 def comparison_findings(analysis: Analysis) -> list[Finding]:
     """A factor that scaling, a sweep or a straggler already covers gets no second finding."""
@@ -250,7 +248,7 @@ def _evidence(found: Contrast) -> str:
     return f"{metric_heading(found)}{span}: {', '.join(filter(None, parts))}."
 
 
-def _pair(found: Contrast) -> Pair:
+def _pair(found: Contrast) -> tuple[Series, Series]:
     return found.base, found.new
 
 

@@ -9,23 +9,21 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 from rigbench.analysis.quantities import RATES, WALL, energy_key, parts_text, split_statistic
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import mean, variance
 from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric
-from rigbench.model.records import Case, Run, Trial
+from rigbench.model.records import Case, Trial
 from rigbench.report import causes, terminal
 from rigbench.report.document import ABSENT, Bullets, CodeBlock, Column, Document, Section, Table
 from rigbench.report.numbers import Scale, count, sentence, span_text
-from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.stored_run import NO_RUN, StoredTrial
 from rigbench.store.values import Key
 
 _PER_ITEM = tuple(PER_COUNT.values())
 _START_UP = Metric("start_up_s", "start-up", "s")
 _LONGEST_TITLE = 70
-_NO_RUN = StoredRun(Path(), cast("Run", {"spec": {}}))  # So no idle power, and no tariff.
 
 Row = tuple[Metric, list[float]]
 
@@ -33,7 +31,7 @@ Row = tuple[Metric, list[float]]
 def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
     case = Case(case="", workload="", task="", params={}, metrics={})
     stored = [StoredTrial({**one, "repetition": at}, Path()) for at, one in enumerate(trials)]
-    series = Series(HostInRun(_NO_RUN, "", ""), case, "", stored)
+    series = Series(HostInRun(NO_RUN, "", ""), case, "", stored)
     several = len(trials) > 1
     errors = Counter(t["error"] or t["status"] for t in trials if t["status"] != "ok")
     failures = [

@@ -26,7 +26,7 @@ from rigbench.report.document import (
 )
 from rigbench.report.numbers import count, listed, number, span_text
 from rigbench.store.idle import idle_by_part
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 _STATISTICS = (
     "The trial is the unit. Only trials that ended well enter statistics, and none is dropped as "
@@ -80,11 +80,8 @@ def hosts_section(analysis: Analysis) -> Section:
         column("GPU power limit", _power_limits),
     ]
     known = any(host.facts for host in hosts)
-    tables = [
-        Table("Hardware", hardware),
-        Table("Software and settings", software if known else []),
-    ]
-    return Section("Hosts", [*tables, _environments(analysis)])
+    settings = Table("Software and settings", software if known else [])
+    return Section("Hosts", [Table("Hardware", hardware), settings, _environments(analysis)])
 
 
 def _fact_text(value: object) -> str:
@@ -116,10 +113,8 @@ def _idle(host: Host) -> str:
 
 
 def _power_limits(host: Host) -> str:
-    gpus = host["settings"].get("gpus")
-    settings = gpus.values() if isinstance(gpus, dict) else ()
-    limits = [one.get("power_limit_w") for one in settings if isinstance(one, dict)]
-    return ", ".join(dict.fromkeys(f"{w:g} W" for w in limits if isinstance(w, (int, float))))
+    limits = (gpu.get("power_limit_w") for gpu in (host["settings"].get("gpus") or {}).values())
+    return ", ".join(dict.fromkeys(f"{watts:g} W" for watts in limits if watts is not None))
 
 
 def _environments(analysis: Analysis) -> Table:
@@ -158,11 +153,9 @@ def methods_section(analysis: Analysis) -> Section:
         spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
         if run.record["spec"] and len(spec) <= _LONGEST_SPEC:
             blocks.append(CodeBlock(spec, f"{whose} spec as resolved", folded=True))
-        digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()]
+        digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()][:MOST_ROWS]
         if digests:
-            blocks.append(
-                CodeBlock("\n".join(digests[:MOST_ROWS]), f"{whose} files' digests", True)
-            )
+            blocks.append(CodeBlock("\n".join(digests), f"{whose} files' digests", folded=True))
     return Section("Methods", blocks)
 
 
@@ -243,10 +236,8 @@ def _command(run: StoredRun) -> str:
     for flag, key in (("-r", "repetitions"), ("-t", "task")):
         words += [flag, str(options[key])] if options.get(key) else []
     words += ["--no-skip"] if options.get("no_skip") else []
-    only, variables = options.get("only"), options.get("set")
-    for workload in only if isinstance(only, list) else ():
-        words += ["--only", str(workload)]
-    for name, value in variables.items() if isinstance(variables, dict) else ():
+    words += [word for workload in options.get("only") or () for word in ("--only", workload)]
+    for name, value in (options.get("set") or {}).items():
         words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
     if run.host_names not in ([], ["localhost"]):
         words += ["-i", "INVENTORY", "-l", ",".join(run.host_names)]

@@ -1,4 +1,4 @@
-"""Numbers and lists as people read them."""
+"""Formatting numbers, units and lists for people."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from rigbench.report.causes import FIGURES
 from rigbench.report.document import Block, CodeBlock, Paragraph, one_line
 from rigbench.report.numbers import amount, count, listed, percent, sentence, span_text
 from rigbench.store import layout
-from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key
 
 _MOST_FAILURES = 20

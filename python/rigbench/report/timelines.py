@@ -13,8 +13,8 @@ from rigbench.report import plots
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
 from rigbench.store import layout
-from rigbench.store.reader import StoredTrial
 from rigbench.store.samples import TIME
+from rigbench.store.stored_run import StoredTrial
 from rigbench.store.timeseries import read_rows
 
 

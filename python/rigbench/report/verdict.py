@@ -16,7 +16,7 @@ from rigbench.report import numbers
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table
 from rigbench.report.numbers import Scale, count, listed, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80
@@ -32,7 +32,8 @@ def gate_document(gate: Gate) -> Document:
         chosen = [check for check in chosen if failing or check.metric not in unknown]
         chosen.sort(key=lambda check: verdicts.index(check.verdict))
         lines, advised = [], {""}
-        for same in _alike(chosen):
+        # Cases that went wrong for one reason share a line.
+        for same in grouped(chosen, lambda check: check.gap or id(check)).values():
             fix = "" if advice(same[0]) in advised else advice(same[0])
             advised.add(fix)
             lines.append(f"{_subject(gate, same)}: {explain(same[0])} {fix}".strip())
@@ -107,11 +108,6 @@ def _headline(gate: Gate, warnings: int) -> str:
     doubts = unproven + those("skipped", "skipped check")
     doubts += [count(warnings, "warning")] if warnings else []
     return f"Passed, with {listed(doubts)}" if doubts else "Passed"
-
-
-def _alike(checks: list[Check]) -> list[list[Check]]:
-    """Cases that went wrong for one reason are told in one line."""
-    return list(grouped(checks, lambda c: c.gap or id(c)).values())
 
 
 def _subject(gate: Gate, checks: list[Check]) -> str:

@@ -10,7 +10,7 @@ from rigbench.report import contents, html, latex, markdown, terminal
 from rigbench.report.summary import summary_records
 from rigbench.store import layout
 from rigbench.store.files import write_text
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 from rigbench.store.table import to_csv, trial_row
 
 

@@ -10,7 +10,7 @@ from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, gaps, reason_of
 from rigbench.model.records import IdlePower, Trial, TrialIdle
 from rigbench.model.same_host import has_changed
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 NO_IDLE = "idle power was not measured; the spec's `idle` says for how long to measure it"
 _POWER = "_power_w"

@@ -12,7 +12,6 @@ from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Phase, Reduction, Trial
 from rigbench.store.idle import idle_power_w
-from rigbench.store.reader import StoredRun
 from rigbench.store.reductions import (
     NOT_REPORTED,
     STATISTICS,
@@ -23,6 +22,7 @@ from rigbench.store.reductions import (
     total,
     work_done,
 )
+from rigbench.store.stored_run import StoredRun
 from rigbench.store.trials import CUT_LENGTH
 
 _JOULES_PER_KWH = 3.6e6

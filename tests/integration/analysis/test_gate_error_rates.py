@@ -8,7 +8,7 @@ import pytest
 from rigbench.analysis.gate import judge
 from rigbench.analysis.limits import parse_limits
 from rigbench.analysis.pairing import across_runs, within_run
-from rigbench.store.reader import StoredRun, StoredTrial
+from rigbench.store.stored_run import StoredRun, StoredTrial
 
 CASES, TRIALS, NOISE = 20, 10, 0.02
 

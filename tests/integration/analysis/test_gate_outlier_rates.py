@@ -10,7 +10,7 @@ from rigbench.analysis.contrast import contrast
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import holm, significant
-from rigbench.store.reader import StoredRun
+from rigbench.store.stored_run import StoredRun
 
 CASES, NOISE = 20, 0.02
 HOST = HostInRun(StoredRun(Path(), {}), "a", "a")
