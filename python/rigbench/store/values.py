@@ -141,6 +141,8 @@ def _unreported(records: Sequence[Span], name: str) -> Reason:
 
 
 def _measured(records: Sequence[Span]) -> Figures:
+    if len(records) == 1:  # Nearly always, and this is a report's inner loop.
+        return {name: _stored(records[0], name) for name in records[0]["metrics"]}
     names = dict.fromkeys(name for record in records for name in record["metrics"])
     return {name: _merged(records, name) for name in names}
 

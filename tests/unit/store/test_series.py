@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 import rigbench
 from rigbench.logs.rules import MAX_VALUES
 from rigbench.measuring.reported import Reports, apply_rules, broken_limit
+from rigbench.model.reason import Reason, gaps
 from rigbench.store import trials
 from rigbench.store.reader import read_run
 from rigbench.store.reductions import reduce_reported
-from rigbench.store.values import Key, series_keys, trial_values, why_null
+from rigbench.store.values import Key, missing_reason, series_keys, trial_values, why_null
 from tests.support.runs import phase
 from tests.support.trials import rule
 
@@ -234,3 +235,20 @@ def test_the_record_divides_its_energy_by_the_reduced_count_and_explains_its_nul
     assert measurement["metrics"]["energy_per_sample_j"] == 2
     assert "NaN" in measurement["missing"]["x.p50"]
     assert "did not report" in measurement["missing"]["y"]
+
+
+def test_a_stored_reason_keeps_its_code_in_what_is_derived_from_it(run):
+    why = Reason("no_permission", "denied")
+    run.trial("w", 1, **gaps({"energy_j": why, "loss": why}))
+    stored = read_run(run.folder)
+    for key in (Key("energy_j"), Key("mean_power_w"), Key("loss", reported=True)):
+        assert missing_reason(stored.trials[0].record, stored, key) == why
+
+
+def test_a_recurring_phase_sums_only_what_can_be_summed(run):
+    phases = [phase("p", at, 1.0) for at in range(2)]
+    for one in phases:
+        one["metrics"] |= {"node_energy_j": 5.0, "inlet_c": 20.0}
+    run.trial("w", 2, phases=phases)
+    (row,) = rigbench.load(run.folder).trials
+    assert (row["p/node_energy_j"], row["p/inlet_c"]) == (10, None)
