@@ -12,7 +12,7 @@ from rigbench.report.numbers import Scale, span_text
 from rigbench.report.rows import (
     AS_REPORTED,
     PLUS_MINUS,
-    Rows,
+    CaseRows,
     counting_span,
     derived_key,
     other_parts_note,
@@ -25,7 +25,7 @@ _MOST_WORK_TABLES = 3
 def overview(series: list[Series], most_rows: int) -> list[Block]:
     if not any(one.counted for one in series):
         return []
-    rows = Rows.whole(series, most_rows)
+    rows = CaseRows.whole(series, most_rows)
     working = [one for one in rows.series if one.span]
     by_phase = list(grouped(working, lambda one: one.span).values())
     work = list(map(_work, by_phase if len(by_phase) <= _MOST_WORK_TABLES else [working]))
@@ -41,14 +41,14 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
 
 
 def _work(series: list[Series]) -> Table:
-    rows = Rows((one, one.span) for one in series)
+    rows = CaseRows((one, one.span) for one in series)
     several = len(set(rows.spans)) > 1
     phase = Column("Phase", rows.spans if several else [], names_row=True)
     columns = [phase, rows.count(), rows.measured(WALL.name, "Time"), *_energy_and_speed(rows)]
     return rows.table("The work" if several else f"The work: {span_text(*rows.spans)}", columns)
 
 
-def _whole(rows: Rows) -> Table:
+def _whole(rows: CaseRows) -> Table:
     times = rows.statistics(WALL, "Mean time")[:2]
     if any(one.span for one in rows.series):  # Start-up takes the interval's column.
         times = [rows.measured(WALL.name, "Mean time"), rows.start_up(_three_digits)]
@@ -70,7 +70,7 @@ def _shared(series: list[Series], table: Table) -> list[str]:
     return notes
 
 
-def _energy_and_speed(rows: Rows) -> list[Column]:
+def _energy_and_speed(rows: CaseRows) -> list[Column]:
     """Throughput and energy per item go in the table of the span that counted the items."""
     columns = [rows.measured(ENERGY.name), *rows.parts(in_total=False)]
     for item, name in PER_COUNT.items():

@@ -20,7 +20,7 @@ _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_cloc
 Format = Callable[[Scale, "Summary | None"], str]
 
 
-class Rows:
+class CaseRows:
     """Each is a series and one of its phases, or "" for its whole process."""
 
     def __init__(self, rows: Iterable[tuple[Series, str]], most: int = MOST_ROWS) -> None:
@@ -30,7 +30,7 @@ class Rows:
         self.spans = [span for _, span in self.shown]
 
     @classmethod
-    def whole(cls, series: Iterable[Series], most: int = MOST_ROWS) -> Rows:
+    def whole(cls, series: Iterable[Series], most: int = MOST_ROWS) -> CaseRows:
         return cls(((one, "") for one in series), most)
 
     def table(self, title: str, columns: list[Column], note: str = "", hosts: int = 1) -> Table:

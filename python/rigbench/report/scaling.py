@@ -10,7 +10,7 @@ from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
-from rigbench.report.rows import PLUS_MINUS, Rows
+from rigbench.report.rows import PLUS_MINUS, CaseRows
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
 _LINES_IN_A_VIEW = 6
@@ -33,7 +33,7 @@ def table(analysis: Analysis) -> Table:
     every = [(scaling, step) for scaling in analysis.scalings for step in scaling.steps]
     shown = every[:MOST_ROWS]
     steps = [step for _, step in shown]
-    rows = Rows.whole(step.series for step in steps)
+    rows = CaseRows.whole(step.series for step in steps)
     used = {scaling.param for scaling in analysis.scalings}
     spans = ["" if step.key.reported else step.key.phase or "whole process" for step in steps]
     # The whole process is shown too, unless it is what was judged.

@@ -11,7 +11,7 @@ from rigbench.report import plots
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
-from rigbench.report.rows import PLUS_MINUS, Rows
+from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store.values import Key
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
@@ -99,7 +99,7 @@ def _clock_caveats(sweep: Sweep) -> str:
 def _table(analysis: Analysis) -> Table:
     every = [(sweep, one) for sweep in analysis.sweeps for one in sweep.members]
     shown = every[:MOST_ROWS]
-    rows = Rows((one, sweep.spans[one]) for sweep, one in every)
+    rows = CaseRows((one, sweep.spans[one]) for sweep, one in every)
     judged = [[sweep.key(one, total) for sweep, one in shown] for total in (WALL, ENERGY)]
     products = [None if sweep.item else sweep.key(one, ENERGY_DELAY) for sweep, one in shown]
     best = [

@@ -23,7 +23,7 @@ from rigbench.report.numbers import Scale, count
 from rigbench.report.rows import (
     AS_REPORTED,
     PLUS_MINUS,
-    Rows,
+    CaseRows,
     counting_span,
     derived_key,
     other_parts_note,
@@ -37,15 +37,15 @@ _NO_IDLE_ERROR = " Net energy has no interval where the error of the idle readin
 
 
 def work_table(analysis: Analysis) -> Table:
-    rows = Rows((one, one.span) for one in analysis.measured if one.span)
-    whole = Rows.whole(rows.series).measured(WALL.name, "Whole process")
+    rows = CaseRows((one, one.span) for one in analysis.measured if one.span)
+    whole = CaseRows.whole(rows.series).measured(WALL.name, "Whole process")
     columns = [rows.span(), rows.count(), *rows.statistics(WALL)[:4], rows.start_up(), whole]
     note = "Findings and comparisons go by this phase. Start-up is the time before it first began."
     return rows.table("Wall time of the work", columns, note, len(analysis.hosts))
 
 
 def time_table(analysis: Analysis) -> Table:
-    rows = Rows.whole(analysis.attempted if analysis.measured else [])
+    rows = CaseRows.whole(analysis.attempted if analysis.measured else [])
     columns = [rows.count(), *rows.statistics(WALL)]
     return rows.table("Wall time of the whole process", columns, "", len(analysis.hosts))
 
@@ -53,7 +53,9 @@ def time_table(analysis: Analysis) -> Table:
 def efficiency_table(analysis: Analysis) -> Table:
     """The work comes first, with the whole process below it."""
     spans = ((one, span) for one in analysis.series for span in dict.fromkeys([one.span, ""]))
-    rows = Rows((one, span) for one, span in spans if Key(ENERGY.name, span) in one.by_repetition)
+    rows = CaseRows(
+        (one, span) for one, span in spans if Key(ENERGY.name, span) in one.by_repetition
+    )
     currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
     cost = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
     names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
@@ -62,7 +64,7 @@ def efficiency_table(analysis: Analysis) -> Table:
 
 
 def total_energy_table(analysis: Analysis) -> Table:
-    rows = Rows.whole(one for one in analysis.series if one.has_energy)
+    rows = CaseRows.whole(one for one in analysis.series if one.has_energy)
     columns = [
         Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
         rows.count(ENERGY),
@@ -77,7 +79,7 @@ def total_energy_table(analysis: Analysis) -> Table:
 
 
 def part_energy_table(analysis: Analysis) -> Table:
-    rows = Rows.whole(one for one in analysis.series if one.parts)
+    rows = CaseRows.whole(one for one in analysis.series if one.parts)
     columns = [*rows.parts(in_total=True), rows.measured("mean_power_w")]
     return rows.table("Energy by part, and power", columns, _WHOLE_MEANS, len(analysis.hosts))
 
@@ -91,7 +93,7 @@ def phase_energy_table(analysis: Analysis) -> Table:
 
 
 def throughput_table(analysis: Analysis) -> Table:
-    rows = Rows(
+    rows = CaseRows(
         (one, span or "")
         for one in analysis.series
         if (span := counting_span(one)) is not None or any(map(one.of_work, SPEEDS))
@@ -116,7 +118,7 @@ def throughput_table(analysis: Analysis) -> Table:
 def stated_table(analysis: Analysis, title: str = "") -> Table:
     """The metrics that the spec lists, except throughput, which has its own columns."""
     having = [one for one in analysis.series if any(key.name not in SPEEDS for key in one.stated)]
-    rows = Rows.whole(having)
+    rows = CaseRows.whole(having)
     names = dict.fromkeys(key.name for one in rows.series for key in one.stated)
     shown = (name + end for name in names for end in ("", *(f".{p}" for p in PERCENTILES)))
     found = (column for name in shown if name not in SPEEDS for column in rows.reported(name))
@@ -134,7 +136,7 @@ def stated_table(analysis: Analysis, title: str = "") -> Table:
 
 def resource_table(analysis: Analysis) -> Table:
     keys = set(map(Key, RESOURCES))
-    rows = Rows.whole(one for one in analysis.series if keys & one.by_repetition.keys())
+    rows = CaseRows.whole(one for one in analysis.series if keys & one.by_repetition.keys())
     columns = [rows.measured(name) for name in RESOURCES]
     return rows.table("Resources", columns, _WHOLE_MEANS, len(analysis.hosts))
 
@@ -155,7 +157,7 @@ def other_table(analysis: Analysis) -> Table:
         for key in one.by_repetition
         if (not _shown_elsewhere(one, key) if key.reported else one.is_monitored(key))
     ]
-    rows, shown = Rows((one, key.phase) for one, key in found), found[:MOST_ROWS]
+    rows, shown = CaseRows((one, key.phase) for one, key in found), found[:MOST_ROWS]
     summaries = [one.summaries[key] for one, key in shown]
     names = [Scale(one.metric(key).unit).heading(_own_name(one, key)) for one, key in shown]
     columns = [
@@ -188,8 +190,8 @@ def _shown_elsewhere(series: Series, key: Key) -> bool:
     return phases == [key.phase] and whole == series.by_repetition[key]
 
 
-def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> Rows:
-    return Rows(
+def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> CaseRows:
+    return CaseRows(
         (one, phase)
         for one in analysis.series
         for phase in one.phases

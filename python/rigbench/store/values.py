@@ -70,14 +70,14 @@ def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     if not (records := _spans(trial).get(key.phase)):
         return Reason("not_reported", f"the phase {key.phase!r} did not occur")
     reported = _reported(trial, records)
-    if key.reported:
-        figure = (
-            reported[key.name].figure if key.name in reported else _unreported(records, key.name)
-        )
-    else:
+    if not key.reported:
         measured = _measured(records)
         figures = {**measured, **_derive(measured, reported, *_outside(trial, run))}
         figure = figures.get(key.name, _stored(records[0], key.name))
+    elif key.name in reported:
+        figure = reported[key.name].figure
+    else:
+        figure = _unreported(records, key.name)
     return figure if isinstance(figure, Reason) else None
 
 
