@@ -36,7 +36,7 @@ EXAMPLES = """
 
 RETURN = """
 gpus:
-  description: By UUID, persistence, power_limit_mw, clock_mhz and where a locked clock is noted.
+  description: By UUID, persistence, power_limit_mw, clock_mhz and the path of its clock_record.
   type: dict
   returned: success
 """
@@ -53,7 +53,8 @@ ARGUMENTS = {
 
 def work(dry_run, gpus, persistence, power_limit, clock):
     from rigbench.gpu import tuning
-    from rigbench.gpu.clock import UNLOCKED, clock_record
+    from rigbench.gpu.base import UNLOCKED
+    from rigbench.gpu.clock import clock_record
 
     before = tuning.snapshot(gpus)
     after = tuning.wanted_settings(gpus, power_limit, clock, persistence)

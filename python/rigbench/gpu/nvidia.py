@@ -1,178 +1,259 @@
-"""Finding NVIDIA GPUs, and asking NVML about one."""
+"""NVIDIA GPUs, through NVML."""
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from rigbench.linux.sysfs import read_text
+from rigbench.gpu.base import UNLOCKED, Driver, Gpu, limit_w, optional
+from rigbench.linux import pci
 from rigbench.model import plausible
+from rigbench.model.reading import because
+from rigbench.model.reason import Reason, Unavailable
 
 LIBRARY = "libnvidia-ml.so.1"
-
-NOT_SUPPORTED = 3
-NO_PERMISSION = 4
-DRIVER_NOT_LOADED = 9
 FUNCTION_NOT_FOUND = 13
-GPU_IS_LOST = 15
-DRIVER_MISMATCH = 18
-_MEANINGS = {
-    NOT_SUPPORTED: "this GPU does not support it",
-    NO_PERMISSION: "this user may not ask; check the permissions of /dev/nvidia*",
-    DRIVER_NOT_LOADED: "the NVIDIA driver is not loaded; run `sudo modprobe nvidia` or reboot",
-    FUNCTION_NOT_FOUND: "the NVIDIA driver is too old for it",
-    GPU_IS_LOST: "the GPU has fallen off the bus; see `dmesg`, and reboot",
-    DRIVER_MISMATCH: "driver/library version mismatch, as after an upgrade; reboot the host",
-    27: "the GPU was not ready",
+_REBOOT = "sudo reboot"
+_ERRORS = {
+    3: Reason("unsupported", "this GPU does not support it"),
+    4: Reason("no_permission", "this user may not; check the permissions of /dev/nvidia*"),
+    9: Reason("no_driver", "the NVIDIA driver is not loaded", "sudo modprobe nvidia"),
+    FUNCTION_NOT_FOUND: Reason("unsupported", "the NVIDIA driver is too old for it"),
+    15: Reason("device_lost", "the GPU has fallen off the bus; see `dmesg`", _REBOOT),
+    18: Reason("no_driver", "driver/library version mismatch, as after an upgrade", _REBOOT),
+    25: Reason("unsupported", "the NVIDIA driver lacks this version of the query"),
+    27: Reason("unreadable", "the GPU was not ready"),
+}
+_MEMORY_V2 = 0x02000028  # Unlike version 1, its `used` leaves out what the driver reserves.
+_GPU_SENSOR = _GRAPHICS_CLOCK = 0
+# Queries that depend on the driver's version, newest first, with their arguments.
+_VERSIONS: dict[str, list[tuple[Any, ...]]] = {
+    "memory": [("GetMemoryInfo", _MEMORY_V2), ("GetMemoryInfo",)],
+    "temperature": [("GetTemperatureV", _GPU_SENSOR), ("GetTemperature", _GPU_SENSOR)],
+    "events": [("GetCurrentClocksEventReasons",), ("GetCurrentClocksThrottleReasons",)],
+    "processes": [("GetComputeRunningProcesses",), ("GetComputeRunningProcesses_v2",)],
+}
+_LIMITS = {
+    "set": "GetPowerManagementLimit",
+    "enforced": "GetEnforcedPowerLimit",
+    "default": "GetPowerManagementDefaultLimit",
 }
 
 
-class NvmlFailure(Exception):
-    def __init__(self, code: int) -> None:
-        super().__init__(f"{_MEANINGS.get(code, 'the query failed')} (NVML error {code})")
-        self.code = code
+def open_driver() -> Driver:
+    return Nvml()
 
 
-@dataclass(frozen=True)
-class Gpu:
-    uuid: str
-    index: int
-    name: str
-    memory_bytes: int | None
-    handle: Any = field(default=None, compare=False, repr=False)
-    highest_limit_w: float | None = field(default=None, compare=False)  # That it can be set to.
+class Nvml(Driver):
+    """NVML counts its sessions, so closing one leaves the others open."""
 
+    visibility_variable = "CUDA_VISIBLE_DEVICES"
 
-class Nvml:
-    """The host's GPUs. If there are none, `problem` says why."""
-
-    def __init__(self, sysfs: Path) -> None:
-        self.gpus: list[Gpu] = []
-        self.problem: str | None = None
-        self.lost: dict[
-            int, str
-        ] = {}  # By index: GPUs that workloads could use but we cannot read.
-        self._started = False
+    def __init__(self) -> None:
+        self.gpus: list[NvidiaGpu] = []
+        self.lost: dict[int, Reason] = {}
+        self.problem, self.is_open = None, False
         try:
-            self._library = ctypes.CDLL(LIBRARY)  # Spares hosts without it pynvml's import.
+            ctypes.CDLL(LIBRARY)  # Spares hosts without it pynvml's import.
         except OSError:
-            self.problem = _why_no_library(sysfs)
+            self.problem = Reason("no_device", "this host has no NVIDIA GPU")
+            if pci.gpus():
+                fix = "rigbench provision --tags nvidia"
+                self.problem = Reason("no_driver", "the NVIDIA driver is not installed", fix)
             return
         try:
-            call("nvmlInit")
-            self._started = True
-            for index in range(call("nvmlDeviceGetCount")):
+            _call("nvmlInit")
+            self.is_open = True
+            for index in range(_call("nvmlDeviceGetCount")):
                 self._add(index)
-        except NvmlFailure as failure:
-            self.problem = f"NVML did not start: {failure}"
+        except Unavailable as error:
+            self.problem = because("NVML did not start", error.reason)
         if not self.gpus and not self.problem:
-            self.problem = next(iter(self.lost.values()), "NVML shows no GPU to this user")
+            none = Reason("no_device", "NVML shows no GPU to this user")
+            self.problem = next(iter(self.lost.values()), none)
+
+    def _add(self, index: int) -> None:
+        try:
+            self.gpus.append(NvidiaGpu(index, _call("nvmlDeviceGetHandleByIndex", index)))
+        except Unavailable as error:
+            if error.reason.code != "no_permission":  # Those are other jobs': CUDA hides them too.
+                self.lost[index] = because(f"GPU {index} cannot be opened", error.reason)
 
     def close(self) -> None:
-        if self._started:
-            self._started = False
-            with suppress(NvmlFailure):
-                call("nvmlShutdown")
+        if self.is_open:
+            self.is_open = False
+            optional(_call, "nvmlShutdown")
 
-    def renew_handles(self) -> None:
-        """Turning persistence off makes a handle invalid if the GPU's memory is a NUMA node."""
-        self.gpus[:] = [
-            replace(gpu, handle=optional("nvmlDeviceGetHandleByUUID", gpu.uuid) or gpu.handle)
-            for gpu in self.gpus
+    def reopen_gpus(self) -> None:
+        for gpu in self.gpus:
+            gpu.reopen()
+
+    def versions(self) -> dict[str, str | None]:
+        cuda = optional(_call, "nvmlSystemGetCudaDriverVersion")
+        return {
+            "nvidia_driver": _text(optional(_call, "nvmlSystemGetDriverVersion")) or None,
+            "cuda_driver": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
+        }
+
+    def is_partition(self, device_id: str) -> bool:
+        return device_id.startswith("MIG-")
+
+    def parent_of(self, partition_id: str) -> Gpu | None:
+        if partition_id.startswith("MIG-GPU-"):  # Before driver 470: MIG-UUID/INSTANCE/SLICE
+            return next((g for g in self.gpus if g.uuid == partition_id[4:].split("/")[0]), None)
+        return next((gpu for gpu in self.gpus if gpu.has_slice(partition_id)), None)
+
+    def numbering_problem(self, env: Mapping[str, str]) -> Reason | None:
+        """CUDA numbers the fastest GPU first, and NVML by the bus: unlike GPUs may swap numbers."""
+        entries = env.get(self.visibility_variable, "").split(",")
+        has_index = any(entry.strip().isdecimal() for entry in entries)
+        are_unlike = len({gpu.name for gpu in self.gpus}) > 1
+        if not has_index or not are_unlike or env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
+            return None
+        return Reason(
+            "unsupported",
+            f"{self.visibility_variable} has numbers, and CUDA may number these unlike GPUs "
+            "otherwise; set CUDA_DEVICE_ORDER=PCI_BUS_ID, or give UUIDs",
+        )
+
+
+class NvidiaGpu(Gpu):
+    def __init__(self, index: int, handle: object) -> None:
+        self.index, self._handle = index, handle
+        self._versions = {query: list(versions) for query, versions in _VERSIONS.items()}
+        self.uuid = _text(self._call("GetUUID"))
+        self.name = _text(optional(self._call, "GetName")) or "NVIDIA GPU"
+        memory = optional(self._call, "GetMemoryInfo")
+        is_sound = memory and memory.total and plausible.GPU_BYTES.holds(memory.total)
+        self.memory_bytes = memory.total if memory and is_sound else None
+        limits_mw = [
+            *(optional(self.power_limit_range_mw) or ()),
+            *(optional(self.power_limit_mw, which) for which in ("default", "enforced")),
         ]
+        self.highest_limit_w = max(filter(None, map(limit_w, limits_mw)), default=None)
 
-    def power_reader(self, gpu: Gpu) -> Callable[[], float]:
-        """A function that gives watts. It runs at every sample, so it skips pynvml's layers."""
-        function = self._library.nvmlDeviceGetPowerUsage
+    def reopen(self) -> None:
+        """Turning persistence off makes a handle invalid if the GPU's memory is a NUMA node."""
+        self._handle = optional(_call, "nvmlDeviceGetHandleByUUID", self.uuid) or self._handle
+
+    def has_slice(self, mig_id: str) -> bool:
+        for index in range(optional(self._call, "GetMaxMigDeviceCount") or 0):
+            handle = optional(self._call, "GetMigDeviceHandleByIndex", index)
+            if handle and _text(optional(_call, "nvmlDeviceGetUUID", handle)).startswith(mig_id):
+                return True
+        return False
+
+    def power_reader(self) -> Callable[[], float]:
+        function = ctypes.CDLL(LIBRARY).nvmlDeviceGetPowerUsage  # Quicker than through pynvml.
         milliwatts = ctypes.c_uint()
-        arguments = (gpu.handle, ctypes.byref(milliwatts))
+        arguments = (self._handle, ctypes.byref(milliwatts))
 
         def watts() -> float:
             if code := function(*arguments):
-                raise NvmlFailure(code)
+                raise _error(code)
             return milliwatts.value / 1000
 
         return watts
 
-    def why_unmetered(self, gpu: Gpu) -> str | None:
-        """Why this GPU gives neither power nor energy, as a virtual one may not."""
-        try:
-            self.power_reader(gpu)()
-        except NvmlFailure as failure:
-            if optional("nvmlDeviceGetTotalEnergyConsumption", gpu.handle) is None:
-                return f"GPU {gpu.index} gives neither energy nor power: {failure}"
-        return None
+    def energy_mj(self) -> int:
+        return int(self._call("GetTotalEnergyConsumption"))
 
-    def mig_parent(self, mig_id: str) -> Gpu | None:
-        if mig_id.startswith("MIG-GPU-"):  # Before driver 470: MIG-<GPU's UUID>/<instance>/<slice>
-            return next((g for g in self.gpus if g.uuid == mig_id[4:].split("/")[0]), None)
-        return next((gpu for uuid, gpu in self._mig_devices() if uuid.startswith(mig_id)), None)
+    def utilization_percent(self) -> tuple[int, int]:
+        rates = self._call("GetUtilizationRates")
+        return rates.gpu, rates.memory
 
-    def _mig_devices(self) -> Iterator[tuple[str, Gpu]]:
-        for gpu in self.gpus:
-            for index in range(optional("nvmlDeviceGetMaxMigDeviceCount", gpu.handle) or 0):
-                handle = optional("nvmlDeviceGetMigDeviceHandleByIndex", gpu.handle, index)
-                if handle is not None:
-                    yield _text(optional("nvmlDeviceGetUUID", handle)), gpu
+    def used_memory_bytes(self) -> int:
+        return int(self._call_newest("memory").used)
 
-    def _add(self, index: int) -> None:
-        try:
-            handle = call("nvmlDeviceGetHandleByIndex", index)
-            uuid = _text(call("nvmlDeviceGetUUID", handle))
-        except NvmlFailure as failure:
-            if failure.code != NO_PERMISSION:  # Those belong to other jobs: CUDA hides them too.
-                self.lost[index] = f"GPU {index} cannot be opened: {failure}"
-            return
-        memory = optional("nvmlDeviceGetMemoryInfo", handle)
-        name = _text(optional("nvmlDeviceGetName", handle)) or "NVIDIA GPU"
-        total = memory.total if memory and plausible.GPU_BYTES.holds(memory.total) else None
-        limits_mw = [
-            *(optional("nvmlDeviceGetPowerManagementLimitConstraints", handle) or ()),
-            optional("nvmlDeviceGetPowerManagementDefaultLimit", handle),
-            optional("nvmlDeviceGetEnforcedPowerLimit", handle),
-        ]
-        highest_w = max(filter(None, map(limit_w, limits_mw)), default=None)
-        self.gpus.append(Gpu(uuid, index, name, total or None, handle, highest_w))
+    def temperature_c(self) -> float:
+        return int(self._call_newest("temperature"))
+
+    def clock_mhz(self) -> int:
+        return int(self._call("GetClockInfo", _GRAPHICS_CLOCK))
+
+    def clock_events(self) -> int:
+        return int(self._call_newest("events"))
+
+    def compute_pids(self) -> set[int]:
+        return {process.pid for process in self._call_newest("processes")}
+
+    def modes(self) -> dict[str, bool | None]:
+        queries = {"ecc": "GetEccMode", "mig": "GetMigMode"}  # Each gives (current, pending).
+        pairs = {name: optional(self._call, query) for name, query in queries.items()}
+        return {name: bool(pair[0]) if pair else None for name, pair in pairs.items()}
+
+    def persistence(self) -> bool:
+        return bool(self._call("GetPersistenceMode"))
+
+    def power_limit_mw(self, which: Literal["set", "enforced", "default"]) -> int:
+        return int(self._call(_LIMITS[which]))
+
+    def power_limit_range_mw(self) -> tuple[int, int]:
+        low, high = self._call("GetPowerManagementLimitConstraints")
+        return low, high
+
+    def supported_clocks_mhz(self) -> set[int]:
+        return {
+            mhz
+            for memory_mhz in self._call("GetSupportedMemoryClocks")
+            for mhz in self._call("GetSupportedGraphicsClocks", memory_mhz)
+        }
+
+    def highest_clock_mhz(self) -> int:
+        return int(self._call("GetMaxClockInfo", _GRAPHICS_CLOCK))
+
+    def set_persistence(self, on: bool) -> None:
+        self._call("SetPersistenceMode", int(on))
+        self.reopen()
+
+    def set_power_limit_mw(self, milliwatts: int) -> None:
+        self._call("SetPowerManagementLimit", milliwatts)
+
+    def lock_clock(self, mhz: int) -> None:
+        if mhz == UNLOCKED:
+            self._call("ResetGpuLockedClocks")
+        else:
+            self._call("SetGpuLockedClocks", mhz, mhz)
+
+    def command_to_set(self, setting: Literal["persistence", "power_limit_w"], value: float) -> str:
+        option = "-pm" if setting == "persistence" else "-pl"
+        return f"sudo nvidia-smi -i {self.uuid} {option} {value:g}"
+
+    def _call(self, function: str, *arguments: object) -> Any:
+        return _call("nvmlDevice" + function, self._handle, *arguments)
+
+    def _call_newest(self, query: str) -> Any:
+        versions = self._versions[query]
+        while True:
+            try:
+                return self._call(*versions[0])
+            except Unavailable as error:
+                if error.reason.code != "unsupported" or len(versions) == 1:
+                    raise
+                del versions[0]
 
 
-def limit_w(milliwatts: int | None) -> float | None:
-    return plausible.GPU_WATTS.or_none((milliwatts or 0) / 1000)
-
-
-def call(function: str, *arguments: object) -> Any:
-    """Call one of pynvml's functions, whichever its version. Raises NvmlFailure."""
+def _call(function: str, *arguments: object) -> Any:
+    """Call one of pynvml's functions, whichever its version. Raises Unavailable."""
     import pynvml
 
-    if not hasattr(pynvml, function):
-        raise NvmlFailure(FUNCTION_NOT_FOUND)
+    if not (found := getattr(pynvml, function, None)):
+        raise _error(FUNCTION_NOT_FOUND)
     try:
-        return getattr(pynvml, function)(*arguments)
+        return found(*arguments)
     except pynvml.NVMLError as error:
-        raise NvmlFailure(error.value) from None
+        raise _error(error.value) from None
     except getattr(pynvml, "NVMLLibraryMismatchError", ()):  # No NVMLError, despite its name.
-        raise NvmlFailure(FUNCTION_NOT_FOUND) from None
+        raise _error(FUNCTION_NOT_FOUND) from None
     except UnicodeDecodeError:  # Some drivers return names that are not text.
         return ""
 
 
-def optional(function: str, *arguments: object) -> Any:
-    try:
-        return call(function, *arguments)
-    except NvmlFailure:
-        return None
+def _error(code: int) -> Unavailable:
+    known = _ERRORS.get(code) or Reason("unreadable", "the query failed")
+    return Unavailable(Reason(known.code, f"{known.text} (NVML error {code})", known.fix))
 
 
 def _text(value: bytes | str | None) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
-
-
-def _why_no_library(sysfs: Path) -> str:
-    for device in sysfs.glob("bus/pci/devices/*"):
-        is_display = (read_text(device / "class") or "").startswith("0x03")
-        if is_display and read_text(device / "vendor") == "0x10de":
-            return "the NVIDIA driver is not installed; run `rigbench provision --tags nvidia`"
-    return "this host has no NVIDIA GPU"

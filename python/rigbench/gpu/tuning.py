@@ -1,22 +1,24 @@
-"""NVIDIA persistence mode, power limit and locked clock: setting them, and putting them back.
+"""A GPU's persistence mode, power limit and locked clock: setting them, and putting them back.
 
-The first two are read back. NVML cannot be asked for a lock, so only a note tells of our own, and
-someone else's is lost once we set a clock.
+The first two are read back. The driver cannot be asked for a lock, so we record our own in a file,
+and someone else's is lost once we set a clock.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, TypedDict
-
-import pynvml
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TypedDict, TypeVar
 
 from rigbench.errors import InputError, RigbenchError
-from rigbench.gpu.clock import UNLOCKED, boot_id, clock_record, exceeds, noted_clock
-from rigbench.gpu.nvidia import limit_w
-from rigbench.store.files import write_text
+from rigbench.gpu.base import UNLOCKED, Gpu, limit_w
+from rigbench.gpu.clock import exceeds, record_clock, recorded_clock
+from rigbench.gpu.discovery import open_driver
+from rigbench.model.reason import Reason, Unavailable
+from rigbench.text import to_float
+
+T = TypeVar("T")
 
 
 class Settings(TypedDict):
@@ -24,13 +26,13 @@ class Settings(TypedDict):
 
     persistence: bool | None
     power_limit_mw: int | None
-    clock_mhz: int  # As noted.
+    clock_mhz: int  # As recorded.
 
 
 def snapshot(uuids: Sequence[str] | None = None) -> dict[str, Settings]:
     """The settings of these GPUs, or of all, by UUID."""
-    with _nvml("read the GPU settings"):
-        return {uuid: _read(uuid) for uuid in (_all_uuids() if uuids is None else uuids)}
+    with _opened(uuids, "read the GPU settings") as gpus:
+        return {gpu.uuid: _read(gpu) for gpu in gpus}
 
 
 def wanted_settings(
@@ -46,11 +48,11 @@ def wanted_settings(
     for uuid, settings in wanted.items():
         if persistence is not None and settings["persistence"] is not None:
             settings["persistence"] = persistence
-        with _nvml(f"read the limits of {uuid}"):
+        with _opened([uuid], f"read the limits of {uuid}") as (gpu,):
             if power_limit is not None:
-                settings["power_limit_mw"] = _milliwatts(uuid, power_limit)
+                settings["power_limit_mw"] = _milliwatts(gpu, power_limit)
             if clock_mhz is not None:
-                settings["clock_mhz"] = _checked_clock(uuid, clock_mhz)
+                settings["clock_mhz"] = _checked_clock(gpu, clock_mhz)
     return wanted
 
 
@@ -59,7 +61,7 @@ def apply(
     power_limit: float | str | None = None,
     clock_mhz: int | None = None,
     persistence: bool | None = None,
-) -> dict[str, Any]:
+) -> dict[str, object]:
     """Set all these GPUs or none. `power_limit` is watts, or a share of the default, as "70%".
 
     Gives the clock as set, and the limit as read back: one value, or one by UUID if they differ.
@@ -74,30 +76,27 @@ def apply(
     except RigbenchError:
         _set_all(before)
         raise
-    held: dict[str, Any] = {"gpu_clock_mhz": clock_mhz} if clock_mhz else {}
+    held: dict[str, object] = {"gpu_clock_mhz": clock_mhz} if clock_mhz else {}
     if power_limit is not None:
-        with _nvml("read the enforced power limit"):
+        with _opened(list(wanted), "read the enforced power limit") as gpus:
             # Another limiter, such as the chassis, can hold a GPU below what was set.
-            watts = {x: limit_w(pynvml.nvmlDeviceGetEnforcedPowerLimit(_handle(x))) for x in wanted}
+            watts = {gpu.uuid: limit_w(gpu.power_limit_mw("enforced")) for gpu in gpus}
         distinct = set(watts.values())
         held["gpu_power_limit_w"] = distinct.pop() if len(distinct) == 1 else watts
     return held
 
 
 def restore(saved: dict[str, Settings]) -> None:
-    problems = _set_all(saved)
-    if problems:
+    if problems := _set_all(saved):
         raise RigbenchError("cannot restore the GPU settings: " + "; ".join(problems))
 
 
 def has_lost_lock(uuid: str) -> bool:
-    """Known only while the GPU runs above the noted clock."""
-    with _nvml(f"read the clock of {uuid}"):
-        mhz = _if_supported(
-            pynvml.nvmlDeviceGetClockInfo, _handle(uuid), pynvml.NVML_CLOCK_GRAPHICS
-        )
-    noted = noted_clock(uuid)
-    return noted != UNLOCKED and exceeds(mhz or 0, noted)
+    """Known only while the GPU runs above the recorded clock."""
+    with _opened([uuid], f"read the clock of {uuid}") as (gpu,):
+        mhz = _if_supported(gpu.clock_mhz)
+    recorded = recorded_clock(uuid)
+    return recorded != UNLOCKED and exceeds(mhz or 0, recorded)
 
 
 def _set_all(saved: dict[str, Settings]) -> list[str]:
@@ -111,123 +110,99 @@ def _set_all(saved: dict[str, Settings]) -> list[str]:
 
 
 def _set(uuid: str, wanted: Settings, relock: bool = False) -> None:
-    """`relock` sets the clock even if our note agrees, since a note outlives its lock."""
-    with _nvml(f"change the settings of {uuid}"):
-        handle, now = _handle(uuid), _read(uuid)
+    """`relock` sets the clock even if our record agrees, since the lock may have been lost."""
+    with _opened([uuid], f"change the settings of {uuid}") as (gpu,):
+        now, limit_mw = _read(gpu), wanted["power_limit_mw"]
         if wanted["persistence"] and not now["persistence"]:
-            pynvml.nvmlDeviceSetPersistenceMode(handle, 1)
-        if wanted["power_limit_mw"] not in (None, now["power_limit_mw"]):
-            pynvml.nvmlDeviceSetPowerManagementLimit(handle, wanted["power_limit_mw"])
+            gpu.set_persistence(True)
+        if limit_mw is not None and limit_mw != now["power_limit_mw"]:
+            gpu.set_power_limit_mw(limit_mw)
         if relock or wanted["clock_mhz"] != now["clock_mhz"]:
-            _set_clock(uuid, wanted["clock_mhz"], now["clock_mhz"])
+            _set_clock(gpu, wanted["clock_mhz"], now["clock_mhz"])
         if wanted["persistence"] is False and now["persistence"]:
-            pynvml.nvmlDeviceSetPersistenceMode(handle, 0)
-        if (found := _read(uuid)) != wanted:
+            gpu.set_persistence(False)
+        if (found := _read(gpu)) != wanted:
             raise RigbenchError(f"{uuid} reads {found} after it was set to {wanted}")
 
 
-def _set_clock(uuid: str, mhz: int, earlier_mhz: int) -> None:
+def _set_clock(gpu: Gpu, mhz: int, earlier_mhz: int) -> None:
     if mhz == UNLOCKED:
-        pynvml.nvmlDeviceResetGpuLockedClocks(_handle(uuid))
-        _note_clock(uuid, mhz)
+        gpu.lock_clock(mhz)
+        record_clock(gpu.uuid, mhz)
         return
-    _note_clock(uuid, mhz)  # First, so that a lock is undone even if we die right after taking it.
+    record_clock(gpu.uuid, mhz)  # First, so that the lock is undone even if we die right after.
     try:
-        pynvml.nvmlDeviceSetGpuLockedClocks(_handle(uuid), mhz, mhz)
-    except pynvml.NVMLError:
-        _note_clock(uuid, earlier_mhz)
+        gpu.lock_clock(mhz)
+    except Unavailable:
+        record_clock(gpu.uuid, earlier_mhz)
         raise
 
 
-def _note_clock(uuid: str, mhz: int) -> None:
-    try:
-        if mhz == UNLOCKED:
-            clock_record(uuid).unlink(missing_ok=True)
-        else:
-            write_text(clock_record(uuid), f"{boot_id()} {mhz}\n")
-            clock_record(uuid).chmod(0o644)  # Every user's trials check the clock against it.
-    except OSError as error:
-        raise RigbenchError(f"cannot lock a GPU's clock without root (become): {error}") from error
-
-
-def _read(uuid: str) -> Settings:
-    mode = _if_supported(pynvml.nvmlDeviceGetPersistenceMode, _handle(uuid))
+def _read(gpu: Gpu) -> Settings:
     return {
-        "persistence": None if mode is None else bool(mode),
-        "power_limit_mw": _if_supported(pynvml.nvmlDeviceGetPowerManagementLimit, _handle(uuid)),
-        "clock_mhz": noted_clock(uuid),
+        "persistence": _if_supported(gpu.persistence),
+        "power_limit_mw": _if_supported(lambda: gpu.power_limit_mw("set")),
+        "clock_mhz": recorded_clock(gpu.uuid),
     }
 
 
-def _milliwatts(uuid: str, limit: float | str) -> int:
-    text = str(limit).strip().lower().replace(",", ".")
+def _milliwatts(gpu: Gpu, limit: float | str) -> int:
+    text = str(limit).strip().lower()
     try:
-        number = float(text.removesuffix("%" if text.endswith("%") else "w"))
+        number = to_float(text.removesuffix("%" if text.endswith("%") else "w"))
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
         raise InputError(f"a power limit is watts or a share, such as 250 or 70%; not {limit!r}")
-    unit_mw = 1000
-    if text.endswith("%"):
-        unit_mw = pynvml.nvmlDeviceGetPowerManagementDefaultLimit(_handle(uuid)) / 100
+    unit_mw = gpu.power_limit_mw("default") / 100 if text.endswith("%") else 1000
     milliwatts = round(number * unit_mw)
-    low, high = pynvml.nvmlDeviceGetPowerManagementLimitConstraints(_handle(uuid))
+    low, high = gpu.power_limit_range_mw()
     if not low <= milliwatts <= high:
         raise InputError(
-            f"{uuid} takes a power limit from {low / 1000:g} to {high / 1000:g} W; "
+            f"{gpu.uuid} takes a power limit from {low / 1000:g} to {high / 1000:g} W; "
             f"not {milliwatts / 1000:g} W"
         )
     return milliwatts
 
 
-def _checked_clock(uuid: str, mhz: int) -> int:
+def _checked_clock(gpu: Gpu, mhz: int) -> int:
     """The driver silently takes the nearest clock it has, which would mislabel the results."""
     if mhz == UNLOCKED:
         return mhz
-    handle = _handle(uuid)
-    memory_clocks = _if_supported(pynvml.nvmlDeviceGetSupportedMemoryClocks, handle) or []
-    offered = {
-        clock
-        for memory in memory_clocks
-        for clock in pynvml.nvmlDeviceGetSupportedGraphicsClocks(handle, memory)
-    }
+    offered = _if_supported(gpu.supported_clocks_mhz)
     if offered and mhz not in offered:
         nearest = min(offered, key=lambda clock: abs(clock - mhz))
-        raise InputError(f"{uuid} has no clock of {mhz} MHz; the nearest is {nearest}")
-    highest = _if_supported(pynvml.nvmlDeviceGetMaxClockInfo, handle, pynvml.NVML_CLOCK_GRAPHICS)
+        raise InputError(f"{gpu.uuid} has no clock of {mhz} MHz; the nearest is {nearest}")
+    highest = _if_supported(gpu.highest_clock_mhz)
     if not 0 < mhz <= (highest or math.inf):
-        raise InputError(f"{uuid} has no clock of {mhz} MHz; its highest is {highest}")
+        raise InputError(f"{gpu.uuid} has no clock of {mhz} MHz; its highest is {highest}")
     return mhz
 
 
-def _all_uuids() -> list[str]:
-    handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-    return [pynvml.nvmlDeviceGetUUID(handle) for handle in handles]
-
-
-def _handle(uuid: str) -> Any:
-    """Not to be kept: turning persistence off can make it invalid."""
-    return pynvml.nvmlDeviceGetHandleByUUID(uuid)
-
-
-def _if_supported(query: Any, *arguments: Any) -> Any:
+def _if_supported(query: Callable[[], T]) -> T | None:
     try:
-        return query(*arguments)
-    except pynvml.NVMLError as error:
-        if error.value in (pynvml.NVML_ERROR_NOT_SUPPORTED, pynvml.NVML_ERROR_FUNCTION_NOT_FOUND):
-            return None
-        raise
+        return query()
+    except Unavailable as error:
+        if error.reason.code != "unsupported":
+            raise
+        return None
 
 
 @contextmanager
-def _nvml(purpose: str) -> Iterator[None]:
-    """NVML counts its users, so this leaves a sampler's own session open."""
+def _opened(uuids: Sequence[str] | None, purpose: str) -> Iterator[list[Gpu]]:
+    """These GPUs, or all. A failure inside becomes an error that names the purpose."""
     try:
-        pynvml.nvmlInit()
-        try:
-            yield
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError as error:
-        fix = "; this needs root (become)" if error.value == pynvml.NVML_ERROR_NO_PERMISSION else ""
-        raise RigbenchError(f"cannot {purpose}: {error}{fix}") from error
+        with closing(open_driver()) as driver:
+            gpus = {gpu.uuid: gpu for gpu in driver.gpus}
+            lost = next(iter(driver.lost.values()), None)
+            if driver.problem and not driver.is_open:
+                raise Unavailable(driver.problem)
+            if lost and uuids is None:
+                raise Unavailable(lost)
+            if absent := [uuid for uuid in uuids or () if uuid not in gpus]:
+                raise Unavailable(lost or Reason("no_device", f"this host has no {absent[0]}"))
+            yield [gpus[uuid] for uuid in (gpus if uuids is None else uuids)]
+    except Unavailable as error:
+        is_denied = error.reason.code == "no_permission"
+        why = "this needs root (become)" if is_denied else error
+        raise RigbenchError(f"cannot {purpose}: {why}") from error

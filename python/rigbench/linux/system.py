@@ -1,4 +1,4 @@
-"""The whole host's CPU use, memory, swapping, governors and temperature."""
+"""The whole host's CPU use, memory, swapping, boot id, governors and temperature."""
 
 from __future__ import annotations
 
@@ -53,12 +53,16 @@ def cpu_times() -> CpuTimes:
 
 
 def used_memory_bytes() -> int | None:
-    """What the host could not free: its memory less what is available."""
+    """MemTotal less MemAvailable."""
     data = read_bytes(f"{PROC}/meminfo")
     whole, available = keyed_number(data, b"MemTotal:"), keyed_number(data, b"MemAvailable:")
     if whole is None or available is None or not 0 <= available < whole:
         return None
     return (whole - available) * 1024
+
+
+def boot_id() -> str | None:
+    return read_text("/proc/sys/kernel/random/boot_id")
 
 
 def swapped_pages() -> int:

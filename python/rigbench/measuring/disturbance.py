@@ -25,15 +25,15 @@ class Disturbance:
         self._throttle_events = cpus.throttle_events()
         self._swapped_pages = system.swapped_pages()
         self._flags: dict[str, str] = {}
-        # NVML gives the host's process ids, which mean nothing inside a container.
+        # The driver gives the host's process ids, which mean nothing inside a container.
         self._ids_match = False
         with suppress(OSError):
             self._ids_match = os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
 
     def check_before_launch(self) -> None:
-        """The workload has not begun, so whoever computes on its GPUs is someone else."""
+        """The workload has not begun, so any process on its GPUs is another's."""
         for gpu in self._gpus:
-            self._note_strangers(gpu, gpu.compute_pids())
+            self._flag_other_users(gpu, gpu.compute_pids())
 
     def check(self) -> None:
         for before, now in zip(self._governors, self._cpus.governors()):
@@ -45,8 +45,8 @@ class Disturbance:
         for gpu in self._gpus if self._ids_match else ():
             if pids := gpu.compute_pids():
                 others = pids - self._ours()
-                # One of ours that has just ended is in neither list.
-                self._note_strangers(gpu, {p for p in others if os.path.exists(f"/proc/{p}")})
+                # One of ours that has just ended is no longer in `ours`.
+                self._flag_other_users(gpu, {p for p in others if os.path.exists(f"/proc/{p}")})
 
     def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
         flags = list(self._flags.items())
@@ -69,7 +69,7 @@ class Disturbance:
                 flags.append(("gpu_throttled", detail))
         return flags
 
-    def _note_strangers(self, gpu: GpuState, pids: set[int]) -> None:
+    def _flag_other_users(self, gpu: GpuState, pids: set[int]) -> None:
         if pids:
             detail = (
                 f"process {min(pids)}, not the workload's, was using GPU {gpu.gpu.index} and adds "

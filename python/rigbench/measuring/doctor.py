@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,12 +11,13 @@ from typing import TYPE_CHECKING, Literal, TypedDict
 
 import psutil
 
-from rigbench.gpu.nvidia import Gpu
+from rigbench.gpu.base import Gpu
 from rigbench.gpu.state import GpuState
 from rigbench.linux import system
 from rigbench.linux.sysfs import read_text, sysfs_root
 from rigbench.measuring import facts
-from rigbench.model.reason import Unavailable
+from rigbench.model.metrics import part_of
+from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import Facts
 from rigbench.monitors.pcm import start_pcm
 from rigbench.monitors.sysstat import find_sysstat
@@ -29,9 +29,8 @@ if TYPE_CHECKING:
 
 _WATCH_S = 0.5
 _BUSY_CORES = 0.1
-_COMMAND = re.compile(r"`((?:sudo|rigbench) [^`]+)`")
 # Services that set the governor, by process name (the kernel cuts it to 15 characters).
-_MEDDLERS = {
+_GOVERNOR_SERVICES = {
     "tuned": "tuned",
     "power-profiles-": "power-profiles-daemon",
     "auto-cpufreq": "auto-cpufreq",
@@ -39,14 +38,14 @@ _MEDDLERS = {
 _UPGRADE_TIMER = Path("/etc/systemd/system/timers.target.wants/apt-daily-upgrade.timer")
 
 
-class Finding(TypedDict):
+class Diagnosis(TypedDict):
     topic: str
     state: Literal["ok", "missing", "noise"]
     detail: str
     fix: str | None  # A `rigbench` command is for the controller, any other for the host.
 
 
-def examine(bench: Bench) -> list[Finding]:
+def examine(bench: Bench) -> list[Diagnosis]:
     """Watches the host for half a second, and leaves it as it was."""
     known = facts.gather(bench)
     findings = [
@@ -64,42 +63,43 @@ def examine(bench: Bench) -> list[Finding]:
     return findings
 
 
-def _ok(topic: str, detail: str) -> Finding:
+def _ok(topic: str, detail: str) -> Diagnosis:
     return {"topic": topic, "state": "ok", "detail": detail, "fix": None}
 
 
-def _noise(topic: str, detail: str, fix: str | None = None) -> Finding:
+def _noise(topic: str, detail: str, fix: str | None = None) -> Diagnosis:
     return {"topic": topic, "state": "noise", "detail": detail, "fix": fix}
 
 
-def _energy(bench: Bench, known: Facts) -> Iterator[Finding]:
-    for part in ("cpu", "dram", "gpu"):
-        topic = f"{part.upper()} energy"
-        if part in bench.energy_parts:
-            gpus = [f"GPU {gpu.index} ({gpu.name})" for gpu in bench.gpus]
-            zones = [f"RAPL {zone.id}" for zone in bench.zones if zone.kind == part]
-            yield _ok(topic, ", ".join(gpus if part == "gpu" else zones))
+def _missing(topic: str, reason: Reason) -> Diagnosis:
+    return {"topic": topic, "state": "missing", "detail": reason.text, "fix": reason.fix}
+
+
+def _energy(bench: Bench, known: Facts) -> Iterator[Diagnosis]:
+    hardware = bench.hardware
+    meters, readable = (
+        hardware.meters(hardware.all_gpus),
+        hardware.readable_parts(hardware.all_gpus),
+    )
+    for part in hardware.parts:
+        topic = f"{part_of(part).label} energy"
+        if part in readable:
+            labels = ", ".join(meter.label for meter in meters if meter.part == part)
+            yield _ok(topic, labels if part in bench.energy_parts else f"{labels}; not in energy_j")
             continue
         reason = bench.missing[f"{part}_energy_j"]
-        command = _COMMAND.search(reason)
-        fix = command[1].replace("$USER", psutil.Process().username()) if command else None
-        if fix and "intel_rapl" in fix and known["hardware"]["virtual"]:
-            reason, fix = "this is a virtual machine, which has no RAPL counters", None
-        elif fix is None and "reboot" in reason:
-            fix = "sudo reboot"
-        yield {"topic": topic, "state": "missing", "detail": reason, "fix": fix}
+        if part in ("cpu", "dram") and reason.code == "no_driver" and known["hardware"]["virtual"]:
+            reason = Reason("no_device", "this is a virtual machine, which has no RAPL counters")
+        yield _missing(topic, reason)
+    for reason in hardware.failed_sources.values():
+        yield _missing("meters", reason)
 
 
-def _tool(topic: str, check: Callable[[], str]) -> Finding:
+def _tool(topic: str, check: Callable[[], str]) -> Diagnosis:
     try:
         return _ok(topic, check())
     except Unavailable as error:
-        return {
-            "topic": topic,
-            "state": "missing",
-            "detail": error.reason.text,
-            "fix": error.reason.fix,
-        }
+        return _missing(topic, error.reason)
 
 
 def _try_pcm() -> str:
@@ -108,7 +108,7 @@ def _try_pcm() -> str:
     return "PCM can program this CPU's counters"
 
 
-def _cpu_settings(known: Facts) -> Iterator[Finding]:
+def _cpu_settings(known: Facts) -> Iterator[Diagnosis]:
     governor, turbo = known["settings"]["governor"], known["settings"]["turbo"]
     if known["hardware"]["virtual"]:
         yield _noise("virtual machine", "other guests share the hardware, unseen from here")
@@ -128,7 +128,7 @@ def _cpu_settings(known: Facts) -> Iterator[Finding]:
         )
 
 
-def _activity() -> Iterator[Finding]:
+def _activity() -> Iterator[Diagnosis]:
     swapped, before, began = system.swapped_pages(), cpu_times(), time.monotonic()
     time.sleep(_WATCH_S)
     after, seconds = cpu_times(), time.monotonic() - began
@@ -143,11 +143,13 @@ def _activity() -> Iterator[Finding]:
     else:
         busiest = [p for p in sorted(cores, key=lambda p: -cores[p])[:3] if cores[p]]
         listed = ", ".join(f"{_name(p.pid)} ({cores[p]:.0%} of a core)" for p in busiest)
-        yield _noise("other processes", f"busy now: {listed}", _whose([p.pid for p in busiest]))
+        yield _noise(
+            "other processes", f"busy now: {listed}", _listing_command([p.pid for p in busiest])
+        )
     if system.swapped_pages() > swapped:
         yield _noise("swap", "the host is swapping now", "sudo swapoff -a")
     running = {read_text(f"/proc/{process.pid}/comm") for process in after}
-    for name, unit in _MEDDLERS.items():
+    for name, unit in _GOVERNOR_SERVICES.items():
         if name in running:
             yield _noise(unit, "it can change the governor", f"sudo systemctl mask --now {unit}")
     if _UPGRADE_TIMER.exists() and Path("/usr/bin/unattended-upgrade").exists():
@@ -158,7 +160,7 @@ def _activity() -> Iterator[Finding]:
         )
 
 
-def _power_supply() -> Iterator[Finding]:
+def _power_supply() -> Iterator[Diagnosis]:
     for supply in sysfs_root().glob("class/power_supply/*"):
         is_ours = read_text(supply / "scope") != "Device"  # Not a mouse's.
         if is_ours and read_text(supply / "status") == "Discharging":
@@ -166,12 +168,12 @@ def _power_supply() -> Iterator[Finding]:
             return
 
 
-def _gpu_noise(gpu: Gpu, known: Facts) -> Iterator[Finding]:
+def _gpu_noise(gpu: Gpu, known: Facts) -> Iterator[Diagnosis]:
     topic, settings = f"GPU {gpu.index}", known["settings"]["gpus"][gpu.uuid]
     state = GpuState(gpu)
     state.poll()
     if pids := sorted(state.compute_pids()):
-        yield _noise(topic, f"in use by {', '.join(map(_name, pids))}", _whose(pids))
+        yield _noise(topic, f"in use by {', '.join(map(_name, pids))}", _listing_command(pids))
     if state.slowdowns:
         causes = ", ".join(sorted(state.slowdowns))
         yield _noise(topic, f"slowed down now ({causes}); check its cooling and power cables")
@@ -179,14 +181,14 @@ def _gpu_noise(gpu: Gpu, known: Facts) -> Iterator[Finding]:
         yield _noise(
             topic,
             "persistence mode is off, so a trial may wait for the driver to load",
-            f"sudo nvidia-smi -i {gpu.uuid} -pm 1",
+            gpu.command_to_set("persistence", 1),
         )
     limit, default = settings["power_limit_w"], settings["default_power_limit_w"]
     if limit and default and limit != default:
         yield _noise(
             topic,
             f"its power limit is {limit:g} W, not the default {default:g} W",
-            f"sudo nvidia-smi -i {gpu.uuid} -pl {default:g}",
+            gpu.command_to_set("power_limit_w", default),
         )
 
 
@@ -196,6 +198,6 @@ def _name(pid: int) -> str:
     return f"pid {pid}"
 
 
-def _whose(pids: list[int]) -> str:
-    """They may be somebody's work, so the command shows whose and ends nothing."""
+def _listing_command(pids: list[int]) -> str:
+    """They may be somebody's work, so the command shows their owners and ends nothing."""
     return f"ps -o user,pid,etime,args -p {','.join(map(str, pids))}  # wait for them, or end them"

@@ -2,47 +2,35 @@
 
 from __future__ import annotations
 
+import math
 import time
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Optional
 
 from rigbench.gpu.selection import Selection
-from rigbench.measuring.hardware import NO_ENERGY, Hardware
-from rigbench.measuring.token_bucket import Ration
-from rigbench.meters.gpu import SHORT_WINDOW_S, GpuEnergyMeter, GpuMark
-from rigbench.meters.rapl import RaplMeter
-from rigbench.model import plausible
-from rigbench.model.reading import Value, ratio, split, total
-from rigbench.model.reason import Reason
+from rigbench.measuring.hardware import NO_ENERGY, NO_METER, Hardware
+from rigbench.measuring.token_bucket import TokenBucket
+from rigbench.meters.base import GPU, Mark, Recording
+from rigbench.meters.discovery import summed_parts
+from rigbench.model.reading import Value, split, total
+from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Device
-from rigbench.store import samples
+from rigbench.store.samples import power_column
 
-_COUNTER_PERIOD_S = 1.0
-_SHORTEST_POWER_SPAN_S = 0.009  # Below this, RAPL's millisecond steps show as noise.
-_SHORT_RAPL_WINDOW_S = 0.01
-_POWER_COLUMNS = {"cpu": samples.CPU_POWER, "dram": samples.DRAM_POWER}
+_COSTLY_PERIOD_S = 1.0
+_Poll = Callable[[bool], Optional[float]]
 
 
-class Mark(NamedTuple):
-    """Every meter's total at one moment."""
+class Marks(NamedTuple):
+    """Every meter's mark at one moment."""
 
     moment: float
-    rapl: list[float]
-    gpus: list[GpuMark]
-    moved_from: float | None = None
+    each: list[Mark]
 
-    def moved(self, since: Mark, until: Mark) -> Mark:
-        """This beginning of a span, moved on so that the span leaves out a pause."""
-        moment = self.moment + until.moment - since.moment
-        rapl = [value + new - old for value, old, new in zip(self.rapl, since.rapl, until.rapl)]
-        gpus = [
-            GpuMark(value.moment, None, value.integrated_j + new.integrated_j - old.integrated_j)
-            for value, old, new in zip(self.gpus, since.gpus, until.gpus)
-        ]
-        return Mark(moment, rapl, gpus, self.moved_from or self.moment)
-
-
-def gpu_prefix(index: int) -> str:
-    return f"gpu{index}"
+    def skipping(self, since: Marks, until: Marks) -> Marks:
+        """This beginning of a span, moved later so that the span leaves out a pause."""
+        each = list(map(Mark.skipping, self.each, since.each, until.each))
+        return Marks(self.moment + until.moment - since.moment, each)
 
 
 class Energy:
@@ -50,152 +38,129 @@ class Energy:
 
     def __init__(self, hardware: Hardware, selection: Selection) -> None:
         self._hardware, self._selection = hardware, selection
-        metered = any(gpu.uuid not in hardware.unmetered for gpu in selection.gpus)
-        self.parts = hardware.rapl_parts + (["gpu"] if metered or selection.in_doubt else [])
-        self.gpus = [GpuEnergyMeter(g, hardware.nvml.power_reader(g)) for g in selection.gpus]
-        self._gpu_columns = [(f"{gpu_prefix(m.gpu.index)}_power_w", m) for m in self.gpus]
-        self._zones = [RaplMeter(zone) for zone in hardware.rapl.zones]
-        now = time.monotonic()
-        by_kind: dict[str, list[RaplMeter]] = {}
-        for meter in self._zones:
-            by_kind.setdefault(meter.zone.kind, []).append(meter)
-        self._groups = [
-            (_POWER_COLUMNS.get(kind), meters, sum(meter.zone.most_watts for meter in meters))
-            for kind, meters in by_kind.items()
-        ]
-        self._last_row = dict.fromkeys(_POWER_COLUMNS.values(), (now, 0.0))
-        self._counted = now
-        self._phase_readings = Ration(burst=8, per_second=1 / _COUNTER_PERIOD_S)
+        self.parts = summed_parts(hardware.readable_parts(selection))
+        meters = hardware.meters(selection)
+        # The finest meters start last, nearest to the window's opening.
+        started = {m: m.start() for m in sorted(meters, key=lambda meter: -meter.refresh_s)}
+        self.recordings = [started[meter] for meter in meters]
+        by_column: dict[str | None, list[_Poll]] = {}
+        for meter in meters:
+            column = None if meter.is_device_only else power_column(meter.column)
+            by_column.setdefault(column, []).append(started[meter].poll)
+        self._polls = [(column, _added(polls)) for column, polls in by_column.items()]
+        self._costly_at = time.monotonic()
+        self._phase_readings = TokenBucket(burst=8, per_second=1 / _COSTLY_PERIOD_S)
 
     def longest_gap_s(self) -> float:
         """How often `poll` must be called, whatever the sampling interval."""
-        gaps = [meter.longest_gap_s for meter in self._zones]
-        return min(gaps + [meter.longest_gap_s for meter in self.gpus], default=float("inf"))
+        return min((recording.period_s for recording in self.recordings), default=math.inf)
 
     def poll(self, row: dict[str, float] | None = None) -> None:
-        """Read the meters, and put each one's power since the last row into `row`."""
-        for column, meters, most_w in self._groups:
-            readings = [meter.poll() for meter in meters]
-            if row is not None and column and None not in readings:
-                now, joules = time.monotonic(), sum(readings)  # type: ignore[arg-type]
-                then, before = self._last_row[column]
-                if now - then > _SHORTEST_POWER_SPAN_S:
-                    watts = (joules - before) / (now - then)
-                    for meter in meters:
-                        if meter.sound_since > then or watts > most_w:
-                            break
-                    else:
-                        row[column] = watts
-                    self._last_row[column] = (now, joules)
-        for column, gpu in self._gpu_columns:
-            reading = gpu.poll_power()
-            if row is not None and reading is not None:
-                row[column] = reading
+        """Read the meters, and put their power into `row`."""
+        for_row = row is not None
+        for column, poll in self._polls:
+            watts = poll(for_row)
+            if row is not None and watts is not None and column:
+                row[column] = watts
 
-    def poll_counters(self, now: float, *, phase_edge: bool = False) -> None:
-        """Read the GPUs' counters if it is time to. Call it after `poll`."""
-        is_due = now - self._counted >= _COUNTER_PERIOD_S
+    def poll_costly(self, now: float, *, phase_edge: bool = False) -> None:
+        """Take the readings that must be rare, if it is time to. Call it after `poll`."""
+        is_due = now - self._costly_at >= _COSTLY_PERIOD_S
         if is_due or (phase_edge and self._phase_readings.take(now)):
-            self._counted = now
-            for meter in self.gpus:
-                meter.poll_counter()
+            self._costly_at = now
+            for recording in self.recordings:
+                recording.poll_costly()
 
     def close(self, row: dict[str, float] | None = None) -> None:
         self.poll(row)
-        for gpu in self.gpus:
-            gpu.poll_counter(edge=True)
-            gpu.close()
-        for zone in self._zones:
-            zone.close()
+        for recording in self.recordings:
+            recording.close()
+        self.release()
 
     def release(self) -> None:
-        for zone in self._zones:
-            zone.release()
+        for recording in self.recordings:
+            recording.release()
 
-    def first_mark(self, moment: float) -> Mark:
-        """The mark at which the window opened. Take it after the first `poll`."""
-        rapl = [meter.mark(moment) for meter in self._zones]
-        return Mark(moment, rapl, [meter.first_mark(moment) for meter in self.gpus])
+    def first_marks(self, moment: float) -> Marks:
+        """At the window's opening. Take them after the first `poll`."""
+        return Marks(moment, [recording.first_mark(moment) for recording in self.recordings])
 
-    def last_mark(self, moment: float) -> Mark:
-        """The mark at which the window closed. Take it after `close`."""
-        rapl = [meter.mark(moment) for meter in self._zones]
-        return Mark(moment, rapl, [meter.last_mark(moment) for meter in self.gpus])
+    def last_marks(self, moment: float) -> Marks:
+        """At the window's end. Take them after `close`."""
+        return Marks(moment, [recording.last_mark(moment) for recording in self.recordings])
 
-    def mark(self, moment: float) -> Mark:
-        rapl = [meter.mark(moment) for meter in self._zones]
-        return Mark(moment, rapl, [meter.mark(moment) for meter in self.gpus])
+    def marks(self, moment: float) -> Marks:
+        return Marks(moment, [recording.mark(moment) for recording in self.recordings])
 
-    def rapl_j(self, part: str, mark: Mark) -> float:
-        """The running total, whatever the counters' health."""
-        return sum(j for meter, j in zip(self._zones, mark.rapl) if meter.zone.kind == part)
+    def totals(self, begin: Marks, end: Marks) -> dict[str, Value]:
+        """Each part's energy, and energy_j."""
+        joules: dict[str, list[Value]] = {}
+        for recording, first, last in self._spans(begin, end):
+            joules.setdefault(recording.meter.part, []).append(recording.energy_j(first, last))
+        if self._selection.problem:
+            joules[GPU] = [self._selection.problem]
+        missing = self._hardware.missing_parts
+        values = {
+            f"{part}_energy_j": total(joules.get(part) or [missing.get(part, NO_METER)])
+            for part in self._hardware.parts
+        }
+        summed = (values[f"{part}_energy_j"] for part in self.parts)
+        return {**values, "energy_j": total(summed) if self.parts else NO_ENERGY}
 
-    def totals(self, begin: Mark, end: Mark) -> dict[str, Value]:
-        zones = list(zip(self._zones, self._zone_values(begin, end)))
-        values: dict[str, Value] = {}
-        for part in ("cpu", "dram"):
-            reason = self._hardware.rapl.missing.get(part)
-            of_part = (joules for meter, joules in zones if meter.zone.kind == part)
-            values[f"{part}_energy_j"] = Reason("unreadable", reason) if reason else total(of_part)
-        of_gpus = (m.energy_j(*marks)[0] for m, *marks in zip(self.gpus, begin.gpus, end.gpus))
-        problem = self._selection.problem
-        values["gpu_energy_j"] = Reason("unreadable", problem) if problem else total(of_gpus)
-        of_parts = (values[f"{part}_energy_j"] for part in self.parts)
-        values["energy_j"] = total(of_parts) if self.parts else Reason("no_parts", NO_ENERGY)
-        return values
-
-    def devices(self, begin: Mark, end: Mark, gpu_states: list[dict[str, Value]]) -> list[Device]:
-        devices: list[Device] = []
-        for zone, joules in zip((m.zone for m in self._zones), self._zone_values(begin, end)):
-            metrics, missing = split({"energy_j": joules})
-            devices.append(
-                Device(
-                    kind=zone.kind,
-                    id=zone.id,
-                    column=zone.kind,
-                    energy_method=None if missing else "counter",
-                    metrics=metrics,
-                    missing=missing,
-                )
-            )
-        for meter, first, last, state in zip(self.gpus, begin.gpus, end.gpus, gpu_states):
-            joules, method = meter.energy_j(first, last)
-            values = {
-                "energy_j": joules,
-                "counter_energy_j": meter.counted_j(first, last),
-                "integrated_energy_j": meter.integrated_j(first, last),
-                "mean_power_w": ratio(joules, end.moment - begin.moment),
-                **state,
+    def devices(
+        self, begin: Marks, end: Marks, states: Mapping[str, Mapping[str, Value]]
+    ) -> list[Device]:
+        """`states` has further metrics, by a device's id."""
+        devices = []
+        for recording, first, last in self._spans(begin, end):
+            meter, joules = recording.meter, recording.energy_j(first, last)
+            method = None if isinstance(joules, Reason) else recording.method(first, last)
+            values = {"energy_j": joules, **recording.details(first, last)}
+            values.update(states.get(meter.id, {}))
+            metrics, reasons = split(dict.fromkeys(values, joules) if recording.lost else values)
+            stored = gaps(reasons)
+            device: Device = {
+                "kind": meter.part,
+                "id": meter.id,
+                "column": meter.column,
+                "energy_method": method,
+                "metrics": metrics,
+                "missing": stored["missing"],
+                "missing_codes": stored["missing_codes"],
             }
-            metrics, missing = split(dict.fromkeys(values, joules) if meter.lost else values)
-            devices.append(
-                Device(
-                    kind="gpu",
-                    id=meter.gpu.uuid,
-                    column=gpu_prefix(meter.gpu.index),
-                    energy_method=method,
-                    metrics=metrics,
-                    missing=missing,
-                )
-            )
+            if meter.covers:
+                device["covers"] = list(meter.covers)
+            devices.append(device)
         return devices
 
-    def shortest_window_s(self) -> float:
-        """Below this, the counters' steps are a large part of the result."""
-        return SHORT_WINDOW_S if self.gpus else _SHORT_RAPL_WINDOW_S if self._zones else 0.0
+    def lost_gpu(self) -> Reason | None:
+        return next((r.lost for r in self.recordings if r.lost and r.meter.part == GPU), None)
 
-    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
-        spans = zip(self.gpus, begin.gpus, end.gpus)
-        flags = [flag for meter, *marks in spans for flag in meter.flags(*marks).items()]
-        flags += [plausible.flag(meter.impossible) for meter in self._zones if meter.impossible]
-        if end.moment - begin.moment < (shortest_s := self.shortest_window_s()):
+    def shortest_span_s(self) -> float:
+        """Below this, the meters' steps are a large part of the result."""
+        return max((recording.meter.shortest_span_s for recording in self.recordings), default=0)
+
+    def flags(self, begin: Marks, end: Marks) -> list[tuple[str, str]]:
+        flags = [flag for each, *marks in self._spans(begin, end) for flag in each.flags(*marks)]
+        if end.moment - begin.moment < (shortest_s := self.shortest_span_s()):
             detail = f"the trial took under {shortest_s:g} s, too short for its energy to be exact"
             flags.append(("short_window", detail))
-        if any(entry.startswith("MIG-") for entry in self._selection.ids or ()):
-            flags.append(("gpu_shared", "a MIG slice has no meter: the figures are its board's"))
+        if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):
+            flags.append(("gpu_shared", "a GPU's slice has no meter: the figures are its board's"))
         return flags
 
-    def _zone_values(self, begin: Mark, end: Mark) -> list[Value]:
-        span = (begin.moved_from or begin.moment, end.moment)
-        marks = zip(self._zones, begin.rapl, end.rapl)
-        return [meter.energy_j(first, last, span) for meter, first, last in marks]
+    def _spans(self, begin: Marks, end: Marks) -> list[tuple[Recording, Mark, Mark]]:
+        return list(zip(self.recordings, begin.each, end.each))
+
+
+def _added(polls: Sequence[_Poll]) -> _Poll:
+    """One column's power, which is unknown unless all of its meters give theirs."""
+
+    def poll_all(for_row: bool) -> float | None:
+        sum_w: float | None = 0.0
+        for poll in polls:
+            watts = poll(for_row)
+            sum_w = None if watts is None or sum_w is None else sum_w + watts
+        return sum_w
+
+    return polls[0] if len(polls) == 1 else poll_all

@@ -19,22 +19,22 @@ from typing import NamedTuple
 
 from rigbench.linux.pipes import PIPE_BYTES, Watch, enlarge
 from rigbench.probe import LONGEST_NAME, LONGEST_TEXT, STAMPED_SUFFIX
+from rigbench.text import to_float
 
 PLAIN = ""  # The sender of all plain lines.
 _LONGEST_LINE = 4096
 _LONGEST_WRITE_S = 0.05  # From a stamp to its pipe. An older one is taken to be of another clock.
 BRIEF_S = 0.002  # A line may wait so long while the sampler works.
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+(e[-+]?\d+)?", re.I | re.A)
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\d*[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.I | re.A)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", re.A)
 
 
 class Line(NamedTuple):
     moment: float
-    doubt_s: float  # It may have been written so much sooner.
+    lag_s: float  # The most by which it was written before `moment`.
     verb: str  # enter, leave, pause, resume, detach or value; begin or end, with a whole path.
     sender: str
-    key: str = ""  # Of one stay in a phase.
+    key: str = ""  # Of one entry into a phase.
     within: Sequence[str] = ()  # Where to look for the phase around it.
     name: str = ""
     value: float | str = ""
@@ -46,7 +46,7 @@ class _Arrival(NamedTuple):
     data: bytes
     now: float
     since: float  # When its pipe was last seen empty.
-    doubt_s: float
+    lag_s: float
     is_whole: bool
 
 
@@ -55,7 +55,7 @@ class EventReader:
         self.descriptor = descriptor
         self.stamped: int | None = None
         self.problem: str | None = None  # The first line that could not be understood.
-        self.high_water_bytes = 0  # The most that a process had held when it restarted its mark.
+        self.high_water_bytes = 0  # The highest peak memory that a process reset.
         self.trusts_stamps = True  # If so, stamped lines can wait without losing their time.
         self._partial = b""
         self._open: list[str] = []  # The paths of the phases that plain lines have begun.
@@ -79,7 +79,7 @@ class EventReader:
             os.close(stamped)
 
     def receive(self, late_s: float = math.inf, stamped_late_s: float = math.inf) -> None:
-        """Note the time of what has arrived in each pipe, at most so late."""
+        """Read and time what is in each pipe. The arguments bound how long it has waited."""
         if self._held_bytes > 2 * PIPE_BYTES:
             return  # Writers wait, and our memory stays bounded.
         since, self._seen = self._seen, time.monotonic()
@@ -107,8 +107,8 @@ class EventReader:
             return
         now = time.monotonic()
         self._held_bytes += len(data)
-        doubt_s = min(late_s, now - since)
-        self._arrivals.append(_Arrival(data, now, since, doubt_s, pipe == self.stamped))
+        lag_s = min(late_s, now - since)
+        self._arrivals.append(_Arrival(data, now, since, lag_s, pipe == self.stamped))
 
     def read(self, *, all_written: bool = False) -> list[Line]:
         """The lines of what has been received, or of all that has been written by now."""
@@ -127,10 +127,10 @@ class EventReader:
         data: bytes,
         now: float,
         since: float = -math.inf,
-        doubt_s: float = 0.0,
+        lag_s: float = 0.0,
         is_whole: bool = False,
     ) -> list[Line]:
-        if is_whole:  # No part of a plain line that is half written.
+        if is_whole:  # Stamped lines must not be joined to a half-written plain one.
             raws = data.split(b"\n")
         else:
             *raws, partial = (self._partial + data).split(b"\n")
@@ -138,28 +138,28 @@ class EventReader:
         lines: list[Line] = []
         for raw in raws:
             self.keep_up()
-            text = raw.decode(errors="replace").lstrip("\ufeff").rstrip("\r")
+            text = raw.decode("utf-8-sig", "replace").rstrip("\r")
             if not text.strip():
                 continue
             try:
                 if len(raw) > _LONGEST_LINE:
                     raise ValueError(f"a line holds at most {_LONGEST_LINE} bytes")
                 if text[0] == "@":
-                    lines += self._stamped_lines(text, now, since, doubt_s)
+                    lines += self._stamped_lines(text, now, since, lag_s)
                 else:
-                    lines += self._plain_lines(text, now, doubt_s)
+                    lines += self._plain_lines(text, now, lag_s)
             except ValueError as error:
                 self.problem = self.problem or f"{text[:80]!r} was ignored: {error}"
         return lines
 
-    def _stamped_lines(self, text: str, now: float, since: float, doubt_s: float) -> list[Line]:
+    def _stamped_lines(self, text: str, now: float, since: float, lag_s: float) -> list[Line]:
         stamp, verb, sender, *rest = text[1:].split("\t")
         moment, is_frozen = float(stamp), (sender, stamp) == self._stamp
         self._stamp = sender, stamp
         if since - _LONGEST_WRITE_S <= moment <= now and not is_frozen:
             head = max(moment, since), 0.0
         else:  # By another clock, as in a time namespace.
-            head, self.trusts_stamps = (now, doubt_s), False
+            head, self.trusts_stamps = (now, lag_s), False
         shape = verb, len(rest)
         if shape == ("value", 4):
             within, name, kind, given = rest
@@ -181,22 +181,22 @@ class EventReader:
             return [Line(*head, "value", PLAIN, name=rest[0], value=value, around=sender)]
         raise ValueError("only rigbench's own lines begin with @")
 
-    def _plain_lines(self, text: str, now: float, doubt_s: float) -> list[Line]:
+    def _plain_lines(self, text: str, now: float, lag_s: float) -> list[Line]:
         verb, *words = text.split()
         verb, name = verb.lower(), " ".join(words)
         if verb == "begin" and name:
             self._open.append(_checked("/".join([*self._open[-1:], name])))
-            return [Line(now, doubt_s, "enter", PLAIN, self._open[-1], name=name)]
+            return [Line(now, lag_s, "enter", PLAIN, self._open[-1], name=name)]
         if verb == "end":
             # Ending a phase also ends those inside it.
             for depth in reversed(range(len(self._open))):
                 if not name or f"/{self._open[depth]}".endswith(f"/{name}"):
                     ended, self._open = self._open[depth:], self._open[:depth]
-                    return [Line(now, doubt_s, "leave", PLAIN, key) for key in reversed(ended)]
+                    return [Line(now, lag_s, "leave", PLAIN, key) for key in reversed(ended)]
             raise ValueError("no such phase has begun")
         if verb == "metric" and len(words) > 1:
             value = _value(" ".join(words[1:]))
-            return [Line(now, doubt_s, "value", PLAIN, name=_checked(words[0]), value=value)]
+            return [Line(now, lag_s, "value", PLAIN, name=_checked(words[0]), value=value)]
         raise ValueError("write `begin NAME`, `end NAME` or `metric NAME VALUE`")
 
 
@@ -212,10 +212,6 @@ def _checked(name: str) -> str:
 
 
 def _value(text: str) -> float | str:
-    if _NUMBER.fullmatch(text):
-        return float(text)
     if _MAYBE_THOUSANDS.fullmatch(text):
         raise ValueError("the comma may mark decimals or thousands; print it under LC_ALL=C")
-    if _DECIMAL_COMMA.fullmatch(text):
-        return float(text.replace(",", "."))
-    return text[:LONGEST_TEXT]
+    return to_float(text) if _NUMBER.fullmatch(text) else text[:LONGEST_TEXT]

@@ -6,14 +6,14 @@ import os
 import platform
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import psutil
 
-from rigbench.errors import RigbenchError
-from rigbench.gpu.nvidia import Gpu, limit_w, optional
+from rigbench.gpu.base import Gpu, limit_w, optional
 from rigbench.linux import cpufreq
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
+from rigbench.model.reason import Reason, Unavailable, gaps
 from rigbench.model.records import Facts
 from rigbench.runtimes.docker.engine import engine_version
 
@@ -25,11 +25,11 @@ def gather(bench: Bench) -> Facts:
     missing = dict(bench.missing)
     try:
         docker = engine_version()
-    except RigbenchError as error:
-        docker, missing["docker"] = None, str(error)
+    except Unavailable as error:
+        docker, missing["docker"] = None, error.reason
     settings = {**_cpu_settings(), "gpus": {gpu.uuid: _gpu_settings(gpu) for gpu in bench.gpus}}
     if settings["governor"] is None:
-        missing["governor"] = cpufreq.ABSENT
+        missing["governor"] = Reason("no_driver", cpufreq.ABSENT)
     gpus = [
         {"uuid": gpu.uuid, "index": gpu.index, "name": gpu.name, "memory_bytes": gpu.memory_bytes}
         for gpu in bench.gpus
@@ -41,12 +41,14 @@ def gather(bench: Bench) -> Facts:
             "os": _os_name(),
             "kernel": platform.release(),
             "python": platform.python_version(),
-            **(_drivers() if bench.gpus else {"nvidia_driver": None, "cuda_driver": None}),
+            "nvidia_driver": None,
+            "cuda_driver": None,
+            **(bench.hardware.driver.versions() if bench.gpus else {}),
             "docker": docker,
         },
         "settings": settings,
         "energy_parts": list(bench.energy_parts),
-        "missing": missing,
+        **gaps(missing),
     }
 
 
@@ -54,7 +56,7 @@ def _cpu_folder() -> Path:
     return sysfs_root() / "devices/system/cpu"
 
 
-def _cpu() -> dict[str, Any]:
+def _cpu() -> dict[str, object]:
     cpuinfo = read_text("/proc/cpuinfo") or ""
     model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
     # Arm gives numbers in place of a name.
@@ -76,16 +78,7 @@ def _os_name() -> str:
     return name[1].strip("\"'") if name else platform.system()
 
 
-def _drivers() -> dict[str, str | None]:
-    driver = optional("nvmlSystemGetDriverVersion")
-    cuda = optional("nvmlSystemGetCudaDriverVersion")
-    return {
-        "nvidia_driver": driver.decode() if isinstance(driver, bytes) else driver,
-        "cuda_driver": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
-    }
-
-
-def _cpu_settings() -> dict[str, Any]:
+def _cpu_settings() -> dict[str, object]:
     policies = cpufreq.policies()
 
     def of_policies(file: str) -> str | None:
@@ -103,20 +96,12 @@ def _cpu_settings() -> dict[str, Any]:
     }
 
 
-def _gpu_settings(gpu: Gpu) -> dict[str, Any]:
-    def watts(query: str) -> float | None:
-        return limit_w(optional(query, gpu.handle))
-
-    def current(query: str) -> bool | None:
-        now_and_pending = optional(query, gpu.handle)
-        return bool(now_and_pending[0]) if now_and_pending else None
-
+def _gpu_settings(gpu: Gpu) -> dict[str, object]:
     return {
-        "power_limit_w": watts("nvmlDeviceGetEnforcedPowerLimit"),
-        "default_power_limit_w": watts("nvmlDeviceGetPowerManagementDefaultLimit"),
-        "persistence": _switch(optional("nvmlDeviceGetPersistenceMode", gpu.handle)),
-        "ecc": current("nvmlDeviceGetEccMode"),
-        "mig": current("nvmlDeviceGetMigMode"),
+        "power_limit_w": limit_w(optional(gpu.power_limit_mw, "enforced")),
+        "default_power_limit_w": limit_w(optional(gpu.power_limit_mw, "default")),
+        "persistence": optional(gpu.persistence),
+        **gpu.modes(),
     }
 
 

@@ -6,85 +6,85 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from rigbench.gpu.selection import Selection
 from rigbench.gpu.state import GpuState
 from rigbench.linux import system
 from rigbench.linux.pipes import Latch, Watch
 from rigbench.measuring.disturbance import Disturbance
-from rigbench.measuring.energy import Energy, Mark
+from rigbench.measuring.energy import Energy, Marks
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.outcome import CANCELLED
-from rigbench.meters import gpu
+from rigbench.meters.base import GPU
 from rigbench.model.reading import Value, ratio, split, total
-from rigbench.model.reason import Reason
+from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import IdlePower, TrialIdle
 from rigbench.store.idle import no_idle
 
 _POLL_S = 0.1
 _INTERVALS = 8
-_RAPL_STEP_S = 0.001
 _STEADY_SHARE = 0.1  # By how much the power of the two halves may differ,
 _EDGE_S = 0.02  # beyond what the timing of the readings explains.
 
 
-class Source(NamedTuple):
-    """The CPUs, the DRAM or one GPU."""
+class IdleEnergy(NamedTuple):
+    """One part, or one GPU."""
 
     joules: Value
     by_interval_j: list[float]
-    step_s: float  # Of the counter behind `joules`.
+    step_s: float  # How far behind `joules` can be at each end.
+    is_summed: bool = True  # In energy_j.
 
 
 @dataclass
 class IdleReading:
     intervals_s: list[float]
-    sources: dict[str, Source]  # By "cpu", "dram" or a GPU's UUID.
-    no_gpu: str | None
+    energies: dict[str, IdleEnergy]  # By part, or by a GPU's UUID.
+    no_gpu: Reason | None
     unrest: str | None = None  # Why the host was not at rest.
+    uuids: Sequence[str] = ()
 
     def watts(self, name: str) -> Value:
         absent = Reason("no_idle", f"{name} was not there when idle power was measured")
-        joules = self.sources[name].joules if name in self.sources else absent
+        joules = self.energies[name].joules if name in self.energies else absent
         return ratio(joules, math.fsum(self.intervals_s) or math.inf)
 
     def of_host(self) -> IdlePower:
-        uuids = [name for name in self.sources if name not in ("cpu", "dram")]
-        watts, missing = split({f"{part}_power_w": self.watts(part) for part in ("cpu", "dram")})
-        gpu_watts, gpu_missing = split({uuid: self.watts(uuid) for uuid in uuids})
-        if reason := self.no_gpu or "; ".join(dict.fromkeys(gpu_missing.values())):
-            missing["gpu_power_w"] = reason
-        return IdlePower(
-            seconds=math.fsum(self.intervals_s),
-            cpu_power_w=watts["cpu_power_w"],
-            dram_power_w=watts["dram_power_w"],
-            gpu_power_w=gpu_watts,
-            missing=missing,
-        )
+        parts = [name for name in self.energies if name not in self.uuids]
+        watts, missing = split({f"{part}_power_w": self.watts(part) for part in parts})
+        gpu_watts, of_gpus = split({uuid: self.watts(uuid) for uuid in self.uuids})
+        if first := self.no_gpu or next(iter(of_gpus.values()), None):
+            texts = "; ".join(dict.fromkeys(reason.text for reason in of_gpus.values()))
+            missing["gpu_power_w"] = Reason(first.code, texts or first.text, first.fix)
+        seconds = math.fsum(self.intervals_s)
+        record = {"seconds": seconds, **watts, "gpu_power_w": gpu_watts, **gaps(missing)}
+        return cast(IdlePower, record)  # Its keys follow from the parts.
 
     def over(self, names: Sequence[str]) -> TrialIdle:
-        """These sources together. They are added up in each interval, since they vary together."""
+        """These parts and GPUs, added up in each interval since they vary together."""
+        if not names:
+            return no_idle("the trial has no energy reading")
         watts = total(map(self.watts, names))
         if isinstance(watts, Reason):
             return no_idle(f"idle power could not be measured: {watts.text}")
         count, seconds = len(self.intervals_s), math.fsum(self.intervals_s)
         if count < 2:
             return no_idle("rigbench was held up while it measured idle power")
-        sources = [self.sources[name] for name in names]
-        joules = list(map(math.fsum, zip(*(source.by_interval_j for source in sources))))
+        energies = [self.energies[name] for name in names]
+        joules = list(map(math.fsum, zip(*(each.by_interval_j for each in energies))))
         mean_w = math.fsum(joules) / seconds
         scatter = math.fsum((j - mean_w * s) ** 2 for j, s in zip(joules, self.intervals_s))
         # A counter is up to a step behind at each end, and all may step together.
-        step_j = total(ratio(s.joules, seconds / s.step_s) for s in sources if s.step_s)
+        step_j = total(ratio(s.joules, seconds / s.step_s) for s in energies if s.step_s)
         assert not isinstance(step_j, Reason)
         error_w = math.sqrt(scatter * count / (count - 1) + step_j**2 / 6) / seconds
-        return TrialIdle(power_w=watts, standard_error_w=error_w, readings=count, missing={})
+        return {"power_w": watts, "standard_error_w": error_w, "readings": count, **gaps({})}
 
     def drift(self) -> str | None:
-        """Power that still falls, or rises, is that of earlier or other work."""
+        """Power that is still falling or rising comes from earlier or other work."""
         half = len(self.intervals_s) // 2
-        sound = [s.by_interval_j for s in self.sources.values() if isinstance(s.joules, float)]
+        summed = [each for each in self.energies.values() if each.is_summed]
+        sound = [s.by_interval_j for s in summed if isinstance(s.joules, float)]
         first_s, last_s = sum(self.intervals_s[:half]), sum(self.intervals_s[half:])
         if not first_s or not last_s:
             return None
@@ -97,20 +97,21 @@ class IdleReading:
 
 def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReading:
     """Returns at once where no energy can be read."""
-    gpus = hardware.nvml.gpus
+    gpus, is_metered = hardware.driver.gpus, bool(hardware.readable_parts(hardware.all_gpus))
     others = Disturbance(hardware.cpus, [GpuState(gpu) for gpu in gpus], set)
     others.check_before_launch()
     host_before, own_s = system.cpu_times(), time.process_time()
-    energy = Energy(hardware, Selection(None, gpus, hardware.nvml.problem))
-    marks = _watch(energy, seconds if energy.parts else 0, cancelled)
+    energy = Energy(hardware, hardware.all_gpus)
+    marks = _watch(energy, seconds if is_metered else 0, cancelled)
     others_s = system.cpu_times().by_processes - host_before.by_processes
     others_s -= time.process_time() - own_s
 
-    sources = _sources(energy, marks)
+    energies = _energies(energy, marks, hardware.parts)
     if cancelled.is_set:
-        sources = dict.fromkeys(sources, Source(Reason("cancelled", CANCELLED), [], 0))
-    intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:])] if energy.parts else []
-    reading = IdleReading(intervals_s, sources, hardware.nvml.problem)
+        energies = dict.fromkeys(energies, IdleEnergy(Reason("cancelled", CANCELLED), [], 0))
+    intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:])] if is_metered else []
+    reading = IdleReading(intervals_s, energies, hardware.driver.problem)
+    reading.uuids = [each.meter.id for each in energy.recordings if each.meter.part == GPU]
     flags = dict(others.flags(marks[-1].moment - marks[0].moment, others_s))
     if "cpu_busy" in flags or "gpu_busy" in flags:
         reading.unrest = f"other processes used its {'CPU' if 'cpu_busy' in flags else 'GPU'}"
@@ -121,42 +122,41 @@ def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReadi
     return reading
 
 
-def _watch(energy: Energy, seconds: float, cancelled: Latch) -> list[Mark]:
+def _watch(energy: Energy, seconds: float, cancelled: Latch) -> list[Marks]:
     """The marks at the edges of the intervals."""
     opened = now = time.monotonic()
     energy.poll()
-    marks = [energy.first_mark(opened)]
+    marks = [energy.first_marks(opened)]
     watch = Watch(cancelled.descriptor)
     while not cancelled.is_set and now < opened + seconds:
         if now >= opened + seconds * len(marks) / _INTERVALS:
-            marks.append(energy.mark(now))
+            marks.append(energy.marks(now))
         edge = opened + seconds * len(marks) / _INTERVALS
         watch.wait(min(max(edge - now, seconds / _INTERVALS / 4), energy.longest_gap_s(), _POLL_S))
         now = time.monotonic()
         energy.poll()
-        energy.poll_counters(now)
+        energy.poll_costly(now)
     closed = time.monotonic()
     energy.close()
-    return [*marks, energy.last_mark(closed)]
+    return [*marks, energy.last_marks(closed)]
 
 
-def _sources(energy: Energy, marks: list[Mark]) -> dict[str, Source]:
-    begin, end, spans = marks[0], marks[-1], list(zip(marks, marks[1:]))
-    totals = energy.totals(begin, end)
-    sources = {
-        part: Source(
-            totals[f"{part}_energy_j"],
-            [energy.rapl_j(part, b) - energy.rapl_j(part, a) for a, b in spans],
-            _RAPL_STEP_S,
-        )
-        for part in ("cpu", "dram")
+def _energies(energy: Energy, marks: list[Marks], parts: Sequence[str]) -> dict[str, IdleEnergy]:
+    totals, zeros = energy.totals(marks[0], marks[-1]), [0.0] * (len(marks) - 1)
+    energies = {
+        part: IdleEnergy(totals[f"{part}_energy_j"], zeros, 0) for part in parts if part != GPU
     }
-    for at, meter in enumerate(energy.gpus):
-        joules, method = meter.energy_j(begin.gpus[at], end.gpus[at])
-        integrated = meter.integrated_j(begin.gpus[at], end.gpus[at])
-        by_interval_j = [0.0] * len(spans)
-        if not isinstance(integrated, Reason) and not isinstance(joules, Reason):
-            by_interval_j = [b.gpus[at].integrated_j - a.gpus[at].integrated_j for a, b in spans]
-        step_s = gpu.STEP_S if method == "counter" else 0
-        sources[meter.gpu.uuid] = Source(joules, by_interval_j, step_s)
-    return sources
+    for recording, own in zip(energy.recordings, zip(*(edge.each for edge in marks))):
+        meter, by_interval_j = recording.meter, recording.by_interval_j(own)
+        is_summed = meter.part in energy.parts
+        if meter.part == GPU:
+            step_s = meter.refresh_s if recording.method(own[0], own[-1]) == "counter" else 0
+            joules = recording.energy_j(own[0], own[-1])
+            energies[meter.id] = IdleEnergy(joules, by_interval_j, step_s, is_summed)
+        elif not meter.is_device_only:
+            joules, so_far, step_s, _ = energies[meter.part]
+            added = [a + b for a, b in zip(so_far, by_interval_j)]
+            energies[meter.part] = IdleEnergy(
+                joules, added, max(step_s, meter.refresh_s), is_summed
+            )
+    return energies

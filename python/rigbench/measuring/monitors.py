@@ -5,17 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rigbench.linux.process_tree import cpu_s_of
 from rigbench.model import plausible
 from rigbench.model.reading import Value, split
 from rigbench.model.reason import Reason
 from rigbench.model.records import Metrics
+from rigbench.monitors import create
+from rigbench.monitors.base import HasProcesses, Monitor, MonitorResult
 from rigbench.store import layout
-
-if TYPE_CHECKING:
-    from rigbench.monitors.base import Monitor
 
 
 class Monitors:
@@ -25,13 +23,11 @@ class Monitors:
         self._wanted, self._folder, self._interval_s = wanted, folder, interval_s
         self._running: list[tuple[str, Monitor]] = []
         self.metrics: Metrics = {}
-        self.missing: dict[str, str] = {}
+        self.missing: dict[str, Reason] = {}
 
     def start(self) -> None:
         if not self._wanted or not self._folder:
             return
-        from rigbench.monitors import create
-
         (self._folder / layout.MONITORS).mkdir(exist_ok=True)
         for each in self._wanted:
             name = each if isinstance(each, str) else type(each).__name__
@@ -40,13 +36,13 @@ class Monitors:
                 monitor.start(self._folder / layout.MONITORS, self._interval_s)
                 self._running.append((name, monitor))
             except Exception as error:
-                self.missing[f"monitor_{name}"] = f"it did not start: {error}"
+                self.missing[f"monitor_{name}"] = Reason("unreadable", f"it did not start: {error}")
 
     def cpu_s(self) -> float:
         pids: set[int] = set()
         for _, monitor in self._running:
             with suppress(Exception):
-                pids |= getattr(monitor, "pids", set)()
+                pids |= monitor.pids() if isinstance(monitor, HasProcesses) else set()
         return cpu_s_of(pids)
 
     def stop(self, opened: float, closed: float) -> None:
@@ -57,16 +53,20 @@ class Monitors:
                 readings = result.metrics.items()
                 metrics, missing = split({str(k): _checked(str(k), v) for k, v in readings})
                 self.metrics.update(metrics)
-                self.missing.update(missing | {str(k): str(v) for k, v in result.missing.items()})
+                self.missing.update(missing)
+                # A user's result need not be a MonitorResult, and so may have no codes.
+                codes = result.missing_codes if isinstance(result, MonitorResult) else {}
+                for key, text in result.missing.items():
+                    self.missing[str(key)] = Reason(codes.get(key, "unknown"), str(text))
             except Exception as error:
-                self.missing[f"monitor_{name}"] = f"it failed: {error}"
+                self.missing[f"monitor_{name}"] = Reason("unreadable", f"it failed: {error}")
 
 
 def _checked(name: str, value: float | None) -> Value:
     if value is None:
-        return Reason("unreadable", "the monitor gave no value")
+        return Reason("not_reported", "the monitor gave no value")
     try:
         number = value if type(value) is int else float(value)
         return plausible.by_unit(name).check(number, "the monitor")
     except (TypeError, ValueError, OverflowError):
-        return Reason("unreadable", "the monitor gave something other than a number")
+        return Reason("bad_value", "the monitor gave something other than a number")

@@ -16,7 +16,7 @@ from rigbench.measuring.sampler import Sampler
 from rigbench.model import plausible
 from rigbench.model.metrics import GPU_METRICS, METRICS
 from rigbench.model.reading import Value, ratio, split
-from rigbench.model.reason import Reason
+from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Measurement, Reported
 from rigbench.runtimes.request import Usage
 from rigbench.store import layout
@@ -39,6 +39,7 @@ class Observation:
         monitors: Sequence[str | Monitor],
     ) -> None:
         self._selection, self._workload = selection, workload
+        self._failed_sources = hardware.failed_sources
         table = folder / layout.SAMPLES if folder else None
         self.sampler = Sampler(
             hardware, selection, workload, events=events, interval_s=interval_s, table=table
@@ -85,18 +86,17 @@ class Observation:
             **energy.totals(begin, end),
             **sampler.resources.host_values(),
         }
-        lost = next((meter.lost for meter in energy.gpus if meter.lost), None)
-        if problem := self._selection.problem or lost:
-            values.update(dict.fromkeys(GPU_METRICS, Reason("unreadable", problem)))
+        if problem := self._selection.problem or energy.lost_gpu():
+            values.update(dict.fromkeys(GPU_METRICS, problem))
         else:
             values.update(sampler.resources.gpu_values())
             values["gpu_mean_power_w"] = ratio(values["gpu_energy_j"], wall_s)
         reported = {k: v for k, v in logged.items() if k not in reports.missing} | reports.values()
         per_count = energy_per_count(values["energy_j"], reported)
-        metrics, missing = split({name: values[name] for name in METRICS} | per_count)
+        metrics, missing = split({name: values[name] for name in METRICS} | values | per_count)
         metrics |= {k: v for k, v in self._monitors.metrics.items() if k not in metrics}
-        others = {**reports.missing, **self._monitors.missing}
-        missing = {k: v for k, v in others.items() if metrics.get(k) is None} | missing
+        others = {**reports.reasons(), **self._monitors.missing, **self._failed_sources}
+        stored = gaps({k: v for k, v in others.items() if metrics.get(k) is None} | missing)
         phases = sampler.phases.records(energy, sampler.opened)
 
         others_cpu_s = None
@@ -114,25 +114,24 @@ class Observation:
         details: dict[str, str] = {}
         for name, detail in flags:
             details[name] = f"{details[name]}; {detail}" if name in details else detail
-        return Measurement(
-            started=self._started,
-            status="ok",
-            exit_code=None,
-            error=None,
-            metrics=metrics,
-            energy_parts=energy.parts,
-            missing=missing,
-            reported=reported,
-            phases=phases,
-            devices=energy.devices(begin, end, [gpu.values() for gpu in sampler.gpus]),
-            flags=sorted(details),
-            flag_details=details,
-        )
+        return {
+            "started": self._started,
+            "status": "ok",
+            "exit_code": None,
+            "error": None,
+            "metrics": metrics,
+            "energy_parts": energy.parts,
+            "missing": stored["missing"],
+            "missing_codes": stored["missing_codes"],
+            "reported": reported,
+            "phases": phases,
+            "devices": energy.devices(begin, end, {s.gpu.uuid: s.values() for s in sampler.gpus}),
+            "flags": sorted(details),
+            "flag_details": details,
+        }
 
 
 def _used(value: float | None, usage: Usage, name: str) -> Value:
-    return (
-        Reason("unreadable", usage.missing.get(name, "it could not be read"))
-        if value is None
-        else value
-    )
+    if value is None:
+        return Reason("unreadable", usage.missing.get(name, "it could not be read"))
+    return value

@@ -36,7 +36,7 @@ class _OpenBlocks:
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """For a forked child too: its parent's blocks are not its own to end."""
+        """For a forked child too: it must not end its parent's blocks."""
         self._lock = threading.RLock()
         self._blocks: list[OpenBlock] = []
         self._listing: int | None = None
@@ -69,7 +69,7 @@ class _OpenBlocks:
     def restart_peaks(
         self, memory: TreeMemory, pids: Iterable[int], block: OpenBlock | None = None
     ) -> None:
-        """The kernel keeps one mark for each process, so whoever else reads it gets the old one."""
+        """Reset the kernel's high-water marks, after handing their values to other readers."""
         with self._lock:
             if erased := memory.restart_marks(pids):
                 probe.hand_over_peak(erased)
@@ -85,7 +85,7 @@ class _OpenBlocks:
             self._publish([other for other in self._blocks if other is not block])
 
     def is_descendant(self, pid: int) -> bool:
-        """Of an orphan. A fork keeps our descriptor, and another program our environment."""
+        """For orphans. A fork inherits our descriptor, and an exec our environment."""
         with suppress(OSError):
             if self._listing is not None and os.path.samestat(
                 self._status, os.stat(f"/proc/{pid}/fd/{self._listing}")

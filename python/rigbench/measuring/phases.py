@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from rigbench.measuring.energy import Energy, Mark
+from rigbench.measuring.energy import Energy, Marks
 from rigbench.measuring.events import EventReader, Line
 from rigbench.measuring.nesting import Event, Nesting, has_died
 from rigbench.measuring.reported import Reports, energy_per_count
 from rigbench.model import plausible
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.reading import Value, split
-from rigbench.model.reason import Reason
+from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Phase
 from rigbench.probe import LONGEST_NAME
 
@@ -22,11 +22,11 @@ MOST_NAMES = 200
 MOST_REPEATS = 1000
 _MOST_REPLAYED = 4000
 # A phase has no figures if its edges may be wrong by more than both of these.
-_LEAST_DOUBT_S, _LEAST_DOUBT_SHARE = 0.05, 0.1
+_TOLERATED_LAG_S, _TOLERATED_SHARE = 0.05, 0.1
 
 
 class Edge(NamedTuple):
-    energy: Mark
+    energy: Marks
     cpu_s: float | None
 
 
@@ -36,7 +36,7 @@ class _Span:
     begin: Edge
     end: Edge
     start: float
-    doubt_s: float  # The most by which one of its edges may be late.
+    lag_s: float  # The most by which one of its edges may be late.
     entered: int = 1  # By how many threads and processes: it is open while any is inside.
     reports: Reports = field(default_factory=Reports)
 
@@ -77,7 +77,7 @@ class Phases:
         self._senders = set(filter(self._nesting.is_inside, self._senders))
 
     def _with_deaths(self, lines: list[Line], events: EventReader) -> list[Line]:
-        """A process that died inside a phase leaves it at the next edge after its last line."""
+        """Adds a `lost` line for each process that has died, at the first edge after its last."""
         senders = {line.sender for line in lines if line.verb != "value"}
         self._senders |= senders
         if not senders or len(self._senders) == 1:
@@ -102,15 +102,15 @@ class Phases:
             self._report(line, *self._nesting.paths_around(line))
             return
         # A line that was read after the window is placed at its end, which is that much nearer.
-        doubt_s = line.doubt_s - max(line.moment - edge.energy.moment, 0.0)
+        lag_s = line.lag_s - max(line.moment - edge.energy.moment, 0.0)
         for event in self._nesting.events(line):
             span = self._latest.get(event.path)
             if event.verb in ("begin", "resume"):
-                self._begin(event, edge, span, doubt_s)
+                self._begin(event, edge, span, lag_s)
             elif span and span.entered:
                 span.entered -= 1
                 span.end = max(edge, span.end, key=lambda each: each.energy.moment)
-                span.doubt_s = max(span.doubt_s, 0.0 if span.entered else doubt_s)
+                span.lag_s = max(span.lag_s, 0.0 if span.entered else lag_s)
                 if event.verb == "lost":
                     self.flags["phase_unfinished"] = (
                         f"a process died inside {span.name!r}, so its time may be too long "
@@ -139,48 +139,48 @@ class Phases:
                 used_s = max(end.cpu_s - begin.cpu_s, 0.0)
                 cpu_s = plausible.cpu_time(wall_s).check(used_s, "the phase's CPU time")
             values = {"wall_s": wall_s, "cpu_s": cpu_s, **energy.totals(begin.energy, end.energy)}
-            if span.doubt_s > max(_LEAST_DOUBT_S, _LEAST_DOUBT_SHARE * wall_s):
+            if span.lag_s > max(_TOLERATED_LAG_S, _TOLERATED_SHARE * wall_s):
                 why = (
                     f"rigbench was held up and read an edge of {span.name!r} up to "
-                    f"{span.doubt_s:.2f} s late, so the phase has no figures; run it again"
+                    f"{span.lag_s:.2f} s late, so the phase has no figures; run it again"
                 )
-                values = dict.fromkeys(values, Reason("unreadable", why))
+                values = dict.fromkeys(values, Reason("held_up", why))
                 self.flags.setdefault("held_up", why)
             else:
                 seconds[span.name] = seconds.get(span.name, 0.0) + wall_s
             reported = span.reports.values()
             metrics, missing = split({**values, **energy_per_count(values["energy_j"], reported)})
-            said = {k: v for k, v in span.reports.missing.items() if k not in metrics}
+            said = {k: v for k, v in span.reports.reasons().items() if k not in metrics}
             records.append(
-                Phase(
-                    name=span.name,
-                    start_s=span.start - opened,
-                    metrics=metrics,
-                    missing={**said, **missing},
-                    reported=reported,
-                )
+                {
+                    "name": span.name,
+                    "start_s": span.start - opened,
+                    "metrics": metrics,
+                    **gaps(said | missing),
+                    "reported": reported,
+                }
             )
-        shortest_s = energy.shortest_window_s()
+        shortest_s = energy.shortest_span_s()
         if short := [name for name, wall_s in seconds.items() if wall_s < shortest_s]:
             self.flags["short_phase"] = (
                 f"{short[0]!r} took under {shortest_s:g} s, too short for its energy to be exact"
             )
         return records
 
-    def _begin(self, event: Event, edge: Edge, previous: _Span | None, doubt_s: float) -> None:
+    def _begin(self, event: Event, edge: Edge, previous: _Span | None, lag_s: float) -> None:
         name = event.path
         if previous and previous.entered:
             previous.entered += 1
         elif previous is None and len(self._latest) == MOST_NAMES:
             self.flags["too_many_phases"] = f"only the first {MOST_NAMES} names of phases are kept"
         elif previous and (event.verb == "resume" or self._repeats[name] == MOST_REPEATS):
-            # Moving its beginning on by the pause makes one record the sum of all its parts.
-            previous.begin = _moved(previous.begin, previous.end, edge)
+            # One record sums all the pieces: what the pause used is added to its first edge.
+            previous.begin = _skipping(previous.begin, previous.end, edge)
             previous.end, previous.entered = edge, 1
-            previous.doubt_s = max(previous.doubt_s, doubt_s)
+            previous.lag_s = max(previous.lag_s, lag_s)
         else:
             self._repeats[name] = self._repeats.get(name, 0) + 1
-            self._latest[name] = _Span(name, edge, edge, edge.energy.moment, doubt_s)
+            self._latest[name] = _Span(name, edge, edge, edge.energy.moment, lag_s)
             self._spans.append(self._latest[name])
 
     def _report(self, line: Line, path: str, holder: str) -> None:
@@ -193,9 +193,9 @@ class Phases:
                 span.reports.add(line.name, line.value)
 
 
-def _moved(edge: Edge, since: Edge, until: Edge) -> Edge:
+def _skipping(edge: Edge, since: Edge, until: Edge) -> Edge:
     def move(value: float | None, old: float | None, new: float | None) -> float | None:
         return None if value is None or old is None or new is None else value + new - old
 
-    energy = edge.energy.moved(since.energy, until.energy)
+    energy = edge.energy.skipping(since.energy, until.energy)
     return Edge(energy, move(edge.cpu_s, since.cpu_s, until.cpu_s))

@@ -8,13 +8,14 @@ from typing import cast
 
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.plan import MetricRule
-from rigbench.model.reading import Value, ratio, split
-from rigbench.model.reason import Reason
+from rigbench.model.reading import Value, ratio
+from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Reported
 from rigbench.store.reductions import NOT_REPORTED, STATISTICS, Figure, reduce_reported, work_done
 from rigbench.store.trials import MOST_VALUES
 
 MOST_NAMES = 1000
+_NOT_REPORTED = Reason("not_reported", NOT_REPORTED)
 
 
 class Reports:
@@ -45,7 +46,7 @@ class Reports:
             self.missing[name] = f"the workload reported {value}"
 
     def _count(self, name: str, number: float, text: str | None) -> None:
-        """A sum that was spoilt once stays spoilt."""
+        """A sum stays null once a term was no number."""
         before = self._series[name][0]
         if before is None:
             self.missing.setdefault(name, f"the workload reported the text {text!r}")
@@ -53,6 +54,9 @@ class Reports:
             self._series[name][0] = before + number
         else:
             self.missing[name] = "the workload reported more than a number can hold"
+
+    def reasons(self) -> dict[str, Reason]:
+        return {name: Reason("bad_value", text) for name, text in self.missing.items()}
 
     def values(self) -> Reported:
         values: Reported = {}
@@ -84,21 +88,22 @@ def apply_rules(measurement: Measurement, rules: Mapping[str, MetricRule]) -> No
     figures = _figures(measurement, rules)
     for name, figure in figures.items():
         said_of_its_series = figure == figures.get(name.rpartition(".")[0])
-        if isinstance(figure, Reason) and name not in metrics and not said_of_its_series:
-            missing.setdefault(name, figure.text)
+        is_known = name in metrics or name in missing or said_of_its_series
+        if isinstance(figure, Reason) and not is_known:
+            set_reason(measurement, name, figure)
     for name in rules:
-        if not any(name in known for known in (metrics, measurement["reported"], figures)):
+        if not any(name in known for known in (metrics, missing, measurement["reported"], figures)):
             series, _, statistic = name.rpartition(".")
-            why = missing.get(series) if statistic in STATISTICS else None
-            missing.setdefault(name, why or NOT_REPORTED)
+            why = reason_of(measurement, series) if statistic in STATISTICS else None
+            set_reason(measurement, name, why or _NOT_REPORTED)
     for counted, name in PER_COUNT.items():
         if counted in figures and metrics["energy_j"] is not None:
-            value, why_not = split(
-                {name: _energy_per(metrics["energy_j"], counted, figures[counted])}
-            )
+            value = _energy_per(metrics["energy_j"], counted, figures[counted])
+            metrics[name] = None if isinstance(value, Reason) else value
             missing.pop(name, None)
-            metrics.update(value)
-            missing.update(why_not)
+            measurement.get("missing_codes", {}).pop(name, None)
+            if isinstance(value, Reason):
+                set_reason(measurement, name, value)
 
 
 def broken_limit(measurement: Measurement, rules: Mapping[str, MetricRule]) -> str | None:
@@ -107,13 +112,13 @@ def broken_limit(measurement: Measurement, rules: Mapping[str, MetricRule]) -> s
     figures = _figures(measurement, rules) if limited else {}
     for name in limited:
         rule = rules[name]
-        # A workload's word cannot stand in for a measurement, even a missing one.
+        # A reported value cannot stand in for a measurement, even a missing one.
         measured = name in measurement["metrics"]
         if not measured and isinstance(text := measurement["reported"].get(name), str):
             return f"{name} has a limit, but is the text {text!r}"
         value = measurement["metrics"][name] if measured else figures.get(name)
         if value is None:
-            value = Reason("not_reported", measurement["missing"].get(name, NOT_REPORTED))
+            value = reason_of(measurement, name) or _NOT_REPORTED
         if isinstance(value, Reason):
             return f"{name} has a limit, but no value: {value.text}"
         shown = name

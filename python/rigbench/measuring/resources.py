@@ -8,7 +8,6 @@ from typing import Protocol
 
 from rigbench.gpu.state import GpuState
 from rigbench.linux import system
-from rigbench.measuring.energy import gpu_prefix
 from rigbench.model import plausible
 from rigbench.model.reading import Track, Value, ratio, total
 from rigbench.model.reason import Reason
@@ -65,7 +64,7 @@ class Resources:
             row[memory_bytes] = used
 
     def poll_between_rows(self) -> None:
-        """For the peaks and means alone."""
+        """Updates the peaks and means, without a row."""
         self.poll_workload()
         self._host_memory_bytes()
         self.poll_gpus({})
@@ -79,7 +78,7 @@ class Resources:
         together: float = 0
         for gpu in self._gpus:
             readings = gpu.poll()
-            prefix = gpu_prefix(gpu.gpu.index)
+            prefix = samples.gpu_prefix(gpu.gpu.index)
             together += readings.get("memory_bytes", 0)
             for name, value in readings.items():
                 row[f"{prefix}_{name}"] = value
@@ -89,12 +88,10 @@ class Resources:
         return self._host_last.by_processes - self._host_first.by_processes
 
     def host_values(self) -> dict[str, Value]:
-        unknown = Reason(
-            "unreadable", "/proc/meminfo lacks it, or shows more memory available than there is"
-        )
+        why = "/proc/meminfo lacks it, or shows more memory available than there is"
         return {
             "host_cpu_percent": self._host_last.busy_since(self._host_first),
-            "host_peak_memory_bytes": self._host_peak_bytes or unknown,
+            "host_peak_memory_bytes": self._host_peak_bytes or Reason("unreadable", why),
         }
 
     def gpu_values(self) -> dict[str, Value]:

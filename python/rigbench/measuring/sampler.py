@@ -1,4 +1,4 @@
-"""The one thread that reads sensors and the workload's events while a window is open."""
+"""The thread that reads the meters and the workload's events while a window is open."""
 
 from __future__ import annotations
 
@@ -7,23 +7,29 @@ import threading
 import time
 from pathlib import Path
 
-from rigbench.gpu.clock import noted_clock
+from rigbench.gpu.clock import recorded_clock
 from rigbench.gpu.selection import Selection
 from rigbench.gpu.state import GpuState
 from rigbench.linux.pipes import Latch, Watch
 from rigbench.measuring.disturbance import Disturbance
-from rigbench.measuring.energy import Energy, Mark, gpu_prefix
+from rigbench.measuring.energy import Energy, Marks
 from rigbench.measuring.events import BRIEF_S, EventReader, Line
 from rigbench.measuring.hardware import Hardware
-from rigbench.measuring.hold_ups import LONGEST_SLEEP_S, ON_TIME_S, THREAD_NAME, HoldUps, Sleeper
+from rigbench.measuring.hold_ups import (
+    LONGEST_SLEEP_S,
+    ON_TIME_S,
+    THREAD_NAME,
+    DelayDetector,
+    WakeTimer,
+)
 from rigbench.measuring.phases import Edge, Phases
 from rigbench.measuring.resources import Resources, Workload
-from rigbench.measuring.token_bucket import Ration
+from rigbench.measuring.token_bucket import TokenBucket
 from rigbench.store import samples
 
 _DISTURBANCE_PERIOD_S = 5.0
-# However long the interval, peaks and means are read about once a second: were they read only at
-# the end, they would be those of a workload that has left.
+# However long the interval, peaks and means are read about once a second: at the end alone, the
+# workload would already have exited.
 _LONGEST_TICK_S = 0.5
 _SLOW_PERIOD_S = 0.9
 
@@ -43,37 +49,44 @@ class Sampler:
     ) -> None:
         self._hardware, self._selection, self._workload = hardware, selection, workload
         self._interval_s = interval_s
-        # Power is read for every row. The rest moves slowly and costs more, so it thins out.
+        # Power is read for every row. The rest moves slowly and costs more, so it skips rows.
         self._workload_every = min(max(int(0.5 / interval_s), 1), 5)
         self._slow_every = min(max(int(1 / interval_s), 1), 10)
         self._rows = 0
         self._next_check = self._next_slow = 0.0
         self._waiting: list[Line] = []
-        self._edge_readings = Ration(burst=32, per_second=10)
+        self._edge_readings = TokenBucket(burst=32, per_second=10)
         self._lock = threading.Lock()
         self._error: Exception | None = None
-        self._begin: Mark | None = None
+        self._begin: Marks | None = None
         self._closed = self._asleep_until = math.inf
         self._thread: threading.Thread | None = None
         self.opened = 0.0
-        self.own_cpu_s = 0.0
+        self._thread_cpu_s = 0.0
         self.events = EventReader(events)
         self.phases = Phases()
-        self.gpus = [GpuState(gpu, noted_clock(gpu.uuid)) for gpu in selection.gpus]
+        self.gpus = [GpuState(gpu, recorded_clock(gpu.uuid)) for gpu in selection.gpus]
         self.disturbance = Disturbance(hardware.cpus, self.gpus, workload.pids)
         columns = samples.columns(
-            [gpu_prefix(gpu.index) for gpu in selection.gpus],
-            [gpu_prefix(state.gpu.index) for state in self.gpus if state.clock],
+            [samples.gpu_prefix(gpu.index) for gpu in selection.gpus],
+            [samples.gpu_prefix(state.gpu.index) for state in self.gpus if state.clock],
+            [meter.column for meter in hardware.meters(selection) if not meter.is_device_only],
         )
         self._table = samples.SampleWriter(table, columns) if table else None
         self._done = Latch()
+
+    @property
+    def own_cpu_s(self) -> float:
+        """Used so far by this thread and those of slow meters."""
+        recordings = self.energy.recordings if self.opened else []
+        return self._thread_cpu_s + sum(recording.thread_cpu_s for recording in recordings)
 
     def open(self) -> float:
         """Take the first readings, the quickest last, and return the moment the window opened."""
         self.events.open()
         self.resources = Resources(self._workload, self.gpus)
         self.energy = Energy(self._hardware, self._selection)
-        self._hold_ups = HoldUps()
+        self._delays = DelayDetector()
         self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
         self._thread.start()
         for gpu in self.gpus:
@@ -81,7 +94,7 @@ class Sampler:
         self.opened = time.monotonic()
         return self.opened
 
-    def close(self, closed: float) -> tuple[Mark, Mark]:
+    def close(self, closed: float) -> tuple[Marks, Marks]:
         """Take the last readings, and return the marks at the window's edges."""
         try:
             with self._lock:
@@ -96,8 +109,8 @@ class Sampler:
                 self.disturbance.check()
                 self._waiting += self.events.read(all_written=True)
                 self._waiting += self.events.parse(b"\n", closed)
-                begin = self._settle()
-                end = Edge(self.energy.last_mark(closed), self.resources.cpu_s_at(closed))
+                begin = self._place_events()
+                end = Edge(self.energy.last_marks(closed), self.resources.cpu_s_at(closed))
                 self.phases.close(end)
                 if self._table:
                     self._table.write_last(closed - self.opened, row)
@@ -105,14 +118,14 @@ class Sampler:
             self.abandon()
         if self._error:
             raise self._error
-        if detail := self._hold_ups.detail(self.opened):
+        if detail := self._delays.detail(self.opened):
             self.phases.flags["held_up"] = detail
         return begin, end.energy
 
     def abandon(self) -> None:
         self._done.set()
         if self._thread:
-            self._hold_ups.stop()
+            self._delays.stop()
             self._thread.join()
             self.energy.release()
         self._done.close()
@@ -153,8 +166,8 @@ class Sampler:
         pipes = [pipe for pipe in (self.events.descriptor, self.events.stamped) if pipe is not None]
         listening = Watch(self._done.descriptor, *pipes)
         try:
-            with self._hold_ups.sleeper() as sleeper:
-                self._loop(listening, sleeper)
+            with self._delays.timer() as timer:
+                self._loop(listening, timer)
         except Exception as error:
             self._error = error
             # The workload must not block on a pipe that nobody reads.
@@ -163,7 +176,7 @@ class Sampler:
                 with self._lock:
                     self.events.read(all_written=True)
 
-    def _loop(self, listening: Watch, sleeper: Sleeper) -> None:
+    def _loop(self, listening: Watch, timer: WakeTimer) -> None:
         # Counters may need reading between rows, or they would wrap unseen.
         longest_s = min(self.energy.longest_gap_s(), _LONGEST_TICK_S)
         ticks_a_row = max(math.ceil(self._interval_s / longest_s), 1)
@@ -177,9 +190,9 @@ class Sampler:
                 wake = min(wake, self._edge_readings.next_at)
                 watch = plain_only if self.events.trusts_stamps else listening
             self._asleep_until = now if self.events.has_more() else wake
-            sleeper.sleeps_until(self._asleep_until)
+            timer.sleeps_until(self._asleep_until)
             ready = watch.wait(self._asleep_until - time.monotonic())
-            late_s = sleeper.woke(to_input=bool(ready))
+            late_s = timer.woke(to_input=bool(ready))
             with self._lock:
                 if self._done.is_set or self._closed < math.inf:
                     return
@@ -202,19 +215,19 @@ class Sampler:
                 else:
                     self._between_rows(now)
                 at_edge = prompt and any(line.verb != "value" for line in self._waiting)
-                self.energy.poll_counters(now, phase_edge=at_edge)
+                self.energy.poll_costly(now, phase_edge=at_edge)
                 if at_edge:
                     self.events.keep_up()
                     self.resources.poll_workload()
                 if prompt or self._begin is None:
-                    self._settle(events=prompt)
+                    self._place_events(events=prompt)
                 self.events.keep_up()
-                self.own_cpu_s = time.thread_time()
+                self._thread_cpu_s = time.thread_time()
 
-    def _settle(self, *, events: bool = True) -> Mark:
-        """Place the opening and the waiting events among the readings that now surround them."""
+    def _place_events(self, *, events: bool = True) -> Marks:
+        """Mark the opening and the waiting events, now that there are readings after them."""
         if self._begin is None:
-            self._begin = self.energy.first_mark(self.opened)
+            self._begin = self.energy.first_marks(self.opened)
         if events:
             lines, self._waiting = self._waiting, []
             self.phases.add(lines, self.events, self._edge_at)
@@ -222,4 +235,4 @@ class Sampler:
 
     def _edge_at(self, moment: float) -> Edge:
         moment = min(max(moment, self.opened), self._closed)
-        return Edge(self.energy.mark(moment), self.resources.cpu_s_at(moment))
+        return Edge(self.energy.marks(moment), self.resources.cpu_s_at(moment))

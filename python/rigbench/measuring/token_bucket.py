@@ -1,9 +1,9 @@
-"""Allowing something promptly when it is rare, and at a steady rate when it is not."""
+"""A rate limit that allows a burst."""
 
 from __future__ import annotations
 
 
-class Ration:
+class TokenBucket:
     def __init__(self, *, burst: int, per_second: float) -> None:
         self._period_s = 1 / per_second
         self._burst_s = (burst - 1) * self._period_s

@@ -117,11 +117,11 @@ class Window:
         return self.tree.pids()
 
     def _note_ended_children(self) -> int:
-        """Take the kernel's mark for them if it is this window's. Return what it may hide."""
+        """Use their high-water mark if this window set it. Return the peak that may be missed."""
         mark, memory = _children_mark(), self.tree.memory
         unseen = {p: size for p, size in self.tree.unseen_bytes.items() if p in self.tree.processes}
         by_us = unseen.pop(os.getpid(), 0)
-        # It cannot be restarted, and a child that is older than the window brings its past along.
+        # It cannot be reset, and includes the earlier peaks of children older than the window.
         if mark > self._children_mark and self._older <= self.tree.processes.keys():
             memory.note_high_water(mark)
         return max([min(by_us, memory.less_mapped(mark)), *unseen.values()])

@@ -1,1 +1,1 @@
-"""Sources of energy readings, one file each."""
+"""Energy meters: their protocol, the counter and power bases, and the sources."""

@@ -24,19 +24,18 @@ class Bounds(NamedTuple):
         return self.least <= value <= self.most and math.isfinite(value)
 
     def check(self, value: float, what: str) -> Value:
-        return (
-            value if self.holds(value) else Reason("impossible_reading", self.why_not(value, what))
-        )
+        return value if self.holds(value) else self.why_not(value, what)
 
-    def why_not(self, value: float, what: str) -> str:
-        return f"{what} read {value:,.12g}{self.unit}, which is impossible"
+    def why_not(self, value: float, what: str) -> Reason:
+        text = f"{what} read {value:,.12g}{self.unit}, which is impossible"
+        return Reason("impossible_reading", text)
 
     def or_none(self, value: float | None) -> float | None:
         return value if value is not None and self.holds(value) else None
 
 
 PERCENT = Bounds(0, 100, "%")
-# Chips shut down below the upper bound, and a sensor with nothing to say reads 0, 127 or 255.
+# Chips shut down below the upper bound, and an absent or failed sensor reads 0, 127 or 255.
 CHIP_CELSIUS = Bounds(1, 125, " °C")
 GPU_WATTS = Bounds(0.001, 5000, " W")
 GPU_MHZ = Bounds(1, 10_000, " MHz")
@@ -74,7 +73,7 @@ _CORES = max(os.sysconf("SC_NPROCESSORS_CONF"), len(os.sched_getaffinity(0)))
 
 
 class Faults:
-    """When a running total went wrong, so that only the spans which touch those times lose it."""
+    """The times at which a running total was wrong. Only spans that overlap them are null."""
 
     def __init__(self) -> None:
         self._spans: list[tuple[float, float, Reason]] = []
@@ -92,5 +91,5 @@ class Faults:
         return next(touched, None)
 
 
-def flag(reason: str) -> tuple[str, str]:
-    return FLAG, f"{reason}; no figure uses that reading, but check the sensor if this recurs"
+def flag(reason: Reason) -> tuple[str, str]:
+    return FLAG, f"{reason.text}; no figure uses that reading, but check the sensor if this recurs"

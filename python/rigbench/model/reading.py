@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect
 from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Union
@@ -10,7 +12,6 @@ from rigbench.model.reason import Reason
 from rigbench.model.records import Metrics
 
 RECENT_READINGS = 512  # Half a second at the fastest rate.
-
 
 Value = Union[float, Reason]
 
@@ -29,24 +30,29 @@ def ratio(value: Value, divisor: float) -> Value:
     return value if isinstance(value, Reason) else value / divisor
 
 
-def split(values: Mapping[str, Value]) -> tuple[Metrics, dict[str, str]]:
-    """The `metrics` and `missing` of a record."""
+def because(what: str, reason: Reason) -> Reason:
+    """The same code and fix, with what failed in front of the text."""
+    return Reason(reason.code, f"{what}: {reason.text}", reason.fix)
+
+
+def split(values: Mapping[str, Value]) -> tuple[Metrics, dict[str, Reason]]:
+    """A record's `metrics`, and the reason for each null."""
     metrics = {name: None if isinstance(v, Reason) else v for name, v in values.items()}
-    return metrics, {name: str(v) for name, v in values.items() if isinstance(v, Reason)}
+    return metrics, {name: v for name, v in values.items() if isinstance(v, Reason)}
 
 
 class Track:
-    """The latest readings of a running total, which give its value at any recent moment."""
+    """Readings of a running total, interpolated. By default only the recent ones are kept."""
 
-    def __init__(self) -> None:
-        self.points: deque[tuple[float, float]] = deque(maxlen=RECENT_READINGS)
+    def __init__(self, *, keep_all: bool = False) -> None:
+        most = None if keep_all else RECENT_READINGS
+        self.points: deque[tuple[float, float]] = deque(maxlen=most)
 
     def at(self, moment: float) -> float:
-        later_time, later = self.points[-1]
-        if moment >= later_time:
-            return later
-        for time, value in reversed(self.points):
-            if time <= moment:
-                return value + (later - value) * (moment - time) / (later_time - time)
-            later_time, later = time, value
-        return later
+        if moment >= self.points[-1][0]:
+            return self.points[-1][1]
+        after = bisect(self.points, (moment, math.inf))
+        if after == 0:
+            return self.points[0][1]
+        (time, value), (later_time, later) = self.points[after - 1], self.points[after]
+        return value + (later - value) * (moment - time) / (later_time - time)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rigbench.model import plausible
+from rigbench.model.reason import Reason
 from rigbench.monitors.base import MonitorResult
 from rigbench.monitors.poller import Poller
 from rigbench.monitors.timeline import open_timeline, result
@@ -33,8 +34,9 @@ class Gauge:
                     timeline.add(self._name, (earlier[1] + value) / 2, seconds)
                 earlier = moment, value
         if error := self._poller.error:
-            return result([self._name], {}, f"its function failed: {error!r}")
-        return result([self._name], timeline.means(), "no reading was taken in time")
+            return result([self._name], {}, Reason("unreadable", f"its function failed: {error!r}"))
+        too_short = Reason("too_short", "no reading was taken in time")
+        return result([self._name], timeline.means(), too_short)
 
     def _checked_reading(self) -> float:
         value = float(self._read())

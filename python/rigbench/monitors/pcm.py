@@ -35,21 +35,26 @@ _CLOCK_TOLERANCE_S = 0.1
 _PROGRAMMED = re.compile(r"^Detected .*codename", re.MULTILINE)
 _NOT_COUNTED = -1  # As PCM prints it.
 _RAW = "pcm-raw.csv"
+_NO_COUNTER = Reason("no_device", "PCM has no such counter on this CPU or virtual machine")
 
 
 def start_pcm(folder: Path, interval_s: float) -> Program:
     """Returns once PCM is counting. Raises Unavailable."""
-    pcm = find(("pcm", "pcm.x"), ("/usr/local/sbin", "/usr/sbin"), "pcm")
+    pcm = find(("pcm", "pcm.x"), (), "pcm")
     program = Program([pcm, f"{interval_s:g}", f"-csv={folder / _RAW}", "-nc"], folder / "pcm.log")
     if not program.await_ready(lambda: bool(_PROGRAMMED.search(program.output()))):
-        raise _refusal(program.output())
+        raise Unavailable(_refusal(program.output()))
     return program
+
+
+def create() -> Pcm:
+    return Pcm()
 
 
 class Pcm:
     def __init__(self) -> None:
         self._program: Program | None = None
-        self._problem = "PCM was not started"
+        self._problem = Reason("not_measured", "PCM was not started")
 
     def start(self, folder: Path, interval_s: float) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +64,7 @@ class Pcm:
         try:
             self._program = start_pcm(folder, self._interval_s)
         except Unavailable as error:
-            self._problem = str(error)
+            self._problem = error.reason
             return
         time.sleep(self._interval_s)  # Its first interval is dropped: old versions garble it.
 
@@ -71,15 +76,16 @@ class Pcm:
         if program is None:
             return result(_METRICS, {}, self._problem)
         if not program.stop() or not (self._folder / _RAW).exists():
-            return result(_METRICS, {}, "PCM ended during the trial; see monitors/pcm.log")
+            why = "PCM ended during the trial; see monitors/pcm.log"
+            return result(_METRICS, {}, Reason("unreadable", why))
         if abs(time.time() - time.monotonic() - self._clock_offset) > _CLOCK_TOLERANCE_S:
-            return result(
-                _METRICS, {}, "the clock, by which PCM stamps its rows, was set meanwhile"
-            )
+            why = "the clock, by which PCM stamps its rows, was set meanwhile"
+            return result(_METRICS, {}, Reason("unreadable", why))
         return self._sum_up(opened, closed)
 
     def _sum_up(self, opened: float, closed: float) -> MonitorResult:
-        reason = f"no whole PCM interval of {self._interval_s:g} s lies within the trial"
+        why = f"no whole PCM interval of {self._interval_s:g} s lies within the trial"
+        reason = Reason("too_short", why)
         raw = (self._folder / _RAW).open(errors="replace")
         with raw, open_timeline(self._folder / "pcm.csv", _COLUMNS, opened, closed) as timeline:
             ended = None
@@ -96,7 +102,7 @@ class Pcm:
                 ]
                 timeline.write(ended, values)
                 if inside:
-                    reason = "PCM has no such counter on this CPU, or in this virtual machine"
+                    reason = _NO_COUNTER
                     for name, value in zip(_METRICS[1:], values[1:]):
                         timeline.add(name, value, seconds)
                     # Weighted by cycles, this is all instructions over all cycles.
@@ -106,7 +112,7 @@ class Pcm:
         if means.get(reads) == 0:  # The columns are there, but the counters stand still.
             del means[reads]
             means.pop(writes, None)
-        return result(_METRICS, means, reason, timeline.impossible)
+        return result(_METRICS, {**means, **timeline.impossible}, reason)
 
 
 def _values(row: Row, seconds: float) -> list[float | None]:
@@ -126,34 +132,18 @@ def _values(row: Row, seconds: float) -> list[float | None]:
     ]
 
 
-def _refusal(output: str) -> Unavailable:
+def _refusal(output: str) -> Reason:
     if "unsupported processor" in output:
         if "GenuineIntel" not in (read_text("/proc/cpuinfo") or ""):
-            return Unavailable(
-                Reason("unsupported", "PCM does not support the CPU, which is not Intel's")
-            )
-        return Unavailable(
-            Reason(
-                "unsupported",
-                "this version of PCM does not support the CPU",
-                "rigbench provision --tags pcm -e pcm_source=git",
-            )
-        )
+            return Reason("unsupported", "PCM does not support the CPU, which is not Intel's")
+        fix = "rigbench provision --tags pcm -e pcm_source=git"
+        return Reason("unsupported", "this version of PCM does not support the CPU", fix)
     if "occupied by other application" in output:
-        return Unavailable(
-            Reason(
-                "unreadable",
-                "another program holds the CPU's counters",
-                "stop it, or run: sudo pcm -r -i=1",
-            )
-        )
+        why = "another program holds the CPU's counters; stop it, or reset them"
+        return Reason("unreadable", why, "sudo pcm -r -i=1")
     if os.geteuid():
-        return Unavailable(Reason("no_permission", "PCM needs root", "rigbench run SPEC --become"))
+        return Reason("no_permission", "PCM needs root", "rigbench run SPEC --become")
     if "no MSR" in output:
-        return Unavailable(
-            Reason("unreadable", "PCM cannot open the MSRs", "rigbench provision --tags msr")
-        )
+        return Reason("no_driver", "PCM cannot open the MSRs", "rigbench provision --tags msr")
     last_line = output.strip().rpartition("\n")[2]
-    return Unavailable(
-        Reason("unreadable", f"PCM did not start: {last_line[:200] or 'it printed nothing'}")
-    )
+    return Reason("unreadable", f"PCM did not start: {last_line[:200] or 'it printed nothing'}")

@@ -1,16 +1,16 @@
-"""A monitor's outside program: found, started, and stopped gently."""
+"""A monitor's outside program: finding, starting and stopping it."""
 
 from __future__ import annotations
 
 import ctypes
 import os
-import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from rigbench.linux import programs
 from rigbench.model.reason import Reason, Unavailable
 
 # Plain numbers and times, whatever the host's locale and zone.
@@ -21,10 +21,9 @@ _PR_SET_PDEATHSIG = 1
 
 
 def find(names: Sequence[str], folders: Sequence[str], role: str) -> str:
-    """These programs install to folders that are off most users' PATH."""
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), *folders])
+    """The first of these programs that is installed. `role` is the one that installs it."""
     for name in names:
-        if found := shutil.which(name, path=path):
+        if found := programs.find(name, *folders):
             return found
     raise Unavailable(
         Reason("not_installed", f"{role} is not installed", f"rigbench provision --tags {role}")
@@ -48,9 +47,8 @@ class Program:
                     preexec_fn=lambda: prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),  # noqa: PLW1509
                 )
         except OSError as error:
-            raise Unavailable(
-                Reason("unreadable", f"cannot start {command[0]}: {error.strerror}")
-            ) from error
+            why = f"cannot start {command[0]}: {error.strerror}"
+            raise Unavailable(Reason("unreadable", why)) from error
 
     @property
     def pid(self) -> int:

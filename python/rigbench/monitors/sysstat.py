@@ -51,10 +51,14 @@ def find_sysstat() -> tuple[str, str]:
     return find(["sadc"], _SADC_FOLDERS, "sysstat"), find(["sadf"], [], "sysstat")
 
 
+def create() -> Sysstat:
+    return Sysstat()
+
+
 class Sysstat:
     def __init__(self) -> None:
         self._program: Program | None = None
-        self._problem = "sysstat was not started"
+        self._problem = Reason("not_measured", "sysstat was not started")
 
     def start(self, folder: Path, interval_s: float) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -67,11 +71,10 @@ class Sysstat:
             command = [sadc, "-S", "DISK", str(self._interval_s), str(recording)]
             program = Program(command, folder / "sysstat.log")
             if not program.await_ready(lambda: recording.exists() and recording.stat().st_size > 0):
-                raise Unavailable(
-                    Reason("unreadable", f"sadc did not start: {program.output().strip()[-200:]}")
-                )
+                why = f"sadc did not start: {program.output().strip()[-200:]}"
+                raise Unavailable(Reason("unreadable", why))
         except Unavailable as error:
-            self._problem = str(error)
+            self._problem = error.reason
             return
         self._program = program
         # Its own stamps are whole seconds, so intervals are counted from here.
@@ -85,7 +88,8 @@ class Sysstat:
         if program is None:
             return result(_METRICS, {}, self._problem)
         if not program.stop():
-            return result(_METRICS, {}, "sadc ended during the trial; see monitors/sysstat.log")
+            why = "sadc ended during the trial; see monitors/sysstat.log"
+            return result(_METRICS, {}, Reason("unreadable", why))
         columns = ("device", "metric", "value")
         with open_timeline(self._folder / "sysstat.csv", columns, opened, closed) as timeline:
             for table in (["-u", "-P", "ALL"], ["-d", "-p"], ["-n", "DEV"]):
@@ -95,12 +99,12 @@ class Sysstat:
         means = timeline.means()
         cores = [mean for name, mean in means.items() if name.isdigit()]
         if not cores and not timeline.impossible:
-            reason = f"no whole sysstat interval of {self._interval_s} s lies within the trial"
-            return result(_METRICS, {}, reason)
+            why = f"no whole sysstat interval of {self._interval_s} s lies within the trial"
+            return result(_METRICS, {}, Reason("too_short", why))
         if cores and _BUSIEST not in timeline.impossible:
             means[_BUSIEST] = max(cores)
-        reason = "sysstat lists no such hardware device on this host"
-        return result(_METRICS, means, reason, timeline.impossible)
+        reason = Reason("no_device", "sysstat lists no such hardware device on this host")
+        return result(_METRICS, {**means, **timeline.impossible}, reason)
 
     def _read(self, table: list[str]) -> Iterator[Row]:
         command = [self._sadf, "-d", "-U", str(self._folder / _RECORDING), "--", *table]

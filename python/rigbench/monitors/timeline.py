@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TextIO
 
 from rigbench.model.plausible import Bounds
+from rigbench.model.reading import Value, split
+from rigbench.model.reason import Reason, gaps
 from rigbench.monitors.base import MonitorResult
 from rigbench.store.cells import text_cell
 
@@ -25,7 +27,7 @@ class Timeline:
         self._opened, self._closed = opened, closed
         self._sums: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, float] = defaultdict(float)
-        self.impossible: dict[str, str] = {}  # By metric: why it has no mean.
+        self.impossible: dict[str, Reason] = {}  # By metric: why it has no mean.
 
     def write(self, moment: float, cells: Sequence[object]) -> None:
         self._writer.writerow([f"{moment - self._opened:.3f}", *map(text_cell, cells)])
@@ -62,12 +64,7 @@ def open_timeline(
         yield Timeline(file, opened, closed)
 
 
-def result(
-    names: Sequence[str],
-    found: dict[str, float],
-    reason: str,
-    own_reasons: Mapping[str, str] | None = None,
-) -> MonitorResult:
-    """Every name gets its value, or null and the reason."""
-    missing = {name: (own_reasons or {}).get(name, reason) for name in names if name not in found}
-    return MonitorResult({name: found.get(name) for name in names}, missing)
+def result(names: Sequence[str], found: Mapping[str, Value], otherwise: Reason) -> MonitorResult:
+    """Every name gets its value, or null and a reason."""
+    metrics, reasons = split({name: found.get(name, otherwise) for name in names})
+    return MonitorResult(metrics, **gaps(reasons))

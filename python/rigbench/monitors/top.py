@@ -23,6 +23,10 @@ _SHORTEST_INTERVAL_S = 1.0
 _SHORTEST_SPAN_S = 0.1
 
 
+def create() -> Top:
+    return Top()
+
+
 class Top:
     def start(self, folder: Path, interval_s: float) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -30,17 +34,17 @@ class Top:
         self._read_at, self._cpu_s = time.monotonic(), cpu_times()
         self._poller = Poller(self._busiest, max(interval_s, _SHORTEST_INTERVAL_S))
 
-    def pids(self) -> set[int]:
-        return set()
-
     def stop(self, opened: float, closed: float) -> MonitorResult:
         readings = self._poller.finish()
         with open_timeline(self._path, _COLUMNS, opened, closed) as timeline:
             for moment, processes in readings:
                 for process in processes:
                     timeline.write(moment, process)
-        error = self._poller.error
-        return MonitorResult({}, {"top": f"cannot list processes: {error}"} if error else {})
+        if error := self._poller.error:
+            return MonitorResult(
+                {}, {"top": f"cannot list processes: {error}"}, {"top": "unreadable"}
+            )
+        return MonitorResult({})
 
     def _busiest(self) -> list[tuple[int, str, str, float | None, int]]:
         now = time.monotonic()
@@ -48,12 +52,12 @@ class Top:
         if seconds < _SHORTEST_SPAN_S:
             return []
         before, self._cpu_s, self._read_at = self._cpu_s, cpu_times(), now
-        burnt = {process: cpu_s - before.get(process, 0) for process, cpu_s in self._cpu_s.items()}
+        used_s = {process: cpu_s - before.get(process, 0) for process, cpu_s in self._cpu_s.items()}
         listed = []
-        for process in heapq.nlargest(_LISTED, filter(burnt.get, burnt), key=burnt.__getitem__):
+        for process in heapq.nlargest(_LISTED, filter(used_s.get, used_s), key=used_s.__getitem__):
             with suppress(psutil.Error):
-                possible = plausible.cpu_time(seconds).holds(burnt[process])
-                percent = round(100 * burnt[process] / seconds, 1) if possible else None
+                possible = plausible.cpu_time(seconds).holds(used_s[process])
+                percent = round(100 * used_s[process] / seconds, 1) if possible else None
                 user, name = process.username(), process.name()
                 listed.append((process.pid, user, name, percent, process.memory_info().rss))
         return listed

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 TIME = "time_s"
-CPU_POWER = "cpu_power_w"
-DRAM_POWER = "dram_power_w"
 WORKLOAD = ("cpu_percent", "memory_bytes")
 HOST = ("host_cpu_percent", "host_memory_bytes")
 # After each GPU's prefix, as in gpu0_power_w.
@@ -23,10 +21,20 @@ _HELD_ROWS = 128
 _BATCH_ROWS = 32
 
 
-def columns(gpu_prefixes: Sequence[str], locked_prefixes: Sequence[str] = ()) -> list[str]:
-    per_gpu = [f"{prefix}_{name}" for prefix in gpu_prefixes for name in GPU]
-    clocks = [f"{prefix}_{GPU_CLOCK}" for prefix in locked_prefixes]
-    return [TIME, CPU_POWER, DRAM_POWER, *WORKLOAD, *HOST, *per_gpu, *clocks]
+def gpu_prefix(index: int) -> str:
+    return f"gpu{index}"
+
+
+def power_column(prefix: str) -> str:
+    return f"{prefix}_power_w"
+
+
+def columns(gpus: Sequence[str], locked_gpus: Sequence[str], meters: Sequence[str]) -> list[str]:
+    """From the prefixes of each. The CPU's and DRAM's columns are there even without a meter."""
+    fixed = [TIME, power_column("cpu"), power_column("dram"), *WORKLOAD, *HOST]
+    per_gpu = [f"{prefix}_{name}" for prefix in gpus for name in GPU]
+    clocks = [f"{prefix}_{GPU_CLOCK}" for prefix in locked_gpus]
+    return list(dict.fromkeys([*fixed, *per_gpu, *clocks, *map(power_column, meters)]))
 
 
 class SampleWriter:

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from rigbench.paths import project_root
 from tests.support.nvml import NO_PERMISSION, SimulatedNvml
-from tests.support.vm_guest import PROJECT
 
 _CALL = """
 import json, sys
@@ -137,7 +137,7 @@ def test_the_module_locks_each_time_and_is_changed_only_by_a_known_difference(la
         command = [sys.executable, "-m", "ansible", "playbook", "-i", "localhost,", "-c", "local"]
         env = os.environ | lab.env | nvml.env
         output = subprocess.check_output(
-            [*command, playbook, *options], cwd=PROJECT, env=env, stdin=subprocess.DEVNULL
+            [*command, playbook, *options], cwd=project_root(), env=env, stdin=subprocess.DEVNULL
         )
         return b"changed=1" in output
 

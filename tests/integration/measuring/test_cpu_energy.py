@@ -126,3 +126,11 @@ def test_idle_is_not_waited_for_without_a_meter_or_after_cancel(run, rig):
     _, metered = rig()
     metered.bench.cancel()
     assert metered.bench.idle(3600)["missing"]["cpu_power_w"] == "the run was cancelled"
+
+
+def test_an_idle_reading_has_intervals_and_an_error(sysfs):
+    with SimulatedRapl(sysfs, server(1)), Bench() as bench:
+        idle = bench.read_idle(0.6).over(["cpu", "dram"])
+    assert idle["power_w"] == pytest.approx(110, rel=0.05)
+    assert 2 <= idle["readings"] <= 8
+    assert 0 < idle["standard_error_w"] < 11

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from rigbench.measuring.events import EventReader
 from rigbench.measuring.resources import Resources
 from tests.support.trials import PAUSE, python, wait_for
 
@@ -77,14 +76,6 @@ def test_a_stamp_of_another_clock_gives_way_to_the_arrival(run, clock):
     (work,) = run(python(source))["phases"]
     assert work["metrics"]["wall_s"] == pytest.approx(0.8, abs=0.09)
     assert work["start_s"] > 0.2
-
-
-def test_a_stamped_line_may_come_amid_a_plain_one():
-    reader = EventReader(-1)
-    assert reader.parse(b"metric sam", 1) == []
-    (stamped,) = reader.parse(b"@1\tvalue\t7:1\t\tloss\tnumber\t2\n", 2, is_whole=True)
-    (plain,) = reader.parse(b"ples 3\n", 3)
-    assert [(line.name, line.value) for line in (stamped, plain)] == [("loss", 2), ("samples", 3)]
 
 
 @pytest.mark.parametrize("ends_meanwhile", [True, False])

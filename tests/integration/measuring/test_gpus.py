@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from rigbench.gpu.clock import boot_id
+from rigbench.linux.system import boot_id
 from tests.support.nvml import (
     DRIVER_MISMATCH,
     GPU_IS_LOST,
@@ -172,6 +172,7 @@ def test_a_lost_gpu_does_not_look_like_a_saving(nvml, sysfs, tmp_path, code, has
     for name in ("energy_j", "gpu_energy_j", "gpu_utilization_percent"):
         assert trial["metrics"][name] is None
         assert "GPU 1 was lost" in trial["missing"][name]
+        assert trial["missing_codes"][name] == "device_lost"
     assert trial["energy_parts"] == ["cpu", "dram", "gpu"]
     assert "gpu_lost" in trial["flags"]
 
@@ -184,6 +185,7 @@ def test_the_counter_serves_alone_once_power_fails(nvml, tmp_path):
     assert trial["devices"][0]["metrics"]["integrated_energy_j"] is None
 
 
+@pytest.mark.timing
 def test_the_time_that_counters_take_to_read_is_in_no_figure(tmp_path):
     nvml = SimulatedNvml(tmp_path / "nvml", watts=[100] * 8)
     source = """
@@ -249,10 +251,9 @@ def test_a_gpu_that_will_not_open_voids_the_total_unless_it_is_not_ours(
 
 def test_a_driver_mismatch_says_to_reboot(tmp_path):
     nvml = SimulatedNvml(tmp_path / "nvml", init_error=DRIVER_MISMATCH)
-    assert (
-        "mismatch, as after an upgrade; reboot"
-        in measure(tmp_path, nvml.env, "true")["missing"]["gpu_energy_j"]
-    )
+    trial = measure(tmp_path, nvml.env, "true")
+    assert "upgrade (NVML error 18); fix: sudo reboot" in trial["missing"]["gpu_energy_j"]
+    assert trial["missing_codes"]["gpu_energy_j"] == "no_driver"
 
 
 def test_a_window_shorter_than_the_counters_step_is_flagged_and_never_zero(nvml, tmp_path):

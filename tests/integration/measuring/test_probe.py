@@ -1,18 +1,13 @@
-import math
 import os
 import sys
 import time
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from rigbench import metric, phase, probe
 from rigbench.measuring import Bench
-from rigbench.measuring.events import EventReader
 from rigbench.measuring.phases import MOST_REPEATS
-from rigbench.measuring.reported import MOST_VALUES, Reports
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB, Runner, python, rule
 
@@ -41,6 +36,7 @@ def test_a_bad_name_fails_only_inside_a_trial(name, monkeypatch):
         metric(name, 1)
 
 
+@pytest.mark.timing
 def test_phases_nest_and_time_what_the_workload_saw(run):
     source = """
         import time
@@ -155,35 +151,6 @@ def test_a_bad_line_is_flagged_and_not_guessed_at(run, line, hint):
     assert hint in trial["flag_details"]["bad_event"]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(
-    st.lists(
-        st.sampled_from([b"begin a", b"end", b"metric x 1e3", b"@1\tbegin\t", b"@", b"\n", b"\n"])
-        | st.binary(max_size=6)
-    ),
-    st.integers(0, 60),
-)
-def test_events_do_not_depend_on_how_the_bytes_arrive(pieces, cut):
-    data, halves = b"".join(pieces), EventReader(-1)
-    assert halves.parse(data[:cut], 1) + halves.parse(data[cut:], 1) == EventReader(-1).parse(
-        data, 1
-    )
-
-
-def test_a_series_keeps_its_last_value_and_nan_is_no_value():
-    reports = Reports()
-    for step in range(MOST_VALUES + 5):
-        reports.add("accuracy", float(step))
-    for name, value in [("loss", 1.0), ("loss", math.nan), ("samples", math.inf), ("samples", 4.0)]:
-        reports.add(name, value)
-    (series,) = reports.values().values()
-    assert (len(series), series[-1]) == (MOST_VALUES, MOST_VALUES + 4)
-    assert reports.missing == {
-        "loss": "the workload reported nan",
-        "samples": "the workload reported inf",
-    }
-
-
 def test_a_report_never_overwrites_a_measurement_and_wins_over_a_log(run):
     source = """
         from rigbench import metric
@@ -261,6 +228,7 @@ def test_cuda_is_awaited_at_both_edges_on_the_gpus_in_use(monkeypatch, initializ
     assert calls == waited_for
 
 
+@pytest.mark.timing
 def test_windows_nest_and_measure_this_process(run):
     outer, inner = run.bench.window(folder=run.folder), run.bench.window()
     outer.open()

@@ -2,9 +2,7 @@ import time
 import tracemalloc
 
 from rigbench.measuring import Bench
-from rigbench.measuring.token_bucket import Ration
 from rigbench.model import reading
-from rigbench.store.samples import SampleWriter
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB, python
 
@@ -18,15 +16,6 @@ def test_rows_follow_the_interval_and_end_with_the_window(run):
     assert 8 <= len(rows) <= wall_s / 0.05 + 2
     assert {row["cpu_power_w"] for row in rows} == {""}
     assert 40 * MIB < max(int(row["memory_bytes"] or 0) for row in rows) < 60 * MIB
-
-
-def test_a_row_taken_after_the_end_is_dropped(tmp_path):
-    table = SampleWriter(tmp_path / "samples.csv", ["time_s", "cpu_power_w"])
-    for time_s in (0.1, 0.2):
-        table.write(time_s, {"cpu_power_w": 5.0})
-    table.write_last(0.19, {})
-    table.close()
-    assert (tmp_path / "samples.csv").read_text().split()[1:] == ["0.100000,5.000", "0.190000,"]
 
 
 def test_memory_does_not_grow_with_samples(sysfs, tmp_path, monkeypatch):
@@ -46,9 +35,3 @@ def test_memory_does_not_grow_with_samples(sysfs, tmp_path, monkeypatch):
         finally:
             tracemalloc.stop()
     assert held[1] - held[0] < 20_000
-
-
-def test_a_ration_allows_a_burst_and_then_its_rate():
-    ration = Ration(burst=3, per_second=1)
-    assert [ration.take(10) for _ in range(4)] == [True, True, True, False]
-    assert [ration.take(now) for now in (10.5, 11, 11.5, 12)] == [False, True, False, True]

@@ -30,6 +30,7 @@ def installed():
         pytest.skip("sysstat is not installed")
 
 
+@pytest.mark.timing
 def test_real_sysstat_and_top_see_the_workload(run, timeline, installed, monkeypatch):
     monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
     trial = run([sys.executable, "-c", BUSY], monitors=["sysstat", "top"])

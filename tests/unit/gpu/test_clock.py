@@ -5,6 +5,7 @@ from rigbench.model.reason import Reason
 
 IDLE, SETTING, POWER_CAP, HEAT = 0x1, 0x2, 0x4, 0x20
 HELD, SLOW, CAPPED = (1200, 90, 0), (900, 90, 0), (900, 90, POWER_CAP)
+UNREAD = Reason("unreadable", "it gave no clock")
 
 
 def judged(readings):
@@ -30,7 +31,7 @@ def judged(readings):
     ],
 )
 def test_a_healthy_gpu_is_not_flagged(readings):
-    assert judged(readings).flags("") == []
+    assert judged(readings).flags(UNREAD) == []
 
 
 @pytest.mark.parametrize(
@@ -44,13 +45,13 @@ def test_a_healthy_gpu_is_not_flagged(readings):
     ],
 )
 def test_a_clock_that_is_not_the_locked_one_is_flagged(readings, said):
-    ((flag, detail),) = judged(readings).flags("")
+    ((flag, detail),) = judged(readings).flags(UNREAD)
     assert flag == "gpu_clock_not_held"
     assert said in detail
 
 
 def test_the_mean_clock_is_that_of_the_busy_time():
     idle = (210, 0, IDLE)
-    values = judged([idle, HELD, HELD, CAPPED]).values("")
+    values = judged([idle, HELD, HELD, CAPPED]).values(UNREAD)
     assert values == {"locked_clock_mhz": 1200, "mean_clock_mhz": 1100}
-    assert isinstance(judged([idle]).values("")["mean_clock_mhz"], Reason)
+    assert isinstance(judged([idle]).values(UNREAD)["mean_clock_mhz"], Reason)

@@ -6,13 +6,18 @@ import tempfile
 
 import pytest
 
-from rigbench.meters.rapl_zones import discover
-from rigbench.model.reading import Track
+from rigbench.meters.base import Machine
+from rigbench.meters.discovery import discover
 from tests.support.rapl import AMD, HYGON, INTEL, SimulatedRapl, Zone, dies, laptop, server
 
 
 def found(rapl, kind):
-    return [zone.path.name for zone in discover(rapl.root).zones if zone.kind == kind]
+    meters = discover(Machine(rapl.root, [])).meters
+    return [meter.counter.parent.name for meter in meters if meter.part == kind]
+
+
+def missing(root):
+    return {part: reason.text for part, reason in discover(Machine(root, [])).missing.items()}
 
 
 def test_overlapping_zones_count_once(tmp_path):
@@ -40,7 +45,7 @@ def test_one_unreadable_socket_gives_no_partial_total(tmp_path):
         (rapl.path("intel-rapl:1") / "energy_uj").unlink()
         assert found(rapl, "cpu") == []
         assert len(found(rapl, "dram")) == 2
-        assert "intel-rapl:1/energy_uj" in discover(tmp_path).missing["cpu"]
+        assert "intel-rapl:1/energy_uj" in missing(tmp_path)["cpu"]
 
 
 def test_a_forbidden_counter_names_the_fix():
@@ -48,13 +53,14 @@ def test_a_forbidden_counter_names_the_fix():
         os.chmod(folder, 0o755)
         (rapl.path("intel-rapl:1") / "energy_uj").chmod(0)
         source = (
-            "import os, pathlib; from rigbench.meters.rapl_zones import discover\n"
+            "import os, pathlib; from rigbench.meters.sources import gpu, rapl\n"
+            "from rigbench.meters.discovery import Machine, discover\n"
             "os.geteuid() or os.setuid(54321)\n"
-            f"print(discover(pathlib.Path({folder!r})).missing)"
+            f"print(discover(Machine(pathlib.Path({folder!r}), [])).missing)"
         )
-        missing = subprocess.check_output([sys.executable, "-c", source], text=True)
-    assert missing.startswith("{'cpu': 'only root may read")
-    assert "rigbench provision --tags msr" in missing
+        shown = subprocess.check_output([sys.executable, "-c", source], text=True)
+    assert shown.startswith("{'cpu': Reason(code='no_permission', text='only root may read")
+    assert "fix='rigbench provision --tags msr -e user=" in shown
 
 
 def test_a_socket_without_a_zone_gives_no_partial_total(tmp_path):
@@ -63,27 +69,23 @@ def test_a_socket_without_a_zone_gives_no_partial_total(tmp_path):
         topology.mkdir(parents=True)
         (topology / "physical_package_id").write_text(f"{cpu}\n")
     with SimulatedRapl(tmp_path, server(1)):
-        assert set(discover(tmp_path).missing.values()) == {
-            "RAPL shows only 1 of this host's 2 sockets"
-        }
+        assert set(missing(tmp_path).values()) == {"RAPL shows only 1 of this host's 2 sockets"}
 
 
 def test_dram_on_only_one_socket_is_no_total(tmp_path):
     with SimulatedRapl(tmp_path, server()[:3]):
-        assert discover(tmp_path).missing == {
-            "dram": "package-1 has no DRAM domain, though others have"
-        }
+        assert missing(tmp_path) == {"dram": "package-1 has no DRAM domain, though others have"}
 
 
 def test_a_frozen_counter_is_found_before_any_trial(tmp_path):
     with SimulatedRapl(tmp_path, [Zone("intel-rapl:0", "package-0", 0)]):
-        assert "package-0 stands still" in discover(tmp_path).missing["cpu"]
+        assert "package-0 stands still" in missing(tmp_path)["cpu"]
 
 
 def test_dangling_links_name_the_variable(tmp_path):
     SimulatedRapl(tmp_path)
     shutil.rmtree(tmp_path / "devices/virtual")
-    assert "RIGBENCH_SYSFS" in discover(tmp_path).missing["cpu"]
+    assert "RIGBENCH_SYSFS" in missing(tmp_path)["cpu"]
 
 
 def test_the_real_tree_serves_without_the_class_links(tmp_path):
@@ -98,10 +100,4 @@ def test_the_real_tree_serves_without_the_class_links(tmp_path):
 )
 def test_a_packages_limits_bound_its_power_with_room_for_turbo(tmp_path, limits_w, most_w):
     with SimulatedRapl(tmp_path, [Zone("intel-rapl:0", "package-0", 15, limits_w=limits_w)]):
-        assert [zone.most_watts for zone in discover(tmp_path).zones] == [most_w]
-
-
-def test_a_track_interpolates_and_never_extrapolates():
-    track = Track()
-    track.points.extend([(1.0, 0.0), (2.0, 10.0), (4.0, 50.0)])
-    assert [track.at(moment) for moment in (0, 1.5, 2, 3, 9)] == [0, 5, 10, 30, 50]
+        assert [meter.most_watts for meter in discover(Machine(tmp_path, [])).meters] == [most_w]

@@ -5,14 +5,11 @@ import math
 import random
 from types import SimpleNamespace
 
-import pytest
 from scipy import stats
 
 from rigbench.agent.idle_power import UNTUNED, Baselines
-from rigbench.measuring import Bench
-from rigbench.measuring.idle import IdleReading, Source
+from rigbench.measuring.idle import IdleEnergy, IdleReading
 from rigbench.model.reason import Reason
-from tests.support.rapl import SimulatedRapl, server
 
 TRIAL = {"energy_parts": ["cpu"], "devices": []}
 CALM = SimpleNamespace(check=lambda: None, allowed=contextlib.nullcontext)
@@ -20,7 +17,9 @@ CALM = SimpleNamespace(check=lambda: None, allowed=contextlib.nullcontext)
 
 def reading(watts, unrest=None):
     joules = [each * 0.25 for each in watts]
-    return IdleReading([0.25] * 8, {"cpu": Source(math.fsum(joules), joules, 0.001)}, None, unrest)
+    return IdleReading(
+        [0.25] * 8, {"cpu": IdleEnergy(math.fsum(joules), joules, 0.001)}, None, unrest
+    )
 
 
 def coverage(readings, name, true_w):
@@ -38,7 +37,7 @@ def test_the_error_covers_noise():
 def test_the_error_covers_a_counters_step():
     def counted(lag):  # With no reading of power, the step is all that is known of the error.
         joules = 300 * (2 + lag.uniform(0, 0.1) - lag.uniform(0, 0.1))
-        return IdleReading([0.25] * 8, {"GPU-a": Source(joules, [0.0] * 8, 0.1)}, None)
+        return IdleReading([0.25] * 8, {"GPU-a": IdleEnergy(joules, [0.0] * 8, 0.1)}, None)
 
     lag = random.Random(1)
     assert coverage([counted(lag) for _ in range(1000)], "GPU-a", 300) >= 0.95
@@ -64,7 +63,7 @@ def baselines(*readings, seconds=2):
 
 def test_a_disturbed_or_failed_reading_is_taken_again():
     failed = IdleReading(
-        [0.25] * 8, {"cpu": Source(Reason("impossible_reading", "it leapt"), [], 0)}, None
+        [0.25] * 8, {"cpu": IdleEnergy(Reason("impossible_reading", "it leapt"), [], 0)}, None
     )
     taken, _ = baselines(reading([150] * 8, "busy"), failed, reading([100] * 8))
     idle, unrest = taken.of(TRIAL, UNTUNED, None)
@@ -92,9 +91,5 @@ def test_a_spec_can_turn_it_off():
     assert "was not measured" in idle["missing"]["power_w"]
 
 
-def test_a_real_reading_has_intervals_and_an_error(sysfs):
-    with SimulatedRapl(sysfs, server(1)), Bench() as bench:
-        idle = bench.read_idle(0.6).over(["cpu", "dram"])
-    assert idle["power_w"] == pytest.approx(110, rel=0.05)
-    assert 2 <= idle["readings"] <= 8
-    assert 0 < idle["standard_error_w"] < 11
+def test_a_trial_with_no_energy_has_no_idle_power():
+    assert reading([100] * 8).over([])["power_w"] is None

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rigbench.meters import rapl
-from rigbench.meters.rapl_zones import Zone
+from rigbench.meters import counter as counter_module
+from rigbench.meters.base import Mark
+from rigbench.meters.sources.rapl import RaplMeter
 from rigbench.model.reason import Reason
 from tests.support.rapl import RANGE_UJ
 
@@ -40,10 +41,10 @@ def follow(
             counter.seek(0)
             print(f"{text:<30}", file=counter, flush=True)
 
-        with mock.patch.object(rapl, "time", clock):
+        with mock.patch.object(counter_module, "time", clock):
             show()
-            meter = rapl.RaplMeter(Zone("cpu", "package-0", Path(folder), range_uj, most_w))
-            marks = {0: 0.0}
+            meter = RaplMeter("cpu", "package-0", Path(folder), range_uj, most_w).start()
+            marks = {0: Mark(0, 0.0)}
             for poll in range(1, round(seconds / gap_s) + 1):
                 clock.now = round(poll * gap_s, 6)
                 if unread[0] < clock.now < unread[1]:
@@ -52,7 +53,8 @@ def follow(
                 meter.poll()
                 marks[clock.now] = meter.mark(clock.now)
             meter.close()
-    return lambda begin=0, end=seconds: meter.energy_j(marks[begin], marks[end], (begin, end))
+            meter.release()
+    return lambda begin=0, end=seconds: meter.energy_j(marks[begin], marks[end])
 
 
 def reason(value):

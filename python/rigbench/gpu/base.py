@@ -1,0 +1,89 @@
+"""What each vendor's file provides: a driver, and its GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, Protocol, TypeVar
+
+from rigbench.model import plausible
+from rigbench.model.reason import Reason, Unavailable
+
+T = TypeVar("T")
+
+UNLOCKED = 0  # In place of a clock in MHz.
+# The bits of `Gpu.clock_events`. Any other bit is a limit that has no name here.
+IDLE = 0x1
+CLOCK_SETTING = 0x2
+POWER_CAP = 0x4
+SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+
+class Gpu(Protocol):
+    """Any query or change may raise Unavailable. The code `unsupported` means it always will."""
+
+    uuid: str
+    index: int
+    name: str
+    memory_bytes: int | None
+    highest_limit_w: float | None  # The highest power limit that it can be given.
+
+    def power_reader(self) -> Callable[[], float]:
+        """A function that gives watts. It runs at every sample, so it must be quick."""
+
+    def energy_mj(self) -> int: ...
+    def utilization_percent(self) -> tuple[int, int]:
+        """Of its processors, and of its memory's bandwidth."""
+
+    def used_memory_bytes(self) -> int: ...
+    def temperature_c(self) -> float: ...
+    def clock_mhz(self) -> int: ...
+    def clock_events(self) -> int: ...
+    def compute_pids(self) -> set[int]: ...
+    def modes(self) -> dict[str, bool | None]:
+        """The vendor's own settings that affect results, such as ECC."""
+
+    def persistence(self) -> bool: ...
+    def power_limit_mw(self, which: Literal["set", "enforced", "default"]) -> int: ...
+    def power_limit_range_mw(self) -> tuple[int, int]: ...
+    def supported_clocks_mhz(self) -> set[int]: ...
+    def highest_clock_mhz(self) -> int: ...
+    def set_persistence(self, on: bool) -> None: ...
+    def set_power_limit_mw(self, milliwatts: int) -> None: ...
+    def lock_clock(self, mhz: int) -> None: ...
+    def command_to_set(self, setting: Literal["persistence", "power_limit_w"], value: float) -> str:
+        """A shell command, for the doctor to suggest."""
+
+
+class Driver(Protocol):
+    """A session with one vendor's driver. Opening one raises nothing: see `problem`."""
+
+    visibility_variable: str  # Lists the GPUs that a process may use.
+    is_open: bool
+    gpus: Sequence[Gpu]
+    problem: Reason | None  # Why there are no GPUs. `no_device` if the host has none.
+    lost: Mapping[int, Reason]  # By index: GPUs that workloads could use but we cannot read.
+
+    def close(self) -> None: ...
+    def reopen_gpus(self) -> None:
+        """Another session's change of settings may have closed them."""
+
+    def versions(self) -> dict[str, str | None]:
+        """For host.json's `software`."""
+
+    def is_partition(self, device_id: str) -> bool:
+        """Whether the id names a part of a GPU, such as a MIG slice."""
+
+    def parent_of(self, partition_id: str) -> Gpu | None: ...
+    def numbering_problem(self, env: Mapping[str, str]) -> Reason | None:
+        """Why a process with this environment may number the GPUs differently from `index`."""
+
+
+def optional(query: Callable[..., T], *arguments: object) -> T | None:
+    try:
+        return query(*arguments)
+    except Unavailable:
+        return None
+
+
+def limit_w(milliwatts: int | None) -> float | None:
+    return plausible.GPU_WATTS.or_none((milliwatts or 0) / 1000)

@@ -1,0 +1,137 @@
+"""What a meter offers. Most need only subclass PowerMeter or CounterMeter."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple, Protocol
+
+from rigbench.gpu.base import Gpu
+from rigbench.model.reading import Value
+from rigbench.model.reason import Reason, Unavailable
+
+GPU = "gpu"  # Each meter of this part has a GPU's UUID as its id, and is read if that GPU is used.
+NODE = "node"  # The whole machine, which is never part of energy_j.
+STANDARD_PARTS = ("cpu", "dram", GPU)  # Every record has their energy, or a reason.
+Method = Literal["counter", "power"]
+
+
+class Machine(NamedTuple):
+    """What a source's `discover` is given."""
+
+    sysfs: Path
+    gpus: Sequence[Gpu]
+
+
+class NoMeter(NamedTuple):
+    """From `discover`: this part cannot be measured, or not all of it."""
+
+    part: str
+    reason: Reason
+
+
+class Meter(Protocol):
+    """One device's meter, found once for any number of windows. A part's meters are added up."""
+
+    part: str  # It names the metric PART_energy_j.
+    id: str
+    most_watts: float  # A reading above this is impossible.
+    refresh_s: float  # How often its reading changes.
+    covers: Sequence[str] = ()  # Every other part whose whole energy this part includes.
+    is_device_only: bool = False  # It has a device's record, and no metric, column or idle power.
+
+    @cached_property
+    def name(self) -> str:
+        """In reasons and flags."""
+        return f"the {self.part} meter {self.id}"
+
+    @cached_property
+    def label(self) -> str:
+        """In the doctor's list."""
+        return self.id
+
+    @cached_property
+    def column(self) -> str:
+        """Its power is COLUMN_power_w in samples.csv. Meters that share a column are added up."""
+        return self.part
+
+    @cached_property
+    def shortest_span_s(self) -> float:
+        """A shorter trial or phase is flagged."""
+        return 10 * self.refresh_s
+
+    def check(self) -> Reason | None:
+        """Why it cannot be read now. It must not block."""
+
+    def start(self) -> Recording: ...
+
+
+class Mark(NamedTuple):
+    """One meter's running totals at a moment. Only differences between marks have a meaning."""
+
+    moment: float
+    joules: float
+    counted_j: float | None = None  # By a second method, where the meter has two.
+    paused_s: float = 0.0
+
+    def skipping(self, since: Mark, until: Mark) -> Mark:
+        """This beginning of a span, adjusted so that the span leaves out a pause."""
+        joules = self.joules + until.joules - since.joules
+        return Mark(self.moment, joules, None, self.paused_s + until.moment - since.moment)
+
+
+class Recording(Protocol):
+    """One meter's readings over one window. No method may block or raise."""
+
+    meter: Meter
+    period_s: float  # The longest that `poll` may go uncalled.
+    lost: Reason | None = None  # If set, none of the device's figures can be trusted.
+    thread_cpu_s: float = 0.0  # Used by a thread of its own.
+
+    def poll(self, for_row: bool = False) -> float | None:
+        """Take a reading. For a row of samples.csv, return the power if it is known."""
+
+    def poll_costly(self) -> None:
+        """Called about once a second, and at the edges of phases while those are rare."""
+        return
+
+    def close(self) -> None:
+        """Called after the last `poll`, and before any figure is asked for."""
+
+    def release(self) -> None:
+        """Free its files and threads, also if the window was abandoned."""
+        return
+
+    def mark(self, moment: float) -> Mark:
+        """The moment is a recent one, before the latest `poll`."""
+
+    def first_mark(self, moment: float) -> Mark:
+        return self.mark(moment)
+
+    def last_mark(self, moment: float) -> Mark:
+        return self.mark(moment)
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value: ...
+
+    def method(self, begin: Mark, end: Mark) -> Method: ...
+
+    def by_interval_j(self, marks: Sequence[Mark]) -> list[float]:
+        """Between each two marks, unchecked: for the scatter of idle power."""
+        return [end.joules - begin.joules for begin, end in zip(marks, marks[1:])]
+
+    def details(self, begin: Mark, end: Mark) -> dict[str, Value]:
+        """Further metrics for its device's record."""
+        return {}
+
+    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]: ...
+
+
+def reason_for(error: Exception) -> Reason:
+    """Of whatever a source's code raised."""
+    if isinstance(error, Unavailable):
+        return error.reason
+    if isinstance(error, OSError):
+        is_denied = isinstance(error, PermissionError)
+        return Reason("no_permission" if is_denied else "unreadable", error.strerror or str(error))
+    return Reason("unreadable", f"{type(error).__name__}: {error}")

@@ -1,0 +1,204 @@
+"""Meters that give watts, whose energy is their power integrated over time."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from rigbench.meters.base import Mark, Meter, Method, Recording, reason_for
+from rigbench.model import plausible
+from rigbench.model.reading import Track, Value, because
+from rigbench.model.reason import Reason
+
+_LONGEST_DELAY_S = 3.0  # Of the sampler, between two sound readings.
+_BRIDGED_PERIODS = 2.5  # Failed or impossible readings are interpolated over for this long.
+_SHORTEST_PERIOD_S = 0.1
+
+
+class PowerMeter(Meter):
+    @abstractmethod
+    def read_watts(self) -> float:
+        """May raise. The codes `unsupported` and `device_lost` end a window's readings."""
+
+    def check(self) -> Reason | None:
+        recording = self.start()
+        return recording.problem and recording.explained(recording.problem)
+
+    def start(self) -> PowerRecording:
+        recording = PowerRecording(self, self.read_watts)
+        recording.poll()
+        return recording
+
+
+class SlowPowerMeter(PowerMeter):
+    """One whose reading may block, as a BMC's does. `refresh_s` includes a reading's usual time."""
+
+    @cached_property
+    def reading_lock(self) -> threading.Lock:
+        """Keeps a reading that hangs from being joined by one more in each later window."""
+        return threading.Lock()
+
+    def check(self) -> Reason | None:
+        return None
+
+    def start(self) -> PowerRecording:
+        return _ThreadedRecording(self)
+
+
+class PowerRecording(Recording):
+    """The trapezoid rule. A span is null if it overlaps a long gap between sound readings."""
+
+    _LEAST_PERIODS = 2  # In a span that has a figure.
+
+    def __init__(self, meter: Meter, read_watts: Callable[[], float]) -> None:
+        self.meter, self._read_watts, self._ceiling_w = meter, read_watts, meter.most_watts
+        self.period_s = max(meter.refresh_s, _SHORTEST_PERIOD_S)
+        self.problem: Reason | None = None  # Of the latest reading.
+        self._stopped: Reason | None = None  # Why it is read no more.
+        self._impossible: Reason | None = None  # The latest such reading,
+        self._impossible_at = -math.inf  # and when it came.
+        self._bridge_s = _BRIDGED_PERIODS * self.period_s
+        self._longest_gap_s = max(_LONGEST_DELAY_S, self._bridge_s)
+        self._has_gap = False  # The next sound reading must call `_end_gap`.
+        self._faults = plausible.Faults()
+        self._watts: float | None = None
+        self._least_w, self._most_w = math.inf, 0.0
+        self._integrated_j, self._read_at = 0.0, time.monotonic()
+        self._integral = Track()
+        self._integral.points.append((self._read_at, 0.0))
+
+    def poll(self, for_row: bool = False) -> float | None:
+        if self._stopped:
+            return None
+        try:
+            return self._add(self._read_watts(), time.monotonic())
+        except Exception as error:
+            self._fail(reason_for(error))
+            return None
+
+    def close(self) -> None:
+        if self.problem:
+            self._faults.add(self._read_at, math.inf, self.explained(self.problem))
+
+    def mark(self, moment: float) -> Mark:
+        return Mark(moment, self._integral.at(moment))
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value:
+        if fault := self._faults.within(begin.moment, end.moment):
+            return fault
+        joules, least_s = end.joules - begin.joules, self._LEAST_PERIODS * self.meter.refresh_s
+        if end.moment - begin.moment - begin.paused_s < least_s or joules <= 0:
+            return Reason("too_short", f"{self.meter.name} needs a span of {least_s:g} s or more")
+        return joules
+
+    def method(self, begin: Mark, end: Mark) -> Method:
+        return "power"
+
+    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
+        return [plausible.flag(self._impossible)] if self._impossible else []
+
+    def explained(self, reason: Reason) -> Reason:
+        if reason is self._impossible:
+            return reason
+        return because(f"{self.meter.name} gave no power reading", reason)
+
+    def _add(self, watts: float, now: float) -> float | None:
+        if not 0 < watts <= self._ceiling_w:  # A device that is on draws more than 0 W.
+            bounds = plausible.Bounds(0, self._ceiling_w, " W")
+            self._impossible = bounds.why_not(watts, f"{self.meter.name}'s power")
+            self._impossible_at = now
+            self._fail(self._impossible)
+            return None
+        since, before = self._read_at, self._watts or watts
+        self._integrated_j += (before + watts) / 2 * (now - since)
+        self._integral.points.append((now, self._integrated_j))
+        self._watts, self._read_at = watts, now
+        if self._has_gap or now - since > self._longest_gap_s:
+            self._end_gap(since, now)
+            self.problem, self._has_gap = None, False
+        if watts < self._least_w:
+            self._least_w = watts
+        if watts > self._most_w:
+            self._most_w = watts
+        return watts
+
+    def _fail(self, reason: Reason) -> None:
+        self.problem, self._has_gap = reason, True
+        if reason.code in ("unsupported", "device_lost"):
+            self._stopped = reason
+
+    def _end_gap(self, since: float, until: float) -> None:
+        if until - since > self._bridge_s:
+            self._faults.add(since, until, self.explained(self._why_gap(until - since)))
+
+    def _why_gap(self, seconds: float) -> Reason:
+        return self.problem or Reason("held_up", f"rigbench was held up for {seconds:.1f} s")
+
+
+class _ThreadedRecording(PowerRecording):
+    """A thread takes the readings, and nothing ever waits for it.
+
+    The reading after a mark comes later than the mark, so all are kept until the window closes.
+    """
+
+    _LEAST_PERIODS = 5  # The first and last readings also stand for the window's edges.
+
+    def __init__(self, meter: SlowPowerMeter) -> None:
+        super().__init__(meter, meter.read_watts)
+        self._longest_gap_s = self._bridge_s
+        self._integral = Track(keep_all=True)
+        self._integral.points.append((self._read_at, 0.0))
+        self._arrived: deque[tuple[float | Reason, float]] = deque()
+        self._done = threading.Event()
+        threading.Thread(target=self._run, args=[meter.reading_lock], daemon=True).start()
+
+    def poll(self, for_row: bool = False) -> float | None:
+        while self._arrived:
+            reading, moment = self._arrived.popleft()
+            if isinstance(reading, Reason):
+                self._fail(reading)
+            else:
+                self._add(reading, moment)
+        is_current = not self.problem and time.monotonic() - self._read_at < self._bridge_s
+        return self._watts if is_current else None
+
+    def close(self) -> None:
+        self.release()
+        if self._watts is None:
+            self.problem = self.problem or Reason("unreadable", "it did not answer in time")
+        elif not self.problem:
+            self._add(self._watts, time.monotonic())
+        super().close()
+
+    def release(self) -> None:
+        self._done.set()
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value:
+        if begin.paused_s:
+            why = f"{self.meter.name} is too slow for a phase that is summed from pieces"
+            return Reason("too_short", why)
+        return super().energy_j(self.mark(begin.moment), self.mark(end.moment))
+
+    def by_interval_j(self, marks: Sequence[Mark]) -> list[float]:
+        return super().by_interval_j([self.mark(mark.moment) for mark in marks])
+
+    def _why_gap(self, seconds: float) -> Reason:
+        return self.problem or Reason("unreadable", f"it did not answer for {seconds:.1f} s")
+
+    def _run(self, lock: threading.Lock) -> None:
+        while not self._done.is_set() and not self._stopped:
+            due = time.monotonic() + self.period_s
+            if lock.acquire(timeout=self.period_s):
+                try:
+                    self._arrived.append((float(self._read_watts()), time.monotonic()))
+                except Exception as error:
+                    self._arrived.append((reason_for(error), time.monotonic()))
+                finally:
+                    lock.release()
+            self.thread_cpu_s = time.thread_time()
+            self._done.wait(due - time.monotonic())

@@ -1,0 +1,1 @@
+"""One file for each source of energy readings, with a function `discover(machine)`."""

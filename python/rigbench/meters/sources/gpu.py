@@ -1,0 +1,239 @@
+"""Each GPU's energy, from its counter where that is sound, else from its power."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+
+from rigbench.gpu.base import Gpu, optional
+from rigbench.meters.base import GPU, Machine, Mark, Meter, Method
+from rigbench.meters.power import PowerRecording
+from rigbench.model import plausible
+from rigbench.model.reading import Value, because, ratio
+from rigbench.model.reason import Reason, Unavailable
+from rigbench.store.samples import gpu_prefix
+
+STEP_S = 0.1  # How often the counter moves.
+_SHORT_WINDOW_S = 5 * STEP_S
+_POWER_LAG_S = 1.0  # Ampere and later report the mean of the last second.
+_AGREEMENT = 0.10
+_STEADY = 0.10
+
+
+def discover(machine: Machine) -> Iterator[Meter]:
+    return map(GpuMeter, machine.gpus)
+
+
+class GpuMeter(Meter):
+    part, refresh_s = GPU, STEP_S
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu, self.id, self.column = gpu, gpu.uuid, gpu_prefix(gpu.index)
+        self.name, self.label = f"GPU {gpu.index}", f"GPU {gpu.index} ({gpu.name})"
+        self.most_watts = plausible.most_watts([gpu.highest_limit_w or 0], plausible.GPU_WATTS.most)
+        self.shortest_span_s = _SHORT_WINDOW_S
+
+    def check(self) -> Reason | None:
+        """A virtual GPU may give neither power nor energy."""
+        try:
+            self.gpu.power_reader()()
+        except Unavailable as error:
+            if optional(self.gpu.energy_mj) is None:
+                return because(f"{self.name} gives neither energy nor power", error.reason)
+        return None
+
+    def start(self) -> GpuRecording:
+        return GpuRecording(self)
+
+
+class GpuRecording(PowerRecording):
+    """A mark's `joules` are integrated power, and its `counted_j` the counter's."""
+
+    def __init__(self, meter: GpuMeter) -> None:
+        super().__init__(meter, meter.gpu.power_reader())
+        self._gpu, self.period_s = meter.gpu, 1.0
+        self._no_counter: Reason | None = None
+        self._no_counter_flag = ""
+        self._least_j, self._most_j = 0.0, math.inf  # The window's first and last counted_j.
+        self._first_mj: int | None = None
+        self._last_mj = 0
+        self._first_counted = self._counted = self._moved = self._read_at
+        self._integrated_when_first_counted_j = self._integrated_when_counted_j = 0.0
+        self.poll()
+        self._read_counter(at_window_edge=True)
+
+    def poll_costly(self) -> None:
+        """On some drivers each reading makes the counter lose energy."""
+        self._read_counter(at_window_edge=False)
+
+    def close(self) -> None:
+        self._read_counter(at_window_edge=True)
+        if self.problem and self.problem is not self._impossible:
+            self._stopped = self._stopped or self.problem  # The integral ends before the window.
+            if self._no_counter and self._watts is not None:
+                self._lose(self.problem)  # Drivers also say "unknown error" of a lost GPU.
+        super().close()
+
+    def first_mark(self, moment: float) -> Mark:
+        joules = self._least_j = self._integral.at(moment)
+        return Mark(moment, joules, joules)
+
+    def last_mark(self, moment: float) -> Mark:
+        mark = self.mark(moment)
+        if not self._has_power_at(moment) and self._counted > self._first_counted:
+            # With no power, the counter's mean rate takes its last reading back to the moment.
+            watts = self._counter_j() / (self._counted - self._first_counted)
+            offset_j = self._integrated_when_first_counted_j - watts * (self._counted - moment)
+            mark = mark._replace(counted_j=self._counter_j() + offset_j)
+        if mark.counted_j is not None:
+            self._most_j = mark.counted_j
+        return mark
+
+    def mark(self, moment: float) -> Mark:
+        """Integrated power fills in between the counter's last reading and the moment."""
+        integrated_j = self._integral.at(moment)
+        counted_j = self._counter_j() + self._integrated_when_first_counted_j
+        if self._has_power_at(moment):
+            since_j = integrated_j - self._integrated_when_counted_j
+            return Mark(moment, integrated_j, counted_j + since_j)
+        is_fresh = abs(moment - self._counted) < STEP_S
+        return Mark(moment, integrated_j, counted_j if is_fresh else None)
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value:
+        if self.lost:
+            return self.lost
+        if not isinstance(counted := self._counted_j(begin, end), Reason):
+            return counted
+        if not isinstance(integrated := self._power_j(begin, end), Reason):
+            return integrated
+        return Reason(integrated.code, f"{counted.text}; {integrated.text}", integrated.fix)
+
+    def method(self, begin: Mark, end: Mark) -> Method:
+        return "power" if isinstance(self._counted_j(begin, end), Reason) else "counter"
+
+    def by_interval_j(self, marks: Sequence[Mark]) -> list[float]:
+        if isinstance(self._power_j(marks[0], marks[-1]), Reason):
+            return [0.0] * (len(marks) - 1)
+        return super().by_interval_j(marks)
+
+    def details(self, begin: Mark, end: Mark) -> dict[str, Value]:
+        return {
+            "counter_energy_j": self._counted_j(begin, end),
+            "integrated_energy_j": self._power_j(begin, end),
+            "mean_power_w": ratio(self.energy_j(begin, end), end.moment - begin.moment),
+        }
+
+    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
+        if self.lost:
+            return [("gpu_lost", self.lost.text)]
+        flags = super().flags(begin, end)
+        counted, integrated = self._counted_j(begin, end), self._power_j(begin, end)
+        if isinstance(integrated, Reason):
+            return flags
+        if self._no_counter:
+            detail = f"{self._no_counter.text}; its energy is its power integrated over time"
+            flags.append((self._no_counter_flag, detail))
+        elif not isinstance(counted, Reason):
+            # The counter's step and the lag of the power reading explain this much.
+            allowed_j = STEP_S * self._most_w + _POWER_LAG_S * (self._most_w - self._least_w)
+            if abs(counted - integrated) > _AGREEMENT * integrated + allowed_j:
+                used = f"{counted:.1f} J by its counter but {integrated:.1f} J by its power"
+                flags.append(("gpu_energy_disagrees", f"{self.meter.name} used {used}"))
+        return flags
+
+    def _read_counter(self, *, at_window_edge: bool) -> None:
+        if self._no_counter:
+            return
+        try:
+            now_mj = self._gpu.energy_mj()
+        except Unavailable as error:
+            if error.reason.code == "device_lost":
+                self._lose(error.reason)
+            if at_window_edge:
+                why = because(f"{self.meter.name} gave no energy counter", error.reason)
+                self._drop_counter("gpu_energy_from_power", why)
+            return
+        now = time.monotonic()
+        # A reading takes milliseconds, so the last of several GPUs is read well after its power.
+        integrated_j = self._integrated_j + (self._watts or 0) * (now - self._read_at)
+        if self._first_mj is None:
+            self._first_mj, self._moved, self._first_counted = now_mj, now, now
+            self._integrated_when_first_counted_j = integrated_j
+        elif now_mj < self._last_mj:
+            self._reject_counter("gpu_counter_backwards", "go backwards")
+        elif (joules := (now_mj - self._last_mj) / 1000) > self._most_counted_j(now):
+            self._reject_counter("gpu_counter_leapt", f"leap by an impossible {joules:,.0f} J")
+        elif now_mj > self._last_mj:
+            self._moved = now
+        elif now - self._moved > _SHORT_WINDOW_S:
+            self._reject_counter("gpu_counter_frozen", "stand still")
+        self._last_mj, self._counted = now_mj, now
+        self._integrated_when_counted_j = integrated_j
+        if now - self._read_at > STEP_S:  # That was extrapolated far, so `_end_gap` corrects it.
+            self._has_gap = True
+
+    def _reject_counter(self, flag: str, what: str) -> None:
+        text = f"{self.meter.name} had its energy counter {what}"
+        self._drop_counter(flag, Reason("impossible_reading", text))
+
+    def _drop_counter(self, flag: str, reason: Reason) -> None:
+        self._no_counter_flag, self._no_counter, self.period_s = flag, reason, STEP_S
+
+    def _most_counted_j(self, now: float) -> float:
+        """Since the counter last moved. A board holds to its limit over any longer span."""
+        watts = self._ceiling_w
+        if self._watts is not None and self._gpu.highest_limit_w:
+            watts = min(watts, max(1.5 * self._gpu.highest_limit_w, 2 * self._most_w))
+        return watts * (now - self._moved + 2 * STEP_S)
+
+    def _fail(self, reason: Reason) -> None:
+        super()._fail(reason)
+        if reason.code == "device_lost":
+            self._lose(reason)
+
+    def _lose(self, why: Reason) -> None:
+        text = f"{self.meter.name} was lost during the trial: {why.text}"
+        self.lost = self.lost or Reason("device_lost", text, why.fix)
+
+    def _end_gap(self, since: float, until: float) -> None:
+        """Failed readings are bridged for longer than impossible ones, then end the integral."""
+        if self._impossible_at > since:
+            super()._end_gap(since, until)
+        elif until - since > self._longest_gap_s:
+            self._stopped = self._why_gap(until - since)
+        if self._counted - since > STEP_S:
+            self._integrated_when_counted_j = self._integral.at(self._counted)
+
+    def _counter_j(self) -> float:
+        return (self._last_mj - (self._first_mj or 0)) / 1000
+
+    def _has_power_at(self, moment: float) -> bool:
+        return self._watts is not None and not self._stopped and moment < self._read_at + STEP_S
+
+    def _counted_j(self, begin: Mark, end: Mark) -> Value:
+        if self._no_counter:
+            return self._no_counter
+        if begin.counted_j is None or end.counted_j is None:
+            why = "phases came faster than the GPU's energy counter may be read"
+            return Reason("too_short", why)
+        # The counter's steps must not give a phase more than its whole trial.
+        joules = min(end.counted_j, self._most_j) - max(begin.counted_j, self._least_j)
+        if end.moment - begin.moment < 2 * STEP_S or joules <= 0 or self._last_mj == self._first_mj:
+            return Reason("too_short", "the window is too short for the GPU's energy counter")
+        # Trials of one length mostly catch the same number of steps, so their spread would not show
+        # the error. Integrated power is more exact if it is steady and agrees to within a step.
+        integrated = self._power_j(begin, end)
+        is_steady = self._least_w >= (1 - _STEADY) * self._most_w
+        if is_steady and not isinstance(integrated, Reason):
+            step_j = 1.1 * STEP_S * self._most_w
+            return integrated if abs(joules - integrated) <= step_j else joules
+        return joules
+
+    def _power_j(self, begin: Mark, end: Mark) -> Value:
+        if fault := self._faults.within(begin.moment, end.moment):
+            return fault
+        joules = end.joules - begin.joules
+        if self._stopped or joules <= 0:
+            return self.explained(self._stopped or Reason("too_short", "the window is too short"))
+        return joules

@@ -1,0 +1,1 @@
+from tests.support.meters import new_sources  # noqa: F401
