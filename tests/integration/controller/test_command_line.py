@@ -79,7 +79,7 @@ for module, names in {
 }.items():
     for name in names.split():
         module.__dict__.pop(name, None)
-for package in ("cli", "fleet", "experiment", "analysis", "report"):
+for package in ("cli", "ansible", "controller", "spec", "analysis", "report"):
     path = importlib.import_module(f"rigbench.{package}").__path__
     for found in pkgutil.walk_packages(path, f"rigbench.{package}."):
         importlib.import_module(found.name)

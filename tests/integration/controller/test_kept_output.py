@@ -8,13 +8,14 @@ from rigbench.errors import RigbenchError
 
 CHAIN = {"data": {}, "train": {"data": "data"}, "infer": {"train": "train"}}
 UPLOAD = {"source": "/a", "name": "f", "digest": "1"}
+MAIN = {"name": "main", "command": "make", "env": {"source": "a"}, "container": None}
 
 
 @pytest.fixture
 def made_in(tmp_path):
     def run(name, selected, data=None):
         """The cases that have to run for `selected`, in order."""
-        common = {"container": None, "metrics": {}, "env": {"source": "a"}, "files": [UPLOAD]}
+        common = {"processes": [MAIN], "metrics": {}, "files": [UPLOAD]}
         cases = {
             case: {"case": case, "needs": needs, "selected": case in selected, **common}
             for case, needs in CHAIN.items()
@@ -45,8 +46,8 @@ def made_in(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"command": "other"},
-        {"env": {"source": "b"}},
+        {"processes": [{**MAIN, "command": "other"}]},
+        {"processes": [{**MAIN, "env": {"source": "b"}}]},
         {"files": [{**UPLOAD, "digest": "2"}]},
         {"gpus": 2},
         {"secrets": {"TOKEN": "other"}},
@@ -74,7 +75,7 @@ def test_output_is_stale_once_its_input_was_made_again(made_in):
 
 def test_output_is_stale_once_its_images_tag_has_moved(made_in, docker_engine, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", docker_engine.env["DOCKER_HOST"])
-    inside = {"container": {"image": "moving:latest"}}
+    inside = {"processes": [{**MAIN, "container": {"image": "moving:latest"}}]}
     for run, version, made in (("a", 1, 3), ("b", 1, 1), ("c", 2, 3)):
         docker_engine.client.api.tag(docker_engine.derive(f"ENV V={version}"), "moving")
         assert len(made_in(run, ["infer"], inside)) == made
