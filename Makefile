@@ -3,14 +3,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 PYTEST := $(BIN)/python -m pytest
+PARALLEL := -n auto --maxprocesses 4 --dist worksteal
+QUICK := not vm and not slow
 
-.PHONY: run test test-slow test-vm lint bench
+.PHONY: run test test-unit test-slow test-vm lint bench
 
 run: $(VENV)/.base ## Run the default experiment on this machine
 	@$(BIN)/rigbench run $(ARGS)
 
+# Tests with tight bounds on time or CPU run afterwards, alone. Exit code 5: ARGS selected none.
 test: $(VENV)/.test
-	$(PYTEST) -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) $(PARALLEL) -m '$(QUICK) and not timing' $(ARGS); others=$$?; \
+	$(PYTEST) -m '$(QUICK) and timing' $(ARGS); \
+	case $$others$$? in 00 | 05 | 50) ;; *) exit 1 ;; esac
+
+test-unit: $(VENV)/.test ## No Ansible, Docker or browser: seconds
+	$(PYTEST) $(PARALLEL) tests/unit $(ARGS)
 
 test-slow: $(VENV)/.test ## Real frameworks, other Ansible releases
 	$(PYTEST) -m 'slow and not vm' $(ARGS)

@@ -23,6 +23,7 @@ import psutil
 
 from rigbench.linux.process_tree import cpu_s_of
 from rigbench.measuring import Bench
+from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 from tests.support.nvml import STEP_S, SimulatedNvml
 from tests.support.rapl import AMD, INTEL, SimulatedRapl, Zone, dies, laptop, server
@@ -140,7 +141,9 @@ def memory_rows(folder: Path) -> Iterator[Row]:
 
 def time_rows(folder: Path) -> Iterator[Row]:
     ours, theirs = [], []
-    request = TrialRequest(["sleep", "0.05"], folder, folder, folder, host_env=os.environ)
+    request = TrialRequest(
+        [main_process(["sleep", "0.05"])], folder, folder, folder, host_env=os.environ
+    )
     hyperfine = ["hyperfine", "-N", "-r", "10", "--export-json", folder / "times", "sleep 0.05"]
     with Bench() as bench:
         for _ in range(5):  # In turns, so that drift hits both alike.

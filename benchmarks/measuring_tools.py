@@ -19,13 +19,18 @@ JOULES_PER_KWH = 3.6e6
 
 def rigbench(seconds: float) -> dict:
     from rigbench.measuring import Bench
+    from rigbench.model.plan import main_process
     from rigbench.runtimes.request import TrialRequest
 
     here = Path.cwd()
     with Bench() as bench:
-        bench.run(TrialRequest(["true"], here, here, here))  # Peers start up before `open` too.
+        bench.run(
+            TrialRequest([main_process(["true"])], here, here, here)
+        )  # Peers start up before `open` too.
         print("open", flush=True)
-        request = TrialRequest(["sleep", str(seconds)], here, here, here, interval_s=INTERVAL_S)
+        request = TrialRequest(
+            [main_process(["sleep", str(seconds)])], here, here, here, interval_s=INTERVAL_S
+        )
         metrics = bench.run(request)["metrics"]
     energies = {part: metrics[f"{part}_energy_j"] for part in ("cpu", "dram", "gpu")}
     return {"wall_s": metrics["wall_s"], **energies}

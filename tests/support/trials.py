@@ -12,6 +12,7 @@ from contextlib import contextmanager
 
 import psutil
 
+from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 
 MIB = 2**20
@@ -25,9 +26,10 @@ class Runner:
     def __init__(self, bench, folder):
         self.bench, self.folder = bench, folder
 
-    def request(self, command, **options):
+    def request(self, command, env=None, others=(), **options):
         folders = dict.fromkeys(("folder", "cwd", "out"), self.folder)
-        return TrialRequest(command, **{**folders, "host_env": dict(os.environ), **options})
+        processes = [main_process(command, env), *others]
+        return TrialRequest(processes, **{**folders, "host_env": dict(os.environ), **options})
 
     def __call__(self, command, **options):
         return self.bench.run(self.request(command, **options))

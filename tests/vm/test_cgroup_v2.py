@@ -25,12 +25,14 @@ print(time.process_time())
 """
 RUNNER = """
 import json, pathlib, shutil, sys
+from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 from rigbench.measuring import Bench
 folders = [pathlib.Path(name).absolute() for name in ("trial", "cwd", "out")]
 for folder in folders: folder.mkdir()
 container = {"image": "small", "build": None, "volumes": [], "options": {"network": "none"}}
-request = TrialRequest(["python3", "-c", sys.stdin.read()], *folders, container=container)
+process = main_process(["python3", "-c", sys.stdin.read()], container=container)
+request = TrialRequest([process], *folders)
 with Bench() as bench:
     print(json.dumps(bench.run(request)))
 shutil.rmtree("out")

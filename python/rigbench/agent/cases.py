@@ -18,10 +18,17 @@ from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import reopen
 from rigbench.measuring import Bench
-from rigbench.model.plan import Command, Container, PlannedCase, needs_placeholder
+from rigbench.model.plan import (
+    Command,
+    Container,
+    PlannedCase,
+    ProcessSpec,
+    main_process,
+    needs_placeholder,
+)
 from rigbench.model.records import Measurement
-from rigbench.runtimes import docker
 from rigbench.runtimes.request import TrialRequest
+from rigbench.runtimes.runtime import container_runtime
 from rigbench.store import layout
 from rigbench.store.files import read_end
 
@@ -43,7 +50,7 @@ class Preparer:
     announce: Callable[[str], None]
     owner: str
     packages: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
-    _images: dict[str, Container] = dataclasses.field(default_factory=dict)
+    _images: dict[str, str] = dataclasses.field(default_factory=dict)
     _broken: dict[str, RigbenchError] = dataclasses.field(default_factory=dict)
     _left_running: dict[str, str] = dataclasses.field(default_factory=dict)  # By case: the step.
 
@@ -56,24 +63,22 @@ class Preparer:
         main = case["processes"][0]
         env = {name: _fill(value, outputs) for name, value in main["env"].items()}
         gpus = self.bench.select_gpus(case["gpus"], case["gpu_ids"], {**host_env, **env})
-        if main["container"] is None:
+        if not all(process["container"] for process in case["processes"]):
             host_env.update(self._python(case))
         cwd = self.job["cwd"] or self.workspace.working_directory(case, self.uploads)
         request = TrialRequest(
-            command=fill_command(main["command"], outputs),
+            [self._prepared(process, outputs) for process in case["processes"]],
             folder=self.journal.folder,
             cwd=Path(cwd),
             out=self.workspace.scratch,
             data=self.workspace.data,
             host_env=host_env,
-            env=env,
             secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
             other_secrets=list(self.job["secrets"].values()),
             inputs=list(outputs.values()),
             timeout_s=case["timeout_s"],
             interval_s=self.job["plan"]["interval_s"],
             gpu_uuids=gpus,
-            container=self._image(main["container"], outputs) if main["container"] else None,
             run_as=self.workspace.user,
             monitors=case["monitors"],
             artifacts=case["artifacts"],
@@ -98,7 +103,7 @@ class Preparer:
     def run_before(self, case: PlannedCase, request: TrialRequest) -> None:
         if case["before"]:
             command = fill_command(case["before"], self.outputs.needed_by(case))
-            if self.run_step(dataclasses.replace(request, command=command), "before"):
+            if self.run_step(_as_step(request, command), "before"):
                 self._left_running.setdefault(case["case"], f"`before:` of {case['workload']}")
             self.journal.fresh_folder()
 
@@ -139,7 +144,7 @@ class Preparer:
         def set_up() -> None:
             self.announce(f"setting up {case['workload']}")
             # `timeout` is sized for a trial; a download may take far longer.
-            setup = dataclasses.replace(request, command=command, timeout_s=None)
+            setup = dataclasses.replace(_as_step(request, command), timeout_s=None)
             left = self.run_step(self.with_fresh_folders(setup), "setup")
             self.workspace.mark_set_up(request.cwd, "left_processes" if left else "")
 
@@ -167,20 +172,31 @@ class Preparer:
 
     def _run_installer(self, command: list[str], label: str) -> None:
         user, scratch = self.workspace.user, self.workspace.scratch
+        env = {"TMPDIR": str(self.workspace.empty(TEMPORARY))}  # A stopped pip leaves its own.
         request = TrialRequest(
-            command,
+            [main_process(command, env)],
             folder=self.journal.folder,
             cwd=scratch,
             out=self.workspace.empty("out"),
             host_env=environment_of(user),
-            env={"TMPDIR": str(self.workspace.empty(TEMPORARY))},  # A stopped pip leaves its own.
             other_secrets=list(self.job["secrets"].values()),
             run_as=user,
             owner=self.owner,
         )
         self.run_step(request, label)
 
-    def _image(self, wanted: Container, outputs: dict[str, Path]) -> Container:
+    def _prepared(self, process: ProcessSpec, outputs: dict[str, Path]) -> ProcessSpec:
+        if container := process["container"]:
+            volumes = [_fill(volume, outputs) for volume in container["volumes"]]
+            container = {**container, "image": self._image(container), "volumes": volumes}
+        return {
+            "name": process["name"],
+            "command": fill_command(process["command"], outputs),
+            "env": {name: _fill(value, outputs) for name, value in process["env"].items()},
+            "container": container,
+        }
+
+    def _image(self, wanted: Container) -> str:
         key = fingerprint(wanted["image"], wanted["build"])
 
         def fetch() -> None:
@@ -191,12 +207,16 @@ class Preparer:
                 folder = self.uploads.unpack(build["folder"], self.workspace.empty("build"), user)
             scratch = self.workspace.empty(TEMPORARY)
             with self.interruption.allowed():
-                self._images[key] = docker.prepare_image(wanted, folder, user, scratch)
+                self._images[key] = container_runtime().prepare_image(wanted, folder, user, scratch)
 
         if key not in self._images:
             self._once(key, fetch)
-        volumes = [_fill(volume, outputs) for volume in wanted["volumes"]]
-        return {**self._images[key], "volumes": volumes, "options": wanted["options"]}
+        return self._images[key]
+
+
+def _as_step(request: TrialRequest, command: Command) -> TrialRequest:
+    """`setup` and `before` run alone, in the main process's place."""
+    return dataclasses.replace(request, processes=[{**request.processes[0], "command": command}])
 
 
 def fill_command(command: Command, outputs: dict[str, Path]) -> Command:

@@ -1,4 +1,4 @@
-"""The Python that a workload gets: a cached `pip:` environment, or the runner's own."""
+"""The Python that a workload gets: a cached `pip:` environment, or the agent's own."""
 
 from __future__ import annotations
 

@@ -13,8 +13,8 @@ from rigbench.agent.workspace import Workspace, fingerprint
 from rigbench.linux.folders import clear_away, reopen
 from rigbench.masking.redaction import Secrets
 from rigbench.masking.secret_files import may_hold_secret
-from rigbench.model.plan import PlannedCase
-from rigbench.runtimes.docker import image_id
+from rigbench.model.plan import PlannedCase, containers
+from rigbench.runtimes.runtime import container_runtime
 from rigbench.store.files import write_json
 
 # Whether a case runs, and how it is observed. Any other key may change what it writes.
@@ -112,9 +112,9 @@ class Outputs:
 
 def _image_of(case: PlannedCase) -> str | None:
     """A tag can be moved to another image while the spec stays the same."""
-    container = case["processes"][0]["container"]
-    name = container and container["image"]
-    return image_id(name) if name else None
+    names = [container["image"] for container in containers(case) if container["image"]]
+    ids = [container_runtime().image_id(name) for name in names]
+    return " ".join(filter(None, ids)) if ids and all(ids) else None
 
 
 def _note(folder: Path) -> Path:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rigbench.measuring import Bench
 from rigbench.model.plan import Requires
-from rigbench.runtimes import docker
+from rigbench.runtimes.runtime import container_runtime
 
 _GIB = 2**30
 # A card sold as 8 GiB shows a little less, and ECC takes up to a sixteenth more.
@@ -47,7 +47,7 @@ def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
         return f"requires {_gpus(wanted)} of {memory / _GIB:g} GiB, and this host has {len(large)}"
     if requires["max_gpus"] is not None and count > requires["max_gpus"]:
         return f"is for hosts with at most {_gpus(requires['max_gpus'])}, and this one has {count}"
-    if requires["docker"] and (problem := docker.engine_problem()):
+    if requires["docker"] and (problem := container_runtime().problem()):
         return f"requires Docker: {problem}"
     return None
 

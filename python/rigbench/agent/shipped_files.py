@@ -8,19 +8,18 @@ import tarfile
 from pathlib import Path
 
 from rigbench.agent.users import acting_as
-from rigbench.model.plan import Plan, PlannedCase, Upload
+from rigbench.model.plan import Plan, PlannedCase, Upload, containers
 from rigbench.runtimes.request import RunAs
 
 CONTENT = "content"  # The name of the file or folder inside each archive.
 
 
 def case_uploads(case: PlannedCase) -> list[Upload]:
-    container = case["processes"][0]["container"]
-    build = container and container["build"]
+    builds = [container["build"] for container in containers(case) if container["build"]]
     return [
         *case["files"],
         *(entry for entry in case["pip"] if not isinstance(entry, str)),
-        *([build["folder"]] if build and build["folder"] else []),
+        *(build["folder"] for build in builds if build["folder"]),
     ]
 
 

@@ -1,4 +1,4 @@
-"""Changes a host's settings for a trial, and undoes whatever a runner left, even a killed one."""
+"""Changes a host's settings for a trial, and undoes whatever an agent left, even a killed one."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from rigbench.errors import RigbenchError
 from rigbench.gpu import tuning as gpu_tuning
 from rigbench.linux import cpufreq
 from rigbench.linux.lock import lock_path
-from rigbench.measuring import end_orphans
 from rigbench.model.plan import Tuning
-from rigbench.runtimes import docker
+from rigbench.runtimes.process import ProcessRuntime
+from rigbench.runtimes.runtime import container_runtime
 from rigbench.store.files import write_json
 
 
@@ -70,7 +70,7 @@ class UndoLog:
 
 
 def recover_others(journal: Journal) -> None:
-    """Recover from other runs' dead runners, which would disturb this one."""
+    """Recover from other runs' dead agents, which would disturb this one."""
     for other in journal.siblings():
         left = read_json(other.undo_file)
         # Another boot has left nothing running, and may be a live clone that shares this home.
@@ -79,19 +79,19 @@ def recover_others(journal: Journal) -> None:
 
 
 def recover(journal: Journal) -> None:
-    """End what a dead runner left running, and put the settings back. Hold the host's lock."""
+    """End what a dead agent left running, and put the settings back. Hold the host's lock."""
     journal.discard_partial()
     left = read_json(journal.undo_file)
     if left:
-        end_orphans(left["owner"])
+        ProcessRuntime().remove_orphans(left["owner"])
         settings = left.pop("settings", None)
         if settings and left["boot"] == _boot_id():  # A reboot has reset them already.
             _restore(settings)
         if left["containers"]:
             try:
-                docker.remove_orphans(left["owner"])
+                container_runtime().remove_orphans(left["owner"])
             except RigbenchError:
-                # No engine just now, or a runtime without its library: a later run tries again.
+                # No engine just now, or a bundle without its library: a later run tries again.
                 write_json(journal.undo_file, left)
                 return
         if "leftovers" in left:
@@ -100,7 +100,7 @@ def recover(journal: Journal) -> None:
 
 
 def require_untuned() -> None:
-    """Only root can undo what a killed runner of root's changed, but anyone can see that it did."""
+    """Only root can undo what a killed agent of root's changed, but anyone can see that it did."""
     note = read_json(_tuning_note())
     if note and note["boot"] == _boot_id():
         raise RigbenchError(

@@ -18,12 +18,12 @@ from rigbench.model.plan import PlannedCase, Upload
 from rigbench.runtimes.request import RunAs
 from rigbench.store.layout import folder_name
 
-BEGAN = "began"  # In a run's scratch folder, while a runner may be at work there.
+BEGAN = "began"  # In a run's scratch folder, while an agent may be at work there.
 TEMPORARY = "tmp"  # There too: for installing and building, in place of /tmp.
 
 
 class Leftovers(TypedDict):
-    """What must go whenever a runner stops, even if another has to see to it."""
+    """What must go whenever an agent stops, even if another has to see to it."""
 
     folder: str
     user: str | None

@@ -18,6 +18,7 @@ from rigbench.api.result import FunctionCall, Result
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError, RigbenchError
 from rigbench.measuring import Bench
+from rigbench.model.plan import main_process
 from rigbench.model.reason import Gaps, Reason, gaps
 from rigbench.model.records import Measurement, Phase, Scalar
 from rigbench.monitors import Monitor
@@ -97,7 +98,7 @@ def _call(function: Callable[..., Any], args: Any, kwargs: Any, options: Options
         scratch = folder.path
         (scratch / "out").mkdir()
         request = TrialRequest(
-            command=child.prepare(scratch, function, args, kwargs),
+            [main_process(child.prepare(scratch, function, args, kwargs))],
             folder=scratch,
             cwd=Path.cwd(),
             out=scratch / "out",

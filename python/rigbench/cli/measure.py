@@ -101,6 +101,7 @@ def _measure(
     gc.disable()  # Collecting during the imports only slows the start.
     from rigbench.linux.folders import remove_tree
     from rigbench.measuring import Bench
+    from rigbench.model.plan import main_process
     from rigbench.runtimes.request import TrialRequest
     from rigbench.runtimes.scratch import Scratch
     from rigbench.store import layout
@@ -122,7 +123,7 @@ def _measure(
                 click.echo(f"\rTrial {repetition} of {repetitions}", nl=False, err=True)
             out = Path(tempfile.mkdtemp(dir=folder))
             request = TrialRequest(
-                command=line,
+                [main_process(line)],
                 folder=folder,
                 cwd=Path.cwd(),
                 out=out,

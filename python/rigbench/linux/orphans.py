@@ -5,9 +5,14 @@ from __future__ import annotations
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from rigbench.linux.sysfs import read_bytes
+from rigbench.linux.process_tree import with_descendants
+
+if TYPE_CHECKING:
+    from psutil import Process
 
 OWNER_VARIABLE = "RIGBENCH_OWNER"
 _GIVE_UP_S = 10
@@ -23,15 +28,19 @@ def end_orphans(owner: str) -> None:
         time.sleep(0.02)
 
 
-def _owned(owner: str) -> set[int]:
+def with_variable(name: str, matches: Callable[[str], bool]) -> list[Process]:
+    """The other processes whose environment has a matching value of this variable."""
     import psutil
 
-    mark = os.fsencode(f"{OWNER_VARIABLE}={owner}")
-    pids = set()
-    for pid in psutil.pids():
+    found = []
+    for process in psutil.process_iter():
         with suppress(OSError, psutil.Error):
-            if pid not in pids and mark in read_bytes(f"/proc/{pid}/environ").split(b"\0"):
-                pids.add(pid)
-                # A descendant may have cleared its environment.
-                pids.update(child.pid for child in psutil.Process(pid).children(recursive=True))
-    return pids - {os.getpid()}
+            if process.pid != os.getpid() and matches(process.environ().get(name, "")):
+                found.append(process)
+    return found
+
+
+def _owned(owner: str) -> set[int]:
+    # A descendant may have cleared its environment.
+    roots = with_variable(OWNER_VARIABLE, owner.__eq__)
+    return {pid for root in roots for pid in with_descendants(root.pid)} - {os.getpid()}

@@ -124,9 +124,9 @@ class ProcessTree:
         self.discarded_s += max(owed_s, 0.0)  # Orphaned and ended since the last scan.
 
     def _members(self) -> list[int]:
-        """Parents before their children. The tree is walked only if the host has forked."""
+        """Parents before their children. The tree is walked only after a fork on the host."""
         newest_pid = read_bytes("/proc/loadavg").split()[-1]
-        # Twice for each fork, since a child has its id before its parent lists it.
+        # A new pid causes two walks, since a child has its pid before its parent lists it.
         # Sandboxes that imitate /proc give a constant 0.
         if self._newest_pids != (newest_pid, newest_pid) or newest_pid == b"0":
             self._newest_pids = (self._newest_pids[1], newest_pid)
@@ -135,13 +135,13 @@ class ProcessTree:
 
     def _walk(self) -> list[int]:
         if not self._is_ours:
-            return _descendants(self._root)
+            return with_descendants(self._root)
         known, self._hosts_pids = self._hosts_pids, _all_pids()
-        pids = dict.fromkeys(_descendants(self._root))
+        pids = dict.fromkeys(with_descendants(self._root))
         new = self._hosts_pids - known - pids.keys()
         for orphan in (*self.processes, *filter(self._is_ours, new)):
             if orphan not in pids and orphan in self._hosts_pids:
-                pids.update(dict.fromkeys(_descendants(orphan)))
+                pids.update(dict.fromkeys(with_descendants(orphan)))
         return list(pids)
 
 
@@ -149,7 +149,7 @@ def _all_pids() -> set[int]:
     return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
 
 
-def _descendants(root: int) -> list[int]:
+def with_descendants(root: int) -> list[int]:
     pids = [root]
     if not os.path.exists(f"/proc/{root}/task/{root}/children"):  # An option of the kernel.
         import psutil

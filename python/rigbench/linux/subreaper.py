@@ -1,4 +1,4 @@
-"""The parent of workloads: a small process that adopts, accounts for and ends all their offspring.
+"""The parent of workloads: a subreaper that adopts, accounts for and ends all their descendants.
 
 It is apart from the measuring process so that it reaps nobody else's children, notes the end of a
 workload without waiting for the GIL, and can clean up when the measuring process is killed. It
@@ -31,7 +31,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 # A process starts with its parent's peak memory as its own, so the workload is forked by a small
 # shell and not by us. That subshell kills its parent, to be adopted; tells us its id; waits until
 # the window opens; and becomes the workload. With `&` it would ignore SIGINT.
-_GATE = (
+_LAUNCHER = (
     "(read -r _rigbench_pid _rigbench_rest </proc/self/stat; kill -9 $$;"
     ' echo "$_rigbench_pid" >&0; read -r _rigbench_rest || exit; {exec} "$@" </dev/null); exit'
 )
@@ -65,18 +65,18 @@ class _Trial:
         self.high_water_bytes = 0
         self.ended = 0.0
 
-    def spawn(self, order: dict[str, Any], descriptors: list[int]) -> None:
-        gate, stdout, stderr = descriptors
-        script, env = _script_and_environment(order["env"])
+    def spawn(self, request: dict[str, Any], descriptors: list[int]) -> None:
+        barrier, stdout, stderr = descriptors
+        script, env = _script_and_environment(request["env"])
         shell = subprocess.Popen(
-            ["/bin/sh", "-c", script, "rigbench", *order["argv"]],
-            stdin=gate,
+            ["/bin/sh", "-c", script, "rigbench", *request["argv"]],
+            stdin=barrier,
             stdout=stdout,
             stderr=stderr,
-            cwd=order["cwd"],
+            cwd=request["cwd"],
             env=env,
             start_new_session=True,
-            **order["identity"],
+            **request["identity"],
         )
         if shell.wait() != -signal.SIGKILL:
             raise OSError("/bin/sh could not fork")
@@ -106,7 +106,7 @@ class _Trial:
         if self.exit_code is None:
             self.exit_code, self.ended = -signal.SIGKILL, time.monotonic()
 
-    def sweep(self) -> tuple[int, int]:
+    def clean_up(self) -> tuple[int, int]:
         """End what is left; return how many had to be ended, and how many would not."""
         if self._wait_until(lambda: False, LINGER_S):
             return 0, 0
@@ -144,11 +144,11 @@ def _script_and_environment(env: dict[str, str]) -> tuple[str, dict[str, str]]:
     """A shell drops variables such as `a.b`, so those are carried in others and set by `env`."""
     odd = [name for name in env if not (name.isascii() and name.isidentifier())]
     if not odd:
-        return _GATE.format(exec="exec"), env
+        return _LAUNCHER.format(exec="exec"), env
     carriers = {f"_rigbench_{place}": f"{name}={env[name]}" for place, name in enumerate(odd)}
     words = " ".join(f'"${name}"' for name in carriers)
     run = f'set -- {words} "$@"; unset {" ".join(carriers)}; exec /usr/bin/env --'
-    return _GATE.format(exec=run), {**env, **carriers}
+    return _LAUNCHER.format(exec=run), {**env, **carriers}
 
 
 def _descendants() -> list[int]:
@@ -171,7 +171,7 @@ def _signal_all(*signals: int) -> None:
 
 
 def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
-    """Skips an order to stop that came after the workload had ended."""
+    """Skips a request to stop that came after the workload had ended."""
     while True:
         (received, content), descriptors = receive(channel)
         if received == verb:
@@ -179,10 +179,10 @@ def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
 
 
 def _serve_one(channel: socket.socket, trial: _Trial, scratch: list[str]) -> None:
-    order, descriptors = _expect(channel, "spawn")
-    scratch[:] = order["scratch"]
+    request, descriptors = _expect(channel, "spawn")
+    scratch[:] = request["scratch"]
     try:
-        trial.spawn(order, descriptors)
+        trial.spawn(request, descriptors)
     except (OSError, ValueError) as error:
         send(channel, str(error))
         return
@@ -190,16 +190,16 @@ def _serve_one(channel: socket.socket, trial: _Trial, scratch: list[str]) -> Non
         for descriptor in descriptors:
             os.close(descriptor)
     send(channel, None)
-    trial.pid, _ = _expect(channel, "watch")
+    trial.pid, _ = _expect(channel, "follow")
     send(channel, None)
     trial.wait(channel)
     send(channel, (trial.exit_code, trial.ended, trial.reap(), trial.cpu_s))
-    _expect(channel, "sweep")
-    left, stuck = trial.sweep()
+    _expect(channel, "clean_up")
+    left, stuck = trial.clean_up()
     send(channel, (trial.cpu_s, trial.high_water_bytes, left, stuck))
 
 
-def _leave(*_: object) -> None:
+def _exit(*_: object) -> None:
     raise EOFError
 
 
@@ -213,7 +213,7 @@ def main() -> None:
     # Handlers also undo what `nohup` or `&` ignored, which workloads would otherwise inherit.
     for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     channel = socket.socket(fileno=0)
     scratch: list[str] = []

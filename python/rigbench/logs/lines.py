@@ -71,8 +71,13 @@ def _gunzip(stream: io.BufferedReader, block_bytes: int) -> Iterator[bytes]:
 
 
 def _encoding(head: bytes) -> str:
-    # A log truncated under its writer, as by logrotate, begins with zeros and is not UTF-32.
-    return "utf-8" if head.startswith(bytes(4)) else json.detect_encoding(head)
+    if (encoding := json.detect_encoding(head)) in ("utf-8-sig", "utf-16", "utf-32"):
+        return encoding  # It has a byte order mark.
+    # Four bytes are too few to go by: a rotated log begins with zeros, a progress bar with a block.
+    even, odd = head[::2].count(0), head[1::2].count(0)
+    if abs(even - odd) > len(head) // 4:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
 
 
 class Lines:

@@ -9,14 +9,16 @@ from typing import Any, cast
 
 from rigbench.logs.transcript import MASK
 from rigbench.model.metrics import PER_COUNT
+from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Measurement
 from rigbench.probe import LONGEST_TEXT
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.runtime import LaunchError
 
 SHORTEST_SECRET = 4  # Anything shorter would be masked all over a log.
 _NUMBER = re.compile(rb"[-+]?[\d.,]*\d[\d.,]*(?:[eE][-+]?\d+)?")
 _NUMBER_REACH = 40
 _DIGITS_BESIDE = re.compile(rb"(?:[.,]?\d)*")
+_WITHHELD = Reason("withheld", "its value is one of the secrets, so it is not stored")
 _BEYOND_CHANCE = 8  # A number that equals a secret of this many digits is that secret.
 _SHORTEST_BEGINNING = 3
 _LONGEST_HELD = 2**16
@@ -105,7 +107,7 @@ def masked(data: bytes, spans: Iterable[Span]) -> bytes:
 
 
 def mask_record(measurement: Measurement, secrets: Secrets, declared: Collection[str]) -> None:
-    """Only where the workload speaks: a secret such as `failed` must not alter a status.
+    """Only the text that the workload gave: a secret such as `failed` must not alter a status.
 
     `declared` names are in the spec, and so no secret.
     """
@@ -124,9 +126,10 @@ def mask_record(measurement: Measurement, secrets: Secrets, declared: Collection
         return names[name]
 
     def mask_part(part: Any) -> None:
-        reported, missing = {}, {}
-        for name, why in part["missing"].items():
-            missing[name_for(name)] = _in_sentences(why, secrets)
+        reported, reasons = {}, {}
+        for name, text in part["missing"].items():
+            code = part.get("missing_codes", {}).get(name, "unknown")
+            reasons[name_for(name)] = Reason(code, _in_sentences(text, secrets))
         for name, value in part["reported"].items():
             if isinstance(value, str):
                 is_cut = len(value) >= LONGEST_TEXT - 1
@@ -136,8 +139,8 @@ def mask_record(measurement: Measurement, secrets: Secrets, declared: Collection
             elif beyond_chance.isdisjoint(value if isinstance(value, list) else [value]):
                 reported[name_for(name)] = value
             else:
-                missing[name_for(name)] = "its value is one of the secrets, so it is not stored"
-        part.update(reported=reported, missing=missing)
+                reasons[name_for(name)] = _WITHHELD
+        part.update(gaps(reasons), reported=reported)
 
     beyond_chance = {
         float(number)

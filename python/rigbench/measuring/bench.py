@@ -13,7 +13,7 @@ from rigbench.gpu.state import GpuState
 from rigbench.linux.pipes import Latch
 from rigbench.measuring.hardware import NO_ENERGY, Hardware
 from rigbench.measuring.idle import IdleReading, read_idle
-from rigbench.measuring.trial import Trials
+from rigbench.measuring.trial import TrialRunner
 from rigbench.measuring.window import Window
 from rigbench.meters.base import GPU
 from rigbench.meters.discovery import summed_parts
@@ -31,7 +31,7 @@ class Bench:
     def __init__(self) -> None:
         self.hardware = hardware = Hardware()
         self._cancelled = Latch()
-        self._trials = Trials(hardware, self._cancelled)
+        self._trials = TrialRunner(hardware, self._cancelled)
         self.gpus = hardware.driver.gpus
         self._covers = hardware.readable_parts(hardware.all_gpus)
         self.energy_parts = summed_parts(self._covers)

@@ -18,7 +18,7 @@ from rigbench.model.metrics import GPU_METRICS, METRICS
 from rigbench.model.reading import Value, ratio, split
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Measurement, Reported
-from rigbench.runtimes.request import Usage
+from rigbench.runtimes.runtime import Usage
 from rigbench.store import layout
 from rigbench.store.files import utc_now
 
@@ -62,9 +62,7 @@ class Observation:
         self._begin, self._end = self.sampler.close(closed)
         self._observers_cpu_s += time.process_time() + self.monitors_cpu_s()
         self._monitors.stop(self.sampler.opened, closed)
-        # A container's peak is its cgroup's, which a `measure()` block inside leaves alone.
-        if tree := getattr(self._workload, "tree", None):
-            tree.memory.note_high_water(self.sampler.events.high_water_bytes)
+        self._workload.note_peak(self.sampler.events.high_water_bytes)
 
     def abandon(self) -> None:
         """Stop whatever still runs. It does no harm after `close`."""
@@ -137,6 +135,5 @@ class Observation:
 
 
 def _used(value: float | None, usage: Usage, name: str) -> Value:
-    if value is None:
-        return Reason("unreadable", usage.missing.get(name, "it could not be read"))
-    return value
+    unread = Reason("unreadable", "it could not be read")
+    return usage.missing.get(name, unread) if value is None else value

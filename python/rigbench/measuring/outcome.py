@@ -25,14 +25,21 @@ def outcome(
         return stopped, f"the command was stopped at its timeout of {request.timeout_s:g} s"
     if stopped == "cancelled":
         return stopped, CANCELLED
-    if exit_code == 0:
-        return "ok", None
+    return ("failed", _failure(exit_code)) if exit_code else ("ok", None)
+
+
+def ended_early(name: str, exit_code: int) -> Outcome:
+    how = f": {_failure(exit_code)}" if exit_code else ""
+    return "failed", f"the process {name!r} ended before the main one{how}"
+
+
+def _failure(exit_code: int) -> str:
     if exit_code in _MEANINGS:
-        return "failed", f"{_MEANINGS[exit_code]} (exit code {exit_code})"
+        return f"{_MEANINGS[exit_code]} (exit code {exit_code})"
     if exit_code > 0:
-        return "failed", f"the command exited with code {exit_code}"
+        return f"the command exited with code {exit_code}"
     name = next(
         (each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}"
     )
     hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""
-    return "failed", f"the command was killed by {name}{hint}"
+    return f"the command was killed by {name}{hint}"

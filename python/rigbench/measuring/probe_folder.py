@@ -60,7 +60,7 @@ class ProbeFolder:
         if user != self._user or not is_recent or not all(map(os.path.exists, needed)):
             return False
         try:
-            os.read(self.descriptor, 1)  # The last trial's leftovers have written since its end.
+            os.read(self.descriptor, 1)  # A process left by the last trial has written since.
         except BlockingIOError:
             return True
         return False

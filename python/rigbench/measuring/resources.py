@@ -11,7 +11,7 @@ from rigbench.linux import system
 from rigbench.model import plausible
 from rigbench.model.reading import Track, Value, ratio, total
 from rigbench.model.reason import Reason
-from rigbench.runtimes.request import Usage
+from rigbench.runtimes.runtime import Usage
 from rigbench.store import samples
 
 _SHORTEST_CPU_SPAN_S = 0.04  # Below this, the kernel's ticks show as noise.
@@ -21,6 +21,8 @@ class Workload(Protocol):
     def usage(self) -> Usage: ...
 
     def pids(self) -> set[int]: ...
+
+    def note_peak(self, memory_bytes: int) -> None: ...
 
 
 class Resources:

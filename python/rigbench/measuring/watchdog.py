@@ -7,14 +7,14 @@ import time
 from typing import Literal
 
 from rigbench.linux.pipes import Latch, Watch
-from rigbench.runtimes.request import Launcher
+from rigbench.runtimes.runtime import Launcher
 
 
 class Watchdog:
     def __init__(self, launcher: Launcher, timeout_s: float | None, cancelled: Latch) -> None:
         self._launcher, self._timeout_s, self._cancelled = launcher, timeout_s, cancelled
-        self._verdict: Literal["timeout", "cancelled"] | None = None
-        self._judged = 0.0
+        self._cause: Literal["timeout", "cancelled"] | None = None
+        self._stopped_at = 0.0
         self._started: float | None = None
         self._done = Latch()
         self._thread = threading.Thread(target=self._watch, name="rigbench-watchdog", daemon=True)
@@ -23,9 +23,9 @@ class Watchdog:
     def started(self, moment: float) -> None:
         self._started = moment
 
-    def verdict(self, ended: float) -> Literal["timeout", "cancelled"] | None:
+    def cause(self, ended: float) -> Literal["timeout", "cancelled"] | None:
         """Why the workload was stopped, unless it had ended by itself before that."""
-        return self._verdict if self._judged <= ended else None
+        return self._cause if self._stopped_at <= ended else None
 
     def close(self) -> None:
         self._done.set()
@@ -40,8 +40,8 @@ class Watchdog:
             if left_s is not None and self._started is not None:
                 left_s -= now - self._started
             if self._cancelled.is_set or (left_s is not None and left_s <= 0):
-                self._judged = now
-                self._verdict = "cancelled" if self._cancelled.is_set else "timeout"
+                self._stopped_at = now
+                self._cause = "cancelled" if self._cancelled.is_set else "timeout"
                 self._launcher.stop()
                 return
             watch.wait(left_s)

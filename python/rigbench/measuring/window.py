@@ -21,7 +21,7 @@ from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.model.records import Measurement
 from rigbench.runtimes.outside_work import OutsideWork
 from rigbench.runtimes.ranks import shared_node_flags
-from rigbench.runtimes.request import Usage
+from rigbench.runtimes.runtime import Usage
 
 if TYPE_CHECKING:
     from rigbench.monitors.base import Monitor
@@ -115,6 +115,9 @@ class Window:
 
     def pids(self) -> set[int]:
         return self.tree.pids()
+
+    def note_peak(self, memory_bytes: int) -> None:
+        self.tree.memory.note_high_water(memory_bytes)
 
     def _note_ended_children(self) -> int:
         """Use their high-water mark if this window set it. Return the peak that may be missed."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Literal, TypedDict, Union
 
 from rigbench.model.records import Reduction, Scalar
@@ -126,6 +127,12 @@ class Plan(TypedDict):
     idle_s: float
     interval_s: float
     cases: list[PlannedCase]
+
+
+def main_process(
+    command: Command, env: Mapping[str, str] | None = None, container: Container | None = None
+) -> ProcessSpec:
+    return {"name": MAIN, "command": command, "env": dict(env or {}), "container": container}
 
 
 def containers(case: PlannedCase) -> list[Container]:

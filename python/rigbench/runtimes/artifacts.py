@@ -27,7 +27,7 @@ _LONGEST_SHOWN = 120
 
 
 class Artifacts:
-    """One trial's. A file is kept whole, or the reason is noted; only a full disk raises."""
+    """A file is kept whole, or the reason is noted; only a full disk raises."""
 
     def __init__(self, request: TrialRequest, secrets: Secrets) -> None:
         self._request, self._secrets = request, secrets
@@ -110,7 +110,7 @@ class Artifacts:
             elif not self.wants(name) or status.st_ctime < oldest:
                 continue
             elif stat.S_ISLNK(status.st_mode):
-                # A link could lead a privileged runner to files that the workload may not read.
+                # A link could lead a privileged agent to files that the workload may not read.
                 self.note(name, "is a link, and links are not followed")
             elif stat.S_ISREG(status.st_mode):
                 with self.excused(name), path.open("rb") as source:

@@ -29,7 +29,7 @@ _SUBMITTERS = frozenset({"sbatch", "qsub", "bsub"})  # They return at once, howe
 # Their ranks may be their own children, or those of a daemon.
 _MPI = frozenset({"mpirun", "mpiexec", "orterun", "prterun"})
 _SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
-_LEAST_SHARE = 0.1  # Of the window. A client that ran for less did an errand, not the work.
+_LEAST_SHARE = 0.1  # Of the window. A client that ran for less did not do the main work.
 _BETWEEN_SCANS_S = 0.5
 _MPI_START_S = 0.25  # Before this, it may not have started its ranks yet.
 

@@ -1,4 +1,4 @@
-"""Launching a workload as a process of this host."""
+"""The runtime for plain processes of this host."""
 
 from __future__ import annotations
 
@@ -7,21 +7,51 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from rigbench.linux import subreaper
 from rigbench.linux.orphans import OWNER_VARIABLE, end_orphans
 from rigbench.linux.process_tree import ProcessTree, cpu_s_of
+from rigbench.model.reason import Reason
+from rigbench.model.records import Image
 from rigbench.runtimes.outside_work import OutsideWork
 from rigbench.runtimes.ranks import shared_node_flags
-from rigbench.runtimes.request import LaunchError, RunAs, TrialRequest, Usage
+from rigbench.runtimes.request import RunAs, TrialRequest
+from rigbench.runtimes.runtime import Launch, Launcher, LaunchError, Usage
 
 
-class Keeper:
-    """Our end of the keeper process, which serves one trial after another."""
+class ProcessRuntime:
+    def __init__(self) -> None:
+        self._subreapers: dict[str, Subreaper] = {}  # One each, so that their use is told apart.
+
+    def inherited(self, request: TrialRequest) -> dict[str, str]:
+        env = dict(request.host_env)
+        if user := request.run_as:
+            env.update(HOME=user.home, USER=user.name, LOGNAME=user.name)
+        return env
+
+    def launch(self, launch: Launch) -> Launcher:
+        return ProcessLauncher(self.subreaper(launch.process["name"]), launch)
+
+    def remove_orphans(self, owner: str) -> None:
+        end_orphans(owner)
+
+    def close(self) -> None:
+        for each in self._subreapers.values():
+            each.close()
+
+    def subreaper(self, name: str) -> Subreaper:
+        if name in self._subreapers and not self._subreapers[name].is_alive():
+            self._subreapers.pop(name).close()
+        if name not in self._subreapers:
+            self._subreapers[name] = Subreaper()
+        return self._subreapers[name]
+
+
+class Subreaper:
+    """Our end of the subreaper, which serves one trial after another."""
 
     def __init__(self) -> None:
         self._channel, theirs = socket.socketpair()
@@ -39,11 +69,11 @@ class Keeper:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def tell(self, verb: str, content: object = None, descriptors: Sequence[int] = ()) -> None:
-        with self._sending, suppress(OSError):  # `hear` reports that it has gone.
+    def send(self, verb: str, content: object = None, descriptors: Sequence[int] = ()) -> None:
+        with self._sending, suppress(OSError):  # `receive` reports that it has gone.
             subreaper.send(self._channel, (verb, content), descriptors)
 
-    def hear(self) -> Any:
+    def receive(self) -> Any:
         try:
             return subreaper.receive(self._channel)[0]
         except (EOFError, OSError):
@@ -59,87 +89,86 @@ class Keeper:
 
 
 class ProcessLauncher:
-    def __init__(
-        self,
-        parent: Keeper,
-        request: TrialRequest,
-        *,
-        env: Mapping[str, str],
-        stdout: int,
-        stderr: int,
-        scratch: Sequence[Path] = (),
-    ) -> None:
-        self.ended: float | None = None
-        self._keeper = parent
+    ended: float | None = None
+    pipes: Sequence[int] = ()
+    image: Image | None = None
+
+    def __init__(self, parent: Subreaper, launch: Launch) -> None:
+        self._parent, request = parent, launch.request
         self._owner = request.owner or os.urandom(8).hex()
         self._cpu_s: float | None = None
-        command = request.command
         self._outside = OutsideWork()
-        self._outside.read_command(command, request.cwd)
+        self._outside.read_command(launch.process["command"], request.cwd)
         self._flags = shared_node_flags(request.host_env)
-        order = {
-            "argv": ["/bin/sh", "-c", command] if isinstance(command, str) else list(command),
-            "env": {**env, OWNER_VARIABLE: self._owner},
+        folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
+        paths = {name: os.path.abspath(folder) for name, folder in folders.items() if folder}
+        spawn = {
+            "argv": launch.argv,
+            "env": {**launch.env, **paths, **launch.gpu_env, OWNER_VARIABLE: self._owner},
             "cwd": os.path.abspath(request.cwd),
             "identity": _identity(request.run_as),
-            "scratch": [str(folder) for folder in scratch],
+            "scratch": [str(folder) for folder in launch.temporary],
         }
-        self._gate, theirs = socket.socketpair()
+        self._barrier, theirs = socket.socketpair()
         try:
             with theirs:
-                parent.tell("spawn", order, [theirs.fileno(), stdout, stderr])
-            if problem := parent.hear():
+                parent.send("spawn", spawn, [theirs.fileno(), *launch.output])
+            if problem := parent.receive():
                 raise LaunchError(f"the command could not be started: {problem}")
-            if not (pid := self._gate.recv(32).strip()).isdigit():
+            if not (pid := self._barrier.recv(32).strip()).isdigit():
                 raise LaunchError("the command could not be started: /proc is not mounted")
-            parent.tell("watch", int(pid))
-            parent.hear()
-            self.tree = ProcessTree(parent.pid, with_root=False, on_scan=self._outside.see)
-            self._gate_s = cpu_s_of({int(pid)})  # Spent before the window opens.
+            parent.send("follow", int(pid))
+            parent.receive()
+            self._tree = ProcessTree(parent.pid, with_root=False, on_scan=self._outside.see)
+            self._launcher_s = cpu_s_of({int(pid)})  # Spent before the window opens.
         except BaseException:
-            self._gate.close()
+            self._barrier.close()
             parent.close()
             raise
 
     def start(self) -> None:
         with suppress(OSError):  # Already stopped, as `wait` will tell.
-            self._gate.send(b"\n")
+            self._barrier.send(b"\n")
 
     def wait(self) -> int:
-        exit_code, self.ended, others_run, cpu_s = self._keeper.hear()
-        cpu_s, sampled_s = cpu_s - self._gate_s, self.tree.cpu_s()
+        exit_code, self.ended, others_run, cpu_s = self._parent.receive()
+        cpu_s, sampled_s = cpu_s - self._launcher_s, self._tree.cpu_s()
         # What those others burn from now on is outside the window.
-        self._cpu_s = max(cpu_s, sampled_s) if others_run else cpu_s + self.tree.discarded_s
+        self._cpu_s = max(cpu_s, sampled_s) if others_run else cpu_s + self._tree.discarded_s
         return int(exit_code)
 
     def usage(self) -> Usage:
         if self._cpu_s is not None:
             return Usage(self._cpu_s, None)
-        return Usage(self.tree.cpu_s(), self.tree.memory_bytes())
+        return Usage(self._tree.cpu_s(), self._tree.memory_bytes())
 
     def pids(self) -> set[int]:
-        return self.tree.pids()
+        return self._tree.pids()
+
+    def note_peak(self, memory_bytes: int) -> None:
+        self._tree.memory.note_high_water(memory_bytes)
 
     def stop(self) -> None:
         if self.ended is None:
-            self._keeper.tell("stop")
+            self._parent.send("stop")
 
     def close(self) -> Usage:
-        self._gate.close()
+        self._barrier.close()
         try:
             if self._cpu_s is None:
                 raise LaunchError("the workload was not followed to its end")
-            self._keeper.tell("sweep")
-            reaped_s, high_water_bytes, left, stuck = self._keeper.hear()
+            self._parent.send("clean_up")
+            reaped_s, high_water_bytes, left, stuck = self._parent.receive()
         except LaunchError as error:
-            self._keeper.close()
+            self._parent.close()
             end_orphans(self._owner)
-            return Usage(None, None, dict.fromkeys(("cpu_s", "peak_memory_bytes"), str(error)))
+            reason = Reason("unreadable", str(error))
+            return Usage(None, None, dict.fromkeys(("cpu_s", "peak_memory_bytes"), reason))
         except BaseException:
-            self._keeper.close()
+            self._parent.close()
             raise
-        flags = {**self._flags, **self.tree.flags(), **self._outside.flags()}
-        cpu_s = self._cpu_s if left else reaped_s - self._gate_s + self.tree.discarded_s
+        flags = {**self._flags, **self._tree.flags(), **self._outside.flags()}
+        cpu_s = self._cpu_s if left else reaped_s - self._launcher_s + self._tree.discarded_s
         if left:
             fate = f"{stuck} could not be ended" if stuck else "they were ended"
             flags["left_processes"] = (
@@ -147,9 +176,9 @@ class ProcessLauncher:
                 "if they are part of the work, make it wait for them"
             )
         if stuck:
-            self._keeper.close()  # The next trial must not wait for them.
-        self.tree.memory.note_high_water(high_water_bytes)
-        return Usage(round(max(cpu_s, 0.0), 6), self.tree.memory.peak_bytes(), flags=flags)
+            self._parent.close()  # The next trial must not wait for them.
+        self._tree.memory.note_high_water(high_water_bytes)
+        return Usage(round(max(cpu_s, 0.0), 6), self._tree.memory.peak_bytes(), flags=flags)
 
 
 def _identity(user: RunAs | None) -> dict[str, object]:

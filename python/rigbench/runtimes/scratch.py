@@ -11,7 +11,7 @@ from pathlib import Path
 from rigbench.linux.folders import remove_tree
 from rigbench.runtimes.request import RunAs
 
-# A shell that is nobody's child sleeps on a pipe, which closes without a line if we are killed.
+# A detached shell waits on a pipe, and removes the folder if that closes as we are killed.
 _REMOVER = """trap '' HUP INT TERM; exec 3<&0
 { read -r _ <&3 || command -p rm -rf -- "$FOLDER"; } >/dev/null &
 echo $!"""

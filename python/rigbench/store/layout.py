@@ -26,6 +26,7 @@ STDOUT = "stdout.log"
 STDERR = "stderr.log"
 ARTIFACTS = "artifacts"
 MONITORS = "monitors"
+PROCESSES = "processes"  # A folder with the logs of each process but the main one.
 PROFILE = "profile.pstats"
 
 _LONGEST_NAME = 80

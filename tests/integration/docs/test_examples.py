@@ -11,11 +11,33 @@ from rigbench.spec import load
 from tests.support.lab import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def each(name, find):
+    """A test for each thing that `find` gives of a page. Finding none at all is an error."""
+    found = [(page, item) for page in PAGES for item in find(page)]
+    return pytest.mark.parametrize(("page", name), found, ids=[page.name for page, _ in found])
+
+
+def command_lines(page):
+    text = "\n".join(blocks(page, "(?:sh|console|bash)")).replace("\\\n", " ")
+    return re.findall(r"^(?:\$ )?rigbench (\w.*)", text, re.MULTILINE)
+
+
+def whole_specs(page):
+    return [spec for spec in blocks(page, "yaml") if re.search(r"^workloads:", spec, re.MULTILINE)]
+
+
+def links(page):
+    return re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text())
+
+
+def paths(page):
+    return re.findall(r"`((?:tests|roles|plugins|benchmarks)/[\w/.]*)`", page.read_text())
 
 
 def test_the_first_experiment_runs_as_written(lab):
@@ -28,40 +50,38 @@ def test_the_first_experiment_runs_as_written(lab):
     assert float(output.splitlines()[-1]) > 0
 
 
-@each_page
-def test_every_command_has_the_options_that_the_page_gives_it(page):
-    text = "\n".join(blocks(page, "(?:sh|console|bash)")).replace("\\\n", " ")
-    for line in re.findall(r"^(?:\$ )?rigbench (\w.*)", text, re.MULTILINE):
-        name, *words = shlex.split(line, comments=True)
-        command = main.get_command(click.Context(main), name)
-        assert command, line
-        known = {flag for option in command.params for flag in option.opts} | {"--help"}
-        ours = words[: words.index("--")] if "--" in words else words
-        assert {word.split("=")[0] for word in ours if re.match(r"--?[a-zA-Z]", word)} <= known, (
-            line
-        )
+@each("line", command_lines)
+def test_a_command_has_the_options_that_the_page_gives_it(page, line):
+    name, *words = shlex.split(line, comments=True)
+    command = main.get_command(click.Context(main), name)
+    known = {flag for option in command.params for flag in option.opts} | {"--help"}
+    ours = words[: words.index("--")] if "--" in words else words
+    assert {word.split("=")[0] for word in ours if re.match(r"--?[a-zA-Z]", word)} <= known
 
 
-@each_page
-def test_every_whole_spec_loads(page, tmp_path):
-    for spec in blocks(page, "yaml"):
-        if re.search(r"^workloads:", spec, re.MULTILINE):
-            for name in re.findall(r"[\w/]+\.(?:py|txt|sh)\b", spec):
-                file = tmp_path / name.lstrip("/")
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.touch()
-            (tmp_path / "spec.yml").write_text(spec)
-            assert load(tmp_path / "spec.yml").cases
+@each("spec", whole_specs)
+def test_a_whole_spec_loads(page, spec, tmp_path):
+    for name in re.findall(r"[\w/]+\.(?:py|txt|sh)\b", spec):
+        file = tmp_path / name.lstrip("/")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    (tmp_path / "spec.yml").write_text(spec)
+    assert load(tmp_path / "spec.yml").cases
 
 
-@each_page
-def test_every_link_leads_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        linked = page.parent / target if target else page
-        assert linked.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            slugs = [
-                re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
-            ]
-            assert anchor in slugs, f"{target}#{anchor}"
+@each("link", links)
+def test_a_link_leads_somewhere(page, link):
+    target, _, anchor = link.partition("#")
+    linked = page.parent / target if target else page
+    assert linked.exists()
+    if anchor:
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+@each(
+    "path",
+    paths,
+)
+def test_a_file_that_a_page_names_exists(page, path):
+    assert (ROOT / path).exists()

@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from rigbench.measuring import Bench, end_orphans
+from rigbench.linux.orphans import end_orphans
+from rigbench.measuring import Bench
 from rigbench.model.metrics import METRICS
 from rigbench.runtimes.request import RunAs
 from tests.support.trials import MIB, PAUSE, Runner, is_running, paused, python, wait_for
@@ -75,11 +76,13 @@ def test_a_missing_working_folder_is_named(run):
     assert "gone" in run(["true"], cwd=run.folder / "gone")["error"]
 
 
+@pytest.mark.timing
 def test_two_children_burning_a_second_each_give_two_cpu_seconds(run):
     trial = run(python(BURN + "for _ in 1, 2: os.fork() or burn(1)\nos.wait(); os.wait()"))
     assert 2 <= trial["metrics"]["cpu_s"] < 2.2
 
 
+@pytest.mark.timing
 def test_a_daemon_that_left_the_session_is_counted(run):
     source = """
 ended, held = os.pipe()
@@ -91,6 +94,7 @@ os.close(held); os.read(ended, 1)
     assert 0.4 <= run(python(BURN + source))["metrics"]["cpu_s"] < 0.6
 
 
+@pytest.mark.timing
 def test_children_of_a_parent_that_ignores_sigchld_are_counted_and_flagged(run):
     source = """
 import signal
@@ -104,6 +108,7 @@ os.close(held); os.read(ended, 1)
     assert "cpu_time_incomplete" in trial["flags"]
 
 
+@pytest.mark.timing
 def test_our_other_children_are_neither_counted_nor_reaped(run):
     other = subprocess.Popen(python(BURN + "while time.process_time() < 0.2: pass\nos._exit(7)"))
     with paused(run.folder, run, PAUSE) as trial:

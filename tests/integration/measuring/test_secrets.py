@@ -41,7 +41,7 @@ def test_a_secret_reaches_the_workload_and_no_result(run, capsys):
 
 def test_a_secret_is_in_no_command_line(run):
     run("cat /proc/$$/cmdline /proc/$PPID/cmdline > lines", secrets={"TOKEN": SECRET})
-    assert "keeper.py" in run.text("lines")
+    assert "subreaper.py" in run.text("lines")
     assert SECRET not in run.text("lines")
 
 
@@ -181,3 +181,11 @@ def test_an_artifact_is_whole_or_its_fate_is_told(run):
     assert "rates.csv is withheld" in trial["missing"]["artifacts"]
     trial = run("true", artifacts=["key-*"], **{**options, "cwd": kept})
     assert trial["missing"]["artifacts"] == "key-*** is withheld, since its name holds a secret"
+
+
+def test_a_secret_in_the_name_of_a_missing_figure_is_masked_beside_its_code_too(run):
+    source = "import os, rigbench; rigbench.metric(os.environ['TOKEN'], float('nan'))"
+    trial = run(python(source), secrets={"TOKEN": "correct-horse"})
+    assert "***" in trial["missing"]
+    assert trial["missing_codes"].keys() == trial["missing"].keys()
+    assert "horse" not in json.dumps(trial)

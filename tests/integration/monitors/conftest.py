@@ -5,6 +5,7 @@ import os
 import pytest
 
 from rigbench.measuring import Bench
+from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 
 
@@ -15,13 +16,18 @@ def run(tmp_path, monkeypatch):
     (tmp_path / "cwd").mkdir()
     numbers = itertools.count()
 
-    def run(command, **fields):
+    def run(command, env=None, **fields):
         number = next(numbers)
         folder, out = tmp_path / f"trial{number}", tmp_path / f"out{number}"
         folder.mkdir()
         out.mkdir()
         request = TrialRequest(
-            command, folder, tmp_path / "cwd", out, host_env=os.environ, **fields
+            [main_process(command, env)],
+            folder,
+            tmp_path / "cwd",
+            out,
+            host_env=os.environ,
+            **fields,
         )
         with Bench() as bench:
             return {**bench.run(request), "folder": folder}

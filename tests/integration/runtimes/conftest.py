@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 
 
@@ -22,7 +23,17 @@ def request_for(engine, tmp_path):
     for name in ("cwd", "data"):
         (tmp_path / name).mkdir()
 
-    def make(command, *, image=None, volumes=(), options=None, **fields):
+    def make(
+        command,
+        *,
+        image=None,
+        volumes=(),
+        options=None,
+        env=None,
+        others=(),
+        contained=True,
+        **fields,
+    ):
         number = next(numbers)
         folder, out = tmp_path / f"trial{number}", tmp_path / f"out{number}"
         folder.mkdir()
@@ -33,9 +44,8 @@ def request_for(engine, tmp_path):
             "volumes": list(volumes),
             "options": {"network": "none", **(options or {})},
         }
-        return TrialRequest(
-            command, folder, tmp_path / "cwd", out, tmp_path / "data", container=container, **fields
-        )
+        processes = [main_process(command, env, container if contained else None), *others]
+        return TrialRequest(processes, folder, tmp_path / "cwd", out, tmp_path / "data", **fields)
 
     return make
 

@@ -108,7 +108,7 @@ def test_running_out_of_memory_is_flagged(tree):
 def test_a_cgroup_that_is_not_the_containers_gives_null(tree):
     totals = tree.open("cd34" * 16).totals()
     assert (totals.cpu_s, totals.memory_bytes) == (None, None)
-    assert "no cgroup" in totals.missing["cpu_s"]
+    assert "no cgroup" in totals.missing["cpu_s"].text
 
 
 def test_a_cgroup_that_vanishes_gives_null_not_its_last_sample(tree):
@@ -128,11 +128,11 @@ def test_v2_without_the_peak_file_or_the_memory_controller(tmp_path):
     tree.sample(cgroup, processes="7\n8\n")  # Only the waiting shells.
     totals = cgroup.totals()
     assert totals.memory_bytes is None
-    assert "too short to sample" in totals.missing["peak_memory_bytes"]
+    assert "too short to sample" in totals.missing["peak_memory_bytes"].text
     cgroup = tree.open()
     tree.sample(cgroup)
     assert cgroup.totals().memory_bytes == MIB
     (tree.memory / "memory.stat").unlink()
     totals = tree.open().totals()
     assert (totals.cpu_s, totals.memory_bytes) == (0, None)
-    assert "memory controller is off" in totals.missing["peak_memory_bytes"]
+    assert "memory controller is off" in totals.missing["peak_memory_bytes"].text

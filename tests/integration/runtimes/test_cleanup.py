@@ -7,7 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from rigbench.runtimes.docker import remove_orphans
+from rigbench.runtimes.docker.cleanup import remove_orphans
+from rigbench.runtimes.docker.entrypoint import MOUNT
 from rigbench.runtimes.request import RunAs
 
 USER = RunAs("someone", 54321, 54321, (), "/nonexistent")
@@ -45,12 +46,12 @@ def test_an_images_own_user_can_write_again_where_it_wrote_before(run, engine, t
     assert owners(tmp_path / "data") == {USER.uid}
 
 
-def test_a_killed_runners_workload_ends_and_its_container_is_found(request_for, engine):
+def test_a_killed_agents_workload_ends_and_its_container_is_found(request_for, engine):
     request = request_for("touch $RIGBENCH_OUT/began; sleep 300", owner="run-1", run_as=USER)
     program = (
-        "import pickle, sys; from rigbench.runtimes.docker import ContainerLauncher\n"
+        "import pickle, sys; from rigbench.runtimes.docker import DockerRuntime, Launch\n"
         "request = pickle.load(sys.stdin.buffer)\n"
-        "launcher = ContainerLauncher(request, env={}, gpu_uuids=[])\n"
+        "launcher = DockerRuntime().launch(Launch(request, request.processes[0], {}))\n"
         "launcher.start(); launcher.wait()"
     )
     with subprocess.Popen([sys.executable, "-c", program], stdin=subprocess.PIPE) as runner:
@@ -62,11 +63,11 @@ def test_a_killed_runners_workload_ends_and_its_container_is_found(request_for, 
         runner.kill()
     (container,) = engine.containers()
     container.wait(timeout=60)
-    (gate,) = (m["Source"] for m in container.attrs["Mounts"] if m["Destination"].endswith("gate"))
+    (pipes,) = (m["Source"] for m in container.attrs["Mounts"] if m["Destination"] == MOUNT)
 
     remove_orphans("run-2")
     assert engine.containers()
     remove_orphans("run-1")
     assert not engine.containers()
     assert owners(request.out) == {USER.uid}
-    assert not Path(gate).parent.exists()
+    assert not Path(pipes).parent.exists()

@@ -4,7 +4,7 @@ import pytest
 from docker import APIClient
 
 from rigbench.errors import RigbenchError
-from rigbench.runtimes.docker import prepare_image
+from rigbench.runtimes.docker.images import prepare_image
 
 
 def container(image=None, **build):
@@ -14,11 +14,11 @@ def container(image=None, **build):
 
 
 def label(engine, prepared):
-    return engine.client.images.get(prepared["image"]).labels["made"]
+    return engine.client.images.get(prepared).labels["made"]
 
 
 def test_an_image_that_is_here_is_not_pulled(engine):
-    assert prepare_image(container(engine.image))["image"] == engine.image
+    assert prepare_image(container(engine.image)) == engine.image
 
 
 def test_a_failed_pull_names_the_image(engine):
@@ -98,7 +98,7 @@ def omit(monkeypatch):
 )
 def test_a_failed_rebuild_never_gives_the_earlier_image(engine, tmp_path, omit, fields, said):
     (tmp_path / "Dockerfile").write_text(f"FROM {engine.image}\nLABEL made={tmp_path.name}")
-    name = prepare_image(container(), tmp_path)["image"]
+    name = prepare_image(container(), tmp_path)
     assert engine.client.images.get(name).tags == [name]
     (tmp_path / "Dockerfile").write_text(f"FROM {engine.image}\nRUN exit 3")
     omit(*fields)

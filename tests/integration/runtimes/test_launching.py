@@ -6,13 +6,14 @@ import time
 
 import pytest
 
-from rigbench.runtimes.docker import ContainerLauncher
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.docker import DockerRuntime
+from rigbench.runtimes.runtime import Launch, LaunchError
 
 MIB = 2**20
 BURN = "import time\nwhile time.process_time() < 0.5: pass\nprint(time.process_time())"
 
 
+@pytest.mark.timing
 def test_cpu_time_is_the_containers_with_its_detached_children(run, tmp_path):
     (tmp_path / "cwd/burn.py").write_text(BURN)
     trial = run("(setsid python3 burn.py &) | cat; python3 burn.py; sleep 0.3")
@@ -21,6 +22,7 @@ def test_cpu_time_is_the_containers_with_its_detached_children(run, tmp_path):
     assert truth_s <= trial["metrics"]["cpu_s"] < truth_s + 0.15
 
 
+@pytest.mark.timing
 def test_the_window_leaves_out_starting_and_removing_the_container(run, engine):
     before = time.monotonic()
     trial = run("true")
@@ -162,5 +164,24 @@ def test_an_image_without_a_shell_is_refused_with_the_reason(run, engine):
 
 
 def test_gpus_on_an_engine_without_the_toolkit_name_the_fix(request_for):
+    request = request_for("true")
     with pytest.raises(LaunchError, match="rigbench provision --tags nvidia"):
-        ContainerLauncher(request_for("true"), env={}, gpu_uuids=["GPU-1"])
+        DockerRuntime().launch(Launch(request, request.processes[0], {}, gpu_ids=["GPU-1"]))
+
+
+@pytest.mark.parametrize("main_is_contained", [True, False])
+def test_a_container_and_a_plain_process_make_one_trial(run, engine, main_is_contained):
+    container = {
+        "image": engine.image,
+        "build": None,
+        "volumes": [],
+        "options": {"network": "none"},
+    }
+    ready = "$RIGBENCH_OUT/ready"
+    server = {"name": "server", "command": f"echo up; touch {ready}; sleep 300", "env": {}}
+    client = f"until [ -e {ready} ]; do sleep 0.02; done; echo done"
+    others = [{**server, "container": None if main_is_contained else container}]
+    trial = run(client, others=others, contained=main_is_contained)
+    assert (trial["status"], trial["stdout"]) == ("ok", "done\n")
+    assert (trial["request"].folder / "processes/server/stdout.log").read_text() == "up\n"
+    assert trial["metrics"]["cpu_s"] > 0

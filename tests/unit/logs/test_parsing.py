@@ -99,6 +99,12 @@ def test_archives_that_cannot_be_read_say_so():
         read(gzip.compress(TOTAL.encode())[:-8] + b"bad sums")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("opening", ["\0", "a\0", "\0" * 4, "\u2588\u2588\n", "\u8bad\u7ec3\n"])
+def test_how_a_log_begins_does_not_hide_its_encoding(opening, encoding):
+    assert read(f"{opening}\n{TOTAL}".encode(encoding)).metrics == {"samples_per_second": 12.5}
+
+
 @pytest.mark.parametrize("kept", [0.3, 0.6, 0.99])
 def test_a_gzip_that_was_cut_off_gives_all_that_it_holds(kept):
     packed = gzip.compress(joined(f"total images/sec: {n}.25" for n in range(30_000)).encode())

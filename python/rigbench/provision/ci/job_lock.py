@@ -14,6 +14,7 @@ import psutil
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import TOKEN_VARIABLE, HostInUse, HostLock, lock_path
+from rigbench.linux.orphans import with_variable
 
 GRACE_S = 20
 
@@ -38,10 +39,9 @@ def held_for_job(what: str, parent: int, say: Callable[[str], None]) -> Iterator
 def _end_leftovers(token: str) -> None:
     """A cancelled job's experiment is detached, and would disturb whoever has the host next."""
     leftovers = []
-    for process in psutil.process_iter():
+    for process in with_variable(TOKEN_VARIABLE, lambda value: token in value):
         with suppress(psutil.Error):
-            ours = process.uids().real == os.getuid()
-            if ours and token in process.environ().get(TOKEN_VARIABLE, ""):
+            if process.uids().real == os.getuid():
                 process.terminate()
                 leftovers.append(process)
     for process in psutil.wait_procs(leftovers, GRACE_S)[1]:

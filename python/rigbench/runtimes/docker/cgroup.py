@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
-from rigbench.runtimes.request import Usage
+from rigbench.model.reason import Reason
+from rigbench.runtimes.runtime import Usage
 
 _T = TypeVar("_T")
 # The kernel batches its statistics, so small falls mean nothing.
@@ -41,7 +42,7 @@ class Cgroup:
 
     def __init__(self, pid: int, container_id: str, proc: Path = Path("/proc")) -> None:
         self._folders = _find_folders(pid, container_id, proc)
-        self._missing: dict[str, str] = {}
+        self._missing: dict[str, Reason] = {}
         self._cpu_before_s = self._attempt("cpu_s", self._read_cpu_s)
         self._memory_before = self._attempt("peak_memory_bytes", self._read_memory)
         self._sampled_peak = self._most_cache = 0
@@ -100,7 +101,7 @@ class Cgroup:
         if mark is None or mark_before is None or self._cache_shrank:
             if self._watched:
                 return self._sampled_peak
-            self._missing["peak_memory_bytes"] = _TOO_SHORT
+            self._missing["peak_memory_bytes"] = Reason("too_short", _TOO_SHORT)
             return None
         if mark <= mark_before:
             return self._sampled_peak
@@ -111,9 +112,10 @@ class Cgroup:
             try:
                 return read()
             except _Unreadable as error:
-                self._missing[metric] = str(error)
+                self._missing[metric] = Reason("unsupported", str(error))
             except (OSError, ValueError, KeyError) as error:
-                self._missing[metric] = f"cannot read the container's cgroup: {error}"
+                why = f"cannot read the container's cgroup: {error}"
+                self._missing[metric] = Reason("unreadable", why)
         return None
 
     def _folder(self, controller: str) -> tuple[Path, int]:

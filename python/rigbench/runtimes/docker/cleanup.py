@@ -25,7 +25,7 @@ _CLOCK_SKEW_S = 300  # A network file system stamps files by its own clock.
 
 
 class Leftovers(TypedDict):
-    """Kept in a label, so that a later runner can tidy up after one that was killed."""
+    """Kept in a label, so that a later agent can tidy up after one that was killed."""
 
     scratch: str
     written: list[str]  # Host folders that the container may write to.

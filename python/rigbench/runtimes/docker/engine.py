@@ -94,7 +94,7 @@ def _socket_path() -> str:
         # Its containers would run on a machine other than the one whose energy is read.
         raise Unavailable(
             Reason(
-                "unreadable",
+                "unsupported",
                 "Docker is set to an engine that is not on a local socket",
                 "unset DOCKER_HOST; docker context use default",
             )

@@ -1,4 +1,4 @@
-"""The shell that is a container's first process, and our end of the two pipes to it.
+"""The shell that is a container's first process, and our end of the pipes to it.
 
 A container takes about half a second to start, and its cgroup vanishes with its totals when it
 stops. So the shell holds the workload until the window opens, reports its exit code, and then
@@ -16,17 +16,17 @@ from io import FileIO
 from pathlib import Path
 
 from rigbench.linux.pipes import enlarge
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.runtime import LaunchError
 
-MOUNT = "/rigbench/gate"
+MOUNT = "/rigbench/control"
 
 # `kill -1` reaches everything in the container except the sender and process 1. The subshell
 # in the background also ends the workload if we die, since that closes the pipe. The reply is
-# the exit code, and how many processes there are besides those two shells. The first order
+# the exit code, and how many processes there are besides those two shells. The first command
 # exports the secrets, which the engine would write to its disk with a container's environment.
 _SCRIPT = f"""
 [ $$ = 1 ] || exit 125
-exec 3<{MOUNT}/orders 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
+exec 3<{MOUNT}/commands 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
 (read -r _ <&3; kill -15 -1; read -r _ <&3; kill -9 -1) 3<{MOUNT}/stop &
 _rigbench_newline='
 '
@@ -43,11 +43,11 @@ read -r _ <&3
 ENTRYPOINT = ["/bin/sh", "-c", _SCRIPT, "rigbench"]
 
 
-class Gate:
+class Entrypoint:
     def __init__(self, folder: Path, secrets: Mapping[str, str]) -> None:
         folder.mkdir()
         folder.chmod(0o755)
-        self._orders, self._stop = (_pipe(folder / name, "r+") for name in ("orders", "stop"))
+        self._commands, self._stop = (_pipe(folder / name, "r+") for name in ("commands", "stop"))
         self._replies = _pipe(folder / "replies", "r")
         # Straight from the workload, so that the engine does no work during a trial. They are open
         # for writing too, so that they never read as closed.
@@ -59,9 +59,9 @@ class Gate:
         exports = (f"export {name}={shlex.quote(value)};" for name, value in secrets.items())
         line = os.fsencode("".join(exports).replace("\n", "'\"$_rigbench_newline\"'") + ":\n")
         if secrets:
-            enlarge(self._orders.fileno())
-        os.set_blocking(self._orders.fileno(), False)  # Nobody reads it yet.
-        if self._orders.write(line) != len(line):
+            enlarge(self._commands.fileno())
+        os.set_blocking(self._commands.fileno(), False)  # Nobody reads it yet.
+        if self._commands.write(line) != len(line):
             self.close()
             raise LaunchError("the secrets are too long to be passed to a container")
 
@@ -75,7 +75,7 @@ class Gate:
 
     def release(self) -> None:
         with suppress(ValueError):  # Stopped already.
-            self._orders.write(b"\n")
+            self._commands.write(b"\n")
 
     def await_exit_code(self) -> int | None:
         """None if the container was killed."""
@@ -90,7 +90,7 @@ class Gate:
     def hang_up(self) -> None:
         """Kill the workload and end the container, without the engine's help."""
         self._stop.close()
-        self._orders.close()
+        self._commands.close()
 
     def close(self) -> None:
         self.hang_up()

@@ -30,20 +30,18 @@ _LOG_TAIL_CHUNKS = 20
 
 def prepare_image(
     container: Container,
-    build_folder: Path | None = None,
-    run_as: RunAs | None = None,
+    source: Path | None = None,
+    user: RunAs | None = None,
     scratch: Path | None = None,
-) -> Container:
-    """Pull the image if it is absent, or build it; the result names an image that is here."""
+) -> str:
+    """Pull the image if it is absent, or build it; return the name that it has here."""
     with closing(connect()) as client:
-        if run_as and (logins := Path(run_as.home, ".docker", "config.json")).is_file():
+        if user and (logins := Path(user.home, ".docker", "config.json")).is_file():
             client.api.reload_config(str(logins))
         if container["build"]:
-            image = _build(client, container["build"], build_folder, run_as, scratch)
-        else:
-            image = str(container["image"])
-            _pull_if_absent(client, image)
-    return {**container, "image": image}
+            return _build(client, container["build"], source, user, scratch)
+        _pull_if_absent(client, image := str(container["image"]))
+        return image
 
 
 def image_id(name: str) -> str | None:

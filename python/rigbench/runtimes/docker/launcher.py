@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
+from rigbench.gpu.selection import VISIBLE_DEVICES
+from rigbench.model.records import Image
 from rigbench.runtimes.docker import cleanup, entrypoint, options, transfer
 from rigbench.runtimes.docker.cgroup import Cgroup
 from rigbench.runtimes.docker.engine import connect, explained, has_security_option
-from rigbench.runtimes.request import UNBUFFERED, LaunchError, TrialRequest, Usage
+from rigbench.runtimes.runtime import UNBUFFERED, Launch, LaunchError, Usage
 from rigbench.runtimes.scratch import Scratch
 
 if TYPE_CHECKING:
     from docker.models.containers import Container
-
-    from rigbench.runtimes.artifacts import Artifacts
 
 _GRACE_S = 5.0
 _KILLED = -9
@@ -34,20 +34,13 @@ _ADVICE = {
 
 
 class ContainerLauncher:
-    """The constructor starts the container, and leaves its workload held at the gate."""
+    """The constructor starts the container, whose entrypoint holds the command until `start`."""
 
     ended: float | None = None
+    image: Image | None
 
-    def __init__(
-        self,
-        request: TrialRequest,
-        *,
-        env: Mapping[str, str],
-        gpu_uuids: Sequence[str],
-        artifacts: Artifacts | None = None,
-        mounts: Sequence[Path] = (),
-    ) -> None:
-        self._request, self._artifacts = request, artifacts
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._artifacts, request = launch, launch.artifacts, launch.request
         self._created = time.time()
         self._finished = threading.Event()
         self._totals: Usage | None = None
@@ -57,27 +50,32 @@ class ContainerLauncher:
             scratch = undo.enter_context(Scratch()).path
             # A shell can export only these names; the others go by way of the engine.
             piped = {k: v for k, v in request.secrets.items() if k.isascii() and k.isidentifier()}
-            env = {name: value for name, value in env.items() if name not in piped}
-            self._gate = undo.enter_context(closing(entrypoint.Gate(scratch / "gate", piped)))
-            self._container = self._create(env, gpu_uuids, mounts, scratch)
+            env = {name: value for name, value in launch.env.items() if name not in piped}
+            env.pop(VISIBLE_DEVICES, None)  # The container holds only its own GPUs.
+            self._entrypoint = undo.enter_context(
+                closing(entrypoint.Entrypoint(scratch / "control", piped))
+            )
+            self._container = self._create(env, scratch)
             undo.callback(cleanup.remove, self._client, self._container)
             self._workdir = self._container.attrs["Config"]["WorkingDir"] or "/"
             mounted = [mount["Destination"] for mount in self._bind_mounts()]
             transfer.copy_in(self._container, request.cwd, self._workdir, mounted)
             self._container.start()
-            if not self._gate.await_ready(self._is_running):
+            if not self._entrypoint.await_ready(self._is_running):
                 said = self._container.logs().decode(errors="replace").strip()[-500:]
                 raise LaunchError(f"the container ended before its workload began: {said}")
-            self.pipes = [pipe.fileno() for pipe in self._gate.output]  # stdout and stderr
+            self.pipes: Sequence[int] = [
+                pipe.fileno() for pipe in self._entrypoint.output
+            ]  # stdout and stderr
             self._container.reload()
             self._cgroup = Cgroup(self._container.attrs["State"]["Pid"], str(self._container.id))
             self._undo = undo.pop_all()
 
     def start(self) -> None:
-        self._gate.release()
+        self._entrypoint.release()
 
     def wait(self) -> int:
-        code = self._gate.await_exit_code()
+        code = self._entrypoint.await_exit_code()
         self.ended = time.monotonic()
         self._finished.set()
         return _KILLED if code is None else code
@@ -88,14 +86,17 @@ class ContainerLauncher:
     def pids(self) -> set[int]:
         return self._cgroup.pids()
 
+    def note_peak(self, memory_bytes: int) -> None:
+        """The cgroup keeps its own record, which the workload cannot reset."""
+
     def stop(self) -> None:
         if self._finished.is_set():
             return
-        self._gate.terminate()
+        self._entrypoint.terminate()
         if not self._finished.wait(_GRACE_S):
             self._totals = self._cgroup.totals()  # They vanish with the container.
-            self._gate.hang_up()
-            # The gate cannot kill a workload that has become another user.
+            self._entrypoint.hang_up()
+            # The entrypoint cannot kill a workload that has become another user.
             with suppress(RigbenchError), explained("cannot kill the container"):
                 self._container.kill()
 
@@ -103,7 +104,7 @@ class ContainerLauncher:
         totals = self._totals or self._cgroup.totals()
         self._finished.set()
         flags = dict(totals.flags)
-        if left := self._gate.left:
+        if left := self._entrypoint.left:
             flags["left_processes"] = (
                 f"the command left {left} running in the background; they were ended"
             )
@@ -115,20 +116,17 @@ class ContainerLauncher:
             flags["container_cleanup"] = str(error)
         return Usage(totals.cpu_s, totals.memory_bytes, totals.missing, flags)
 
-    def _create(
-        self, env: Mapping[str, str], gpus: Sequence[str], shared: Sequence[Path], scratch: Path
-    ) -> Container:
-        request, run_as = self._request, self._request.run_as
-        assert request.container and request.container["image"]
-        name = request.container["image"]
+    def _create(self, env: Mapping[str, str], scratch: Path) -> Container:
+        launch, container = self._launch, self._launch.process["container"]
+        request, run_as, gpus = launch.request, launch.request.run_as, launch.gpu_ids
+        assert container and container["image"]
+        name = container["image"]
         image, info = self._client.images.get(name).attrs, self._client.info()
         self.image = {"name": name, "digest": _digest(name, image)}
         config = image.get("Config") or {}
-        command = request.command
-        command = ["/bin/sh", "-c", command] if isinstance(command, str) else command
-        if UNBUFFERED not in request.env and UNBUFFERED in options.variables(config):
+        if UNBUFFERED not in launch.process["env"] and UNBUFFERED in options.variables(config):
             env = {k: v for k, v in env.items() if k != UNBUFFERED}  # The image's setting wins.
-        given = options.option_arguments(request.container["options"])
+        given = options.option_arguments(container["options"])
 
         folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
         written = {variable: folder for variable, folder in folders.items() if folder}
@@ -136,11 +134,11 @@ class ContainerLauncher:
         inside = {variable: f"/{variable.lower().replace('_', '/')}" for variable in written}
         home = run_as.home if run_as else os.path.expanduser("~")
         mounts = [
-            options.bind(scratch / "gate", entrypoint.MOUNT, read_only=True),
+            options.bind(scratch / "control", entrypoint.MOUNT, read_only=True),
             *(options.bind(folder, inside[variable]) for variable, folder in written.items()),
-            *(mount for folder in shared for mount in options.shared_mounts(folder)),
+            *(mount for folder in launch.shared for mount in options.shared_mounts(folder)),
             *(options.bind(folder, folder, read_only=True) for folder in set(request.inputs)),
-            *(options.volume_mount(volume, home) for volume in request.container["volumes"]),
+            *(options.volume_mount(volume, home) for volume in container["volumes"]),
         ]
         uid, gid = (run_as.uid, run_as.gid) if run_as else (os.geteuid(), os.getegid())
         if not options.is_root(given.get("user") or config.get("User")):
@@ -163,7 +161,7 @@ class ContainerLauncher:
         return self._client.containers.create(
             image["Id"],
             entrypoint=entrypoint.ENTRYPOINT,
-            command=[*(config.get("Entrypoint") or ()), *command],
+            command=[*(config.get("Entrypoint") or ()), *launch.argv],
             environment={**options.environment(env, config, gpus), **inside},
             labels=cleanup.labels(request.owner, leftovers),
             init=False,

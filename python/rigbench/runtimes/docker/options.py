@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.runtime import LaunchError
 
 Mount = dict[str, Any]
 

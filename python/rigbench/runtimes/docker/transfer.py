@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.runtime import LaunchError
 
 if TYPE_CHECKING:
     from docker.models.containers import Container

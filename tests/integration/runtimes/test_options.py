@@ -5,8 +5,9 @@ from hashlib import sha256
 
 import pytest
 
-from rigbench.runtimes.docker import engine_problem, options
-from rigbench.runtimes.request import LaunchError
+from rigbench.runtimes.docker import options
+from rigbench.runtimes.docker.engine import engine_problem
+from rigbench.runtimes.runtime import LaunchError
 
 CDI_SPEC = """cdiVersion: 0.5.0
 kind: nvidia.com/gpu
@@ -63,7 +64,7 @@ def test_the_engine_of_the_users_docker_context_is_used(engine, monkeypatch, tmp
 
 def test_asking_for_the_engine_does_not_load_the_sdk(engine):
     program = (
-        "import sys; from rigbench.runtimes.docker import engine_problem\n"
+        "import sys; from rigbench.runtimes.docker.engine import engine_problem\n"
         "print(engine_problem(), 'docker' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "None False\n"

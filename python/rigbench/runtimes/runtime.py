@@ -1,0 +1,112 @@
+"""What a runtime must offer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from rigbench.errors import RigbenchError
+from rigbench.model.plan import Container, ProcessSpec
+from rigbench.model.reason import Reason
+from rigbench.model.records import Image
+from rigbench.runtimes.request import RunAs, TrialRequest
+
+if TYPE_CHECKING:
+    from rigbench.runtimes.artifacts import Artifacts
+
+UNBUFFERED = "PYTHONUNBUFFERED"  # Set for every workload whose environment does not say.
+
+
+class LaunchError(RigbenchError):
+    """The workload could not be started."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One process of a trial, with what the measuring core adds to it."""
+
+    request: TrialRequest
+    process: ProcessSpec
+    env: Mapping[str, str]  # All of it: the inherited, the process's own, secrets and ours.
+    gpu_ids: Sequence[str] = ()
+    gpu_env: Mapping[str, str] = field(default_factory=dict)  # Hides the host's other GPUs.
+    output: Sequence[int] = ()  # The writing ends of the pipes for stdout and stderr.
+    shared: Sequence[Path] = ()  # Our folders that it needs, at the same paths.
+    temporary: Sequence[Path] = ()  # To be removed if rigbench is killed.
+    artifacts: Artifacts | None = None
+
+    @property
+    def argv(self) -> list[str]:
+        command = self.process["command"]
+        return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """CPU time so far and memory now; or, at the end, the total and the peak."""
+
+    cpu_s: float | None
+    memory_bytes: int | None
+    missing: Mapping[str, Reason] = field(default_factory=dict)  # By cpu_s or peak_memory_bytes.
+    flags: Mapping[str, str] = field(default_factory=dict)  # Name: what happened.
+
+
+class Launcher(Protocol):
+    """One run of a process, made ready outside the measured window and held until `start`."""
+
+    ended: float | None  # By `time.monotonic()`, once `wait` has returned.
+    pipes: Sequence[int]  # Its own, for stdout and stderr, if it does not use `Launch.output`.
+    image: Image | None
+
+    def start(self) -> None:
+        """Let the command run; the window opens just before this call."""
+
+    def wait(self) -> int:
+        """Block until the command ends; return its exit code, negative for a signal."""
+
+    def usage(self) -> Usage:
+        """A cheap reading, taken from the sampler's thread while `wait` blocks."""
+
+    def pids(self) -> set[int]:
+        """Its processes as the host numbers them."""
+
+    def note_peak(self, memory_bytes: int) -> None:
+        """One of its processes is about to reset the kernel's record of this peak."""
+
+    def stop(self) -> None:
+        """From any thread: ask the command to end, then force it, so that `wait` returns."""
+
+    def close(self) -> Usage:
+        """End and remove whatever is left, and return the totals. Always called."""
+
+
+class Runtime(Protocol):
+    def inherited(self, request: TrialRequest) -> dict[str, str]:
+        """The variables that a process has before its own are added."""
+
+    def launch(self, launch: Launch) -> Launcher: ...
+
+    def remove_orphans(self, owner: str) -> None:
+        """End and remove what the trials with this `owner` left when rigbench was killed."""
+
+
+class ContainerRuntime(Runtime, Protocol):
+    def prepare_image(
+        self, container: Container, source: Path | None, user: RunAs | None, scratch: Path
+    ) -> str:
+        """Pull or build the image, before any trial; return the name that it has here."""
+
+    def image_id(self, name: str) -> str | None:
+        """What this name stands for here; None if the image is absent."""
+
+    def problem(self) -> str | None:
+        """Why containers cannot run here, with the fix; None if they can."""
+
+
+def container_runtime() -> ContainerRuntime:
+    """Imported only when used, which keeps `rigbench measure` quick to start."""
+    from rigbench.runtimes.docker import DockerRuntime
+
+    return DockerRuntime()
