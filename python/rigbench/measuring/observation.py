@@ -96,11 +96,6 @@ class Observation:
         others = {**reports.reasons(), **self._monitors.missing, **self._failed_sources}
         stored = gaps({k: v for k, v in others.items() if metrics.get(k) is None} | missing)
         phases = sampler.phases.records(energy, sampler.opened)
-        # A name that the workload chose may hold a secret, and the codes' names are not masked.
-        for codes in (stored["missing_codes"], *(phase["missing_codes"] for phase in phases)):
-            for name in codes.keys() - metrics.keys():
-                if codes[name] == "bad_value":
-                    del codes[name]
 
         others_cpu_s = None
         if not isinstance(cpu_s, Reason):

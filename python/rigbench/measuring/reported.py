@@ -90,7 +90,7 @@ def apply_rules(measurement: Measurement, rules: Mapping[str, MetricRule]) -> No
         said_of_its_series = figure == figures.get(name.rpartition(".")[0])
         is_known = name in metrics or name in missing or said_of_its_series
         if isinstance(figure, Reason) and not is_known:
-            missing[name] = str(figure)
+            set_reason(measurement, name, figure)
     for name in rules:
         if not any(name in known for known in (metrics, missing, measurement["reported"], figures)):
             series, _, statistic = name.rpartition(".")
