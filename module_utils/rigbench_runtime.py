@@ -1,1 +1,1 @@
-../plugins/module_utils/rigbench_runtime.py
+../plugins/module_utils/rigbench_bundle.py

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.ansible.action import BundleAction, Result
 from rigbench.ci.github import GitHubRunner
 from rigbench.ci.gitlab import GitLabRunner
 from rigbench.ci.settings import GitHubSettings, GitLabSettings
@@ -23,7 +23,7 @@ ARGUMENTS = {
 }
 
 
-class ActionModule(RuntimeAction):
+class ActionModule(BundleAction):
     def perform(self) -> Result:
         task, dry_run = self.checked_arguments(ARGUMENTS), self._task.check_mode
         settings_type, runner_type = VENDORS[task["vendor"]]

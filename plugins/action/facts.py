@@ -1,9 +1,9 @@
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.ansible.action import BundleAction, Result
 
 
-class ActionModule(RuntimeAction):
+class ActionModule(BundleAction):
     def perform(self) -> Result:
         # The doctor asks the engine, which takes the docker library.
         self.with_docker = bool(self._task.args.get("examine"))

@@ -13,14 +13,14 @@ from ansible.errors import AnsibleError
 from ansible.utils.display import Display
 from ansible_collections.rigbench.lab.plugins.plugin_utils import package  # noqa: F401
 
-from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.ansible.action import BundleAction, Result
 from rigbench.linux.detach import fork_detached
 from rigbench.provision.lease import LEASE_S
 
 _RENEW_EVERY_S = LEASE_S / 6
 
 
-class ActionModule(RuntimeAction):
+class ActionModule(BundleAction):
     def perform(self) -> Result:
         _, arguments = self.validate_argument_spec(
             {"state": {"choices": ["held", "free"], "default": "held"}}

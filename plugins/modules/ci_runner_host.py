@@ -37,12 +37,12 @@ ARGUMENTS = {
 
 def work(dry_run, step, vendor, url, unix_groups, release, has_crashed):
     from rigbench import http_client
-    from rigbench.agent import RUNTIME
+    from rigbench.agent import BUNDLE
     from rigbench.provision.ci.vendors import installation
 
     runner = installation(vendor, url)
     if step == "inspect":
-        return {"found": asdict(runner.inspect(unix_groups, RUNTIME))}
+        return {"found": asdict(runner.inspect(unix_groups, BUNDLE))}
     if step == "busy":
         return {"busy": runner.is_busy()}
     if step == "prove":

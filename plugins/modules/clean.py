@@ -40,11 +40,11 @@ uncollected:
   type: list
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import runtime_module
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import bundle_module
 
 
 def main() -> None:
-    module = runtime_module({"days": {"type": "float", "default": 30}})
+    module = bundle_module({"days": {"type": "float", "default": 30}})
     from rigbench.agent.cleaning import clean
     from rigbench.errors import RigbenchError
     from rigbench.schedulers.detached import DetachedScheduler

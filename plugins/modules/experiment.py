@@ -118,7 +118,7 @@ outcome:
   type: dict
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_request
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import serve_request
 
 
 def main() -> None:

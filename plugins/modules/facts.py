@@ -38,11 +38,11 @@ findings:
   type: list
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import runtime_module
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import bundle_module
 
 
 def main() -> None:
-    module = runtime_module({"examine": {"type": "bool", "default": False}})
+    module = bundle_module({"examine": {"type": "bool", "default": False}})
     from rigbench.errors import RigbenchError
     from rigbench.linux.lock import HostLock
     from rigbench.measuring import Bench, doctor, facts

@@ -89,7 +89,7 @@ dest:
   type: str
 """
 
-from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_runtime import serve_request
+from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import serve_request
 
 
 def main() -> None:

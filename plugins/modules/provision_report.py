@@ -1,4 +1,3 @@
-# rigbench: action only (plugin_utils/short_name.py looks for this line)
 DOCUMENTATION = """
 module: provision_report
 short_description: Print a host's table of outcomes, and fail the host if a role failed

@@ -2,4 +2,4 @@
 
 from pathlib import Path
 
-RUNTIME = Path(__file__).parents[2]  # The folder of the bundle that this code runs from.
+BUNDLE = Path(__file__).parents[2]  # The folder of the bundle that this code runs from.

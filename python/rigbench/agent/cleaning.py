@@ -6,7 +6,7 @@ import os
 import time
 from pathlib import Path
 
-from rigbench.agent import RUNTIME
+from rigbench.agent import BUNDLE
 from rigbench.agent.environments import READY
 from rigbench.agent.journal import Journal
 from rigbench.agent.scheduler import Scheduler
@@ -41,7 +41,7 @@ def clean(
     # that it uses since it began, so only what is older than that is safe to remove.
     if began := [marker.stat().st_mtime for marker in home.glob(f"hosts/*/work/*/{BEGAN}")]:
         cutoff = min(cutoff, min(began) - _MARGIN_S)
-    old = [path for path in candidates if path != RUNTIME and _last_use(path) <= cutoff]
+    old = [path for path in candidates if path != BUNDLE and _last_use(path) <= cutoff]
     freed = sum(map(_size, old))
     for path in [] if check_mode else old:
         if reopen(path):

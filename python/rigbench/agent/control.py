@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rigbench.agent import RUNTIME, pack_results
+from rigbench.agent import BUNDLE, pack_results
 from rigbench.agent.channel import require_controller
 from rigbench.agent.job import ACTIVE, Progress, Submission
 from rigbench.agent.journal import Journal, unwritable
@@ -107,7 +107,7 @@ def _prepare(journal: Journal, request: Request) -> None:
     if user := user_to_drop_to(request.user):
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
-    os.utime(RUNTIME)  # For `rigbench clean`, which goes by last use.
+    os.utime(BUNDLE)  # For `rigbench clean`, which goes by last use.
     journal.invocation_file.write_text(request.invocation)
     journal.note(Progress(state="running", message=None, done=0, total=0, left_s=None))
 

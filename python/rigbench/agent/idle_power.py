@@ -27,7 +27,7 @@ class _Baseline(NamedTuple):
 class Baselines:
     def __init__(self, bench: Bench, seconds: float, interruption: Interruption) -> None:
         self._bench, self._interruption = bench, interruption
-        self._seconds = seconds if bench.energy_parts else 0
+        self._seconds = seconds if bench.metered else 0
         self._taken: dict[str, _Baseline] = {}
         self._tries = _TRIES
 

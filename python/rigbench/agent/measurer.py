@@ -7,7 +7,6 @@ import dataclasses
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
@@ -19,6 +18,7 @@ from rigbench.agent.outcome import TrialOutcome
 from rigbench.agent.undo import UndoLog
 from rigbench.agent.users import environment_of
 from rigbench.model.plan import PlannedCase
+from rigbench.model.records import AppliedTuning
 from rigbench.runtimes.request import TrialRequest
 
 _SHUTDOWN_GRACE_S = 1.0
@@ -94,7 +94,7 @@ class Measurer:
         return outcome
 
     @contextlib.contextmanager
-    def _tuned(self, case: PlannedCase, gpus: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    def _tuned(self, case: PlannedCase, gpus: Sequence[str] | None) -> Iterator[AppliedTuning]:
         try:
             with self._undo.tuned(case["tuning"], gpus) as tuning:
                 yield tuning

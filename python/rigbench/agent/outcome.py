@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from rigbench.agent.schedule import PROFILE_REPETITION, trial_id
 from rigbench.model.plan import PlannedCase
-from rigbench.model.records import Measurement, Trial, TrialIdle, TrialStatus
+from rigbench.model.records import AppliedTuning, Measurement, Trial, TrialIdle, TrialStatus
 from rigbench.model.work import name_work_phase
 from rigbench.store.trials import trial_record, unmeasured
 
@@ -16,7 +15,7 @@ from rigbench.store.trials import trial_record, unmeasured
 @dataclass
 class TrialOutcome:
     measurement: Measurement
-    tuning: dict[str, Any] = field(default_factory=dict)
+    tuning: AppliedTuning = field(default_factory=AppliedTuning)
     idle: TrialIdle | None = None
     out: Path | None = None  # The workload's $RIGBENCH_OUT.
 

@@ -14,7 +14,9 @@ from rigbench.errors import RigbenchError
 from rigbench.gpu import tuning as gpu_tuning
 from rigbench.linux import cpufreq
 from rigbench.linux.lock import lock_path
+from rigbench.linux.system import boot_id
 from rigbench.model.plan import Tuning
+from rigbench.model.records import AppliedTuning
 from rigbench.runtimes.process import ProcessRuntime
 from rigbench.runtimes.runtime import container_runtime
 from rigbench.store.files import write_json
@@ -33,14 +35,14 @@ class UndoLog:
         self._file = journal.undo_file
         self._base = {
             "owner": owner,
-            "boot": _boot_id(),
+            "boot": boot_id(),
             "containers": with_containers,
             "leftovers": leftovers,
         }
         write_json(self._file, self._base)
 
     @contextlib.contextmanager
-    def tuned(self, tuning: Tuning, gpus: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+    def tuned(self, tuning: Tuning, gpus: Sequence[str] | None) -> Iterator[AppliedTuning]:
         """Hold these settings for the block, and give the trial's `tuning`."""
         before: dict[str, Any] = {}
         if tuning["governor"]:
@@ -51,10 +53,10 @@ class UndoLog:
             yield {}
             return
         write_json(self._file, {**self._base, "settings": before})
-        write_json(_tuning_note(), {"run": self._file.parent.name, "boot": _boot_id()})
+        write_json(_tuning_note(), {"run": self._file.parent.name, "boot": boot_id()})
         try:
             _tuning_note().chmod(0o644)
-            applied: dict[str, Any] = {}
+            applied: AppliedTuning = {}
             if tuning["governor"]:
                 applied.update(cpufreq.apply(tuning["governor"]))
             if "gpus" in before:
@@ -74,7 +76,7 @@ def recover_others(journal: Journal) -> None:
     for other in journal.siblings():
         left = read_json(other.undo_file)
         # Another boot has left nothing running, and may be a live clone that shares this home.
-        if left and left["boot"] == _boot_id() and not is_running(other):
+        if left and left["boot"] == boot_id() and not is_running(other):
             recover(other)
 
 
@@ -85,7 +87,7 @@ def recover(journal: Journal) -> None:
     if left:
         ProcessRuntime().remove_orphans(left["owner"])
         settings = left.pop("settings", None)
-        if settings and left["boot"] == _boot_id():  # A reboot has reset them already.
+        if settings and left["boot"] == boot_id():  # A reboot has reset them already.
             _restore(settings)
         if left["containers"]:
             try:
@@ -102,7 +104,7 @@ def recover(journal: Journal) -> None:
 def require_untuned() -> None:
     """Only root can undo what a killed agent of root's changed, but anyone can see that it did."""
     note = read_json(_tuning_note())
-    if note and note["boot"] == _boot_id():
+    if note and note["boot"] == boot_id():
         raise RigbenchError(
             f"run {note['run']} was killed while it had this host's settings changed. `rigbench "
             f"cancel` of that run puts them back; or do so by hand, and remove {_tuning_note()}."
@@ -124,9 +126,3 @@ def _restore(before: dict[str, Any]) -> None:
     if problems:
         raise RestoreError(f"could not put the host's settings back: {'; '.join(problems)}")
     _tuning_note().unlink(missing_ok=True)
-
-
-def _boot_id() -> str | None:
-    with contextlib.suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return None

@@ -9,10 +9,9 @@ import os
 from pathlib import Path
 from typing import TypedDict
 
-from rigbench.agent.journal import host_area
+from rigbench.agent.journal import host_area, unwritable
 from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.users import acting_as, user_to_drop_to
-from rigbench.errors import RigbenchError
 from rigbench.linux.folders import clear_away, remove_tree, reopen
 from rigbench.model.plan import PlannedCase, Upload
 from rigbench.runtimes.request import RunAs
@@ -69,10 +68,7 @@ class Workspace:
                     folder.mkdir(parents=True, exist_ok=True)
                 (self.scratch / BEGAN).touch()
         except OSError as error:
-            raise RigbenchError(
-                f"cannot write to {self.home}: {error.strerror}. "
-                "Make room there, or set rigbench_home to a folder that this user can write."
-            ) from error
+            raise unwritable(self.home, error) from error
 
     def leftovers(self, *, has_secrets: bool) -> Leftovers:
         """A secret may be anywhere that a workload wrote, so a resumed run then starts afresh."""

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rigbench.analysis.series import Site, value_text
+from rigbench.analysis.cases import value_text
+from rigbench.analysis.series import HostInRun
 from rigbench.model.records import Host
 from rigbench.model.same_host import describe_pair, describe_resume, hardware_class
 
@@ -18,11 +19,11 @@ class Change:
     after: str
 
 
-def hardware_of(site: Site) -> tuple[object, ...] | None:
-    return hardware_class(site.facts) if site.facts else None
+def hardware_of(host: HostInRun) -> tuple[object, ...] | None:
+    return hardware_class(host.facts) if host.facts else None
 
 
-def host_changes(before: Site, after: Site) -> list[Change]:
+def host_changes(before: HostInRun, after: HostInRun) -> list[Change]:
     if not before.facts or not after.facts:
         return []
     shared = before.facts["packages"].keys() & after.facts["packages"].keys()
@@ -33,8 +34,8 @@ def host_changes(before: Site, after: Site) -> list[Change]:
     ]
 
 
-def changes_on_resuming(site: Site) -> list[Change]:
-    if not (now := site.facts):
+def changes_on_resuming(host: HostInRun) -> list[Change]:
+    if not (now := host.facts):
         return []
     pairs = (describe_resume(earlier, now) for earlier in now.get("earlier", []))
     return list(dict.fromkeys(change for pair in pairs for change in changes(*pair)))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
-from rigbench.analysis.cases import value_text as value_text  # As changes.py imports it.
 from rigbench.analysis.irregularities import Irregularity, irregularities
 from rigbench.analysis.quantities import (
     ENERGY,
@@ -44,9 +43,6 @@ class HostInRun:
     @property
     def facts(self) -> Host | None:
         return self.run.hosts.get(self.name)
-
-
-Site = HostInRun  # As changes.py imports it.
 
 
 @dataclass(eq=False)

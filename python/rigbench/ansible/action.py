@@ -17,7 +17,7 @@ from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 
-from rigbench.controller.bundle import bundle_id, runtime_archive
+from rigbench.controller.bundle import bundle_archive, bundle_id
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
 from rigbench.model.records import JournalLocation
@@ -79,7 +79,7 @@ class Variables(Mapping[str, Any]):
         return len(self._raw)
 
 
-class RuntimeAction(ActionBase):  # type: ignore[misc]
+class BundleAction(ActionBase):  # type: ignore[misc]
     """Runs the module of the same name, and ships the bundle if the host lacks it."""
 
     _supports_check_mode = True
@@ -121,7 +121,7 @@ class RuntimeAction(ActionBase):  # type: ignore[misc]
         arguments = {**arguments, "_bundle": bundle, "_environment": self._environment()}
         result = self._run_module(arguments)
         if target := result.get("rigbench_needs_bundle"):
-            archive = runtime_archive(self.with_docker, target, self.scratch)
+            archive = bundle_archive(self.with_docker, target, self.scratch)
             bundle["archive"] = self.send(archive)
             result = self._run_module(arguments)
         result.pop("invocation", None)

@@ -10,14 +10,14 @@ from typing import Any, cast
 from ansible import constants
 
 from rigbench.ansible import interrupt, messages
-from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.ansible.action import BundleAction, Result
 from rigbench.ansible.transport import host_access
 from rigbench.controller import uploads
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.reporting import write_report
-from rigbench.controller.runs import RunFolder, options_of
+from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
@@ -44,7 +44,7 @@ _OPTIONS = ("repetitions", "task", "only", "set", "no_skip")
 _NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
 
 
-class ExperimentAction(RuntimeAction):
+class ExperimentAction(BundleAction):
     def perform(self) -> Result:
         arguments = self.checked_arguments(_ARGUMENTS)
         state = arguments["state"]
@@ -109,7 +109,7 @@ class ExperimentAction(RuntimeAction):
                 "In this playbook Ctrl-C ends only Ansible, and the hosts go on. To stop them, run "
                 f"`{run.command('cancel')}`, or set callbacks_enabled to rigbench.lab.interrupt."
             )
-        journals = options_of(run.record()).get("journals", {})
+        journals = run.record()["options"].get("journals", {})
         became = [host for host, journal in journals.items() if journal["become"]]
         return {
             "changed": choices.resume is None,

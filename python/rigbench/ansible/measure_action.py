@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rigbench.ansible.action import Result, RuntimeAction
+from rigbench.ansible.action import BundleAction, Result
 from rigbench.ansible.transport import host_access
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.transport import Unreachable
@@ -33,7 +33,7 @@ _WORKLOAD_KEYS = ("env", "timeout", "gpus", "gpu_ids")
 _OUTPUT_BYTES = 2**20
 
 
-class MeasureAction(RuntimeAction):
+class MeasureAction(BundleAction):
     def perform(self) -> Result:
         either = [("cmd", "argv")]
         given = self.checked_arguments(

@@ -12,7 +12,7 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
 from rigbench.agent.control import Reply, Request
 from rigbench.ansible import interrupt, messages
-from rigbench.ansible.action import RuntimeAction, last_line, last_output
+from rigbench.ansible.action import BundleAction, last_line, last_output
 from rigbench.controller.transport import FetchFailed, HostAccess, Unreachable
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import Plan, containers
@@ -26,14 +26,14 @@ _REFUSED = re.compile(
 _NO_HANDSHAKE = re.compile("exchange|UNKNOWN port")  # As a busy sshd does.
 
 
-def host_access(action: RuntimeAction, plan: Plan) -> HostAccess:
+def host_access(action: BundleAction, plan: Plan) -> HostAccess:
     action.with_docker = any(containers(c) or c["requires"]["docker"] for c in plan["cases"])
     transport, variables = AnsibleTransport(action), action.secret_variables
     return HostAccess(transport, action.host, variables, action.scratch, messages.emit_note)
 
 
 class AnsibleTransport:
-    def __init__(self, action: RuntimeAction) -> None:
+    def __init__(self, action: BundleAction) -> None:
         self._action = action
         self._user: dict[str, str | None] = {}
 

@@ -16,7 +16,7 @@ from rigbench.api.writers import Writer
 from rigbench.errors import InputError
 from rigbench.linux.tree_memory import TreeMemory
 from rigbench.measuring import Bench
-from rigbench.measuring.hold_ups import THREAD_NAME
+from rigbench.measuring.delays import THREAD_NAME
 from rigbench.measuring.open_blocks import open_blocks
 from rigbench.monitors import Monitor
 from rigbench.probe import Block

@@ -17,7 +17,7 @@ from rigbench.cli._progress import Bars
 from rigbench.cli.main import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.reporting import write_report
-from rigbench.controller.runs import RunFolder, options_of
+from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome
 from rigbench.store import layout
@@ -48,7 +48,7 @@ def leave(
 
 
 def with_inventory_of(run: RunFolder, ansible: AnsibleOptions) -> AnsibleOptions:
-    stored = options_of(run.record()).get("inventory", [])
+    stored = run.record()["options"].get("inventory", [])
     usable = all("," in source or Path(source).exists() for source in stored)
     return dataclasses.replace(ansible, inventory=ansible.inventory or (stored if usable else ()))
 

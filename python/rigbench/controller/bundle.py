@@ -55,7 +55,7 @@ def bundle_id(with_docker: bool) -> str:
     return digest.hexdigest()[:16]
 
 
-def runtime_archive(with_docker: bool, target: dict[str, str], folder: Path) -> Path:
+def bundle_archive(with_docker: bool, target: dict[str, str], folder: Path) -> Path:
     """Build the archive in `folder`, once however many hosts ask at the same time."""
     from rigbench.controller.libraries import Target, library_files
 

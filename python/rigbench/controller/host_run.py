@@ -12,7 +12,7 @@ from rigbench.agent.schedule import Schedule
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.locking import LOCK_FILE, Busy, locked
-from rigbench.controller.runs import RunFolder, options_of
+from rigbench.controller.runs import RunFolder
 from rigbench.controller.transport import HostAccess, Unreachable
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
@@ -54,7 +54,7 @@ class HostRun:
 
     def _other_delegate(self) -> str | None:
         now = self.access.machine
-        then = options_of(self._record).get("ran_on", {}).get(self.host, now)
+        then = self._record["options"].get("ran_on", {}).get(self.host, now)
         is_over = self._record["hosts"][self.host]["status"] == "ok" and not self.retry_failed
         if then == now or is_over:
             return None
@@ -67,7 +67,7 @@ class HostRun:
     def _other_journal(self) -> str | None:
         """Looking in another home would find nothing there, and run every trial again."""
         now = self.journal_location
-        then = dict(options_of(self._record).get("journals", {}).get(self.host) or now)
+        then = dict(self._record["options"].get("journals", {}).get(self.host) or now)
         changes = [f"{k} was {then[k]} and is now {v}" for k, v in now.items() if v != then[k]]
         if not changes:
             return None
@@ -91,7 +91,7 @@ class HostRun:
 
     def _client(self) -> AgentClient:
         # In a run without `ran_on`, the journal and the trials go by the delegate's name.
-        name = self.host if "ran_on" in options_of(self._record) else self.access.machine
+        name = self.host if "ran_on" in self._record["options"] else self.access.machine
         return AgentClient(
             self.access,
             self._record["id"],
@@ -118,7 +118,7 @@ class HostRun:
         elif self._is_stopping():
             if before["status"] == "ok":
                 return before
-            has_journal = self.host in options_of(self._record).get("journals", {})
+            has_journal = self.host in self._record["options"].get("journals", {})
             progress = client.cancel() if has_journal or before["status"] == "running" else None
         else:
             job = self._submission(client)
@@ -148,21 +148,21 @@ class HostRun:
             self._record["seed"],
             followed=not self.detach,
             retry_failed=self.retry_failed,
-            no_skip=bool(options_of(self._record).get("no_skip")),
+            no_skip=bool(self._record["options"].get("no_skip")),
         )
 
     def _record_start(self) -> None:
         with self.run.editing() as record:
             record["hosts"][self.host] = _outcome("running", None)
             record["finished"] = None
-            options_of(record).setdefault("journals", {})[self.host] = self.journal_location
-            options_of(record).get("ran_on", {})[self.host] = self.access.machine
+            record["options"].setdefault("journals", {})[self.host] = self.journal_location
+            record["options"].get("ran_on", {})[self.host] = self.access.machine
 
     def _close(self, client: AgentClient) -> None:
         with contextlib.suppress(RigbenchError, OSError):  # `rigbench clean` gets what this leaves.
             client.close()
             with self.run.editing() as record:
-                options_of(record).get("journals", {}).pop(self.host, None)
+                record["options"].get("journals", {}).pop(self.host, None)
 
     def _judge(self, client: AgentClient, progress: Progress | None) -> HostOutcome:
         """The one place where an agent's state becomes a host's status."""

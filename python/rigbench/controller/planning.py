@@ -15,7 +15,7 @@ from rigbench._version import __version__
 from rigbench.agent.shipped_files import plan_uploads
 from rigbench.controller import secrets, uploads
 from rigbench.controller.resuming import differences, refuse_changes
-from rigbench.controller.runs import RunFolder, options_of
+from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
@@ -63,7 +63,7 @@ def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, Run
         resumed = RunFolder.find(choices.resume, choices.results_dir, name)
         record = resumed.record()
         spec_file = spec_file if choices.spec else find_spec(record["spec_file"])
-        options = {**options_of(record), **options}
+        options = {**record["options"], **options}
     experiment = _load(spec_file, options)
     if resumed:
         then = {**record["spec"], "cases": [case["case"] for case in record["cases"]]}
@@ -150,7 +150,10 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
     for listing in planned.listings.values():
         run.write_listing(uploads.digest(listing), listing)
     if planned.resumed:
-        if kept := {k: v for k in ("no_skip", "unshipped_logs") if (v := planned.options.get(k))}:
+        kept: RunOptions = {"no_skip": True} if planned.options.get("no_skip") else {}
+        if logs := planned.options.get("unshipped_logs"):
+            kept["unshipped_logs"] = logs
+        if kept:
             with run.editing() as record:
                 record["options"].update(kept)
         return run

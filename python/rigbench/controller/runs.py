@@ -18,17 +18,12 @@ from rigbench.controller.locking import await_starts, locked
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
 from rigbench.model.plan import MAIN, Plan
-from rigbench.model.records import HostOutcome, Run, RunOptions
+from rigbench.model.records import HostOutcome, Run
 from rigbench.store import layout
 from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
 _LISTINGS = ".files"
-
-
-def options_of(record: Run) -> RunOptions:
-    """A typed view, not a copy."""
-    return cast(RunOptions, record["options"])
 
 
 class RunFolder:

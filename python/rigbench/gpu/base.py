@@ -7,6 +7,7 @@ from typing import Literal, Protocol, TypeVar
 
 from rigbench.model import plausible
 from rigbench.model.reason import Reason, Unavailable
+from rigbench.model.records import GpuSettings, SoftwareFacts
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class Gpu(Protocol):
     def clock_mhz(self) -> int: ...
     def clock_events(self) -> int: ...
     def compute_pids(self) -> set[int]: ...
-    def modes(self) -> dict[str, bool | None]:
+    def modes(self) -> GpuSettings:
         """The vendor's own settings that affect results, such as ECC."""
 
     def persistence(self) -> bool: ...
@@ -67,7 +68,7 @@ class Driver(Protocol):
     def reopen_gpus(self) -> None:
         """Another session's change of settings may have closed them."""
 
-    def versions(self) -> dict[str, str | None]:
+    def versions(self) -> SoftwareFacts:
         """For host.json's `software`."""
 
     def is_partition(self, device_id: str) -> bool:

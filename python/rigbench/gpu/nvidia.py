@@ -11,6 +11,7 @@ from rigbench.linux import pci
 from rigbench.model import plausible
 from rigbench.model.reading import because
 from rigbench.model.reason import Reason, Unavailable
+from rigbench.model.records import GpuSettings, SoftwareFacts
 
 LIBRARY = "libnvidia-ml.so.1"
 FUNCTION_NOT_FOUND = 13
@@ -89,7 +90,7 @@ class Nvml(Driver):
         for gpu in self.gpus:
             gpu.reopen()
 
-    def versions(self) -> dict[str, str | None]:
+    def versions(self) -> SoftwareFacts:
         cuda = optional(_call, "nvmlSystemGetCudaDriverVersion")
         return {
             "nvidia_driver": _text(optional(_call, "nvmlSystemGetDriverVersion")) or None,
@@ -178,10 +179,10 @@ class NvidiaGpu(Gpu):
     def compute_pids(self) -> set[int]:
         return {process.pid for process in self._call_newest("processes")}
 
-    def modes(self) -> dict[str, bool | None]:
-        queries = {"ecc": "GetEccMode", "mig": "GetMigMode"}  # Each gives (current, pending).
-        pairs = {name: optional(self._call, query) for name, query in queries.items()}
-        return {name: bool(pair[0]) if pair else None for name, pair in pairs.items()}
+    def modes(self) -> GpuSettings:
+        # Each gives the current mode and the pending one.
+        ecc, mig = (optional(self._call, query) for query in ("GetEccMode", "GetMigMode"))
+        return {"ecc": bool(ecc[0]) if ecc else None, "mig": bool(mig[0]) if mig else None}
 
     def persistence(self) -> bool:
         return bool(self._call("GetPersistenceMode"))

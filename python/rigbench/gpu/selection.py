@@ -10,8 +10,6 @@ from rigbench.errors import RigbenchError
 from rigbench.gpu.base import Driver, Gpu
 from rigbench.model.reason import Reason
 
-VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
-
 
 @dataclass
 class Selection:

@@ -16,6 +16,7 @@ from rigbench.gpu.base import UNLOCKED, Gpu, limit_w
 from rigbench.gpu.clock import exceeds, record_clock, recorded_clock
 from rigbench.gpu.discovery import open_driver
 from rigbench.model.reason import Reason, Unavailable
+from rigbench.model.records import AppliedTuning
 from rigbench.text import to_float
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ def apply(
     power_limit: float | str | None = None,
     clock_mhz: int | None = None,
     persistence: bool | None = None,
-) -> dict[str, object]:
+) -> AppliedTuning:
     """Set all these GPUs or none. `power_limit` is watts, or a share of the default, as "70%".
 
     Gives the clock as set, and the limit as read back: one value, or one by UUID if they differ.
@@ -76,7 +77,7 @@ def apply(
     except RigbenchError:
         _set_all(before)
         raise
-    held: dict[str, object] = {"gpu_clock_mhz": clock_mhz} if clock_mhz else {}
+    held: AppliedTuning = {"gpu_clock_mhz": clock_mhz} if clock_mhz else {}
     if power_limit is not None:
         with _opened(list(wanted), "read the enforced power limit") as gpus:
             # Another limiter, such as the chassis, can hold a GPU below what was set.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import platform
 from pathlib import Path
-from typing import Any
 
 from rigbench.errors import InputError, RigbenchError
 from rigbench.linux.sysfs import read_text, sysfs_root
+from rigbench.model.records import AppliedTuning
 
 ABSENT = "this host has no CPU frequency control (cpufreq), as is usual in a virtual machine"
 SHORT_NAMES = {"pe": "performance", "po": "powersave"}
@@ -64,7 +64,7 @@ def wanted_files(governor: str, turbo: bool | None = None) -> dict[str, str]:
     return wanted
 
 
-def apply(governor: str, turbo: bool | None = None) -> dict[str, Any]:
+def apply(governor: str, turbo: bool | None = None) -> AppliedTuning:
     """Set every policy, or none: a failure halfway puts the earlier values back."""
     wanted = wanted_files(governor, turbo)
     before = snapshot()

@@ -14,7 +14,7 @@ from rigbench.logs.transcript import Transcript
 from rigbench.model.reason import Code, Reason
 
 NO_PARSER = "none"
-UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
+_UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
 _PARSER_KEY = "parser"
 _UNORDERED = Reason(
     "bad_value",
@@ -26,10 +26,6 @@ _UNORDERED = Reason(
 class TrialLogs(NamedTuple):
     reported: dict[str, Any]
     reasons: dict[str, Reason]  # By metric, or under "parser" when the format gave nothing.
-
-    @property
-    def missing(self) -> dict[str, str]:
-        return {name: str(reason) for name, reason in self.reasons.items()}
 
 
 def read_transcript(
@@ -112,7 +108,7 @@ def _add_format(result: TrialLogs, reader: LogReader, parser: str, has_rules: bo
             result.reasons[_PARSER_KEY] = Reason("ambiguous_log", text)
         elif not has_rules:
             # Most workloads print in no known format, so reports leave this code out.
-            result.reasons[_PARSER_KEY] = Reason("unrecognised_log", UNRECOGNISED)
+            result.reasons[_PARSER_KEY] = Reason("unrecognised_log", _UNRECOGNISED)
     except InputError as error:
         check = "" if parser == AUTO else "; check `parser:`"
         code: Code = "bad_value" if isinstance(error, UnreadableLog) else "not_reported"

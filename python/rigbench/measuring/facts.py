@@ -14,7 +14,7 @@ from rigbench.gpu.base import Gpu, limit_w, optional
 from rigbench.linux import cpufreq
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
 from rigbench.model.reason import Reason, Unavailable, gaps
-from rigbench.model.records import Facts
+from rigbench.model.records import Facts, GpuFacts, GpuSettings, HardwareFacts, HostSettings
 from rigbench.runtimes.docker.engine import engine_version
 
 if TYPE_CHECKING:
@@ -27,10 +27,11 @@ def gather(bench: Bench) -> Facts:
         docker = engine_version()
     except Unavailable as error:
         docker, missing["docker"] = None, error.reason
-    settings = {**_cpu_settings(), "gpus": {gpu.uuid: _gpu_settings(gpu) for gpu in bench.gpus}}
+    settings = _cpu_settings()
+    settings["gpus"] = {gpu.uuid: _gpu_settings(gpu) for gpu in bench.gpus}
     if settings["governor"] is None:
         missing["governor"] = Reason("no_driver", cpufreq.ABSENT)
-    gpus = [
+    gpus: list[GpuFacts] = [
         {"uuid": gpu.uuid, "index": gpu.index, "name": gpu.name, "memory_bytes": gpu.memory_bytes}
         for gpu in bench.gpus
     ]
@@ -56,7 +57,7 @@ def _cpu_folder() -> Path:
     return sysfs_root() / "devices/system/cpu"
 
 
-def _cpu() -> dict[str, object]:
+def _cpu() -> HardwareFacts:
     cpuinfo = read_text("/proc/cpuinfo") or ""
     model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
     # Arm gives numbers in place of a name.
@@ -78,7 +79,7 @@ def _os_name() -> str:
     return name[1].strip("\"'") if name else platform.system()
 
 
-def _cpu_settings() -> dict[str, object]:
+def _cpu_settings() -> HostSettings:
     policies = cpufreq.policies()
 
     def of_policies(file: str) -> str | None:
@@ -96,7 +97,7 @@ def _cpu_settings() -> dict[str, object]:
     }
 
 
-def _gpu_settings(gpu: Gpu) -> dict[str, object]:
+def _gpu_settings(gpu: Gpu) -> GpuSettings:
     return {
         "power_limit_w": limit_w(optional(gpu.power_limit_mw, "enforced")),
         "default_power_limit_w": limit_w(optional(gpu.power_limit_mw, "default")),

@@ -79,6 +79,7 @@ class Launching:
             process,
             env,
             gpu_ids=[g.uuid for g in selection.gpus] if selection.ids is None else selection.ids,
+            gpu_variable=self.hardware.driver.visibility_variable,
             gpu_env=self.hardware.visibility(selection, env, pinned=request.gpu_uuids is not None),
             output=(output.stdout, output.stderr),
             shared=[self.probe.shared, *folders],

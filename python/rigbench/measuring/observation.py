@@ -11,7 +11,7 @@ from rigbench.gpu.selection import Selection
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
-from rigbench.measuring.resources import Workload
+from rigbench.measuring.resources import Measurable
 from rigbench.measuring.sampler import Sampler
 from rigbench.model import plausible
 from rigbench.model.metrics import GPU_METRICS, METRICS
@@ -31,7 +31,7 @@ class Observation:
         self,
         hardware: Hardware,
         selection: Selection,
-        workload: Workload,
+        workload: Measurable,
         *,
         events: int,
         interval_s: float,

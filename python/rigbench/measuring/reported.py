@@ -11,7 +11,7 @@ from rigbench.model.plan import MetricRule
 from rigbench.model.reading import Value, ratio
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Reported
-from rigbench.store.reductions import NOT_REPORTED, STATISTICS, Figure, reduce_reported, work_done
+from rigbench.store.reductions import NOT_REPORTED, STATISTICS, reduce_reported, work_done
 from rigbench.store.trials import MOST_VALUES
 
 MOST_NAMES = 1000
@@ -131,12 +131,12 @@ def broken_limit(measurement: Measurement, rules: Mapping[str, MetricRule]) -> s
     return None
 
 
-def _figures(measurement: Measurement, rules: Mapping[str, MetricRule]) -> dict[str, Figure]:
+def _figures(measurement: Measurement, rules: Mapping[str, MetricRule]) -> dict[str, Value]:
     reductions = {name: rule["reduction"] for name, rule in rules.items() if "reduction" in rule}
     reduced = reduce_reported([measurement], reductions)
     return {name: each.figure for name, each in reduced.items()}
 
 
-def _energy_per(energy_j: Value, counted: str, count: Figure) -> Value:
+def _energy_per(energy_j: Value, counted: str, count: Value) -> Value:
     done = work_done(counted, count)
     return done if isinstance(done, Reason) else ratio(energy_j, done)

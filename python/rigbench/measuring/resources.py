@@ -17,7 +17,7 @@ from rigbench.store import samples
 _SHORTEST_CPU_SPAN_S = 0.04  # Below this, the kernel's ticks show as noise.
 
 
-class Workload(Protocol):
+class Measurable(Protocol):
     def usage(self) -> Usage: ...
 
     def pids(self) -> set[int]: ...
@@ -26,7 +26,7 @@ class Workload(Protocol):
 
 
 class Resources:
-    def __init__(self, workload: Workload, gpus: Sequence[GpuState]) -> None:
+    def __init__(self, workload: Measurable, gpus: Sequence[GpuState]) -> None:
         self._workload, self._gpus = workload, gpus
         self._cpu = Track()
         self._cpu_is_known = True

@@ -11,19 +11,19 @@ from rigbench.gpu.clock import recorded_clock
 from rigbench.gpu.selection import Selection
 from rigbench.gpu.state import GpuState
 from rigbench.linux.pipes import Latch, Watch
-from rigbench.measuring.disturbance import Disturbance
-from rigbench.measuring.energy import Energy, Marks
-from rigbench.measuring.events import BRIEF_S, EventReader, Line
-from rigbench.measuring.hardware import Hardware
-from rigbench.measuring.hold_ups import (
+from rigbench.measuring.delays import (
     LONGEST_SLEEP_S,
     ON_TIME_S,
     THREAD_NAME,
     DelayDetector,
     WakeTimer,
 )
+from rigbench.measuring.disturbance import Disturbance
+from rigbench.measuring.energy import Energy, Marks
+from rigbench.measuring.events import BRIEF_S, EventReader, Line
+from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.phases import Edge, Phases
-from rigbench.measuring.resources import Resources, Workload
+from rigbench.measuring.resources import Measurable, Resources
 from rigbench.measuring.token_bucket import TokenBucket
 from rigbench.store import samples
 
@@ -41,7 +41,7 @@ class Sampler:
         self,
         hardware: Hardware,
         selection: Selection,
-        workload: Workload,
+        workload: Measurable,
         *,
         events: int,
         interval_s: float,

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, Union
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
 from rigbench.model.records import Reduction, Scalar
+
+if TYPE_CHECKING:
+    from typing import NotRequired  # Python 3.9 lacks it, and never evaluates these annotations.
 
 Command = Union[str, list[str]]  # A string runs under `sh -c`, a list with no shell.
 MAIN = "main"  # The name of the process that a workload's `command:` gives.
 
 
-class _UploadExtras(TypedDict, total=False):
-    digest: str  # Added by the controller when it ships the content.
-
-
-class Upload(_UploadExtras):
+class Upload(TypedDict):
     source: str  # A file or folder on the controller; absolute.
     name: str  # Its relative path in the working directory.
+    digest: NotRequired[str]  # Added by the controller when it ships the content.
 
 
 class Repetitions(TypedDict):
@@ -32,15 +32,12 @@ class Cooldown(TypedDict):
     max_s: float  # but no longer than this.
 
 
-class _RequiresExtras(TypedDict, total=False):
-    python: str  # The oldest that will do, such as "3.10".
-
-
-class Requires(_RequiresExtras):
+class Requires(TypedDict):
     gpus: int
     max_gpus: int | None
     gpu_memory_bytes: int
     docker: bool
+    python: NotRequired[str]  # The oldest that will do, such as "3.10".
 
 
 class Tuning(TypedDict):
@@ -49,16 +46,13 @@ class Tuning(TypedDict):
     gpu_clock_mhz: int | None
 
 
-class _MetricRuleExtras(TypedDict, total=False):
-    reduction: Reduction  # Absent for the last value.
-
-
-class MetricRule(_MetricRuleExtras):
+class MetricRule(TypedDict):
     pattern: str | None  # None: the workload or its parser reports this metric.
     unit: str | None
     better: Literal["lower", "higher"] | None
     min: float | None
     max: float | None
+    reduction: NotRequired[Reduction]  # Absent for the last value.
 
 
 class Build(TypedDict):
@@ -88,11 +82,7 @@ class ProcessSpec(TypedDict):
     container: Container | None
 
 
-class _PlannedCaseExtras(TypedDict, total=False):
-    work_phase: str
-
-
-class PlannedCase(_PlannedCaseExtras):
+class PlannedCase(TypedDict):
     case: str
     workload: str
     task: str
@@ -119,6 +109,7 @@ class PlannedCase(_PlannedCaseExtras):
     profile: bool
     parser: str  # A format's id, "auto" or "none".
     metrics: dict[str, MetricRule]
+    work_phase: NotRequired[str]
 
 
 class Plan(TypedDict):

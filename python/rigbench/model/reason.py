@@ -41,7 +41,7 @@ class Reason:
     fix: str | None = None  # A command: `rigbench …` for the controller, any other for the host.
 
     def __str__(self) -> str:
-        return f"{self.text}; fix: {self.fix}" if self.fix else self.text
+        return f"{self.text}; fix: `{self.fix}`" if self.fix else self.text
 
 
 class Unavailable(RigbenchError):

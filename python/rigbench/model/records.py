@@ -120,7 +120,7 @@ class Trial(TrialIdentity, Measurement):
     cut_series: NotRequired[list[str]]
     idle: NotRequired[TrialIdle]
     profiled: NotRequired[bool]  # The extra run under cProfile, which enters no statistic.
-    tuning: NotRequired[dict[str, Any]]  # AppliedTuning
+    tuning: NotRequired[AppliedTuning]
 
 
 class IdlePower(Gaps):
@@ -178,9 +178,9 @@ class HostSettings(TypedDict, total=False):
 
 
 class Facts(Gaps):
-    hardware: dict[str, Any]  # HardwareFacts
-    software: dict[str, Any]  # SoftwareFacts
-    settings: dict[str, Any]  # HostSettings
+    hardware: HardwareFacts
+    software: SoftwareFacts
+    settings: HostSettings
     energy_parts: list[str]
 
 
@@ -262,7 +262,7 @@ class Run(TypedDict):
     seed: int
     spec_file: str
     spec: dict[str, Any]  # With defaults and overrides applied.
-    options: dict[str, Any]  # RunOptions
+    options: RunOptions
     files: dict[str, str]  # The digest of each file or folder that the spec ships.
     cases: list[Case]
     versions: Versions

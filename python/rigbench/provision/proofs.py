@@ -12,8 +12,7 @@ from pathlib import Path
 from rigbench.errors import RigbenchError
 from rigbench.linux import pci, programs
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
-from rigbench.model.reason import Unavailable
-from rigbench.monitors.pcm import Pcm, start_pcm
+from rigbench.monitors.pcm import Pcm
 from rigbench.provision import nvidia_state, rapl_access
 
 _TIME_STAMP_COUNTER = 0x10
@@ -68,21 +67,12 @@ def prove_pcm(cpuinfo: Path = Path("/proc/cpuinfo"), *, may_be_too_old: bool = F
         raise NothingToProve(f"installed, but this is no Intel CPU ({reason})")
     if "arch_perfmon" not in cpu:
         raise NothingToProve(f"installed, but the hypervisor hides the CPU's counters ({reason})")
-    if not _pcm_refuses_cpu():
+    if sample.missing_codes["pcm_instructions_per_cycle"] != "unsupported":
         raise RigbenchError(str(reason))
     refusal = "this version of PCM does not support the CPU. For a newer one, set "
     if may_be_too_old:
         raise TooOld(refusal + "pcm_git_version")
     raise RigbenchError(refusal + "pcm_source to git, with a pcm_git_version that knows it")
-
-
-def _pcm_refuses_cpu() -> bool:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            start_pcm(Path(folder), 0.5).stop()
-        except Unavailable as error:
-            return error.reason.code == "unsupported"
-    return False
 
 
 def prove_nvidia_driver() -> str:

@@ -233,8 +233,8 @@ def _setting(value: object, unit: str) -> str:
 def _command(run: StoredRun) -> str:
     options = run.record["options"]
     words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
-    for flag, key in (("-r", "repetitions"), ("-t", "task")):
-        words += [flag, str(options[key])] if options.get(key) else []
+    for flag, given in (("-r", options.get("repetitions")), ("-t", options.get("task"))):
+        words += [flag, str(given)] if given else []
     words += ["--no-skip"] if options.get("no_skip") else []
     words += [word for workload in options.get("only") or () for word in ("--only", workload)]
     for name, value in (options.get("set") or {}).items():

@@ -31,7 +31,8 @@ class Launch:
     process: ProcessSpec
     env: Mapping[str, str]  # All of it: the inherited, the process's own, secrets and ours.
     gpu_ids: Sequence[str] = ()
-    gpu_env: Mapping[str, str] = field(default_factory=dict)  # Hides the host's other GPUs.
+    gpu_variable: str = ""  # The one that selects among the host's GPUs,
+    gpu_env: Mapping[str, str] = field(default_factory=dict)  # and its value where we set it.
     output: Sequence[int] = ()  # The writing ends of the pipes for stdout and stderr.
     shared: Sequence[Path] = ()  # Our folders that it needs, at the same paths.
     temporary: Sequence[Path] = ()  # To be removed if rigbench is killed.

@@ -12,7 +12,7 @@ import signal
 import sys
 import time
 
-from rigbench.agent import RUNTIME, channel
+from rigbench.agent import BUNDLE, channel
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal, read_json
 from rigbench.agent.scheduler import Pause
@@ -34,7 +34,7 @@ class DetachedScheduler:
         with channel.listen(journal) as listener, journal.log.open("wb") as log:
             agent = subprocess.Popen(
                 [
-                    *(sys.executable, "-X", "utf8", "-c", _ENTRY, RUNTIME, journal.folder),
+                    *(sys.executable, "-X", "utf8", "-c", _ENTRY, BUNDLE, journal.folder),
                     *("--listener", str(listener.fileno())),
                     *("--ancestors", *map(str, ancestor_pids())),
                 ],

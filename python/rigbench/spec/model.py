@@ -261,10 +261,9 @@ class Workload(Inherited, TuningKeys):
         case["metrics"] = {name: metric.planned() for name, metric in self.metrics.items()}
         case["gpus"], case["gpu_ids"] = len(self.gpu_ids) or self.gpus, self.gpu_ids or None
         # An optional key is absent unless given, so that older runs' plans still match on resume.
-        for record, form in (case, plan.PlannedCase), (case["requires"], plan.Requires):
-            for name in form.__optional_keys__:
-                if record[name] is None:
-                    del record[name]
+        for record, name in (case, "work_phase"), (case["requires"], "python"):
+            if record[name] is None:
+                del record[name]
         return cast(plan.PlannedCase, case | others)
 
 

@@ -10,8 +10,8 @@ from typing import TypeVar
 from rigbench.errors import InputError
 from rigbench.model.records import Host, Run, Trial
 from rigbench.store import layout
-from rigbench.store.stored_run import StoredRun as StoredRun
-from rigbench.store.stored_run import StoredTrial as StoredTrial
+from rigbench.store.stored_run import StoredRun, StoredTrial
+from rigbench.store.validation import validated
 
 _LARGEST_RECORD_BYTES = 256 << 20
 _Record = TypeVar("_Record", Trial, Host, Run)
@@ -76,8 +76,6 @@ def _folders(run: StoredRun, parent: Path) -> list[Path]:
 
 
 def _read(path: Path, kind: type[_Record]) -> _Record:
-    from rigbench.store.validation import validated  # `rigbench measure` imports this module.
-
     try:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > _LARGEST_RECORD_BYTES:

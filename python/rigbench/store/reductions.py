@@ -19,7 +19,6 @@ NOT_REPORTED = "the workload did not report it"
 _CUT = "{} reached the limit on a series' length, so only its last value is known; report fewer"
 
 
-Figure = Value  # As measuring/reported.py imports it.
 Span = Union[Measurement, Phase]
 
 

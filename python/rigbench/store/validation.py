@@ -56,14 +56,10 @@ _CHECKED_AS: dict[object, dict[str, Any]] = {
         "reduce": Annotated[str, Field(pattern=f"^({REDUCE_PATTERN})$")],
         "skip": Annotated[int, Field(ge=0, le=_LARGEST)],
     },
-    records.Trial: {"tuning": records.AppliedTuning},
     records.Host: {
-        "hardware": records.HardwareFacts,
-        "software": records.SoftwareFacts,
-        "settings": records.HostSettings,
         "packages": dict[str, dict[str, Optional[str]]],  # A broken package has no version.
     },
-    records.Run: {"spec": _Spec, "options": records.RunOptions},
+    records.Run: {"spec": _Spec},
 }
 
 

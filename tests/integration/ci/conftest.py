@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rigbench.ci import convergence
-from rigbench.controller.bundle import runtime_archive
+from rigbench.controller.bundle import bundle_archive
 from rigbench.provision.ci import hardware, service
 from tests.support.ci_lab import Lab
 from tests.support.ci_standins.github import GitHub
@@ -34,7 +34,7 @@ def runtime(tmp_path_factory):
         "machine": platform.machine(),
         "libc": os.confstr("CS_GNU_LIBC_VERSION").replace(" ", ""),
     }
-    shutil.unpack_archive(runtime_archive(False, target, folder), folder / "unpacked", "zip")
+    shutil.unpack_archive(bundle_archive(False, target, folder), folder / "unpacked", "zip")
     return folder / "unpacked"
 
 

@@ -7,14 +7,12 @@ import click
 import pytest
 
 from rigbench.cli.main import main
+from rigbench.paths import PACKAGE
 from rigbench.spec import load
+from tests.support.docs import blocks
 from tests.support.lab import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def each(name, find):
@@ -37,7 +35,12 @@ def links(page):
 
 
 def paths(page):
-    return re.findall(r"`((?:tests|roles|plugins|benchmarks)/[\w/.]*)`", page.read_text())
+    """Of the project's files, and on the page about the package, of its modules."""
+    named = re.findall(r"`(\w+)/([\w/]*(?:\.py)?)`", page.read_text())
+    tops = dict.fromkeys(("tests", "roles", "plugins", "benchmarks"), ROOT)
+    if page.name == "architecture.md":
+        tops |= {path.name: PACKAGE for path in PACKAGE.iterdir()}
+    return [tops[top] / top / rest for top, rest in named if top in tops and "NAME" not in rest]
 
 
 def test_the_first_experiment_runs_as_written(lab):
@@ -84,4 +87,4 @@ def test_a_link_leads_somewhere(page, link):
     paths,
 )
 def test_a_file_that_a_page_names_exists(page, path):
-    assert (ROOT / path).exists()
+    assert path.exists()

@@ -28,7 +28,7 @@ def transcript_of(folder, turns):
 
 def read(transcript, **counted_from):
     logs, flags = read_transcript(transcript, "none", PATTERN, counted_from)
-    return logs.reported, logs.missing, list(flags)
+    return logs.reported, {name: str(reason) for name, reason in logs.reasons.items()}, list(flags)
 
 
 def test_a_series_and_its_limit_follow_the_order_of_writing(run):

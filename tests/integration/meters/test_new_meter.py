@@ -1,40 +1,22 @@
 """One new file in meters/sources is all that a meter needs."""
 
+import re
 import statistics
 
 import pytest
 
+import rigbench
 from rigbench.agent.idle_power import UNTUNED, Baselines
 from rigbench.measuring import Bench, doctor, facts
+from tests.support.docs import blocks
+from tests.support.lab import ROOT
 from tests.support.meters import constant_meter
+from tests.support.repository import copy_tree
 from tests.support.trials import Runner
 
-RECIPE = '''\
-"""FPGA cards, which show their power in sysfs."""
-
-from collections.abc import Iterator
-from pathlib import Path
-
-from rigbench.meters.base import Machine, Meter
-from rigbench.meters.power import PowerMeter
-
-
-class FpgaMeter(PowerMeter):
-    part = "fpga"
-    most_watts = 1000
-    refresh_s = 0.01
-
-    def __init__(self, file: Path) -> None:
-        self.id, self.file = file.parent.name, file
-
-    def read_watts(self) -> float:
-        return int(self.file.read_text()) / 1e6
-
-
-def discover(machine: Machine) -> Iterator[Meter]:
-    for file in sorted(machine.sysfs.glob("class/fpga/*/power_uw")):
-        yield FpgaMeter(file)
-'''
+PAGE = ROOT / "docs/architecture.md"
+[RECIPE] = blocks(PAGE, "python")
+[PLACE] = re.findall(r"Save this as `(.*?)`", PAGE.read_text())
 WORK = 'sleep 0.1; (echo begin work; sleep 0.4; echo end) > "$RIGBENCH_EVENTS"; sleep 0.1'
 SLACK_S = 0.025  # What a loaded machine puts between the simulated RAPL counters and the clock.
 
@@ -44,11 +26,42 @@ class Uninterrupted:
         pass
 
 
-@pytest.mark.parametrize(("part", "summed_w"), [("fpga", 410), ("node", 110)])
-def test_its_energy_reaches_every_record(sysfs, new_sources, tmp_path, part, summed_w):
+def add_cards(sysfs):
     for card, watts in (("card0", 100), ("card1", 200)):
         (sysfs / "class/fpga" / card).mkdir(parents=True)
         (sysfs / "class/fpga" / card / "power_uw").write_text(f"{watts * 10**6}\n")
+
+
+def test_the_docs_file_is_shipped_to_a_host_and_its_energy_is_reported(lab):
+    copy_tree(checkout := lab.folder / "checkout")
+    (checkout / PLACE).write_text(RECIPE)
+    lab.env["PYTHONPATH"] = str(checkout / "python")
+    add_cards(lab.folder / "sys")
+    lab.add_host("rig", env={"RIGBENCH_SYSFS": str(lab.folder / "sys")})
+    lab.spec({"name": "w", "command": WORK}, idle=0.5)
+    said = lab.rigbench("run", "spec.yml")
+
+    [trial] = lab.trials()
+    for metrics in (trial["metrics"], trial["phases"][0]["metrics"]):
+        assert metrics["energy_j"] == metrics["fpga_energy_j"]
+        assert metrics["energy_j"] == pytest.approx(300 * metrics["wall_s"])
+    assert trial["idle"]["power_w"] == pytest.approx(300)
+    assert lab.stored("hosts/rig/host.json")["idle"]["fpga_power_w"] == pytest.approx(300)
+    results = rigbench.load(lab.latest)
+    assert {row["fpga_power_w"] for row in results.samples()} == {300}
+    assert results.trials[0]["work/net_energy_j"] == pytest.approx(0, abs=1e-3)
+    [summary] = lab.stored("summary.json")
+    assert summary["metrics"]["fpga_energy_j"]["mean"] == trial["metrics"]["fpga_energy_j"]
+    assert "fpga" in said
+    assert "a meter of the fpga" in (lab.latest / "report.md").read_text()
+    assert re.search('"legendgroup": ?"fpga"', (lab.latest / "report.html").read_text())
+    assert re.search("fpga energy.*card0, card1", lab.rigbench("doctor", "-i", "lab.yml"), re.I)
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize(("part", "summed_w"), [("fpga", 410), ("node", 110)])
+def test_its_energy_reaches_every_record(sysfs, new_sources, tmp_path, part, summed_w):
+    add_cards(sysfs)
     new_sources(fpga=RECIPE.replace('part = "fpga"', f'part = "{part}"'))
     with Bench() as bench:
         baselines = Baselines(bench, 0.5, Uninterrupted())

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rigbench.analysis.changes import changes_on_resuming, host_changes
-from rigbench.analysis.series import Site
+from rigbench.analysis.series import HostInRun
 from rigbench.model.same_host import merge_host
 from rigbench.store.idle import idle_of
 from rigbench.store.stored_run import StoredRun
@@ -42,7 +42,7 @@ def replace_a_gpu(host):
 
 
 def site(facts):
-    return Site(StoredRun(Path(), {}, hosts={"a": facts}), "a", "a")
+    return HostInRun(StoredRun(Path(), {}, hosts={"a": facts}), "a", "a")
 
 
 def resumed(change):

@@ -20,7 +20,7 @@ def test_the_smallest_spec_gets_every_default(plan):
         "idle_s": 2,
         "interval_s": 0.1,
     }
-    assert case.keys() == PlannedCase.__required_keys__ | ProcessSpec.__required_keys__
+    assert {*case, "work_phase"} == {*PlannedCase.__annotations__, *ProcessSpec.__annotations__}
     assert {name: value for name, value in case.items() if value} == {
         "case": case["case"],
         "workload": "a",

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import pynvml
+from contextlib import closing
 
+from rigbench.gpu.discovery import open_driver
 from rigbench.linux import programs
 
 
 def gpu_names() -> tuple[list[str], str | None]:
     """The model of each GPU that the driver shows, and the driver's fault if it has one."""
-    try:
-        pynvml.nvmlInit()
-        try:
-            handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-            return [pynvml.nvmlDeviceGetName(handle) for handle in handles], None
-        finally:
-            pynvml.nvmlShutdown()
-    except pynvml.NVMLError as error:
-        return [], str(error)
+    with closing(open_driver()) as driver:
+        fault = next(iter(driver.lost.values()), None if driver.is_open else driver.problem)
+        return ([], str(fault)) if fault else ([gpu.name for gpu in driver.gpus], None)
 
 
 def has_docker() -> bool:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
-from rigbench.gpu.selection import VISIBLE_DEVICES
 from rigbench.model.records import Image
 from rigbench.runtimes.docker import cleanup, entrypoint, options, transfer
 from rigbench.runtimes.docker.cgroup import Cgroup
@@ -51,7 +50,7 @@ class ContainerLauncher:
             # A shell can export only these names; the others go by way of the engine.
             piped = {k: v for k, v in request.secrets.items() if k.isascii() and k.isidentifier()}
             env = {name: value for name, value in launch.env.items() if name not in piped}
-            env.pop(VISIBLE_DEVICES, None)  # The container holds only its own GPUs.
+            env.pop(launch.gpu_variable, None)  # The container holds only its own GPUs.
             self._entrypoint = undo.enter_context(
                 closing(entrypoint.Entrypoint(scratch / "control", piped))
             )

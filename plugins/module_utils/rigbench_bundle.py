@@ -31,7 +31,7 @@ _READ_AT_START = ("LD_", "PYTHON")  # Setting these changes nothing in a process
 _PIPE_PATIENCE_S = 60
 
 
-def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModule:
+def bundle_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModule:
     """An AnsibleModule after which `import rigbench` works; `rigbench_home` is its cache."""
     options.setdefault("supports_check_mode", True)
     # `_environment` may hold passwords. It is one string, so that Ansible hides
@@ -77,7 +77,7 @@ def runtime_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModu
 
 def serve_request() -> None:
     """The host's half of the modules that run plans. Their options are read on the controller."""
-    module = runtime_module({"_call": {"type": "str", "no_log": True}}, no_log=True)
+    module = bundle_module({"_call": {"type": "str", "no_log": True}}, no_log=True)
     for number in (signal.SIGHUP, signal.SIGTERM):  # So that Ansible removes its temporary folder.
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     from rigbench.errors import RigbenchError
