@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 from rigbench.logs.transcript import MASK
 from rigbench.model.metrics import PER_COUNT
@@ -78,11 +78,6 @@ class Secrets:
                 safe = end if end - start > _LONGEST_HELD + self.reach else start
         return [span for span in spans if span[1] <= safe], safe
 
-    def mask(self, data: bytes, *, more_follows: bool = False) -> tuple[bytes, bytes]:
-        """The masked data, and an end that is held back for the next call."""
-        spans, safe = self.split(data, more_follows=more_follows)
-        return masked(data[:safe], spans), data[safe:]
-
     def mask_text(self, text: str, *, within_numbers: bool = False, is_cut: bool = False) -> str:
         data = text.encode(errors="backslashreplace")
         spans = self.spans(data, within_numbers=within_numbers)
@@ -151,9 +146,9 @@ def mask_record(measurement: Measurement, secrets: Secrets, declared: Collection
     for phase in measurement["phases"]:
         mask_part(phase)
         phase["name"] = "/".join(map(name_for, _nested_names(phase["name"], secrets)))
-    record = cast("dict[str, Any]", measurement)
-    for key in ("error", "flag_details"):
-        record[key] = _in_sentences(record[key], secrets)
+    measurement["error"] = measurement["error"] and _in_sentences(measurement["error"], secrets)
+    details = measurement["flag_details"]
+    details.update({flag: _in_sentences(text, secrets) for flag, text in details.items()})
     for function in measurement["profile"]["functions"] if "profile" in measurement else ():
         file, colon, line = function["location"].rpartition(":")
         function["name"] = secrets.mask_text(function["name"])
@@ -169,11 +164,9 @@ def _nested_names(path: str, secrets: Secrets) -> list[str]:
     return [data[a + 1 : b].decode() for a, b in zip((-1, *cuts), (*cuts, len(data)))]
 
 
-def _in_sentences(value: Any, secrets: Secrets) -> Any:
+def _in_sentences(text: str, secrets: Secrets) -> str:
     """Our reasons quote the workload, and only the beginning of a long quotation."""
-    if isinstance(value, dict):
-        return {key: _in_sentences(each, secrets) for key, each in value.items()}
-    return value and secrets.mask_text(value, is_cut="'" in value or '"' in value)
+    return secrets.mask_text(text, is_cut="'" in text or '"' in text)
 
 
 def _beginnings(pieces: list[bytes], data: bytes) -> Iterable[re.Match[bytes]]:

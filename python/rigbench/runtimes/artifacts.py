@@ -32,11 +32,12 @@ class Artifacts:
     def __init__(self, request: TrialRequest, secrets: Secrets) -> None:
         self._request, self._secrets = request, secrets
         self._destination = request.folder / layout.ARTIFACTS
+        self._patterns = {each: PurePosixPath(each).parts for each in request.artifacts}
         self._found: set[str] = set()  # The patterns that matched something.
         self._problems: list[str] = []
 
     def wants(self, name: PurePath) -> bool:
-        return any(matches(name, pattern) for pattern in self._request.artifacts)
+        return any(matches(name.parts, pattern) for pattern in self._patterns.values())
 
     def collect(self, since: float) -> None:
         """Take the matches in $RIGBENCH_OUT and the working folder.
@@ -85,14 +86,14 @@ class Artifacts:
         return "; ".join([*said, *(f"the trial wrote no file that matches {p}" for p in unmatched)])
 
     def _count(self, name: PurePath) -> None:
-        self._found.update(each for each in self._request.artifacts if matches(name, each))
+        self._found.update(k for k, parts in self._patterns.items() if matches(name.parts, parts))
 
     def _collect(self, root: Path, oldest: float) -> None:
         request = self._request
 
         def may_hold_one(folder: Path) -> bool:
             parts = folder.relative_to(root).parts
-            return any(_may_hold(parts, PurePosixPath(each).parts) for each in request.artifacts)
+            return any(_may_hold(parts, pattern) for pattern in self._patterns.values())
 
         def enter(folder: Path) -> bool:
             ours = (request.folder, request.out, self._destination)
@@ -144,14 +145,10 @@ def _may_hold(folder: Sequence[str], pattern: Sequence[str]) -> bool:
     return True
 
 
-def matches(name: PurePath, pattern: str) -> bool:
+def matches(name: Sequence[str], pattern: Sequence[str]) -> bool:
     """Whether a glob names this file or a folder above it. `**` is any number of folders."""
-    return _matches(name.parts, PurePosixPath(pattern).parts)
-
-
-def _matches(name: Sequence[str], pattern: Sequence[str]) -> bool:
     if not pattern:
         return True
     if pattern[0] == "**":
-        return any(_matches(name[skipped:], pattern[1:]) for skipped in range(len(name)))
-    return bool(name) and fnmatchcase(name[0], pattern[0]) and _matches(name[1:], pattern[1:])
+        return any(matches(name[skipped:], pattern[1:]) for skipped in range(len(name)))
+    return bool(name) and fnmatchcase(name[0], pattern[0]) and matches(name[1:], pattern[1:])

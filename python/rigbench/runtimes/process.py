@@ -18,7 +18,7 @@ from rigbench.model.reason import Reason
 from rigbench.model.records import Image
 from rigbench.runtimes.outside_work import OutsideWork
 from rigbench.runtimes.ranks import shared_node_flags
-from rigbench.runtimes.request import RunAs, TrialRequest
+from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import Launch, Launcher, LaunchError, Usage
 
 
@@ -106,7 +106,7 @@ class ProcessLauncher:
             "argv": launch.argv,
             "env": {**launch.env, **paths, **launch.gpu_env, OWNER_VARIABLE: self._owner},
             "cwd": os.path.abspath(request.cwd),
-            "identity": _identity(request.run_as),
+            "identity": request.run_as.for_popen() if request.run_as else {},
             "scratch": [str(folder) for folder in launch.temporary],
         }
         self._barrier, theirs = socket.socketpair()
@@ -179,9 +179,3 @@ class ProcessLauncher:
             self._parent.close()  # The next trial must not wait for them.
         self._tree.memory.note_high_water(high_water_bytes)
         return Usage(round(max(cpu_s, 0.0), 6), self._tree.memory.peak_bytes(), flags=flags)
-
-
-def _identity(user: RunAs | None) -> dict[str, object]:
-    if user is None or user.uid == os.geteuid():
-        return {}
-    return {"user": user.uid, "group": user.gid, "extra_groups": list(user.groups)}

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rigbench.masking.redaction import Secrets
+from rigbench.masking.redaction import Secrets, masked
 from tests.support.trials import python, rule
 
 SECRET = 'p@ss "word"/42'
@@ -51,9 +51,15 @@ def test_a_secret_too_short_to_mask_is_refused(run):
     assert not (run.folder / "ran").exists()
 
 
+def mask(secrets, data, more_follows=False):
+    """The masked data, and the end that is held back."""
+    spans, safe = secrets.split(data, more_follows=more_follows)
+    return masked(data[:safe], spans), data[safe:]
+
+
 def test_each_line_of_a_key_is_masked():
     secrets = Secrets(["MIIEvQIBADANBgkqhkiG9w0B\nAQEFAASCBKcwggSjAgEAAoIB\n"])
-    assert secrets.mask(b"bad line: AQEFAASCBKcwggSjAgEAAoIB\r\n")[0] == b"bad line: ***\r\n"
+    assert mask(secrets, b"bad line: AQEFAASCBKcwggSjAgEAAoIB\r\n")[0] == b"bad line: ***\r\n"
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -62,10 +68,10 @@ def test_masking_does_not_depend_on_where_the_stream_is_cut(chunks):
     secrets = Secrets(["abab", "ababba"])
     written = held = b""
     for chunk in chunks:
-        clean, held = secrets.mask(held + chunk.encode(), more_follows=True)
+        clean, held = mask(secrets, held + chunk.encode(), more_follows=True)
         written += clean
-    written += secrets.mask(held)[0]
-    assert written == secrets.mask("".join(chunks).encode())[0]
+    written += mask(secrets, held)[0]
+    assert written == mask(secrets, "".join(chunks).encode())[0]
     assert b"abab" not in written
 
 
@@ -101,14 +107,14 @@ def test_every_ordinary_escaping_is_masked(secret):
             printed.append(subprocess.run([program, "-c", script], env=env, stdout=-1).stdout)
     secrets = Secrets([secret])
     for data in printed:
-        clean = secrets.mask(data)[0]
+        clean = mask(secrets, data)[0]
         assert b"***" in clean and not WORDS.search(clean), clean
 
 
 @pytest.mark.parametrize("user", ["a", "ab", "abc"])
 def test_a_secret_is_masked_in_base64(user):
     header = base64.b64encode(f"{user}:{SECRET}".encode())
-    assert len(Secrets([SECRET]).mask(header)[0].replace(b"***", b"")) <= 10
+    assert len(mask(Secrets([SECRET]), header)[0].replace(b"***", b"")) <= 10
 
 
 def test_masking_changes_no_number_that_is_read(run):

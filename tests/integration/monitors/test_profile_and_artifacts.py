@@ -78,4 +78,4 @@ def test_artifacts_are_this_trials_files_only(run):
     ],
 )
 def test_patterns(name, pattern, expected):
-    assert matches(PurePosixPath(name), pattern) is expected
+    assert matches(PurePosixPath(name).parts, PurePosixPath(pattern).parts) is expected

@@ -5,11 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from rigbench.model.reason import Reason
+from rigbench.model.reason import Reason, Unavailable
 from rigbench.runtimes.runtime import Usage
 
 _T = TypeVar("_T")
@@ -19,22 +18,26 @@ _OUT_OF_MEMORY = "the kernel killed a process of the container for lack of memor
 
 # Samples that span less may have seen only the waiting shell, or a command that was still loading.
 _LEAST_WATCHED_S = 0.1
-_TOO_SHORT = (
+_TOO_SHORT = Reason(
+    "too_short",
     "the trial was too short to sample, and the kernel's own peak could not be used (cgroup v2 "
-    "has it from Linux 5.19); make the trial longer, or `interval` shorter"
+    "has it from Linux 5.19); make the trial longer, or `interval` shorter",
+)
+_NO_CGROUP = Reason(
+    "unsupported",
+    "the container has no cgroup that is visible from here; run rigbench on the engine's own host, "
+    "and give rootless Docker cgroup v2 with systemd",
+)
+_NO_CONTROLLER = Reason(
+    "unsupported", "the memory controller is off for this container; boot with cgroup_enable=memory"
 )
 
 
-@dataclass(frozen=True)
-class _Memory:
+class _Memory(NamedTuple):
     own: int  # Anonymous and shared memory: what the workload could not give up.
     cache: int
     charged: int  # Those two, and the kernel's own structures.
     charged_peak: int | None
-
-
-class _Unreadable(Exception):
-    pass
 
 
 class Cgroup:
@@ -65,13 +68,13 @@ class Cgroup:
         return Usage(self._cpu_s(), peak, dict(self._missing), flags)
 
     def pids(self) -> set[int]:
-        with suppress(OSError, ValueError, _Unreadable):
+        with suppress(OSError, ValueError, Unavailable):
             folder, _ = self._folder("cpuacct")
             return {int(pid) for pid in (folder / "cgroup.procs").read_text().split()}
         return set()
 
     def _oom_kills(self) -> int:
-        with suppress(OSError, ValueError, _Unreadable):
+        with suppress(OSError, ValueError, Unavailable):
             folder, version = self._folder("memory")
             events = _read_table(
                 folder / ("memory.oom_control" if version == 1 else "memory.events")
@@ -101,7 +104,7 @@ class Cgroup:
         if mark is None or mark_before is None or self._cache_shrank:
             if self._watched:
                 return self._sampled_peak
-            self._missing["peak_memory_bytes"] = Reason("too_short", _TOO_SHORT)
+            self._missing["peak_memory_bytes"] = _TOO_SHORT
             return None
         if mark <= mark_before:
             return self._sampled_peak
@@ -111,8 +114,8 @@ class Cgroup:
         if metric not in self._missing:
             try:
                 return read()
-            except _Unreadable as error:
-                self._missing[metric] = Reason("unsupported", str(error))
+            except Unavailable as error:
+                self._missing[metric] = error.reason
             except (OSError, ValueError, KeyError) as error:
                 why = f"cannot read the container's cgroup: {error}"
                 self._missing[metric] = Reason("unreadable", why)
@@ -124,10 +127,7 @@ class Cgroup:
             return self._folders[controller], 1
         if "" in self._folders:
             return self._folders[""], 2
-        raise _Unreadable(
-            "the container has no cgroup that is visible from here; run rigbench on the "
-            "engine's own host, and give rootless Docker cgroup v2 with systemd"
-        )
+        raise Unavailable(_NO_CGROUP)
 
     def _read_cpu_s(self) -> float:
         folder, version = self._folder("cpuacct")
@@ -138,9 +138,7 @@ class Cgroup:
     def _read_memory(self) -> _Memory:
         folder, version = self._folder("memory")
         if folder.is_dir() and not (folder / "memory.stat").exists():
-            raise _Unreadable(
-                "the memory controller is off for this container; boot with cgroup_enable=memory"
-            )
+            raise Unavailable(_NO_CONTROLLER)
         stat = _read_table(folder / "memory.stat")
         if version == 1:
             anonymous, shared, files = stat["total_rss"], stat["total_shmem"], stat["total_cache"]

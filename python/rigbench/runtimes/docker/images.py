@@ -40,7 +40,10 @@ def prepare_image(
             client.api.reload_config(str(logins))
         if container["build"]:
             return _build(client, container["build"], source, user, scratch)
-        _pull_if_absent(client, image := str(container["image"]))
+        image = str(container["image"])
+        with explained(doing := f"cannot pull the image {image}"):
+            if not _is_present(client, image):
+                _follow(client, client.api.pull(image, stream=True, decode=True), image, doing)
         return image
 
 
@@ -49,19 +52,6 @@ def image_id(name: str) -> str | None:
     with suppress(RigbenchError), closing(connect()) as client, explained("cannot find the image"):
         return str(client.images.get(name).id)
     return None
-
-
-def _pull_if_absent(client: DockerClient, image: str) -> None:
-    doing = f"cannot pull the image {image}"
-    with explained(doing):
-        if not _is_present(client, image):
-            _follow(client.api.pull(image, stream=True, decode=True), doing)
-            _require(client, image, doing)
-
-
-def _require(client: DockerClient, image: str, doing: str) -> None:
-    if not _is_present(client, image):
-        raise RigbenchError(f"{doing}: the engine ended without an image, and gave no reason")
 
 
 def _is_present(client: DockerClient, image: str) -> bool:
@@ -110,14 +100,13 @@ def _build_folder(client: DockerClient, build: Build, folder: Path, tag: str) ->
         forcerm=True,
         decode=True,
     )
-    _follow(log, doing)
-    _require(client, fresh, doing)
+    _follow(client, log, fresh, doing)
     repository, version = tag.split(":")
     client.api.tag(fresh, repository, version)
     client.api.remove_image(fresh)
 
 
-def _follow(log: Iterable[dict[str, Any]], doing: str) -> None:
+def _follow(client: DockerClient, log: Iterable[dict[str, Any]], image: str, doing: str) -> None:
     """The engine reports a failure inside its stream, after a successful HTTP status."""
     tail: deque[str] = deque(maxlen=_LOG_TAIL_CHUNKS)
     for event in log:
@@ -126,6 +115,8 @@ def _follow(log: Iterable[dict[str, Any]], doing: str) -> None:
             reason = (event.get("errorDetail") or {}).get("message") or event.get("error") or event
             output = re.sub(r"\x1b\[[0-9;]*m", "", "".join(tail))[-2000:]
             raise RigbenchError(f"{doing}: {reason}\n{output}".strip())
+    if not _is_present(client, image):
+        raise RigbenchError(f"{doing}: the engine ended without an image, and gave no reason")
 
 
 def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> None:
@@ -133,11 +124,9 @@ def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> Non
     if not shutil.which("git"):
         raise RigbenchError("building from a git URL needs git; fix: sudo apt-get install git")
     env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
-    identity: dict[str, Any] = {}
     if run_as:
         os.chown(folder, run_as.uid, run_as.gid)
         env["HOME"] = run_as.home
-        identity = {"user": run_as.uid, "group": run_as.gid, "extra_groups": run_as.groups}
 
     def git(*arguments: str) -> None:
         done = subprocess.run(
@@ -147,7 +136,7 @@ def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> Non
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
-            **identity,
+            **(run_as.for_popen() if run_as else {}),
         )
         if done.returncode:
             message = f"cannot check out {commit} of {url}: {done.stderr.strip()}"
