@@ -16,6 +16,8 @@ from rigbench.store.reductions import REDUCE_PATTERN
 
 _Record = typing.TypeVar("_Record")
 _LARGEST = int(sys.float_info.max)
+# Version 0.1 stored no codes, and reports go by this reason's. These are its exact words.
+_UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
 
 # What a key means where it is absent or null. Besides, a required list or map is then empty, but
 # for `metrics`, and a required key that may be null is null.
@@ -72,6 +74,8 @@ def validated(record: Any, kind: type[_Record]) -> _Record:
         found = [(_path(record, each["loc"], each["type"]), each["msg"]) for each in error.errors()]
         path, problem = max(found, key=lambda each: len(each[0]))
         raise ValueError(f"{'.'.join(path)}: {problem[0].lower()}{problem[1:]}") from None
+    if kind is records.Trial and record["missing"].get("parser") == _UNRECOGNISED:
+        record.setdefault("missing_codes", {}).setdefault("parser", "unrecognised_log")
     return cast(_Record, record)
 
 

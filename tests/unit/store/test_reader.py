@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from rigbench.errors import InputError
+from rigbench.model.reason import reason_of
 from rigbench.store.reader import find_run, read_run
 from tests.support.runs import RunBuilder
 
@@ -114,6 +115,18 @@ def test_the_idle_power_of_any_part_is_a_number(run, watts, is_read):
     read = [host["idle"]["node_power_w"] for host in stored.hosts.values()]
     assert read == [watts] * is_read
     assert ["idle.node_power_w: " in line for line in stored.damaged] == [True] * (not is_read)
+
+
+def test_the_first_releases_reason_for_an_unrecognised_log_gets_its_code(run):
+    texts = [
+        "the output is in no known format; give `metrics:` patterns, or set `parser: none`",
+        "the output was read, but it is cut off; check `parser:`",
+    ]
+    for text in texts:
+        run.trial("w", 1, missing={"parser": text})
+    reasons = [reason_of(trial.record, "parser") for trial in read_run(run.folder).trials]
+    assert [reason.text for reason in reasons] == texts
+    assert [reason.code for reason in reasons] == ["unrecognised_log", "unknown"]
 
 
 def test_a_package_may_have_no_version(run):
