@@ -50,8 +50,7 @@ def energy_by_part(analysis: Analysis) -> Chart:
     measured = [one for one in analysis.measured if one.has_energy]
     views = {name: _parts(analysis, page) for name, page in plots.pages("", measured, _ROWS)}
     note = "Means of the whole process. A part that is absent was not measured"
-    beside = other_parts_note(measured)
-    if beside:
+    if beside := other_parts_note(measured):
         note += f". The bars add up to the total, and marks stand beside it. {beside}"
     else:
         note += "; none of this is power at the wall."
@@ -60,13 +59,6 @@ def energy_by_part(analysis: Analysis) -> Chart:
 
 def _quantities(series: list[Series]) -> list[list[Key | None]]:
     """For each view, what it shows of each series. The work comes before the whole process."""
-
-    def of_work(name: str) -> list[Key | None]:
-        return [Key(name, one.span) if one.span else None for one in series]
-
-    def counted(name: str) -> list[Key | None]:
-        return [Key(name, counting_span(one) or "") for one in series]
-
     stated = [key.name for one in series for key in one.stated]
     said = [
         [one.of_work(name) if name in RATES else one.reported(name) for one in series]
@@ -75,13 +67,14 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
     whole = list(dict.fromkeys([WALL, ENERGY, *(key for one in series for key in one.energies)]))
     whole += [Key(name) for name in RESOURCES if metric(name).unit == "bytes"]
     leading = [keys for keys in said if all(keys)][:1]
-    work = [of_work(WALL.name), of_work(ENERGY.name)]
+    work = [[Key(n, s.span) if s.span else None for s in series] for n in (WALL.name, ENERGY.name)]
     totals: list[list[Key | None]] = [[key] * len(series) for key in whole[:2]]
     # The first view leaves out no case.
     views = [*leading, *work, *totals] if all(work[0]) else [*leading, *totals, *work]
     views += [keys for keys in said if keys not in leading]
-    views += [[derived_key(one, counting_span(one) or "", n) for one in series] for n in PER_COUNT]
-    views += [counted(name) for name in PER_COUNT.values()]
+    counted = [(one, counting_span(one) or "") for one in series]
+    views += [[derived_key(one, span, item) for one, span in counted] for item in PER_COUNT]
+    views += [[Key(name, span) for _, span in counted] for name in PER_COUNT.values()]
     return views + [[key] * len(series) for key in whole[2:]]
 
 
@@ -104,76 +97,62 @@ def _colours(analysis: Analysis) -> dict[Series, str]:
     return {one: plots.colour(number) for number, group in enumerate(groups) for one in group}
 
 
-def _row_label(analysis: Analysis, series: Series, rows: list[Series], key: Key) -> str:
-    mixed = sums_parts(key) and any(one.energy_parts != series.energy_parts for one in rows)
-    return analysis.name(series) + (f" ({parts_text(series.energy_parts)})" if mixed else "")
+def _cases_axis(analysis: Analysis, rows: list[Row]) -> Figure:
+    """Where energies cover different parts, each row says which."""
+    mixed = len({one.energy_parts for one, key in rows if sums_parts(key)}) > 1
+    covers = {one: f" ({parts_text(one.energy_parts)})" if mixed else "" for one, _ in rows}
+    return plots.rows_axis([analysis.name(one) + parts for one, parts in covers.items()])
 
 
 def _dots(analysis: Analysis, rows: list[Row], colours: dict[Series, str]) -> Figure:
     quantity = rows[0][0].metric(rows[0][1])
     summaries = [one.summaries[key] for one, key in rows]
     scale = Scale.fitting(quantity.unit, (summary.mean for summary in summaries))
-    data = []
-    for colour, members in grouped(enumerate(rows), lambda row: colours[row[1][0]]).items():
-        x: list[float] = []
-        y: list[float] = []
-        repetitions: list[int] = []
-        for row, (one, key) in members:
-            values = one.by_repetition[key]
-            x += plots.rounded(values.values(), scale)
-            y += [
-                round(row + 0.6 * ((at + 0.5) / len(values) - 0.5), 2) for at in range(len(values))
-            ]
-            repetitions += values
-        data.append(
-            {
-                "x": x,
-                "y": y,
-                "customdata": repetitions,
-                "mode": "markers",
-                "marker": {"color": colour, "size": 8 if len(x) < 400 else 4, "opacity": 0.65},
-                "hovertemplate": f"%{{x}} {scale.unit}, repetition %{{customdata}}<extra></extra>",
-            }
-        )
-
-    low, high = min(s.min for s in summaries), max(s.max for s in summaries)
-    logarithmic = low > 0 and high > _LOGARITHMIC_FROM * low
-    bars = plots.error_bars([(summary.mean, summary.ci95) for summary in summaries], scale)
+    means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]
+    by_colour = grouped(enumerate(rows), lambda row: colours[row[1][0]])
+    data = [_trials(members, colour, scale) for colour, members in by_colour.items()]
+    mark = {"symbol": "line-ns-open", "size": 12, "color": plots.INK, "line": {"width": 2}}
     data.append(
         {
-            "x": plots.rounded((summary.mean for summary in summaries), scale),
+            **plots.estimates("x", [(s.mean, s.ci95) for s in summaries], scale, color=plots.INK),
             "y": list(range(len(rows))),
-            "error_x": {**bars, "color": plots.INK},
-            "text": [f"mean {scale.plus_minus(summary)} {scale.unit}" for summary in summaries],
+            "text": [f"mean {mean}" for mean in means],
             "hoverinfo": "text",
             "mode": "markers",
-            "marker": {
-                "symbol": "line-ns-open",
-                "size": 12,
-                "color": plots.INK,
-                "line": {"width": 2},
-            },
+            "marker": mark,
         }
     )
     span = span_text(*(key.phase for _, key in rows))
     title = scale.heading(_title(*rows[0], span))
-    shown = [one for one, _ in rows]
-    labels = [_row_label(analysis, one, shown, key) for one, key in rows]
-    means = [f"{scale.plus_minus(summary)} {scale.unit}".strip() for summary in summaries]
+    low, high = min(s.min for s in summaries), max(s.max for s in summaries)
     return plots.figure(
         [*data, {"x": [], "y": [], "yaxis": "y2"}],  # An axis is drawn only if it has a trace.
         plots.rows_height(len(rows)) - 30,
         showlegend=False,
-        xaxis=_logarithmic_axis(title, low / scale.size, high / scale.size)
-        if logarithmic
-        else plots.axis(title, rangemode="tozero"),
-        yaxis=plots.rows_axis(labels),
+        xaxis=_value_axis(title, low / scale.size, high / scale.size),
+        yaxis=_cases_axis(analysis, rows),
         yaxis2={**plots.rows_axis(means), "overlaying": "y", "side": "right"},
         shapes=plots.stripes(len(rows)),
     )
 
 
-def _logarithmic_axis(title: str, low: float, high: float) -> Figure:
+def _trials(rows: list[tuple[int, Row]], colour: str, scale: Scale) -> Figure:
+    values = {row: one.by_repetition[key] for row, (one, key) in rows}
+    x = plots.rounded((value for own in values.values() for value in own.values()), scale)
+    places = ((row, (at + 0.5) / len(own)) for row, own in values.items() for at in range(len(own)))
+    return {
+        "x": x,
+        "y": [round(row + 0.6 * (share - 0.5), 2) for row, share in places],
+        "customdata": [repetition for own in values.values() for repetition in own],
+        "mode": "markers",
+        "marker": {"color": colour, "size": 8 if len(x) < 400 else 4, "opacity": 0.65},
+        "hovertemplate": f"%{{x}} {scale.unit}, repetition %{{customdata}}<extra></extra>",
+    }
+
+
+def _value_axis(title: str, low: float, high: float) -> Figure:
+    if low <= 0 or high <= _LOGARITHMIC_FROM * low:
+        return plots.axis(title, rangemode="tozero")
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     steps = (1, 2, 5) if len(decades) < 7 else (1,)
     ticks = plots.rounded(step * 10.0**decade for decade in decades for step in steps)
@@ -187,25 +166,14 @@ def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
     scale = Scale.fitting("J", (total.mean for total in totals if total))
     data = []
     for number, part in enumerate(dict.fromkeys(part for one in rows for part in one.parts)):
-        name, colour = plots.text(part_of(part).label), plots.colour(number)
-        bar = {"type": "bar", "width": 0.6, "marker": {"color": colour, "line": {"width": 0}}}
-        mark = {"mode": "markers", "marker": {"color": colour, "size": 11, "symbol": "diamond"}}
-        having = {row: one for row, one in enumerate(rows) if part in one.parts}
-        means = {row: one.summaries[energy_key(part)].mean for row, one in having.items()}
-        summed = [row for row, one in having.items() if part in one.energy_parts]
-        beside = [row for row, one in having.items() if part in one.other_parts]
-        data += [
-            {
-                **style,
-                "orientation": "h",
-                "name": name,
-                "x": plots.rounded((means[row] for row in y), scale),
-                "y": y,
-                "hovertemplate": f"{name}: %{{x}} {scale.unit}<extra></extra>",
-            }
-            for style, y in ((bar, summed), (mark, beside))
-            if y
-        ]
+        name, key = plots.text(part_of(part).label), energy_key(part)
+        means = {at: one.summaries[key].mean for at, one in enumerate(rows) if part in one.parts}
+        if summed := {at: mean for at, mean in means.items() if part in rows[at].energy_parts}:
+            data.append(plots.bars(name, summed, scale, number))
+        if beside := {at: mean for at, mean in means.items() if part in rows[at].other_parts}:
+            marker = {"color": plots.colour(number), "size": 11, "symbol": "diamond"}
+            as_marks = {"type": "scatter", "mode": "markers", "marker": marker}
+            data.append(plots.bars(name, beside, scale, number) | as_marks)
     return plots.figure(
         data,
         plots.rows_height(len(rows)),
@@ -213,5 +181,5 @@ def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
         showlegend=True,
         legend={"traceorder": "normal"},
         xaxis=plots.axis(scale.heading("Energy"), rangemode="tozero"),
-        yaxis=plots.rows_axis([_row_label(analysis, one, rows, ENERGY) for one in rows]),
+        yaxis=_cases_axis(analysis, [(one, ENERGY) for one in rows]),
     )

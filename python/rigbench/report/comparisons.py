@@ -9,13 +9,14 @@ from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import Series
 from rigbench.report import numbers
-from rigbench.report.document import MOST_ROWS, Block, Column, Paragraph, Section, Table
+from rigbench.report.document import MOST_ROWS, Block, Section, Table, columns_of
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import heading
 
 _MOST_ROWS_IN_ALL = 1_000
 MODELS = Factor("model")
 _TASKS = {"train": "training", "infer": "inference"}
+_TEXTS = ("For", "Host", "A", "B", "Metric", "Span", "Verdict")
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
     "chance that a trial of A gives a larger value than a trial of B."
@@ -23,24 +24,25 @@ _HOW_TO_READ = (
 
 
 def section(analysis: Analysis) -> Section:
+    tables = len(analysis.comparisons) + sum(map(bool, analysis.beside.values()))
+
+    def table(title: str, factor: Factor, family: list[Contrast], folded: bool) -> Table:
+        shown = family[: min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)]
+        columns = columns_of([_row(analysis, factor, found) for found in shown], _TEXTS)
+        return Table(title, columns, "", len(family) - len(shown), folded or len(shown) > 24)
+
     blocks: list[Block] = []
     for factor, family in in_order(analysis):
         title = "Workloads with equal parameters" if factor == WORKLOADS else f"By {factor.name}"
-        blocks.append(_table(analysis, factor, family, title))
-        beside = _table(analysis, factor, analysis.beside[factor], f"{title}: the whole process")
-        beside.folded = True
-        blocks.append(beside)
-    return Section("Comparisons", [Paragraph(_HOW_TO_READ), *blocks] if blocks else [])
+        blocks.append(table(title, factor, family, False))
+        blocks.append(table(f"{title}: the whole process", factor, analysis.beside[factor], True))
+    return Section("Comparisons", [_HOW_TO_READ, *blocks] if blocks else [])
 
 
 def in_order(analysis: Analysis) -> list[tuple[Factor, list[Contrast]]]:
     """Frameworks first, and models last: that two models differ in speed is no surprise."""
     rank = {Factor("framework"): -2, HOSTS: -1, MODELS: 1}
     return sorted(analysis.comparisons.items(), key=lambda item: rank.get(item[0], 0))
-
-
-def metric_heading(found: Contrast) -> str:
-    return heading(found.base, found.key) + only_parts(found)
 
 
 def only_parts(found: Contrast) -> str:
@@ -73,49 +75,29 @@ def shared_label(group: list[Series]) -> str:
     return " ".join(filter(None, words))
 
 
-def _table(analysis: Analysis, factor: Factor, family: list[Contrast], title: str) -> Table:
-    tables = len(analysis.comparisons) + sum(map(bool, analysis.beside.values()))
-    rows = family[: min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)]
-
-    def side(series: Series) -> str:
-        text = factor.side(series)
-        return text.removeprefix(f"{factor.name}=") if factor.is_param else text
-
-    def mean(found: Contrast, value: float) -> str:
-        scale = Scale.fitting(found.base.metric(found.key).unit, [found.difference.base_mean])
-        return f"{scale.plain(value, 3)} {scale.unit}".strip()
-
-    def interval(found: Contrast) -> str:
-        ends = found.difference.ci95
-        if found.p is not None and ends is None:
-            return "unbounded"
-        return numbers.ratio_interval(ends)
-
-    def span(found: Contrast) -> str:
-        phases = " / ".join(dict.fromkeys(filter(None, [found.new_key.phase, found.key.phase])))
-        return phases or ("as reported" if found.key.reported else "whole process")
-
-    def verdict(found: Contrast) -> str:
-        if too_few_trials(found):
-            return "too few trials"
-        if not found.significant:
-            return "not significant"
-        return f"A is {'better' if new_is_better(found) else 'worse'}"
-
-    several = factor != HOSTS and len(analysis.hosts) > 1
-    columns = [
-        Column("For", [context(factor, one) for one in rows]),
-        Column("Host", [one.base.host.label if several else "" for one in rows]),
-        Column("A", [side(one.new) for one in rows]),
-        Column("B", [side(one.base) for one in rows]),
-        Column("Metric", [metric_heading(one) for one in rows]),
-        Column("Span", [span(one) for one in rows]),
-        Column("Mean of A", [mean(one, one.difference.new_mean) for one in rows], True),
-        Column("Mean of B", [mean(one, one.difference.base_mean) for one in rows], True),
-        Column("Ratio", [numbers.ratio(one.difference.ratio) for one in rows], True),
-        Column("95% interval", [interval(one) for one in rows], True),
-        Column("p", [numbers.p_value(one.p) for one in rows], True),
-        Column("A12", [f"{one.difference.a12:.2f}" for one in rows], True),
-        Column("Verdict", [verdict(one) for one in rows]),
-    ]
-    return Table(title, columns, "", len(family) - len(rows), folded=len(rows) > 24)
+def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
+    difference = found.difference
+    prefix = f"{factor.name}=" if factor.is_param else ""
+    scale = Scale.fitting(found.base.metric(found.key).unit, [difference.base_mean])
+    phases = " / ".join(dict.fromkeys(filter(None, [found.new_key.phase, found.key.phase])))
+    unbounded = found.p is not None and difference.ci95 is None
+    verdict = f"A is {'better' if new_is_better(found) else 'worse'}"
+    if too_few_trials(found):
+        verdict = "too few trials"
+    elif not found.significant:
+        verdict = "not significant"
+    return {
+        "For": context(factor, found),
+        "Host": found.base.host.label if factor != HOSTS and len(analysis.hosts) > 1 else "",
+        "A": factor.side(found.new).removeprefix(prefix),
+        "B": factor.side(found.base).removeprefix(prefix),
+        "Metric": heading(found.base, found.key) + only_parts(found),
+        "Span": phases or ("as reported" if found.key.reported else "whole process"),
+        "Mean of A": scale.with_unit(difference.new_mean, 3),
+        "Mean of B": scale.with_unit(difference.base_mean, 3),
+        "Ratio": numbers.ratio(difference.ratio),
+        "95% interval": "unbounded" if unbounded else numbers.ratio_interval(difference.ci95),
+        "p": numbers.p_value(found.p),
+        "A12": f"{difference.a12:.2f}",
+        "Verdict": verdict,
+    }

@@ -9,7 +9,7 @@ from rigbench.analysis.series import Series
 from rigbench.report import case_charts, comparisons, methods, problems, scaling, sweeps, tables
 from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
-from rigbench.report.numbers import Scale, count, listed, span_text
+from rigbench.report.numbers import Scale, count, distinct, listed, span_text
 from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
 from rigbench.report.rows import counting_span
@@ -45,7 +45,9 @@ def full_report(analysis: Analysis) -> Document:
     ]
     findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
     findings += comparison_findings(analysis)
-    findings = findings or [*_means(analysis)]
+    # With nothing to compare, the findings are the measurements themselves.
+    timed = (series for series in analysis.measured if WALL in series.summaries)
+    findings = findings or [_mean(analysis, series) for series in timed] or [_NOTHING]
     missing = problems.not_measured(analysis, net_energy=True)
     failed = len(problems.failed_trials(analysis))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
@@ -66,7 +68,7 @@ def full_report(analysis: Analysis) -> Document:
         methods.hosts_section(analysis),
         methods.methods_section(analysis),
     ]
-    return Document(_title(analysis), _subtitle(analysis), sections)
+    return _document(analysis, sections)
 
 
 def short_report(analysis: Analysis) -> Document:
@@ -75,13 +77,9 @@ def short_report(analysis: Analysis) -> Document:
     claims = [finding.claim for finding in comparison_findings(analysis)]
     claims += [] if analysis.measured else [_NOTHING]
     rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
-    hosts = [
-        Section(host.label, overview(by_host[host], rows))
-        for host in analysis.hosts
-        if host in by_host
-    ]
+    hosts = (host for host in analysis.hosts if host in by_host)
     sections = [
-        *hosts,
+        *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
         Section("Metrics", [tables.stated_table(analysis)]),
         Section("Scaling", [scaling.table(analysis)]),
         Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
@@ -92,13 +90,7 @@ def short_report(analysis: Analysis) -> Document:
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
         Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
     ]
-    return Document(_title(analysis), _subtitle(analysis), sections)
-
-
-def _means(analysis: Analysis) -> list[str]:
-    """With nothing to compare, the findings are the measurements themselves."""
-    timed = [series for series in analysis.measured if WALL in series.summaries]
-    return [_mean(analysis, series) for series in timed] or [_NOTHING]
+    return _document(analysis, sections)
 
 
 def _mean(analysis: Analysis, series: Series) -> str:
@@ -126,11 +118,7 @@ def _mean(analysis: Analysis, series: Series) -> str:
     return f"{text} It reports {said(series.rate)}." if series.rate else text
 
 
-def _title(analysis: Analysis) -> str:
-    return listed(list(dict.fromkeys(run.record["experiment"] for run in analysis.runs)))
-
-
-def _subtitle(analysis: Analysis) -> str:
+def _document(analysis: Analysis, sections: list[Section]) -> Document:
     final = [t for run in analysis.runs for t in run.trials if not t.superseded and not t.profiled]
     counted = sum(trial.counted for trial in final)
     trials = count(len(final), "trial") + (f" ({counted:,} ok)" if counted < len(final) else "")
@@ -139,4 +127,5 @@ def _subtitle(analysis: Analysis) -> str:
     starts = [methods.when(run.record["started"]) for run in analysis.runs]
     if len(starts) > 1:
         starts = [f"run {number} from {start}" for number, start in enumerate(starts, 1)]
-    return f"{trials} of {cases} on {hosts}, {listed(starts)}"
+    title = distinct(run.record["experiment"] for run in analysis.runs)
+    return Document(title, f"{trials} of {cases} on {hosts}, {listed(starts)}", sections)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 Figure = dict[str, Any]  # Plotly's JSON: data and layout.
@@ -14,11 +14,6 @@ MOST_ROWS = 500
 _MOST_ITEMS = 30
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-
-
-@dataclass
-class Paragraph:
-    text: str
 
 
 @dataclass(frozen=True)
@@ -58,6 +53,12 @@ class Column:
     names_row: bool = False  # Repeated where a terminal has to split the table.
 
 
+def columns_of(rows: Sequence[Mapping[str, str]], texts: Collection[str]) -> list[Column]:
+    """From rows that give a cell for each title. All but the columns in `texts` hold numbers."""
+    titles = rows[0] if rows else ()
+    return [Column(title, [row[title] for row in rows], title not in texts) for title in titles]
+
+
 @dataclass
 class Table:
     title: str
@@ -65,6 +66,7 @@ class Table:
     note: str = ""
     left_out: int = 0  # Rows beyond those in `columns`.
     folded: bool = False
+    rest_in: str = "summary.json"  # Where the rows that are left out can be found.
 
     def __post_init__(self) -> None:
         self.columns = [c for c in self.columns if any(x not in ("", ABSENT) for x in c.cells)]
@@ -77,7 +79,7 @@ class Table:
 
     @property
     def footnote(self) -> str:
-        more = f" {self.left_out:,} more rows are in summary.json." if self.left_out else ""
+        more = f" {self.left_out:,} more rows are in {self.rest_in}." if self.left_out else ""
         return (self.note + more).strip()
 
 
@@ -90,7 +92,7 @@ class Chart:
     note: str = ""
 
 
-Block = Paragraph | Bullets | CodeBlock | Table | Chart
+Block = str | Bullets | CodeBlock | Table | Chart  # Text alone is a paragraph.
 
 
 @dataclass
@@ -107,7 +109,7 @@ class Section:
 class Document:
     title: str
     subtitle: str
-    sections: list[Section] = field(default_factory=list)
+    sections: list[Section]
 
     def __post_init__(self) -> None:
         self.sections = [section for section in self.sections if section.blocks]
@@ -120,7 +122,7 @@ def _empty(block: Block) -> bool:
         return not block.views
     if isinstance(block, CodeBlock):
         return not block.text and not block.caption
-    return not (block.items if isinstance(block, Bullets) else block.text)
+    return not (block.items if isinstance(block, Bullets) else block)
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_of
@@ -14,16 +16,10 @@ from rigbench.analysis.spans import spans_of, unequal_count
 from rigbench.analysis.stragglers import Straggler, slowness
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report import numbers
-from rigbench.report.comparisons import (
-    MODELS,
-    context,
-    in_order,
-    metric_heading,
-    new_is_better,
-    only_parts,
-)
+from rigbench.report.comparisons import MODELS, context, in_order, new_is_better, only_parts
 from rigbench.report.document import Finding
 from rigbench.report.numbers import amount, capital, count, listed, percent, span_text
+from rigbench.report.rows import heading
 from rigbench.store.values import Key
 
 _MOST_SENTENCES = 4
@@ -47,10 +43,7 @@ def comparison_findings(analysis: Analysis) -> list[Finding]:
 
 def _straggler(straggler: Straggler) -> Finding:
     worst, *others = straggler.slower
-    differences = [
-        f"{change.what} ({change.after}, against {change.before})"
-        for change in straggler.differences
-    ]
+    differences = [f"{d.what} ({d.after}, against {d.before})" for d in straggler.differences]
     items = (item for item in PER_COUNT if derived_rate(item).name == worst.key.name)
     each = next((f" per {item.removesuffix('s')}" for item in items), "")
     claim = (
@@ -98,12 +91,10 @@ class _FactorFindings:
         return [Finding(f"{tally} The largest: {example.claim}", example.evidence), *undecided]
 
     def _too_few(self, open_: list[Contrast]) -> Finding:
-        widest = _rising(max(open_, key=_fold))
-        what = widest.base.metric(widest.key)
+        widest = _widest(open_)
+        what, difference = widest.base.metric(widest.key), widest.difference
         new, base = self._sides(widest)
-        means = (
-            amount(mean, what) for mean in (widest.difference.new_mean, widest.difference.base_mean)
-        )
+        means = amount(difference.new_mean, what), amount(difference.base_mean, what)
         claim = (
             f"Too few trials to tell {new} from {base}{self._where(widest)}: the mean "
             f"{_label(widest)}{'' if widest.key.reported else f' of {_span(widest)}'} is "
@@ -128,7 +119,7 @@ class _FactorFindings:
         pairs = dict.fromkeys(map(_pair, tested))
         whole = [one for pair in pairs for one in self.beside.get(pair, ()) if one.key == WALL]
         if slower := [one for one in whole if one.significant and _positive(one)]:
-            widest = _rising(max(slower, key=_fold))
+            widest = _widest(slower)
             new, base = self._sides(widest)
             claim += (
                 f" But the whole process of {new} {_predicate(widest)} as that of {base}"
@@ -145,10 +136,8 @@ class _FactorFindings:
         scores = []
         by_metric = grouped(tested, lambda one: (_label(one), one.key.reported, not one.key.phase))
         for (label, reported, _), family in by_metric.items():
-            wins = dict.fromkeys(sides, 0)
-            for one in family:
-                if one.significant:
-                    wins[self.factor.side(one.new if new_is_better(one) else one.base)] += 1
+            better = (c.new if new_is_better(c) else c.base for c in family if c.significant)
+            wins = Counter(map(self.factor.side, better))
             first, second = sorted(sides, key=lambda side: -wins[side])
             what = label if reported else f"the {label} of {_span(*family)}"
             scores.append(
@@ -177,7 +166,9 @@ class _FactorFindings:
         totals = [one for one in beside if one.key in (WALL, ENERGY)]
         # The whole process is mentioned only in addition to the work.
         if totals and any(one.key.phase and not one.key.reported for one in told):
-            claim += f" Its whole process {_whole_process(totals)}{_start_up(first)}."
+            claim += f" Its whole process {listed([_predicate(one) for one in totals])}"
+            claim += "" if any(one.significant for one in totals) else " (not significant)"
+            claim += f"{_start_up(first)}."
         return Finding(claim + self._caveats(told), " ".join(map(_evidence, told)))
 
     def _caveats(self, told: list[Contrast]) -> str:
@@ -202,11 +193,6 @@ class _FactorFindings:
 def _unequal(found: Contrast) -> str:
     counted = unequal_count(spans_of(_pair(found)))
     return f" They did different numbers of {counted}." if counted else ""
-
-
-def _whole_process(totals: list[Contrast]) -> str:
-    text = listed([_predicate(one) for one in totals])
-    return text if any(one.significant for one in totals) else f"{text} (not significant)"
 
 
 def _start_up(found: Contrast) -> str:
@@ -239,13 +225,11 @@ def _span(*family: Contrast) -> str:
 
 def _evidence(found: Contrast) -> str:
     difference = found.difference
-    parts = [
-        f"95% interval {numbers.ratio_interval(difference.ci95)}" if difference.ci95 else "",
-        numbers.p_clause(found.p),
-        f"{difference.effect} effect (A12 = {difference.a12:.2f})",
-    ]
+    parts = [f"95% interval {numbers.ratio_interval(difference.ci95)}"] if difference.ci95 else []
+    parts += [] if found.p is None else [numbers.p_clause(found.p)]
+    parts.append(f"{difference.effect} effect (A12 = {difference.a12:.2f})")
     span = f" in {_span(found)}" if found.key.phase else ""
-    return f"{metric_heading(found)}{span}: {', '.join(filter(None, parts))}."
+    return f"{heading(found.base, found.key)}{only_parts(found)}{span}: {', '.join(parts)}."
 
 
 def _pair(found: Contrast) -> tuple[Series, Series]:
@@ -260,5 +244,7 @@ def _fold(found: Contrast) -> float:
     return fold(found.difference.ratio or 0.0)
 
 
-def _rising(found: Contrast) -> Contrast:
+def _widest(family: list[Contrast]) -> Contrast:
+    """The largest difference, turned so that its ratio is above one."""
+    found = max(family, key=_fold)
     return found.reversed() if found.difference.new_mean < found.difference.base_mean else found

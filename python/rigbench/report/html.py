@@ -21,20 +21,18 @@ def render(document: Document) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    template = environment.from_string(_asset("page.html"))
+    # Value by value, or an escape sequence that one leaves open would swallow the markup after it.
+    environment.finalize = lambda value: printable(value) if type(value) is str else value
     charts = any(isinstance(b, Chart) for section in document.sections for b in section.blocks)
-    page = template.render(
+    return environment.from_string(_asset("page.html")).render(
         document=document,
         version=__version__,
-        style=Markup(_asset("page.css")),
+        style=_asset("page.css"),
+        scripts=[_plotly_js(), _asset("page.js")] if charts else [_asset("page.js")],
         kind=lambda block: type(block).__name__,
         with_commands=_with_commands,
         as_json=_script_json,
     )
-    scripts = [_plotly_js()] if charts else []
-    inline = "".join(f"<script>{script}</script>\n" for script in [*scripts, _asset("page.js")])
-    head, end, tail = printable(page).rpartition("</body>")
-    return head + inline + end + tail
 
 
 def _asset(name: str) -> str:
@@ -43,7 +41,7 @@ def _asset(name: str) -> str:
 
 def _with_commands(text: str) -> Markup:
     """Our reasons quote the command that fixes them in backticks."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _script_json(value: object) -> Markup:

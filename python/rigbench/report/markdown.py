@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.report.document import (
-    Block,
-    Bullets,
-    CodeBlock,
-    Document,
-    Paragraph,
-    Table,
-    one_line,
-    printable,
-)
+from rigbench.report.document import Block, Bullets, CodeBlock, Document, Table, one_line, printable
 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -44,8 +35,8 @@ def _paragraph(text: str) -> str:
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, Paragraph):
-        return _paragraph(block.text)
+    if isinstance(block, str):
+        return _paragraph(block)
     if isinstance(block, Bullets):
         return "\n".join(f"- {_paragraph(str(item))}" for item in block.shown)
     if isinstance(block, CodeBlock):

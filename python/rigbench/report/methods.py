@@ -4,27 +4,18 @@ from __future__ import annotations
 
 import json
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
-from typing import Any
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, parts_text
-from rigbench.analysis.series import HostInRun, Series
+from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_energy, part_of
 from rigbench.model.records import Host
-from rigbench.report.document import (
-    ABSENT,
-    MOST_ROWS,
-    Block,
-    CodeBlock,
-    Column,
-    Paragraph,
-    Section,
-    Table,
-)
-from rigbench.report.numbers import count, listed, number, span_text
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
+from rigbench.report.numbers import count, distinct, listed, number, span_text
 from rigbench.store.idle import idle_by_part
 from rigbench.store.stored_run import StoredRun
 
@@ -48,73 +39,55 @@ _MOST_SPANS = 12
 def hosts_section(analysis: Analysis) -> Section:
     hosts = analysis.hosts[:MOST_ROWS]
 
-    def column(title: str, read: Callable[[Host], object]) -> Column:
-        values = [read(host.facts) if host.facts else None for host in hosts]
-        return Column(title, [ABSENT if v in (None, "") else _fact_text(v) for v in values])
-
-    def fact(title: str, group: str, key: str) -> Column:
-        return column(title, lambda host: dict[str, Any](host)[group].get(key))
+    def columns(describe: Callable[[Host], dict[str, object]]) -> list[Column]:
+        rows = [describe(host.facts) if host.facts else {} for host in hosts]
+        titles = max(rows, key=len, default={})
+        return [Column(title, [_fact_text(row.get(title)) for row in rows]) for title in titles]
 
     name = Column("Host", [host.label for host in hosts])
-    hardware = [
-        name,
-        Column("Outcome", [_outcome(host) for host in hosts]),
-        fact("CPU", "hardware", "cpu_model"),
-        fact("Cores", "hardware", "cpu_cores"),
-        fact("Threads", "hardware", "cpu_threads"),
-        column("Memory", _memory),
-        column("GPUs", _gpus),
-        column("Energy counters", _counters),
-        column("Idle power", _idle),
-    ]
-    software = [
-        name,
-        fact("System", "software", "os"),
-        fact("Kernel", "software", "kernel"),
-        fact("Python", "software", "python"),
-        fact("NVIDIA driver", "software", "nvidia_driver"),
-        fact("CUDA", "software", "cuda_driver"),
-        fact("Governor", "settings", "governor"),
-        fact("Turbo", "settings", "turbo"),
-        fact("SMT", "settings", "smt"),
-        column("GPU power limit", _power_limits),
-    ]
-    known = any(host.facts for host in hosts)
-    settings = Table("Software and settings", software if known else [])
-    return Section("Hosts", [Table("Hardware", hardware), settings, _environments(analysis)])
+    outcomes = (host.run.record["hosts"].get(host.name) for host in hosts)
+    outcome = Column("Outcome", [one["status"] if one else ABSENT for one in outcomes])
+    hardware, software = Table("Hardware", [name, outcome, *columns(_hardware)]), columns(_software)
+    settings = Table("Software and settings", [name, *software] if software else [])
+    return Section("Hosts", [hardware, settings, _environments(analysis)])
+
+
+def _hardware(host: Host) -> dict[str, object]:
+    hardware = host["hardware"]
+    memory = hardware["memory_bytes"]
+    models = Counter(str(gpu.get("name")) for gpu in hardware["gpus"])
+    idle = idle_by_part(host["idle"]) if host["idle"] else {}
+    return {
+        "CPU": hardware.get("cpu_model"),
+        "Cores": hardware.get("cpu_cores"),
+        "Threads": hardware.get("cpu_threads"),
+        "Memory": f"{number(memory / 2**30, 3)} GiB" if memory else None,
+        "GPUs": ", ".join(f"{n} × {model}" for model, n in models.items()),
+        "Energy counters": parts_text(host["energy_parts"]) if host["energy_parts"] else "none",
+        "Idle power": ", ".join(f"{part_of(p).label} {number(w, 3)} W" for p, w in idle.items()),
+    }
+
+
+def _software(host: Host) -> dict[str, object]:
+    software, settings = host["software"], host["settings"]
+    limits = (gpu.get("power_limit_w") for gpu in (settings.get("gpus") or {}).values())
+    return {
+        "System": software.get("os"),
+        "Kernel": software.get("kernel"),
+        "Python": software.get("python"),
+        "NVIDIA driver": software.get("nvidia_driver"),
+        "CUDA": software.get("cuda_driver"),
+        "Governor": settings.get("governor"),
+        "Turbo": settings.get("turbo"),
+        "SMT": settings.get("smt"),
+        "GPU power limit": ", ".join(dict.fromkeys(f"{w:g} W" for w in limits if w is not None)),
+    }
 
 
 def _fact_text(value: object) -> str:
-    return ("on" if value else "off") if isinstance(value, bool) else str(value)
-
-
-def _counters(host: Host) -> str:
-    return parts_text(host["energy_parts"]) if host["energy_parts"] else "none"
-
-
-def _outcome(host: HostInRun) -> str:
-    outcome = host.run.record["hosts"].get(host.name)
-    return outcome["status"] if outcome else ABSENT
-
-
-def _memory(host: Host) -> str | None:
-    size = host["hardware"]["memory_bytes"]
-    return f"{number(size / 2**30, 3)} GiB" if size else None
-
-
-def _gpus(host: Host) -> str:
-    models = grouped(host["hardware"]["gpus"], lambda gpu: str(gpu.get("name")))
-    return ", ".join(f"{len(gpus)} × {model}" for model, gpus in models.items())
-
-
-def _idle(host: Host) -> str:
-    watts = idle_by_part(host["idle"]) if host["idle"] else {}
-    return ", ".join(f"{part_of(part).label} {number(w, 3)} W" for part, w in watts.items())
-
-
-def _power_limits(host: Host) -> str:
-    limits = (gpu.get("power_limit_w") for gpu in (host["settings"].get("gpus") or {}).values())
-    return ", ".join(dict.fromkeys(f"{watts:g} W" for watts in limits if watts is not None))
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return ABSENT if value in (None, "") else str(value)
 
 
 def _environments(analysis: Analysis) -> Table:
@@ -129,13 +102,9 @@ def _environments(analysis: Analysis) -> Table:
             if name := " ".join(filter(None, (image.get("name"), image.get("digest")))):
                 used.append((f"image {name}", series.case["workload"], series.host.label))
     rows = list(grouped(used, lambda use: use[0]).items())[:50]
-
-    def names(at: int) -> list[str]:
-        return [listed(list(dict.fromkeys(use[at] for use in uses))) for _, uses in rows]
-
     columns = [
-        Column("Workloads", names(1)),
-        Column("Hosts", names(2)),
+        Column("Workloads", [distinct(workload for _, workload, _ in uses) for _, uses in rows]),
+        Column("Hosts", [distinct(host for *_, host in uses) for _, uses in rows]),
         Column("Packages or image", [content for content, _ in rows]),
     ]
     return Table("Environments", columns, folded=True)
@@ -145,9 +114,8 @@ def methods_section(analysis: Analysis) -> Section:
     blocks: list[Block] = []
     for number_, run in enumerate(analysis.runs, 1):
         prefix = f"Run {number_}. " if len(analysis.runs) > 1 else ""
-        blocks += [Paragraph(prefix + _protocol(run)), CodeBlock(_command(run), "To repeat it:")]
-    blocks += [Paragraph(_spans(analysis)), Paragraph(_STATISTICS)]
-    blocks += map(Paragraph, _energy(analysis.measured))
+        blocks += [prefix + _protocol(run), CodeBlock(_command(run), "To repeat it:")]
+    blocks += [_spans(analysis), _STATISTICS, *_energy(analysis.measured)]
     for number_, run in enumerate(analysis.runs, 1):
         whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
         spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
@@ -179,7 +147,7 @@ def _spans(analysis: Analysis) -> str:
     if not any(by_span):
         return "Time and energy are those of the whole process, from its start to its exit."
     judged = [
-        f"{span_text(span)} for {listed(list(dict.fromkeys(s.case['workload'] for s in group)))}"
+        f"{span_text(span)} for {distinct(one.case['workload'] for one in group)}"
         for span, group in by_span.items()
     ]
     return (
@@ -210,24 +178,23 @@ def _protocol(run: StoredRun) -> str:
     if isinstance(warmup := spec.get("warmup"), int):
         settings.append(count(warmup, "unrecorded warm-up run") if warmup else "no warm-up run")
     if (cooldown := spec.get("cooldown")) is not None:
-        settings.append(
-            f"a cool-down of {_setting(cooldown, ' s')}" if cooldown else "no cool-down"
-        )
+        settings.append(f"a cool-down of {_setting(cooldown)}" if cooldown else "no cool-down")
     if settings:
         text += f" Unless its workload says otherwise, a case has {listed(settings)}."
     if spec.get("interval"):
-        text += f" Sensors were sampled every {_setting(spec['interval'], ' s')}."
+        text += f" Sensors were sampled every {_setting(spec['interval'])}."
     if spec.get("idle") and any(host["idle"] for host in run.hosts.values()):
-        text += f" Idle power was measured before the trials, for {_setting(spec['idle'], ' s')}."
+        text += f" Idle power was measured before the trials, for {_setting(spec['idle'])}."
     if factors := {k: v for k, v in (spec.get("electricity") or {}).items() if v is not None}:
-        text += f" Carbon and cost use the factors given: {_setting(factors, '')}."
+        text += f" Carbon and cost use the factors given: {_setting(factors)}."
     return text
 
 
-def _setting(value: object, unit: str) -> str:
+def _setting(value: object) -> str:
+    """A bare number is seconds."""
     if isinstance(value, dict):
         return ", ".join(f"{name} {inner}" for name, inner in value.items() if inner is not None)
-    return f"{value:g}{unit}" if isinstance(value, (int, float)) else str(value)
+    return f"{value:g} s" if isinstance(value, (int, float)) else str(value)
 
 
 def _command(run: StoredRun) -> str:

@@ -39,6 +39,9 @@ class Scale:
     def plain(self, value: float | None, digits: int = 4) -> str:
         return ABSENT if value is None else number(value / self.size, digits)
 
+    def with_unit(self, value: float, digits: int = 4) -> str:
+        return f"{self.plain(value, digits)} {self.unit}".strip()
+
     def mean(self, summary: Summary | None) -> str:
         return ABSENT if summary is None else self.like(summary, summary.mean)
 
@@ -110,8 +113,7 @@ def number(value: float, digits: int = 4) -> str:
 
 def amount(value: float, quantity: Metric) -> str:
     """For a sentence: 12.3 s."""
-    scale = Scale.fitting(quantity.unit, [value])
-    return f"{number(value / scale.size, 3)} {scale.unit}".strip()
+    return Scale.fitting(quantity.unit, [value]).with_unit(value, 3)
 
 
 def ratio(value: float | None) -> str:
@@ -134,9 +136,7 @@ def p_value(p: float | None) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def p_clause(p: float | None) -> str:
-    if p is None:
-        return ""
+def p_clause(p: float) -> str:
     return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
 
 
@@ -148,6 +148,11 @@ def listed(names: Sequence[str], most: int = 6) -> str:
     if len(names) > most + 1:
         names = [*names[:most], f"{len(names) - most:,} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def distinct(names: Iterable[str], most: int = 6) -> str:
+    """Listed, each once."""
+    return listed(list(dict.fromkeys(filter(None, names))), most)
 
 
 def span_text(*phases: str) -> str:

@@ -7,7 +7,7 @@ from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, parts_text
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PER_COUNT
-from rigbench.report.document import Block, Column, Paragraph, Table
+from rigbench.report.document import Block, Column, Table
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.rows import (
     AS_REPORTED,
@@ -37,7 +37,7 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
         notes.append(PLUS_MINUS)
     if any(one.rate for one in rows.series):
         notes.append(AS_REPORTED)
-    return [*work, whole, parts, Paragraph(" ".join(filter(None, notes)))]
+    return [*work, whole, parts, " ".join(filter(None, notes))]
 
 
 def _work(series: list[Series]) -> Table:

@@ -36,13 +36,26 @@ def rounded(values: Iterable[float], scale: Scale = _UNSCALED) -> list[float]:
     return [float(f"{value / scale.size:.6g}") for value in values]
 
 
-def error_bars(points: list[tuple[float, Interval | None]], scale: Scale = _UNSCALED) -> Figure:
+def estimates(
+    on: str, points: list[tuple[float, Interval | None]], scale: Scale, **style: str
+) -> Figure:
+    """A trace's values on the axis "x" or "y", with their intervals as error bars."""
+    above = rounded((ends[1] - at if ends else 0 for at, ends in points), scale)
+    below = rounded((at - ends[0] if ends else 0 for at, ends in points), scale)
+    bars = {"array": above, "arrayminus": below, "symmetric": False, "thickness": 1.4, "width": 0}
+    return {on: rounded((at for at, _ in points), scale), f"error_{on}": {**bars, **style}}
+
+
+def bars(name: str, by_row: dict[int, float], scale: Scale, number: int) -> Figure:
     return {
-        "array": rounded((ends[1] - at if ends else 0 for at, ends in points), scale),
-        "arrayminus": rounded((at - ends[0] if ends else 0 for at, ends in points), scale),
-        "symmetric": False,
-        "thickness": 1.4,
-        "width": 0,
+        "type": "bar",
+        "orientation": "h",
+        "name": name,
+        "x": rounded(by_row.values(), scale),
+        "y": list(by_row),
+        "width": 0.6,
+        "marker": {"color": colour(number), "line": {"width": 0}},
+        "hovertemplate": f"{name}: %{{x}} {scale.unit}<extra></extra>",
     }
 
 

@@ -15,8 +15,8 @@ from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
 from rigbench.report import causes
 from rigbench.report.causes import FIGURES
-from rigbench.report.document import Block, CodeBlock, Paragraph, one_line
-from rigbench.report.numbers import amount, count, listed, percent, sentence, span_text
+from rigbench.report.document import Block, CodeBlock, one_line
+from rigbench.report.numbers import amount, count, distinct, listed, percent, sentence, span_text
 from rigbench.store import layout
 from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key
@@ -62,7 +62,7 @@ def _cases(series: list[Series]) -> str:
 
 
 def _where(analysis: Analysis, series: list[Series]) -> str:
-    hosts = listed(list(dict.fromkeys(one.host.label for one in series)), 3)
+    hosts = distinct((one.host.label for one in series), 3)
     return _cases(series) + (f" on {hosts}" if len(analysis.hosts) > 1 else "")
 
 
@@ -265,7 +265,7 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
             caption += f" The end of {log.as_posix()}:"
         blocks.append(CodeBlock(tail, caption))
     if more := len(groups) - len(blocks):
-        blocks.append(Paragraph(f"And {more:,} more; {layout.TRIALS_TABLE} lists every trial."))
+        blocks.append(f"And {more:,} more; {layout.TRIALS_TABLE} lists every trial.")
     return blocks
 
 

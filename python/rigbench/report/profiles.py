@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.model.records import Profile
 from rigbench.report import plots
-from rigbench.report.document import Block, Chart, Column, Figure, Paragraph, Section, Table
+from rigbench.report.document import Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
 
 _HOTTEST = 12
@@ -14,6 +16,10 @@ _LEAST_SHARE = 0.03  # Of the whole time, for a function or a second caller to b
 _NOTE = (
     "From an extra run under cProfile, which slows Python code and enters no statistic. "
     "The full profile is profile.pstats in that trial's folder."
+)
+_GRAPH = (
+    "The functions with the most time in them and in what they call. Each hangs from its "
+    "main caller; dotted lines are other calls between them."
 )
 
 
@@ -25,18 +31,9 @@ def profiles_section(analysis: Analysis) -> Section:
         if not trial.superseded and (profile := trial.record["profile"])["functions"]
     }
     shown = list(profiles.items())[: plots.MOST_VIEWS]
-    if not shown:
-        return Section("Profiles", [])
-    note = (
-        "The functions with the most time in them and in what they call. Each hangs from its "
-        "main caller; dotted lines are other calls between them."
-    )
-    blocks: list[Block] = [
-        Paragraph(_NOTE),
-        Chart("Call graph", {name: _call_graph(profile) for name, profile in shown}, note),
-    ]
-    blocks += [_hottest(name, profile, at > 0) for at, (name, profile) in enumerate(shown)]
-    return Section("Profiles", blocks)
+    chart = Chart("Call graph", {name: _call_graph(profile) for name, profile in shown}, _GRAPH)
+    tables = [_hottest(name, profile, at > 0) for at, (name, profile) in enumerate(shown)]
+    return Section("Profiles", [_NOTE, chart, *tables] if shown else [])
 
 
 def _hottest(name: str, profile: Profile, folded: bool) -> Table:
@@ -53,7 +50,7 @@ def _hottest(name: str, profile: Profile, folded: bool) -> Table:
 
 
 def _outline(profile: Profile) -> tuple[dict[int, int], dict[int, int], list[tuple[int, int]]]:
-    """Each drawn function's depth, in drawing order; its main caller; and the other calls."""
+    """Each drawn function's depth, in drawing order; its main caller; and its other callers."""
     functions = profile["functions"]
     least_s = _LEAST_SHARE * max(function["total_s"] for function in functions)
     ranked = sorted(range(len(functions)), key=lambda at: -functions[at]["total_s"])
@@ -71,7 +68,7 @@ def _outline(profile: Profile) -> tuple[dict[int, int], dict[int, int], list[tup
         if callee not in parents and ancestor != callee:
             parents[callee] = caller
         elif call["total_s"] >= least_s:
-            others.append((caller, callee))
+            others.append((callee, caller))
 
     depths: dict[int, int] = {}
 
@@ -87,72 +84,45 @@ def _outline(profile: Profile) -> tuple[dict[int, int], dict[int, int], list[tup
 
 def _call_graph(profile: Profile) -> Figure:
     depths, parents, others = _outline(profile)
-    rows = {node: row for row, node in enumerate(depths)}
+    places = {node: (depth, row) for row, (node, depth) in enumerate(depths.items())}
     functions = [profile["functions"][node] for node in depths]
-    longest = max(function["total_s"] for function in functions)
-    scale = Scale.fitting("s", [longest])
+    scale = Scale.fitting("s", [max(function["total_s"] for function in functions)])
 
-    def lines(paths: list[list[tuple[float, float]]], **style: object) -> Figure:
-        return {
-            "x": [x for path in paths for x in (*(x for x, _ in path), None)],
-            "y": [y for path in paths for y in (*(y for _, y in path), None)],
-            "mode": "lines",
-            "line": {"color": plots.MUTED, "width": 1, **style},
-            "hoverinfo": "skip",
-        }
-
-    def elbow(caller: int, callee: int) -> list[tuple[float, float]]:
-        start, end = (depths[caller], rows[caller]), (depths[callee], rows[callee])
-        return [start, (start[0], end[1]), end]
-
-    def arc(caller: int, callee: int) -> list[tuple[float, float]]:
-        """Bowed to the left, clear of the names."""
-        start, end = (depths[caller], rows[caller]), (depths[callee], rows[callee])
-        return [start, (min(start[0], end[0]) - 0.7, (start[1] + end[1]) / 2), end]
-
-    def bars(name: str, seconds: list[float], number: int) -> Figure:
-        return {
-            "type": "bar",
-            "orientation": "h",
-            "name": name,
-            "x": plots.rounded(seconds, scale),
-            "y": list(rows.values()),
-            "xaxis": "x2",
-            "width": 0.6,
-            "showlegend": True,
-            "marker": {"color": plots.colour(number), "line": {"width": 0}},
-            "hovertemplate": f"%{{x}} {scale.unit}<extra></extra>",
-        }
+    def lines(calls: Iterable[tuple[int, int]], *, main: bool) -> Figure:
+        """A main call is an elbow. Another is bowed to the left, clear of the names."""
+        x, y = [], []
+        for callee, caller in calls:
+            (x0, y0), (x1, y1) = places[caller], places[callee]
+            x += [x0, x0 if main else min(x0, x1) - 0.7, x1, None]
+            y += [y0, y1 if main else (y0 + y1) / 2, y1, None]
+        style = {} if main else {"dash": "dot", "shape": "spline"}
+        line = {"color": plots.MUTED, "width": 1, **style}
+        return {"x": x, "y": y, "mode": "lines", "line": line, "hoverinfo": "skip"}
 
     nodes = {
         "x": list(depths.values()),
-        "y": list(rows.values()),
+        "y": list(range(len(depths))),
         "text": [f" {plots.text(f['name'] + '  ' + f['location'])}" for f in functions],
         "textposition": "middle right",
         "mode": "markers+text",
         "marker": {"color": plots.INK, "size": 6},
         "hoverinfo": "skip",
     }
-    tree = [
-        lines([elbow(caller, callee) for callee, caller in parents.items()]),
-        lines([arc(*call) for call in others], dash="dot", shape="spline"),
-        nodes,
+    tree = [lines(parents.items(), main=True), lines(others, main=False), nodes]
+    own = {row: function["own_s"] for row, function in enumerate(functions)}
+    called = {row: max(0, function["total_s"] - own[row]) for row, function in enumerate(functions)}
+    bars = [
+        plots.bars("In itself", own, scale, 1),
+        plots.bars("In what it calls", called, scale, 0),
     ]
+    width = max(30, 2.4 * max(depths.values()))
     return plots.figure(
-        [
-            *({**trace, "showlegend": False} for trace in tree),
-            bars("In itself", [f["own_s"] for f in functions], 1),
-            bars("In what it calls", [max(0, f["total_s"] - f["own_s"]) for f in functions], 0),
-        ],
-        110 + 22 * len(rows),
+        [trace | {"showlegend": False} for trace in tree] + [bar | {"xaxis": "x2"} for bar in bars],
+        110 + 22 * len(depths),
         barmode="stack",
-        shapes=plots.stripes(len(rows)),
+        shapes=plots.stripes(len(depths)),
         legend={"traceorder": "normal", "x": 0.7},
-        xaxis={
-            "domain": [0, 0.68],
-            "range": [-1, max(30, 2.4 * max(depths.values()))],
-            "visible": False,
-        },
+        xaxis={"domain": [0, 0.68], "range": [-1, width], "visible": False},
         xaxis2=plots.axis(scale.heading("Time"), domain=[0.7, 1]),
-        yaxis={"range": [len(rows) - 0.5, -0.5], "visible": False},
+        yaxis={"range": [len(depths) - 0.5, -0.5], "visible": False},
     )

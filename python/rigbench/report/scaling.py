@@ -10,6 +10,7 @@ from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
+from rigbench.report.numbers import Scale
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
@@ -29,7 +30,7 @@ def findings(analysis: Analysis) -> list[str]:
     return found
 
 
-def table(analysis: Analysis) -> Table:
+def table(analysis: Analysis, title: str = "") -> Table:
     every = [(scaling, step) for scaling in analysis.scalings for step in scaling.steps]
     shown = every[:MOST_ROWS]
     steps = [step for _, step in shown]
@@ -49,18 +50,14 @@ def table(analysis: Analysis) -> Table:
         rows.of_keys(whole, "Whole process"),
     ]
     note = f"Efficiency is the speed-up over the ideal one, by {_bases(analysis)}. {PLUS_MINUS}"
-    return Table("", columns, note, len(every) - len(shown))
+    return Table(title, columns, note, len(every) - len(shown))
 
 
 def section(analysis: Analysis) -> Section:
-    views = {
-        label: _figure(analysis, page)
-        for label, page in plots.pages("", analysis.scalings, _LINES_IN_A_VIEW)
-    }
+    pages = plots.pages("", analysis.scalings, _LINES_IN_A_VIEW)
     note = f"By {_bases(analysis)}. Labels give the efficiency; bars are 95% intervals."
-    full = table(analysis)
-    full.title = "Speed-up and efficiency"
-    return Section("Scaling", [Chart("Speed-up", views, note), full])
+    chart = Chart("Speed-up", {label: _figure(analysis, page) for label, page in pages}, note)
+    return Section("Scaling", [chart, table(analysis, "Speed-up and efficiency")])
 
 
 def _name(analysis: Analysis, scaling: Scaling) -> str:
@@ -69,7 +66,7 @@ def _name(analysis: Analysis, scaling: Scaling) -> str:
 
 
 def _bases(analysis: Analysis) -> str:
-    return numbers.listed(list(dict.fromkeys(map(_basis, analysis.scalings))), 3)
+    return numbers.distinct(map(_basis, analysis.scalings), 3)
 
 
 def _basis(scaling: Scaling) -> str:
@@ -97,8 +94,7 @@ def _figure(analysis: Analysis, scalings: list[Scaling]) -> Figure:
             {
                 "name": plots.text(_name(analysis, scaling)),
                 "x": [step.workers for step in steps],
-                "y": plots.rounded(step.speedup for step in steps),
-                "error_y": plots.error_bars([(step.speedup, step.ci95) for step in steps]),
+                **plots.estimates("y", [(step.speedup, step.ci95) for step in steps], Scale()),
                 "text": ["", *(f"{step.efficiency:.0%}" for step in steps[1:])],
                 "textposition": "bottom right",
                 "textfont": {"color": plots.colour(number)},

@@ -80,12 +80,9 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
 
 def _clock_caveats(sweep: Sweep) -> str:
     text = ""
-    doubtful = [one for one in sweep.members if has_doubtful_clock(one)]
-    if doubtful:
-        settings = listed([sweep.setting(one) for one in doubtful], 3)
-        text += (
-            f" This may be wrong: the GPU was not seen to hold its locked clock with {settings}."
-        )
+    if doubtful := [one for one in sweep.members if has_doubtful_clock(one)]:
+        which = listed([sweep.setting(one) for one in doubtful], 3)
+        text += f" This may be wrong: the GPU was not seen to hold its locked clock with {which}."
     limited = [
         f"{mhz:.0f} MHz with {sweep.setting(one)}"
         for one in sweep.members
@@ -130,14 +127,11 @@ def _figure(sweep: Sweep) -> Figure:
         x = [(sweep.summary(one, WALL).mean, sweep.summary(one, WALL).ci95) for one in members]
         y = [(sweep.summary(one, ENERGY).mean, sweep.summary(one, ENERGY).ci95) for one in members]
         prefix = f"{sweep.params[0]}=" if len(sweep.params) == 1 else ""
-        labels = [plots.text(sweep.setting(one).removeprefix(prefix)) for one in members]
         return {
             "name": name,
-            "x": plots.rounded((mean for mean, _ in x), time),
-            "y": plots.rounded((mean for mean, _ in y), energy),
-            "error_x": plots.error_bars(x, time),
-            "error_y": plots.error_bars(y, energy),
-            "text": [f" {label}" for label in labels],
+            **plots.estimates("x", x, time),
+            **plots.estimates("y", y, energy),
+            "text": [f" {plots.text(sweep.setting(one).removeprefix(prefix))}" for one in members],
             "textposition": "top right",
             "cliponaxis": False,
             "mode": mode + ("+text" if len(sweep.members) <= _MOST_LABELS else ""),

@@ -16,7 +16,6 @@ from rigbench.report.document import (
     CodeBlock,
     Column,
     Document,
-    Paragraph,
     Table,
     one_line,
     printable,
@@ -36,8 +35,8 @@ def render(document: Document) -> str:
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, Paragraph):
-        return _wrap(block.text)
+    if isinstance(block, str):
+        return _wrap(block)
     if isinstance(block, Bullets):
         return "\n".join(_item(str(item)) for item in block.shown)
     if isinstance(block, CodeBlock):

@@ -11,15 +11,17 @@ from rigbench.analysis.checks import Check, Verdict, change, change_ci95
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pairing
-from rigbench.analysis.quantities import parts_text
 from rigbench.report import numbers
-from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table
-from rigbench.report.numbers import Scale, count, listed, percent, sentence
+from rigbench.report.comparisons import only_parts
+from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
+from rigbench.report.numbers import Scale, count, distinct, listed, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
 from rigbench.store.stored_run import StoredRun
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80
+_REST_IN = "the --json output"
+_VERDICTS = {"regressed": "REGRESSED", "unchanged": "no clear change"}
 _UNPROVEN = "The trials are too few or too noisy to confirm it; use more repetitions."
 
 
@@ -27,7 +29,7 @@ def gate_document(gate: Gate) -> Document:
     # A metric that no case has is said once, and not again for each case.
     unknown = {check.metric for check in gate.checks if check.metric and not check.case}
 
-    def said(verdicts: tuple[Verdict, ...], failing: bool) -> list[str]:
+    def said(verdicts: tuple[Verdict, ...], failing: bool) -> Bullets:
         chosen = [c for c in gate.checks if c.verdict in verdicts and gate.fails(c) == failing]
         chosen = [check for check in chosen if failing or check.metric not in unknown]
         chosen.sort(key=lambda check: verdicts.index(check.verdict))
@@ -37,24 +39,20 @@ def gate_document(gate: Gate) -> Document:
             fix = "" if advice(same[0]) in advised else advice(same[0])
             advised.add(fix)
             lines.append(f"{_subject(gate, same)}: {explain(same[0])} {fix}".strip())
-        return lines
+        return Bullets(lines)
 
     pairing = gate.pairing
     how = ", interleaved in one run" if pairing.interleaved else ""
     warnings = gate_warnings(gate)
-    return Document(
-        _headline(gate, len(warnings)),
-        f"{pairing.new_name} against {pairing.base_name}{how}",
-        [
-            Section(
-                "Why it failed", [Bullets(said(("regressed", "broken", "inconclusive"), True))]
-            ),
-            Section("Comparison", [_table(gate)]),
-            Section("Warnings", [Bullets(said(("inconclusive",), False)), Bullets(warnings)]),
-            Section("Not compared", [Bullets(said(("skipped",), False))]),
-            Section("What changed", [_changes_table(pairing)]),
-        ],
-    )
+    sections = [
+        Section("Why it failed", [said(("regressed", "broken", "inconclusive"), True)]),
+        Section("Comparison", [_table(gate)]),
+        Section("Warnings", [said(("inconclusive",), False), Bullets(warnings)]),
+        Section("Not compared", [said(("skipped",), False)]),
+        Section("What changed", [_changes_table(pairing)]),
+    ]
+    subtitle = f"{pairing.new_name} against {pairing.base_name}{how}"
+    return Document(_headline(gate, len(warnings)), subtitle, sections)
 
 
 def explain(check: Check) -> str:
@@ -111,15 +109,10 @@ def _headline(gate: Gate, warnings: int) -> str:
 
 
 def _subject(gate: Gate, checks: list[Check]) -> str:
-    cases, hosts = (
-        listed(list(dict.fromkeys(filter(None, names))), 3)
-        for names in zip(*((check.case, check.host) for check in checks))
-    )
-    if cases and not gate.pairing.has_several_hosts:
-        hosts = ""
-    subject = " on ".join(filter(None, [cases, hosts]))
-    metrics = listed(list(dict.fromkeys(filter(None, map(_spanned, checks)))), 3)
-    return ", ".join(filter(None, [subject, metrics])) or "The runs"
+    cases = distinct((check.case for check in checks), 3)
+    hosts = [check.host for check in checks if gate.pairing.has_several_hosts or not cases]
+    subject = " on ".join(filter(None, [cases, distinct(hosts, 3)]))
+    return ", ".join(filter(None, [subject, distinct(map(_spanned, checks), 3)])) or "The runs"
 
 
 def _spanned(check: Check) -> str:
@@ -132,16 +125,14 @@ def _spanned(check: Check) -> str:
 def _metric(check: Check) -> str:
     if not (found := check.contrast):
         return check.metric
-    if found.shared_parts:
-        return f"{check.metric} ({parts_text(found.shared_parts)} only)"
     reduction = found.new.reductions.get(found.new_key)
-    return f"{check.metric} ({reduction['reduce']})" if reduction else check.metric
+    return check.metric + (f" ({reduction['reduce']})" if reduction else only_parts(found))
 
 
 def _means(found: Contrast) -> list[str]:
     means = found.difference.base_mean, found.difference.new_mean
     scale = Scale.fitting(found.base.metric(found.key).unit, means)
-    return [f"{scale.plain(mean)} {scale.unit}".strip() for mean in means]
+    return [scale.with_unit(mean) for mean in means]
 
 
 def _change(found: Contrast) -> str:
@@ -151,11 +142,6 @@ def _change(found: Contrast) -> str:
 
 def _interval(found: Contrast) -> str:
     return " to ".join(percent(end, "+") for end in change_ci95(found) or ()) or ABSENT
-
-
-def _counts(check: Check, found: Contrast) -> str:
-    mark = "" if found is check.contrast else "**" if found.geometric else "*"
-    return "/".join(map(str, dict.fromkeys(found.counts))) + mark
 
 
 def _limit(check: Check) -> str:
@@ -168,24 +154,25 @@ def _table(gate: Gate) -> Table:
     measured = [(check, check.judged) for check in gate.checks if check.judged]
     measured.sort(key=lambda row: get_args(Verdict).index(row[0].verdict))
     rows = measured[:_MOST_ROWS]
-    checks = [check for check, _ in rows]
-    several = gate.pairing.has_several_hosts
-    phased = any(check.phase for check in checks)
-    words = {"regressed": "REGRESSED", "unchanged": "no clear change"}
-    columns = [
-        Column("Case", [check.case for check in checks]),
-        Column("Host", [check.host if several else "" for check in checks]),
-        Column("Metric", [_metric(check) for check in checks]),
-        Column("Span", [span_name(check) if phased else "" for check in checks]),
-        Column("n", [_counts(*row) for row in rows], True),
-        Column("Base", [_means(found)[0] for _, found in rows], True),
-        Column("New", [_means(found)[1] for _, found in rows], True),
-        Column("Change", [_change(found) for _, found in rows], True),
-        Column("95% interval", [_interval(found) for _, found in rows], True),
-        Column("p", [numbers.p_value(found.p) for _, found in rows], True),
-        Column("Limit", [_limit(check) for check in checks], True),
-        Column("Verdict", [words.get(check.verdict, check.verdict) for check in checks]),
-    ]
+    phased = any(check.phase for check, _ in rows)
+
+    def row(check: Check, found: Contrast) -> dict[str, str]:
+        mark = "" if found is check.contrast else "**" if found.geometric else "*"
+        return {
+            "Case": check.case,
+            "Host": check.host if gate.pairing.has_several_hosts else "",
+            "Metric": _metric(check),
+            "Span": span_name(check) if phased else "",
+            "n": "/".join(map(str, dict.fromkeys(found.counts))) + mark,
+            **dict(zip(("Base", "New"), _means(found))),
+            "Change": _change(found),
+            "95% interval": _interval(found),
+            "p": numbers.p_value(found.p),
+            "Limit": _limit(check),
+            "Verdict": _VERDICTS.get(check.verdict, check.verdict),
+        }
+
+    columns = columns_of([row(*one) for one in rows], ("Case", "Host", "Metric", "Span", "Verdict"))
     note = "" if phased else "The span is the whole process."
     if len(measured) > 1:
         note += f" p is corrected for {len(measured):,} tests."
@@ -193,9 +180,7 @@ def _table(gate: Gate) -> Table:
         note += " * Outliers are left out of this row."
     if any(found.geometric for _, found in rows):
         note += " ** The means of this row are geometric."
-    if more := len(measured) - len(rows):
-        note += f" {more:,} more rows are in the --json output."
-    return Table("", columns, note.strip())
+    return Table("", columns, note, len(measured) - len(rows), rest_in=_REST_IN)
 
 
 def changed(pairing: Pairing) -> list[tuple[str, Change]]:
@@ -232,5 +217,4 @@ def _changes_table(pairing: Pairing) -> Table:
         Column("Base", [short(one.before) for one, _ in rows]),
         Column("New", [short(one.after) for one, _ in rows]),
     ]
-    more = len(every) - len(rows)
-    return Table("", columns, f"{more:,} more are in the --json output." if more else "")
+    return Table("", columns, "", len(every) - len(rows), rest_in=_REST_IN)
