@@ -13,7 +13,7 @@ from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_of
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
-from rigbench.report.rows import counting_span, derived_key, heading, other_parts_note
+from rigbench.report.rows import CaseRows, counting_span, heading
 from rigbench.store.values import Key
 
 _ROWS = 40
@@ -50,7 +50,7 @@ def energy_by_part(analysis: Analysis) -> Chart:
     measured = [one for one in analysis.measured if one.has_energy]
     views = {name: _parts(analysis, page) for name, page in plots.pages("", measured, _ROWS)}
     note = "Means of the whole process. A part that is absent was not measured"
-    if beside := other_parts_note(measured):
+    if beside := CaseRows.whole(measured, len(measured)).other_parts_note():
         note += f". The bars add up to the total, and marks stand beside it. {beside}"
     else:
         note += "; none of this is power at the wall."
@@ -72,9 +72,9 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
     # The first view leaves out no case.
     views = [*leading, *work, *totals] if all(work[0]) else [*leading, *totals, *work]
     views += [keys for keys in said if keys not in leading]
-    counted = [(one, counting_span(one) or "") for one in series]
-    views += [[derived_key(one, span, item) for one, span in counted] for item in PER_COUNT]
-    views += [[Key(name, span) for _, span in counted] for name in PER_COUNT.values()]
+    counted = CaseRows(((one, counting_span(one) or "") for one in series), len(series))
+    views += map(counted.derived_rates, PER_COUNT)
+    views += [[Key(name, span) for span in counted.spans] for name in PER_COUNT.values()]
     return views + [[key] * len(series) for key in whole[2:]]
 
 
@@ -171,9 +171,7 @@ def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
         if summed := {at: mean for at, mean in means.items() if part in rows[at].energy_parts}:
             data.append(plots.bars(name, summed, scale, number))
         if beside := {at: mean for at, mean in means.items() if part in rows[at].other_parts}:
-            marker = {"color": plots.colour(number), "size": 11, "symbol": "diamond"}
-            as_marks = {"type": "scatter", "mode": "markers", "marker": marker}
-            data.append(plots.bars(name, beside, scale, number) | as_marks)
+            data.append(plots.bars(name, beside, scale, number, marks=True))
     return plots.figure(
         data,
         plots.rows_height(len(rows)),

@@ -46,9 +46,8 @@ def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
         Section("Warnings", [Bullets(_warnings(series))]),
         Section("Failures", [Bullets(failures), tail]),
     ]
-    outcome = f"{len(series.counted)} of {count(len(trials), 'trial')} ok"
-    if len(trials) == 1:
-        outcome = trials[0]["status"]
+    tally = f"{len(series.counted)} of {count(len(trials), 'trial')} ok"
+    outcome = trials[0]["status"] if len(trials) == 1 else tally
     return terminal.render(Document(title, outcome, sections))
 
 

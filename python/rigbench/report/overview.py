@@ -9,14 +9,7 @@ from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report.document import Block, Column, Table
 from rigbench.report.numbers import Scale, span_text
-from rigbench.report.rows import (
-    AS_REPORTED,
-    PLUS_MINUS,
-    CaseRows,
-    counting_span,
-    derived_key,
-    other_parts_note,
-)
+from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span
 from rigbench.store.values import Key
 
 _MOST_WORK_TABLES = 3
@@ -31,7 +24,7 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
     work = list(map(_work, by_phase if len(by_phase) <= _MOST_WORK_TABLES else [working]))
     whole, by_part = _whole(rows), rows.parts(in_total=True)
     parts = rows.table("Its energy by part", by_part if len(by_part) > 1 else [])
-    notes = [*_shared(rows.series, whole), other_parts_note(rows.series)]
+    notes = [*_shared(rows.series, whole), rows.other_parts_note()]
     cells = (cell for t in (*work, whole) for c in t.columns if c.numeric for cell in c.cells)
     if any("±" in cell or "(" in cell for cell in cells):
         notes.append(PLUS_MINUS)
@@ -76,8 +69,7 @@ def _energy_and_speed(rows: CaseRows) -> list[Column]:
     for item, name in PER_COUNT.items():
         rate = derived_rate(item).name
         said = [one.of_work(rate) if span == one.span else None for one, span in rows.shown]
-        for keys in (said, [derived_key(*row, item) for row in rows.shown]):
-            columns += rows.by_heading(keys)
+        columns += rows.by_heading(said) + rows.by_heading(rows.derived_rates(item))
         joules = [
             one.summaries.get(Key(name, span)) if counting_span(one) == span else None
             for one, span in rows.shown

@@ -46,15 +46,16 @@ def estimates(
     return {on: rounded((at for at, _ in points), scale), f"error_{on}": {**bars, **style}}
 
 
-def bars(name: str, by_row: dict[int, float], scale: Scale, number: int) -> Figure:
+def bars(name: str, by_row: dict[int, float], scale: Scale, at: int, marks: bool = False) -> Figure:
+    """Horizontal, in the colour with the number `at`. With `marks`, each is only its end."""
+    bar = {"type": "bar", "width": 0.6, "marker": {"color": colour(at), "line": {"width": 0}}}
+    mark = {"mode": "markers", "marker": {"color": colour(at), "size": 11, "symbol": "diamond"}}
     return {
-        "type": "bar",
+        **(mark if marks else bar),
         "orientation": "h",
         "name": name,
         "x": rounded(by_row.values(), scale),
         "y": list(by_row),
-        "width": 0.6,
-        "marker": {"color": colour(number), "line": {"width": 0}},
         "hovertemplate": f"{name}: %{{x}} {scale.unit}<extra></extra>",
     }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
@@ -14,7 +13,6 @@ from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
 from rigbench.report import causes
-from rigbench.report.causes import FIGURES
 from rigbench.report.document import Block, CodeBlock, one_line
 from rigbench.report.numbers import amount, count, distinct, listed, percent, sentence, span_text
 from rigbench.store import layout
@@ -35,19 +33,16 @@ Placed = tuple[Series, StoredTrial]
 
 
 def not_measured(analysis: Analysis, *, net_energy: bool = False) -> list[str]:
-    return causes.not_measured(analysis.measured, partial(_extent, analysis), net_energy)
+    def extent(where: dict[Series, set[int]]) -> str:
+        hosts = list(dict.fromkeys(series.host for series in where))
+        there = [series for series in analysis.measured if series.host in hosts]
+        trials, total = sum(map(len, where.values())), sum(len(one.counted) for one in there)
+        text = f" in {count(trials, 'trial')} ({_cases(list(where))})" if trials < total else ""
+        if len(hosts) < len({series.host for series in analysis.measured}):
+            text += f" on {listed([host.label for host in hosts])}"
+        return text
 
-
-def _extent(analysis: Analysis, where: dict[Series, set[int]]) -> str:
-    hosts = list(dict.fromkeys(series.host for series in where))
-    there = [series for series in analysis.measured if series.host in hosts]
-    trials, total = sum(map(len, where.values())), sum(len(one.counted) for one in there)
-    text = ""
-    if trials < total:
-        text = f" in {count(trials, 'trial')} ({_cases(list(where))})"
-    if len(hosts) < len({series.host for series in analysis.measured}):
-        text += f" on {listed([host.label for host in hosts])}"
-    return text
+    return causes.not_measured(analysis.measured, extent, net_energy)
 
 
 def _cases(series: list[Series]) -> str:
@@ -73,10 +68,8 @@ def warnings(analysis: Analysis) -> list[str]:
         for line in run.damaged
     ]
     found += _work_troubles(analysis) + _changed_hosts(analysis) + _unlike_runs(analysis)
-    found += _unlike_energies(analysis) + _flags(analysis)
-    found += _irregular(analysis)
-    single = [series for series in analysis.measured if len(series.counted) == 1]
-    if single:
+    found += _unlike_energies(analysis) + _flags(analysis) + _irregular(analysis)
+    if single := [series for series in analysis.measured if len(series.counted) == 1]:
         which = "Each case" if len(single) == len(analysis.measured) else _where(analysis, single)
         found.append(f"{which}: one trial gives no interval and no test. Repeat it with -r 5.")
     return found
@@ -236,10 +229,10 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
     """One entry for the trials that went wrong in the same way, in whichever cases."""
 
     def way(hit: Placed) -> tuple[object, ...]:
-        record = hit[1].record
-        return record["case"], hit[1].profiled, record["status"], FIGURES.sub("", _why(hit[1]))
+        trial, why = hit[1], causes.FIGURES.sub("", _why(hit[1]))
+        return trial.record["case"], trial.profiled, trial.record["status"], why
 
-    by_case = list(grouped(failed_trials(analysis), way).values())
+    by_case = grouped(failed_trials(analysis), way).values()
     tails = {hits[-1][1]: hits[-1][1].stderr_tail(lines) for hits in by_case}
 
     def error(hits: list[Placed]) -> tuple[object, ...]:
@@ -274,6 +267,4 @@ def _why(trial: StoredTrial) -> str:
 
 
 def _placed(analysis: Analysis, *statuses: str) -> list[Placed]:
-    return [
-        (series, trial) for series in analysis.series for trial in series.with_status(*statuses)
-    ]
+    return [(one, trial) for one in analysis.series for trial in one.with_status(*statuses)]

@@ -111,10 +111,7 @@ def _call_graph(profile: Profile) -> Figure:
     tree = [lines(parents.items(), main=True), lines(others, main=False), nodes]
     own = {row: function["own_s"] for row, function in enumerate(functions)}
     called = {row: max(0, function["total_s"] - own[row]) for row, function in enumerate(functions)}
-    bars = [
-        plots.bars("In itself", own, scale, 1),
-        plots.bars("In what it calls", called, scale, 0),
-    ]
+    bars = plots.bars("In itself", own, scale, 1), plots.bars("In what it calls", called, scale, 0)
     width = max(30, 2.4 * max(depths.values()))
     return plots.figure(
         [trace | {"showlegend": False} for trace in tree] + [bar | {"xaxis": "x2"} for bar in bars],

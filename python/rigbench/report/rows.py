@@ -10,7 +10,7 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PARTS, PER_COUNT, metric, part_energy
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, capital, listed
+from rigbench.report.numbers import Scale, capital, distinct
 from rigbench.store.values import Key
 
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval, and brackets hold its ends."
@@ -38,6 +38,19 @@ class CaseRows:
         case = Column("Case", [one.label for one in self.series], names_row=True)
         host = Column("Host", [one.host.label for one in self.series if hosts > 1], names_row=True)
         return Table(title, [case, host, *columns], note, self.left_out)
+
+    def derived_rates(self, item: str) -> list[Key | None]:
+        """A derived rate is shown only where none was reported, and over the span that counted."""
+        keys: list[Key | None] = []
+        for one, span in self.shown:
+            key = derived_rate(item, span)
+            wanted = span == counting_span(one) and not one.of_work(key.name)
+            keys.append(key if wanted and key in one.by_repetition else None)
+        return keys
+
+    def other_parts_note(self) -> str:
+        labels = distinct(part_energy(part).label for s in self.series for part in s.other_parts)
+        return labels and f"The total energy does not add the {labels}."
 
     def span(self) -> Column:
         return Column("Span", [span or "whole process" for span in self.spans])
@@ -133,15 +146,3 @@ def counting_span(series: Series) -> str | None:
     """Its work phase if it counted samples or tokens there, else the whole process, if that did."""
     spans = (span for span in (series.span, "") if any(series.counts(n, span) for n in PER_COUNT))
     return next(spans, None)
-
-
-def derived_key(series: Series, span: str, item: str) -> Key | None:
-    """A derived rate is shown only where none was reported, and over the span that counted."""
-    key = derived_rate(item, span)
-    wanted = span == counting_span(series) and not series.of_work(key.name)
-    return key if wanted and key in series.by_repetition else None
-
-
-def other_parts_note(series: Iterable[Series]) -> str:
-    labels = list(dict.fromkeys(part_energy(p).label for one in series for p in one.other_parts))
-    return f"The total energy does not add the {listed(labels)}." if labels else ""

@@ -16,12 +16,10 @@ from rigbench.store import layout
 
 def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
     records = {series: _record(series) for series in analysis.series}
-    compared = [
-        (factor, found, families is analysis.comparisons)
-        for factor in analysis.comparisons
-        for families in (analysis.comparisons, analysis.beside)
-        for found in families[factor]
-    ]
+    compared = []
+    for factor, family in analysis.comparisons.items():
+        compared += [(factor, found, True) for found in family]
+        compared += [(factor, found, False) for found in analysis.beside[factor]]
     # Programs that take the comparisons by position find those of the whole process first.
     compared.sort(key=lambda one: bool(one[1].key.phase) and not one[1].key.reported)
     for factor, found, decides in compared:
@@ -53,15 +51,15 @@ def contrast_record(found: Contrast) -> dict[str, Any]:
     }
 
 
+def _identity(series: Series) -> dict[str, str]:
+    host = series.host
+    return {"run": host.run.record["id"], "host": host.name, "case": series.case["case"]}
+
+
 def _comparison(factor: Factor, found: Contrast) -> dict[str, Any]:
-    base = found.base
     return {
         "by": factor.name,
-        "against": {
-            "run": base.host.run.record["id"],
-            "host": base.host.name,
-            "case": base.case["case"],
-        },
+        "against": _identity(found.base),
         "metric": str(found.new_key),
         "against_metric": str(found.key),
         **contrast_record(found),
@@ -69,9 +67,7 @@ def _comparison(factor: Factor, found: Contrast) -> dict[str, Any]:
 
 
 def _record(series: Series) -> dict[str, Any]:
-    spans: dict[str, dict[str, Any]] = {
-        span: {"metrics": {}, "reported": {}} for span in ("", *series.phases)
-    }
+    spans: dict[str, Any] = {span: {"metrics": {}, "reported": {}} for span in ("", *series.phases)}
     trials = [trial.record for trial in series.counted]
     missing = {name: why for t in trials for name in t["missing"] if (why := reason_of(t, name))}
     if ENERGY in series.by_repetition and (reason := series.why_null(NET_ENERGY)):
@@ -82,9 +78,7 @@ def _record(series: Series) -> dict[str, Any]:
     final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]
     return {
         "format": layout.FORMAT,
-        "run": series.host.run.record["id"],
-        "host": series.host.name,
-        "case": series.case["case"],
+        **_identity(series),
         "workload": series.case["workload"],
         "task": series.case["task"],
         "params": series.params,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import varying_params
 from rigbench.analysis.quantities import (
@@ -20,15 +18,7 @@ from rigbench.analysis.series import Series
 from rigbench.model.metrics import PER_COUNT, RESOURCES
 from rigbench.report.document import MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, count
-from rigbench.report.rows import (
-    AS_REPORTED,
-    PLUS_MINUS,
-    CaseRows,
-    counting_span,
-    derived_key,
-    other_parts_note,
-    summary_columns,
-)
+from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span, summary_columns
 from rigbench.store.values import Key
 
 _WHOLE_PROCESS = "Of the whole process, start-up included."
@@ -53,9 +43,7 @@ def time_table(analysis: Analysis) -> Table:
 def efficiency_table(analysis: Analysis) -> Table:
     """The work comes first, with the whole process below it."""
     spans = ((one, span) for one in analysis.series for span in dict.fromkeys([one.span, ""]))
-    rows = CaseRows(
-        (one, span) for one, span in spans if Key(ENERGY.name, span) in one.by_repetition
-    )
+    rows = CaseRows((one, at) for one, at in spans if Key(ENERGY.name, at) in one.by_repetition)
     currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
     cost = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
     names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
@@ -74,7 +62,7 @@ def total_energy_table(analysis: Analysis) -> Table:
     ]
     nets = (net for one in analysis.series if (net := one.summaries.get(NET_ENERGY)))
     unsure = _NO_IDLE_ERROR if any(net.n > 1 and not net.ci95 for net in nets) else ""
-    note = f"{_WHOLE_PROCESS}{unsure} {other_parts_note(rows.series)}"
+    note = f"{_WHOLE_PROCESS}{unsure} {rows.other_parts_note()}"
     return rows.table("Total energy", columns, note, len(analysis.hosts))
 
 
@@ -85,10 +73,11 @@ def part_energy_table(analysis: Analysis) -> Table:
 
 
 def phase_energy_table(analysis: Analysis) -> Table:
-    rows = _phases(analysis, lambda one: one.energies)
+    phases = ((one, phase) for one in analysis.series for phase in one.phases)
+    rows = CaseRows((one, at) for one, at in phases if _has_energy(one, at))
     names = (ENERGY.name, NET_ENERGY.name, "mean_power_w", *PER_COUNT.values())
     columns = [Column("Phase", rows.spans), *map(rows.measured, names), *rows.parts(in_total=False)]
-    note = f"{PLUS_MINUS} {other_parts_note(rows.series)}"
+    note = f"{PLUS_MINUS} {rows.other_parts_note()}"
     return rows.table("Energy by phase", columns, note, len(analysis.hosts))
 
 
@@ -109,7 +98,7 @@ def throughput_table(analysis: Analysis) -> Table:
         columns.insert(0, Column("Workload", [one.case["workload"] for one in rows.series]))
     columns.append(Column("Device", [one.said("device") for one in rows.series]))
     columns += [column for name in SPEEDS for column in rows.reported(name)]
-    derived = [[derived_key(*row, item) for row in rows.shown] for item in PER_COUNT]
+    derived = [rows.derived_rates(item) for item in PER_COUNT]
     covers = [cell if any(keys) else "" for cell, *keys in zip(rows.span().cells, *derived)]
     columns += [*map(rows.of_keys, derived), Column("Counted over", covers)]
     return Table("Throughput", columns, f"{AS_REPORTED} {PLUS_MINUS}", rows.left_out)
@@ -142,7 +131,8 @@ def resource_table(analysis: Analysis) -> Table:
 
 
 def phase_table(analysis: Analysis) -> Table:
-    rows = _phases(analysis, lambda _: [WALL])
+    phases = ((one, phase) for one in analysis.series for phase in one.phases)
+    rows = CaseRows((one, at) for one, at in phases if Key(WALL.name, at) in one.by_repetition)
     times = [*rows.statistics(WALL)[:4], rows.measured("cpu_s")]
     columns = [Column("Phase", rows.spans), rows.count(), *times]
     note = "A phase that recurs is summed within its trial."
@@ -190,10 +180,5 @@ def _shown_elsewhere(series: Series, key: Key) -> bool:
     return phases == [key.phase] and whole == series.by_repetition[key]
 
 
-def _phases(analysis: Analysis, keys: Callable[[Series], list[Key]]) -> CaseRows:
-    return CaseRows(
-        (one, phase)
-        for one in analysis.series
-        for phase in one.phases
-        if any(Key(key.name, phase) in one.by_repetition for key in keys(one))
-    )
+def _has_energy(series: Series, phase: str) -> bool:
+    return any(Key(key.name, phase) in series.by_repetition for key in series.energies)

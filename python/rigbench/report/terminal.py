@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import textwrap
+from functools import partial
 
 import rich.table
 from rich.cells import cell_len
@@ -24,6 +25,7 @@ from rigbench.report.document import (
 _WIDTH = 100
 _GAP = 2
 _UNLIMITED = 1_000_000  # A cell is never wrapped or cut, whatever the terminal's width.
+_fill = partial(textwrap.fill, width=_WIDTH - 2, break_long_words=False, break_on_hyphens=False)
 
 
 def render(document: Document) -> str:
@@ -52,14 +54,7 @@ def _item(text: str) -> str:
 
 
 def _wrap(text: str, first: str = "", rest: str = "") -> str:
-    return textwrap.fill(
-        one_line(text),
-        _WIDTH - 2,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return _fill(one_line(text), initial_indent=first, subsequent_indent=rest)
 
 
 def _table(table: Table) -> str:

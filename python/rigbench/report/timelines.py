@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
-from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_of
 from rigbench.model.records import Trial
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
 from rigbench.store import layout
+from rigbench.store.reductions import Span
 from rigbench.store.samples import TIME
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.timeseries import read_rows
@@ -47,7 +47,8 @@ def timelines_section(analysis: Analysis) -> Section:
     shown = timed[:_MOST_CASES]
     views = {}
     for series in shown:
-        trial = _typical(series)
+        median = series.summaries[WALL].median
+        trial = min(series.counted, key=lambda one: abs(_wall_s(one.record) - median))
         if figure := _figure(trial, _MOST_POINTS // len(shown)):
             views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
     note = "The trial nearest its case's median time. Shaded spans are the workload's phases."
@@ -56,9 +57,8 @@ def timelines_section(analysis: Analysis) -> Section:
     return Section("Over time", [Chart("A typical trial", views, note)])
 
 
-def _typical(series: Series) -> StoredTrial:
-    centre = series.summaries[WALL].median
-    return min(series.counted, key=lambda t: abs((t.record["metrics"].get("wall_s") or 0) - centre))
+def _wall_s(record: Span) -> float:
+    return record["metrics"].get(WALL.name) or 0
 
 
 def thinned(line: Line, most: int) -> Line:
@@ -85,23 +85,21 @@ def _read_lines(trial: StoredTrial) -> dict[str, Line]:
     return {name: line for name, line in lines.items() if len(line) > 1}
 
 
-def _line_names(trial: Trial, panel: _Panel) -> dict[str, str]:
-    """The columns that a panel may show. The GPU whose prefix is gpu0 is named GPU 0."""
+def _line_names(trial: Trial, panel: _Panel, lines: dict[str, Line]) -> dict[str, str]:
+    """The columns that a panel shows. The GPU whose prefix is gpu0 is named GPU 0."""
     kinds = {part: part for part in trial["energy_parts"]}
     kinds |= {str(device.get("column")): device["kind"] for device in trial["devices"]}
-    return panel.others | {
+    names = panel.others | {
         f"{prefix}_{panel.of_devices}": f"{part_of(kind).label} {prefix.removeprefix(kind)}".strip()
         for prefix, kind in kinds.items()
     }
+    return {column: name for column, name in names.items() if column in lines}
 
 
 def _figure(trial: StoredTrial, points: int) -> Figure | None:
     lines = _read_lines(trial)
-    panels = [
-        (panel, names)
-        for panel in _PANELS
-        if (names := {c: n for c, n in _line_names(trial.record, panel).items() if c in lines})
-    ]
+    named = ((panel, _line_names(trial.record, panel, lines)) for panel in _PANELS)
+    panels = [(panel, names) for panel, names in named if names]
     if not panels:
         return None
     drawn = {column: name for _, names in panels for column, name in names.items()}
@@ -138,23 +136,20 @@ def _figure(trial: StoredTrial, points: int) -> Figure | None:
                     "hovertemplate": f"{name}: %{{y}} {scale.unit} at %{{x}} s<extra></extra>",
                 }
             )
-    wall = trial.record["metrics"].get("wall_s") or 0
-    end = max(wall, *(lines[column][-1][0] for column in drawn))
+    end = max(_wall_s(trial.record), *(lines[column][-1][0] for column in drawn))
     return plots.figure(
         data,
         120 + _PANEL_HEIGHT * len(panels),
         xaxis=plots.axis("Time (s)", anchor=data[-1]["yaxis"], range=[0, end], showgrid=False),
         showlegend=True,
         **axes,
-        **_phases(trial, end),
+        shapes=_phases(trial.record, end),
     )
 
 
-def _phases(trial: StoredTrial, end: float) -> Figure:
+def _phases(trial: Trial, end: float) -> list[Figure]:
     """Shades the longest phases, and names those that have room for it."""
-    spans = [
-        (p["metrics"].get("wall_s") or 0, p["start_s"], p["name"]) for p in trial.record["phases"]
-    ]
+    spans = [(_wall_s(phase), phase["start_s"], phase["name"]) for phase in trial["phases"]]
     shapes = []
     for length, start, name in sorted(spans, reverse=True)[:_MOST_PHASES]:
         shape = {"yref": "paper", "y0": 0, "y1": 1, "x0": start, "x1": start + length}
@@ -162,7 +157,7 @@ def _phases(trial: StoredTrial, end: float) -> Figure:
         own = name.rpartition("/")[2]
         if length > end * 0.008 * len(own):
             # An inner phase's name goes below, clear of the outer one's.
-            side = ("bottom center", "bottom") if "/" in name else ("top center", "bottom")
-            shape["label"] = {"text": plots.text(own), "textposition": side[0], "yanchor": side[1]}
+            side = "bottom center" if "/" in name else "top center"
+            shape["label"] = {"text": plots.text(own), "textposition": side, "yanchor": "bottom"}
         shapes.append(shape)
-    return {"shapes": shapes}
+    return shapes

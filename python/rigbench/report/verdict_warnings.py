@@ -19,7 +19,7 @@ from rigbench.analysis.statistics import mean, significant
 from rigbench.analysis.uncertainty import has_unknown_error
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
-from rigbench.report.numbers import count, listed, number, sentence
+from rigbench.report.numbers import count, distinct, listed, number, sentence
 from rigbench.report.problems import irregularity_text
 from rigbench.store.values import Key
 
@@ -27,17 +27,13 @@ from rigbench.store.values import Key
 def gate_warnings(gate: Gate) -> list[str]:
     """What several cases have in common is said once."""
     pairing = gate.pairing
-
     said = [(_name(pairing, pair), text) for pair in pairing.pairs for text in _of_case(pair)]
     for name, checks in grouped(gate.checks, lambda check: _name(pairing, check)).items():
         said += [(name, text) for check in checks for text in _of_check(check)]
-        said += [
-            (name, text)
-            for find in (_unjudged_phases, _unjudged_nulls, _irregular)
-            for text in find(checks)
-        ]
+        for find in (_unjudged_phases, _unjudged_nulls, _irregular):
+            said += [(name, text) for text in find(checks)]
     of_cases = [
-        f"{listed(list(dict.fromkeys(name for name, _ in same)), 3)}: {sentence(text)}"
+        f"{distinct((name for name, _ in same), 3)}: {sentence(text)}"
         for text, same in grouped(said, lambda row: row[1]).items()
     ]
     return [*_of_runs(pairing), *of_cases, *_flags(pairing)]
@@ -59,8 +55,8 @@ def _of_runs(pairing: Pairing) -> Iterator[str]:
     hosts = new.record["hosts"].values()
     if not new.record["finished"] and all(outcome["status"] == "ok" for outcome in hosts):
         yield "The new run was never closed, but each of its hosts ran to the end."
-    if added := list(dict.fromkeys(pair.host for pair in pairing.added)):
-        yield f"The base lacks {listed(added)}, so the trials there were not compared."
+    if added := distinct(pair.host for pair in pairing.added):
+        yield f"The base lacks {added}, so the trials there were not compared."
     for old, now in pairing.hosts:
         if old.facts and now.facts and hardware_of(old) != hardware_of(now):
             yield f"{now.name} has other hardware than in the base, which may explain any change."
@@ -141,11 +137,10 @@ def _irregular(checks: list[Check]) -> Iterator[str]:
     found = next((check.contrast for check in checks if check.contrast), None)
     if found and all(check.judged is check.contrast for check in checks):
         for side, series in (("base", found.base), ("new", found.new)):
-            if not (key := next(iter(series.irregularities), None)):
-                continue
-            if series.irregularities[key][0].kind == "noisy":
+            key = next(iter(series.irregularities), None)
+            if key and series.irregularities[key][0].kind == "noisy":
                 yield "the trials vary enough to hide a small change; use more repetitions"
-            else:
+            elif key:
                 yield f"in the {side} trials, {irregularity_text(series, key)}"
 
 
@@ -160,7 +155,7 @@ def _flags(pairing: Pairing) -> Iterator[str]:
     for flag, same in grouped(hits, lambda hit: hit[0]).items():
         _, sides, names, details = zip(*same)
         counts = [count(n, f"{side} trial") for side, n in Counter(sides).items()]
-        where = f"{listed(counts)} of {listed(list(dict.fromkeys(names)), 3)}"
+        where = f"{listed(counts)} of {distinct(names, 3)}"
         yield flag_text(flag, [detail or "a trial was flagged" for detail in details], where)
 
 

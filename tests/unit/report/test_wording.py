@@ -156,3 +156,11 @@ def test_a_parameter_that_was_set_stays_in_the_rows_names(run):
     run.record["options"] = {"set": {"batch": "4"}}
     run.series("w", [1, 1], params={"batch": 4, "model": "m"})
     assert " w batch=4 2 " in said(run)
+
+
+def test_an_open_escape_sequence_takes_none_of_the_pages_markup(run):
+    run.series("first\x1b]0;title", [1, 1])
+    run.series("second\x07", [2, 2])
+    write_all(run.folder)
+    page = (run.folder / "report.html").read_text()
+    assert "<td>first]0;title</td>" in page and "<td>second</td>" in page

@@ -85,12 +85,9 @@ def _read_tree(entries: list[tuple[Path, str, _Setup]], files: LogFiles, where: 
     if assumed:
         source = "--batch-size" if files.batch_size else "the suite's convention"
         notes.append(f"Batch sizes from {source}: {'; '.join(assumed)}.")
-    return [
-        Table(f"Seconds per batch{where}", _columns(cells, "seconds_per_batch", 3)),
-        Table(
-            f"Samples per second{where}", _columns(cells, "samples_per_second", 0), " ".join(notes)
-        ),
-    ]
+    times = Table(f"Seconds per batch{where}", _columns(cells, "seconds_per_batch", 3))
+    rates = _columns(cells, "samples_per_second", 0)
+    return [times, Table(f"Samples per second{where}", rates, " ".join(notes))]
 
 
 def _complete(log: ParsedLog, setup: _Setup, given_batch: int | None) -> int | None:

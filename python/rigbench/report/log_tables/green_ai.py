@@ -7,7 +7,7 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
-from rigbench.report.document import Column, Table
+from rigbench.report.document import Table, columns_of
 from rigbench.report.log_tables.files import LogFiles, figure
 
 _TASKS = {"measurements_train": "Training", "measurements_inference": "Inference"}
@@ -17,6 +17,11 @@ _FILE = re.compile(
 )
 _READING_S = 1.0  # The study ran nvidia-smi with --loop-ms=1000, and kept no times.
 _ENERGIES = {"package_energy_j": "Package", "dram_energy_j": "DRAM", "gpu_energy_j": "GPU"}
+_SUMS = {
+    "Time (s)": ("elapsed_s",),
+    **{f"{part} (J)": (name,) for name, part in _ENERGIES.items()},
+    "Total (J)": tuple(_ENERGIES),
+}
 _UNSTEADY = 0.1  # Standard deviation over mean time; the study's good series are under 0.033.
 
 _Runs = dict[str, dict[str, float]]  # By run, then by metric.
@@ -46,23 +51,16 @@ def _read(path: Path, tool: str, files: LogFiles) -> dict[str, float]:
 
 
 def _table(title: str, series: dict[tuple[str, str], _Runs]) -> Table:
-    keys = sorted(series)
-    columns = [
-        Column("Model", [model for model, _ in keys]),
-        Column("Framework", [framework for _, framework in keys]),
-        Column("Runs", [str(len(series[key])) for key in keys], numeric=True),
-    ]
-    sums: dict[str, tuple[str, ...]] = {"Time (s)": ("elapsed_s",)}
-    sums |= {f"{part} (J)": (name,) for name, part in _ENERGIES.items()}
-    sums["Total (J)"] = tuple(_ENERGIES)
-    for heading, names in sums.items():
-        means = [_values(series[key], names) for key in keys]
-        cells = [f"{statistics.fmean(values):.2f}" if values else "" for values in means]
-        columns.append(Column(heading, cells, numeric=True))
+    rows = []
     notes = ["Means over the runs. GPU energy counts each power reading as one second."]
-    for key in keys:
-        notes += [f"{' '.join(key)}: {text}." for text in _caveats(series[key])]
-    return Table(title, columns, " ".join(notes))
+    for (model, framework), runs in sorted(series.items()):
+        row = {"Model": model, "Framework": framework, "Runs": str(len(runs))}
+        for heading, names in _SUMS.items():
+            values = _values(runs, names)
+            row[heading] = f"{statistics.fmean(values):.2f}" if values else ""
+        rows.append(row)
+        notes += [f"{model} {framework}: {text}." for text in _caveats(runs)]
+    return Table(title, columns_of(rows, ("Model", "Framework")), " ".join(notes))
 
 
 def _values(runs: _Runs, names: tuple[str, ...]) -> list[float]:
