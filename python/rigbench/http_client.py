@@ -12,7 +12,6 @@ from contextlib import suppress
 from email.message import Message
 from email.utils import parsedate_to_datetime
 from http.client import HTTPException
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +73,7 @@ def download(url: str, sha256: str, file: Path) -> None:
 def _read(request: urllib.request.Request, *handlers: type[urllib.request.BaseHandler]) -> bytes:
     what = f"{request.get_method()} {request.full_url}"
     waited_s = 0.0
-    for attempt in count():
+    for attempt in range(RETRIES + 1):
         try:
             with urllib.request.build_opener(*handlers).open(request, timeout=TIMEOUT_S) as reply:
                 return bytes(reply.read(MAX_REPLY_BYTES))
@@ -126,5 +125,5 @@ def _why(error: urllib.error.HTTPError) -> str:
     try:
         reply = json.loads(error.read(MAX_REPLY_BYTES))
         return str(reply.get("message") or reply["error"])[:300]
-    except (OSError, ValueError, KeyError, AttributeError):
+    except (OSError, HTTPException, ValueError, KeyError, AttributeError):
         return str(error.reason)

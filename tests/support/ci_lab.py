@@ -93,8 +93,8 @@ class Lab:
         self.variables.update({f"{self.vendor}_runner_{k}": v for k, v in changes.items()})
         settings = read_settings(self.vendor, self.variables)
         account = Account(USER.pw_name, self.home)
-        host = self.host = installation_type(account, self.service, self.opt, settings.url)
-        host.run_folder = self.folder / "run"
+        run = self.folder / "run"
+        host = self.host = installation_type(account, self.service, self.opt, settings.url, run)
         runner = runner_type(settings, check)
         runner.check_access()
         state = host.inspect(settings.unix_groups, self._runtime)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+from contextlib import suppress
 from pathlib import Path
 
 from rigbench.errors import InputError, RigbenchError
@@ -72,7 +73,8 @@ def apply(governor: str, turbo: bool | None = None) -> AppliedTuning:
         for name, text in wanted.items():
             _set(name, text)
     except RigbenchError:
-        _set_all(before)
+        with suppress(RigbenchError):
+            restore(before)
         raise
     first = policies()[0]
     return {
@@ -82,7 +84,14 @@ def apply(governor: str, turbo: bool | None = None) -> AppliedTuning:
 
 
 def restore(saved: dict[str, str]) -> None:
-    problems = _set_all(saved)
+    """Sets as many files as possible before it raises for the others."""
+    problems = []
+    # A snapshot kept as JSON may come back in another order.
+    for name in sorted(saved, key=lambda name: not name.endswith(_GOVERNOR)):
+        try:
+            _set(name, saved[name])
+        except RigbenchError as error:
+            problems.append(str(error))
     if problems:
         raise RigbenchError("cannot restore the CPU settings: " + "; ".join(problems))
 
@@ -95,18 +104,6 @@ def _offered(policy: Path) -> list[str]:
     files = (_MODULES / platform.release()).glob("kernel/drivers/cpufreq/cpufreq_*.ko*")
     loadable = sorted(file.name.removeprefix("cpufreq_").split(".")[0] for file in files)
     return list(dict.fromkeys([*listed, *loadable]))
-
-
-def _set_all(texts: dict[str, str]) -> list[str]:
-    """Set as many files as possible, and say what went wrong with the others."""
-    problems = []
-    # A snapshot kept as JSON may come back in another order.
-    for name in sorted(texts, key=lambda name: not name.endswith(_GOVERNOR)):
-        try:
-            _set(name, texts[name])
-        except RigbenchError as error:
-            problems.append(str(error))
-    return problems
 
 
 def _set(name: str, text: str) -> None:

@@ -9,7 +9,6 @@ import contextlib
 import fcntl
 import json
 import os
-import pwd
 import stat
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -76,7 +75,7 @@ class HostLock:
         self._inherited = [part for part in os.environ.get(TOKEN_VARIABLE, "").split(",") if part]
         self._record: dict[str, Any] = {
             "what": what,
-            "user": user or _user_name(),
+            "user": user or psutil.Process().username(),
             "pid": os.getpid(),
             "on_behalf_of": on_behalf_of,
             "token": os.urandom(8).hex(),
@@ -193,10 +192,3 @@ def _describe(holder: dict[str, Any]) -> str:
     if {"what", "user", "pid", "since"} <= holder.keys():
         return "{user} ({what}, process {pid}, since {since})".format_map(holder)
     return f"process {holder['kernel_pid']}" if holder["kernel_pid"] else "another process"
-
-
-def _user_name() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return f"user {os.getuid()}"

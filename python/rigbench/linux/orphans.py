@@ -5,14 +5,10 @@ from __future__ import annotations
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from rigbench.linux.process_tree import with_descendants
-
-if TYPE_CHECKING:
-    from psutil import Process
+from rigbench.linux.process_tree import all_pids, with_descendants, words_of
 
 OWNER_VARIABLE = "RIGBENCH_OWNER"
 _GIVE_UP_S = 10
@@ -28,19 +24,16 @@ def end_orphans(owner: str) -> None:
         time.sleep(0.02)
 
 
-def with_variable(name: str, matches: Callable[[str], bool]) -> list[Process]:
+def with_variable(name: str, matches: Callable[[str], bool]) -> Iterator[int]:
     """The other processes whose environment has a matching value of this variable."""
-    import psutil
-
-    found = []
-    for process in psutil.process_iter():
-        with suppress(OSError, psutil.Error):
-            if process.pid != os.getpid() and matches(process.environ().get(name, "")):
-                found.append(process)
-    return found
+    for pid in all_pids() - {os.getpid()}:
+        # Not psutil's `environ`, which stops at the zeros that setting a process's title leaves.
+        entries = (word.partition("=") for word in words_of(pid, "environ"))
+        if any(key == name and matches(value) for key, _, value in entries):
+            yield pid
 
 
 def _owned(owner: str) -> set[int]:
     # A descendant may have cleared its environment.
     roots = with_variable(OWNER_VARIABLE, owner.__eq__)
-    return {pid for root in roots for pid in with_descendants(root.pid)} - {os.getpid()}
+    return {pid for root in roots for pid in with_descendants(root)} - {os.getpid()}

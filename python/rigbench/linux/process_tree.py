@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from rigbench.linux.subreaper import descendants
 from rigbench.linux.sysfs import read_bytes
 from rigbench.linux.system import TICKS_PER_S
 from rigbench.linux.tree_memory import TreeMemory
@@ -53,7 +54,7 @@ class ProcessTree:
         self._on_scan, self._is_ours = on_scan, is_ours
         self._lock = threading.Lock()
         self._pids: list[int] = [root]
-        self._hosts_pids = _all_pids() if is_ours else set()
+        self._hosts_pids = all_pids() if is_ours else set()
         self._newest_pids = (b"", b"")  # At the last two looks.
         self._cpu_s = 0.0
         self._before_s = self._scan()
@@ -136,7 +137,7 @@ class ProcessTree:
     def _walk(self) -> list[int]:
         if not self._is_ours:
             return with_descendants(self._root)
-        known, self._hosts_pids = self._hosts_pids, _all_pids()
+        known, self._hosts_pids = self._hosts_pids, all_pids()
         pids = dict.fromkeys(with_descendants(self._root))
         new = self._hosts_pids - known - pids.keys()
         for orphan in (*self.processes, *filter(self._is_ours, new)):
@@ -145,18 +146,14 @@ class ProcessTree:
         return list(pids)
 
 
-def _all_pids() -> set[int]:
+def all_pids() -> set[int]:
     return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
 
 
 def with_descendants(root: int) -> list[int]:
-    pids = [root]
     if not os.path.exists(f"/proc/{root}/task/{root}/children"):  # An option of the kernel.
-        import psutil
-
-        with suppress(psutil.Error):
-            pids += [child.pid for child in psutil.Process(root).children(recursive=True)]
-        return pids
+        return [root, *descendants(root)]
+    pids = [root]
     for pid in pids:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
@@ -181,18 +178,15 @@ def _read(pid: int) -> Process | None:
         own_s = time.clock_gettime((~pid << 3) | 2)
     except OSError:
         own_s = (int(fields[11]) + int(fields[12])) / TICKS_PER_S
-    reaped_s = (int(fields[13]) + int(fields[14])) / TICKS_PER_S
-    discards = bool(int(fields[30]) & _IGNORES_SIGCHLD)
-    reaped_faults = int(fields[8])
     return Process(
-        int(fields[1]),
-        head.partition(b"(")[2],
-        own_s,
-        reaped_s,
-        int(fields[7]) + reaped_faults,
-        reaped_faults,
-        (fields[20], fields[21]),
-        discards,
+        parent=int(fields[1]),
+        name=head.partition(b"(")[2],
+        own_s=own_s,
+        reaped_s=(int(fields[13]) + int(fields[14])) / TICKS_PER_S,
+        faults=int(fields[7]) + int(fields[8]),
+        reaped_faults=int(fields[8]),
+        size=(fields[20], fields[21]),
+        discards_children=bool(int(fields[30]) & _IGNORES_SIGCHLD),
     )
 
 

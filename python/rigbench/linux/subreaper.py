@@ -7,7 +7,6 @@ sleeps while a workload runs. It is run as a script, so it imports the standard 
 
 from __future__ import annotations
 
-import array
 import marshal
 import os
 import select
@@ -39,8 +38,7 @@ _LAUNCHER = (
 
 def send(channel: socket.socket, message: Any, descriptors: Sequence[int] = ()) -> None:
     data = marshal.dumps(message)
-    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))]
-    channel.sendmsg([len(data).to_bytes(4, "big")], rights if descriptors else [])
+    socket.send_fds(channel, [len(data).to_bytes(4, "big")], descriptors)
     channel.sendall(data)
 
 
@@ -110,8 +108,8 @@ class _Trial:
         """End what is left; return how many had to be ended, and how many would not."""
         if self._wait_until(lambda: False, LINGER_S):
             return 0, 0
-        left = len(_descendants())
-        return left, 0 if self.end_all(lambda: False) else len(_descendants())
+        left = len(descendants(os.getpid()))
+        return left, 0 if self.end_all(lambda: False) else len(descendants(os.getpid()))
 
     def end_all(self, done: Callable[[], bool]) -> bool:
         _signal_all(signal.SIGTERM, signal.SIGCONT)
@@ -151,20 +149,20 @@ def _script_and_environment(env: dict[str, str]) -> tuple[str, dict[str, str]]:
     return _LAUNCHER.format(exec=run), {**env, **carriers}
 
 
-def _descendants() -> list[int]:
+def descendants(root: int) -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
             parent = int(file.read().rpartition(b")")[2].split()[1])
             children.setdefault(parent, []).append(int(name))
-    pids = [os.getpid()]
+    pids = [root]
     for pid in pids:
         pids += children.pop(pid, [])
     return pids[1:]
 
 
 def _signal_all(*signals: int) -> None:
-    for pid in _descendants():
+    for pid in descendants(os.getpid()):
         with suppress(OSError):
             for number in signals:
                 os.kill(pid, number)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import time
 from pathlib import Path
@@ -77,9 +76,10 @@ class Cpus:
     """The CPUs' files in sysfs, found once."""
 
     def __init__(self, root: Path) -> None:
-        self._root = glob.escape(str(root))
-        self._governors = self._find("devices/system/cpu/cpufreq/policy*/scaling_governor")
-        self._throttles = self._find("devices/system/cpu/cpu*/thermal_throttle/*_throttle_count")
+        self._root = root
+        cpus = root / "devices/system/cpu"
+        self._governors = sorted(cpus.glob("cpufreq/policy*/scaling_governor"))
+        self._throttles = sorted(cpus.glob("cpu*/thermal_throttle/*_throttle_count"))
 
     def governors(self) -> list[str | None]:
         return [read_text(path) for path in self._governors]
@@ -88,15 +88,12 @@ class Cpus:
         return sum(read_number(path) or 0 for path in self._throttles)
 
     def temperatures_c(self) -> list[Value]:
-        paths = []
-        for name in self._find("class/hwmon/hwmon*/name"):
+        paths: list[Path] = []
+        for name in self._root.glob("class/hwmon/hwmon*/name"):
             if read_text(name) in ("coretemp", "k10temp", "zenpower", "cpu_thermal"):
-                paths += glob.glob(glob.escape(os.path.dirname(name)) + "/temp*_input")
-        for kind in self._find("class/thermal/thermal_zone*/type"):
+                paths += name.parent.glob("temp*_input")
+        for kind in self._root.glob("class/thermal/thermal_zone*/type"):
             if read_text(kind) in ("x86_pkg_temp", "cpu-thermal"):
-                paths.append(os.path.dirname(kind) + "/temp")
+                paths.append(kind.with_name("temp"))
         readings = [value for value in map(read_number, paths) if value is not None]
         return [plausible.CHIP_CELSIUS.check(r / 1000, "a CPU's thermometer") for r in readings]
-
-    def _find(self, pattern: str) -> list[str]:
-        return sorted(glob.glob(f"{self._root}/{pattern}"))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import enum
 import functools
 import importlib
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar, Protocol, Union
+from typing import ClassVar, Union
 
 from rigbench.logs import formats
 from rigbench.model.reason import Reason
@@ -22,22 +23,25 @@ class Match(enum.Enum):
     YES = enum.auto()
 
 
-class Format(Protocol):
+class Format(ABC):
     """Reads one log. Its memory must not grow with the log's length."""
 
     ID: ClassVar[str]
     # Feeding starts at the first block that holds one of these, so the first line that matters
     # must hold one. Rare words keep the format from slowing down the others.
     MARKERS: ClassVar[tuple[str, ...]]
+    recognised = False  # `feed` sets it at a line that only this format has.
 
+    @abstractmethod
     def feed(self, text: str) -> None:
         """Take the next lines. Only a last line that may be cut off lacks its newline."""
 
-    def match(self) -> Match:
-        """Whether what was fed is in this format."""
-
+    @abstractmethod
     def figures(self) -> Figures:
         """The metrics of what was fed."""
+
+    def match(self) -> Match:
+        return Match.YES if self.recognised else Match.NO
 
 
 @functools.cache

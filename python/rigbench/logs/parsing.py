@@ -79,7 +79,7 @@ class LogReader:
     def _offer_to_candidates(self, text: str) -> None:
         self._unseen = ""
         for kind in self._waiting[:]:
-            if any(holds(text, marker) for marker in kind.MARKERS):
+            if holds(text, *kind.MARKERS):
                 self._waiting.remove(kind)
                 self._candidates.append(kind())
         for reader in self._candidates:

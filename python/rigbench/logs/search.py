@@ -17,22 +17,13 @@ PREFIX = (
 )
 
 
-def holds(text: str, word: str) -> bool:
-    """`word in text`, but quicker: a long log tends to lack one of the word's letters entirely."""
-    return all(letter in text for letter in word) and word in text
-
-
-def lines_with(text: str, word: str) -> Iterator[str]:
-    """The lines that hold `word`, with their newlines."""
-    at = text.find(word)
-    while at >= 0:
-        end = text.find("\n", at) + 1 or len(text)
-        yield text[text.rfind("\n", 0, at) + 1 : end]
-        at = text.find(word, end)
+def holds(text: str, *words: str) -> bool:
+    """Whether any word is in the text. Quicker than `in`: a long log tends to lack some letter."""
+    return any(all(letter in text for letter in word) and word in text for word in words)
 
 
 def lines_backwards(text: str, word: str) -> Iterator[str]:
-    """The same lines, last first."""
+    """The lines that hold `word`, with their newlines, last first."""
     at = text.rfind(word) if holds(text, word) else -1
     while at >= 0:
         start = text.rfind("\n", 0, at) + 1
@@ -61,13 +52,10 @@ def matching_lines(text: str, pattern: str) -> Iterator[tuple[re.Match[str], str
 class OneRank:
     """Accepts only the first rank seen, so that what every rank prints counts once."""
 
-    def __init__(self) -> None:
-        self._rank: str | None = None
+    _rank = ""
 
     def wrote(self, line: str) -> bool:
         label = _LEADING_RANK.match(line) or _RANK.search(line, 0, 80)
-        if not label:
-            return True
-        if self._rank is None:
+        if label and not self._rank:
             self._rank = label[0]
-        return label[0] == self._rank
+        return not label or label[0] == self._rank

@@ -41,20 +41,22 @@ def read_transcript(
     """
     # A pattern can match part of a secret, which masking would then not recognise.
     may_quote = not any(log.masked for log in transcript.logs)
-    result = _read(transcript.blocks(), parser, rules, may_quote)
+    figures = _read(transcript.blocks(), parser, rules, may_quote)
+    result = TrialLogs(
+        {name: value for name, value in figures.items() if not isinstance(value, Reason)},
+        {name: value for name, value in figures.items() if isinstance(value, Reason)},
+    )
     if not transcript.has_ties or not result.reported:
         return result, {}
-    other = _read(transcript.blocks(stderr_first=True), parser, rules, may_quote).reported
+    other = _read(transcript.blocks(stderr_first=True), parser, rules, may_quote)
     unordered = []
     for name, value in list(result.reported.items()):
         start = (counted_from or {}).get(name, -1)
-        if value == other.get(name):
-            continue
-        if name in other and _counted(value, start) == _counted(other[name], start):
-            unordered.append(name)
-        else:
+        if _counted(value, start) != _counted(other.get(name), start):
             del result.reported[name]
             result.reasons[name] = _UNORDERED
+        elif value != other.get(name):
+            unordered.append(name)
     detail = (
         f"Some values of {', '.join(unordered)} came on stdout and stderr too close together "
         "to tell their order. The value that counts is not affected; 2>&1 keeps the order."
@@ -68,11 +70,11 @@ def _counted(value: Any, start: int) -> Counter[Any]:
 
 def _read(
     blocks: Iterable[str], parser: str, rules: Mapping[str, str], may_quote: bool
-) -> TrialLogs:
-    result = TrialLogs({}, {})
+) -> dict[str, Any]:
+    """Each figure's value, or the Reason why it has none."""
     patterns = {name: Rule(pattern, may_quote=may_quote) for name, pattern in rules.items()}
     if parser == NO_PARSER and not patterns:
-        return result
+        return {}
     reader = None
     for text in blocks:
         if parser != NO_PARSER:
@@ -82,37 +84,24 @@ def _read(
             lines = short_lines(text)
             for rule in patterns.values():
                 rule.feed(lines)
-
-    if reader:
-        _add_format(result, reader, parser, has_rules=bool(patterns))
-    elif parser not in (AUTO, NO_PARSER):
-        text = f"the workload printed nothing for the {parser} parser"
-        result.reasons[_PARSER_KEY] = Reason("not_reported", text)
-    for name, rule in patterns.items():
-        value = rule.value()
-        if isinstance(value, Reason):
-            result.reported.pop(name, None)
-            result.reasons[name] = value
-        else:
-            result.reasons.pop(name, None)
-            result.reported[name] = value
-    return result
+    by_format = _format_figures(reader, parser, has_rules=bool(patterns))
+    return {**by_format, **{name: rule.value() for name, rule in patterns.items()}}
 
 
-def _add_format(result: TrialLogs, reader: LogReader, parser: str, has_rules: bool) -> None:
+def _format_figures(reader: LogReader | None, parser: str, has_rules: bool) -> dict[str, Any]:
+    if not reader:
+        silent = Reason("not_reported", f"the workload printed nothing for the {parser} parser")
+        return {} if parser in (AUTO, NO_PARSER) else {_PARSER_KEY: silent}
     try:
         log = reader.result()
     except UnknownFormat as error:
         if error.candidates:
             text = f"the output was not read: {error}; set `parser:`"
-            result.reasons[_PARSER_KEY] = Reason("ambiguous_log", text)
-        elif not has_rules:
-            # Most workloads print in no known format, so reports leave this code out.
-            result.reasons[_PARSER_KEY] = Reason("unrecognised_log", _UNRECOGNISED)
+            return {_PARSER_KEY: Reason("ambiguous_log", text)}
+        # Most workloads print in no known format, so reports leave this code out.
+        return {} if has_rules else {_PARSER_KEY: Reason("unrecognised_log", _UNRECOGNISED)}
     except InputError as error:
         check = "" if parser == AUTO else "; check `parser:`"
         code: Code = "bad_value" if isinstance(error, UnreadableLog) else "not_reported"
-        result.reasons[_PARSER_KEY] = Reason(code, f"the output was read, but {error}{check}")
-    else:
-        result.reported.update(log.metrics)
-        result.reasons.update(log.missing)
+        return {_PARSER_KEY: Reason(code, f"the output was read, but {error}{check}")}
+    return {**log.metrics, **log.missing}

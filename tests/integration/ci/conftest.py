@@ -6,12 +6,13 @@ import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from rigbench.ci import convergence
 from rigbench.controller.bundle import bundle_archive
-from rigbench.provision.ci import hardware, service
+from rigbench.provision.ci import installation, service
 from tests.support.ci_lab import Lab
 from tests.support.ci_standins.github import GitHub
 from tests.support.ci_standins.gitlab import GitLab
@@ -21,8 +22,10 @@ from tests.support.ci_standins.gitlab import GitLab
 def machine(monkeypatch):
     """What the host has: change its keys before a run."""
     found = {"gpu_names": ([], "no driver"), "has_docker": False, "has_gpu_runtime": False}
-    for name in found:
-        monkeypatch.setattr(hardware, name, lambda name=name: found[name])
+    keys = {"dockerd": "has_docker", "nvidia-cdi-hook": "has_gpu_runtime"}
+    only_these = SimpleNamespace(find=lambda name: found.get(keys.get(name)))
+    monkeypatch.setattr(installation, "programs", only_these)
+    monkeypatch.setattr(installation, "gpu_names", lambda: found["gpu_names"])
     return found
 
 

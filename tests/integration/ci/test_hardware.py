@@ -5,7 +5,7 @@ import sys
 
 from tests.support.nvml import DRIVER_MISMATCH, SimulatedNvml
 
-ASK = "import json, rigbench.provision.ci.hardware as h; print(json.dumps(h.gpu_names()))"
+ASK = "import json, rigbench.provision.ci.installation as i; print(json.dumps(i.gpu_names()))"
 
 
 def gpu_names(nvml):

@@ -29,3 +29,8 @@ def test_of_our_environment_only_the_proxies_are_passed_on(account, monkeypatch)
 def test_a_byte_order_mark_is_dropped(account, tmp_path):
     (tmp_path / ".runner").write_text("{}", encoding="utf-8-sig")
     assert account.read(tmp_path / ".runner") == "{}"
+
+
+def test_a_file_is_not_read_for_a_user_who_does_not_exist_yet(tmp_path):
+    (tmp_path / "file").write_text("text")
+    assert Account("rigbench-no-such-user", tmp_path).read(tmp_path / "file") == ""

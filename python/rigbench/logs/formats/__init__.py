@@ -1,1 +1,1 @@
-"""One file per log format, each with a class `Reader` that fits `rigbench.logs.format.Format`."""
+"""One file per log format, each with a class `Reader` that extends `Format`."""

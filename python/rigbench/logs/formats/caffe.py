@@ -7,7 +7,7 @@ import re
 from datetime import date
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format, Match
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
 from rigbench.model.reason import Reason
@@ -17,11 +17,7 @@ _DAY_S = 86_400
 _NEW_RUN = "Initializing solver from parameters"
 _RATE = rf"\] Iteration ({COUNT}), lr ="
 _STAMP = r"[IWEF](\d{4})?(\d\d)(\d\d) (\d\d):(\d\d):(\d\d[.,]\d+) +\w+ \w+\.cpp:\d+\] Iteration"
-_SETTINGS = {
-    "max_iter": rf"max_iter(?<!\wmax_iter): *({COUNT})",
-    "iter_size": rf"iter_size(?<!\witer_size): *({COUNT})",
-    "batch_size": rf"batch_size(?<!\wbatch_size): *({COUNT})",
-}
+_SETTINGS = ("max_iter", "iter_size", "batch_size")
 
 
 class _Point(NamedTuple):
@@ -50,8 +46,7 @@ class _Run:
         # Only a block's first and last times are read; that is enough to notice a new year.
         forwards = (line for _, line in matching_lines(text, _RATE))
         for lines in (forwards, lines_backwards(text, ", lr =")):
-            point = next(filter(None, map(self._point, lines)), None)
-            if point:
+            if point := next(filter(None, map(self._point, lines)), None):
                 self._advance(point)
 
     def _read_settings(self, text: str) -> None:
@@ -59,7 +54,8 @@ class _Run:
             return
         before, test_net, _ = text.partition("Creating test net")
         self._in_test_net = bool(test_net)
-        for name, pattern in _SETTINGS.items():
+        for name in _SETTINGS:
+            pattern = rf"{name}(?<!\w{name}): *({COUNT})"
             if name not in self.settings and (match := re.search(pattern, before)):
                 self.settings[name] = to_count(match[1])
 
@@ -97,7 +93,7 @@ def _day_number(year: int, point: _Point) -> int:
     return date(year, point.month, 1).toordinal() + point.day
 
 
-class Reader:
+class Reader(Format):
     ID = "caffe"
     MARKERS = ("solver.cpp:", "caffe.cpp:", "max_iter:", "batch_size: ")
 
@@ -130,24 +126,13 @@ class Reader:
         return Match.YES if self._seen and found else Match.NO
 
     def figures(self) -> Figures:
-        run = self._run
-        known = {
-            "batch_size": run.settings.get("batch_size"),
-            "gpus": self._gpus,
-            "final_loss": run.loss,
-        }
+        run, batch = self._run, self._run.settings.get("batch_size")
+        known = {"batch_size": batch, "gpus": self._gpus, "final_loss": run.loss}
         if run.seconds <= 0:
             reason = f"it needs two `lr =` lines from iteration {_WARM_UP_ITERATIONS} on"
             return {"seconds_per_batch": Reason("incomplete_log", reason), **known}
         seconds = run.seconds / run.iterations
-        samples = self._samples_per_iteration()
-        return {
-            "seconds_per_batch": seconds,
-            "samples_per_second": samples / seconds if samples else None,
-            **known,
-        }
-
-    def _samples_per_iteration(self) -> int:
         # The log gives one GPU's batch: NVIDIA's fork, which splits it, does so before printing.
-        settings = self._run.settings
-        return settings.get("batch_size", 0) * (self._gpus or 1) * settings.get("iter_size", 1)
+        samples = (batch or 0) * (self._gpus or 1) * run.settings.get("iter_size", 1)
+        rate = samples / seconds if samples else None
+        return {"seconds_per_batch": seconds, "samples_per_second": rate, **known}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import ANY_NUMBER, COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match
 from rigbench.model.reason import Reason
@@ -19,7 +19,7 @@ _EPOCH = (
 )
 
 
-class Reader:
+class Reader(Format):
     ID = "cntk"
     MARKERS = (*_WORDS, "Finished Epoch", "]-Minibatch[")
 
@@ -28,16 +28,15 @@ class Reader:
         self._in_sgd: dict[str, str] = {}  # These win: test and write actions have sizes too.
         self._sgd_depth = 0
         self._epoch: dict[str, str] | None = None
-        self._started = False
 
     def feed(self, text: str) -> None:
-        if self._sgd_depth or any(holds(text, word) for word in _WORDS):
+        if self._sgd_depth or holds(text, *_WORDS):
             for line in text.splitlines(keepends=True):
                 if self._sgd_depth or "Size" in line or "SGD" in line:
                     self._read_settings(line)
-        self._started = self._started or holds(text, "]-Minibatch[")
         if epoch := last_match(text, "Finished Epoch", _EPOCH):
             self._epoch = epoch.groupdict()
+        self.recognised = self.recognised or bool(epoch) or holds(text, "]-Minibatch[")
 
     def _read_settings(self, line: str) -> None:
         opening = re.search(r"\bSGD *= *[\[{]", line) if "SGD" in line else None
@@ -57,9 +56,6 @@ class Reader:
             if epoch <= 0:
                 break
         return value
-
-    def match(self) -> Match:
-        return Match.YES if self._epoch or self._started else Match.NO
 
     def figures(self) -> Figures:
         if not self._epoch:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
-from rigbench.logs.search import holds, last_match, lines_backwards, lines_with, matching_lines
+from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
 from rigbench.model.reason import Reason
 
 # Each in order of preference. Other models count tokens or frames, under other names.
@@ -24,22 +24,21 @@ _MAX_SUMMARY_KEYS = 1000
 _NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
-class Reader:
+class Reader(Format):
     ID = "dllogger"
     MARKERS = ("DLL 2", "DLLL {")
 
     def __init__(self) -> None:
-        self._seen = False
         self._summary: dict[str, float] = {}
         self._batches: dict[str, int] = {}
         self._loss: float | None = None
         self._elapsed_s: float | None = None
 
     def feed(self, text: str) -> None:
-        self._seen = self._seen or bool(re.search(_RECORD, text))
-        for line in lines_with(text, "batch_size") if holds(text, "PARAMETER") else ():
+        self.recognised = self.recognised or bool(re.search(_RECORD, text))
+        for _, line in matching_lines(text, "batch_size") if holds(text, "PARAMETER") else ():
             if "PARAMETER" in line and (batches := _batches(line)):
-                before, _, text = text.partition(line)
+                before, text = text.partition(line)[::2]
                 self._read_records(before)
                 if self._summary or self._loss is not None:  # Of several runs, the last counts.
                     self._summary, self._batches, self._loss = {}, {}, None
@@ -53,16 +52,12 @@ class Reader:
                 if len(self._summary) < _MAX_SUMMARY_KEYS:
                     self._summary.update(_pairs(line))
         for line in lines_backwards(text, "loss"):
-            if "DLL" in line and "PARAMETER" not in line and re.search(_LOSS_PAIR, line):
-                loss = _first(_pairs(line), _LOSSES)
-                if loss is not None:
-                    self._loss = loss
-                    break
+            is_step = "DLL" in line and "PARAMETER" not in line and re.search(_LOSS_PAIR, line)
+            if is_step and (loss := _first(_pairs(line), _LOSSES)) is not None:
+                self._loss = loss
+                break
         if elapsed := last_match(text, '"elapsedtime"', rf'"elapsedtime": ?"?({NUMBER})'):
             self._elapsed_s = to_decimal(elapsed[1])
-
-    def match(self) -> Match:
-        return Match.YES if self._seen else Match.NO
 
     def figures(self) -> Figures:
         loss = _first(self._summary, _LOSSES)

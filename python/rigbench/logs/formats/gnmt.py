@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format, Match
 from rigbench.logs.numbers import ANY_NUMBER, NUMBER, to_decimal, to_number, with_decimals
 from rigbench.logs.rules import MAX_VALUES
-from rigbench.logs.search import OneRank, last_match, lines_with
+from rigbench.logs.search import OneRank, last_match, matching_lines
 
 _BLEU = rf"\bbleu is ({with_decimals(2)}|\d+\.\d{{6}}\Z)"
 _SPEED = (
@@ -17,7 +17,7 @@ _SPEED = (
 )
 
 
-class Reader:
+class Reader(Format):
     ID = "gnmt"
     MARKERS = ("bleu is ", " sent/sec, ", "Experiment took ")
 
@@ -31,11 +31,11 @@ class Reader:
         self._speed_rank = OneRank()
 
     def feed(self, text: str) -> None:
-        for line in filter(self._bleu_rank.wrote, lines_with(text, "bleu is ")):
-            if bleu := re.search(_BLEU, line):
+        for _, line in matching_lines(text, "bleu is "):
+            if self._bleu_rank.wrote(line) and (bleu := re.search(_BLEU, line)):
                 self._lists["bleu", "epoch"].append(self._decimal(bleu[1]))
-        for line in filter(self._speed_rank.wrote, lines_with(text, " sent/sec, ")):
-            if speed := re.search(_SPEED, line):
+        for _, line in matching_lines(text, " sent/sec, "):
+            if self._speed_rank.wrote(line) and (speed := re.search(_SPEED, line)):
                 task, unit, sentences, tokens = speed.groups()
                 self._lists[f"{task}_sentences_per_sec", unit].append(to_decimal(sentences))
                 self._lists[f"{task}_tokens_per_sec", unit].append(self._decimal(tokens))
@@ -54,13 +54,9 @@ class Reader:
         return Match.NO if self._minutes is None else Match.MAYBE
 
     def figures(self) -> Figures:
-        names = ["bleu"] + [
-            f"{task}_{what}_per_sec"
-            for task in ("training", "eval")
-            for what in ("tokens", "sentences")
-        ]
+        rates = ("training_tokens", "training_sentences", "eval_tokens", "eval_sentences")
         lists = {
             name: list(self._lists.get((name, "epoch")) or self._lists.get((name, "ckpt")) or [])
-            for name in names
+            for name in ("bleu", *(f"{rate}_per_sec" for rate in rates))
         }
         return {**lists, "duration": self._minutes}

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import NUMBER, to_count, to_decimal
 from rigbench.logs.search import PREFIX, OneRank, holds, matching_lines
 
@@ -27,13 +26,7 @@ _UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _FEW_BARS = 8
 
 
-class _Epoch(NamedTuple):
-    steps: str | None
-    seconds: int
-    loss: float
-
-
-class Reader:
+class Reader(Format):
     ID = "keras"
     MARKERS = ("Epoch ", " - val_loss: ")
 
@@ -45,7 +38,8 @@ class Reader:
         self._may_be_redrawn = False
         self._epochs = 0
         self._seconds = 0
-        self._last: _Epoch | None = None
+        self._last_steps: str | None = None
+        self._loss: float | None = None
 
     def feed(self, text: str) -> None:
         # Where every epoch is just two lines, all but the last can be counted at once.
@@ -78,30 +72,28 @@ class Reader:
                 self._close(match, validated=" - val_" in line)
 
     def _close(self, line: re.Match[str], validated: bool) -> None:
-        epoch = _Epoch(line["steps"], to_count(line["seconds"]), to_decimal(line["loss"]))
-        if self._open and self._steps and epoch.steps not in (None, self._steps):
+        steps, seconds, loss = line["steps"], to_count(line["seconds"]), to_decimal(line["loss"])
+        if self._open and self._steps and steps not in (None, self._steps):
             return  # An evaluation, by a callback or after the epoch was interrupted.
         # Keras 3 draws a full bar with "0s" left to go, then again with the time it took.
-        doubtful = bool(line["bar"]) and not epoch.seconds and not validated
+        doubtful = bool(line["bar"]) and not seconds and not validated
         if doubtful and line["each"]:
-            at_least_s = (int(line["each"]) - 0.5) * _UNITS_S[line["unit"]] * int(line["steps"])
+            at_least_s = (int(line["each"]) - 0.5) * _UNITS_S[line["unit"]] * int(steps)
             if at_least_s >= 1:
                 return
-        if self._may_be_redrawn and self._last and self._last.steps == epoch.steps:
+        if self._may_be_redrawn and self._last_steps == steps:
             doubtful = False
         elif self._open or (validated and not self._headings):  # A lone epoch has no heading.
             self._epochs += 1
         else:
             return
-        self._seconds += epoch.seconds
-        self._last, self._open, self._may_be_redrawn = epoch, False, doubtful
-
-    def match(self) -> Match:
-        return Match.YES if self._last else Match.NO
+        self.recognised = True
+        self._seconds += seconds
+        self._last_steps, self._loss = steps, loss
+        self._open, self._may_be_redrawn = False, doubtful
 
     def figures(self) -> Figures:
-        loss = self._last.loss if self._last else None
-        return {"epochs": self._epochs, "final_loss": loss, "elapsed_s": self._seconds}
+        return {"epochs": self._epochs, "final_loss": self._loss, "elapsed_s": self._seconds}
 
 
 def _closing_hints(text: str) -> list[str]:

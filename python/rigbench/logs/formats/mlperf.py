@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.search import matching_lines
 from rigbench.model.reason import Reason
 
@@ -14,12 +14,11 @@ _OLD_EVENT = rf":::ML(?:L|Pv0\.5\.0 \S+) (\d{{1,12}}\.\d+) (?:\(\S+\) )?({_KEYS}
 _VALUE = re.compile(r' ?"?(\d{1,18}(?:\.\d+)?)[",}]')
 
 
-class Reader:
+class Reader(Format):
     ID = "mlperf"
     MARKERS = (":::ML",)
 
     def __init__(self) -> None:
-        self._seen = False
         self._batch: float | None = None
         self._start_run(None)
 
@@ -32,7 +31,7 @@ class Reader:
         self._whole_epochs = True
 
     def feed(self, text: str) -> None:
-        self._seen = self._seen or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
+        self.recognised = self.recognised or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
         for event, line in matching_lines(text, _EVENT):
             if ":::MLLOG" in line:
                 self._take(event[1], line)
@@ -55,9 +54,6 @@ class Reader:
             if epoch is not None:
                 self._last_epoch = max(epoch, self._last_epoch)
                 self._whole_epochs &= epoch.is_integer()
-
-    def match(self) -> Match:
-        return Match.YES if self._seen else Match.NO
 
     def figures(self) -> Figures:
         elapsed_s: float | Reason

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format, Match
 from rigbench.logs.numbers import ANY_NUMBER, Mean, to_reading
 from rigbench.logs.search import PREFIX, holds
 from rigbench.model.reason import Reason
@@ -30,7 +30,7 @@ _NO_READING = r"\[?(?:N/A|Not Supported|Unknown Error|GPU is lost|Insufficient P
 _OTHER_CELL = rf"\d+(?: (?:%|MiB|MHz))?|P\d+|GPU-\S+|\d{{4}}/\d\d/\d\d \S+|{_NO_READING}"
 
 
-class Reader:
+class Reader(Format):
     ID = "nvidia-smi"
     MARKERS = (*_HEADER_WORDS, *_ROW_WORDS)
 
@@ -49,8 +49,8 @@ class Reader:
 
     def feed(self, text: str) -> None:
         self._lines += text.count("\n") - text.count("\n\n")
-        headed = any(holds(text, word) for word in (*_HEADER_WORDS, *_FIELD_WORDS))
-        bare_rows = text.endswith(" W") or any(holds(text, word) for word in _ROW_WORDS)
+        headed = holds(text, *_HEADER_WORDS, *_FIELD_WORDS)
+        bare_rows = text.endswith(" W") or holds(text, *_ROW_WORDS)
         if not (headed or bare_rows or self._columns):
             return
         if not (headed or self._columns) and self._read_watts_alone(text):

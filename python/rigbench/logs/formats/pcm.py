@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import Mean, to_reading
 from rigbench.model.reason import Reason
 
@@ -84,7 +84,7 @@ def csv_rows(lines: Iterable[str]) -> Iterator[Row]:
     return filter(None, map(CsvRows().feed, lines))
 
 
-class Reader:
+class Reader(Format):
     ID = "pcm"
     MARKERS = ("System;", "System,", "System\t", "MEM (GB)->", " package consumed ")
 
@@ -95,7 +95,6 @@ class Reader:
         self._cut: set[str] = set()  # Absent from a socket's row, as may happen to the last one.
         self._text_columns: list[str] = []
         self._rules_left = 0  # The sockets' rows lie between two lines of dashes.
-        self._seen = False
 
     def feed(self, text: str) -> None:
         words = ("MEM (GB)->", " consumed ", *self.MARKERS[:3], "Date,Time", "Date;Time", "Date\t")
@@ -106,18 +105,18 @@ class Reader:
                 self._add_row(row)
             elif "MEM (GB)->" in line:
                 self._text_columns = [name.strip() for name in line.split("->|")[-1].split("|")]
-                self._rules_left, self._seen = 2, True
+                self._rules_left, self.recognised = 2, True
             elif self._rules_left and ("-----" in line or "Core (SKT)" in line):
                 self._rules_left = self._rules_left - 1 if "-----" in line else 0
             elif self._rules_left:
                 self._add_socket(line)
             elif old := re.search(r"SKT +\d+ (package|DIMMs) consumed (\S+) Joules", line):
-                self._seen = True
+                self.recognised = True
                 metric = "package_energy_j" if old[1] == "package" else "dram_energy_j"
                 self._add(metric, [to_reading(old[2])])
 
     def _add_row(self, row: Row) -> None:
-        self._seen = True
+        self.recognised = True
         for metric, name in _CSV_NAMES.items():
             if self._csv.damaged and any(name in key for key in row.columns):
                 self._lost.add(metric)
@@ -143,9 +142,6 @@ class Reader:
             self._lost.add(metric)  # A sum with a gap would pass for a saving.
         for value in joules:
             self._energy[metric].add(value)
-
-    def match(self) -> Match:
-        return Match.YES if self._seen else Match.NO
 
     def figures(self) -> Figures:
         if not any(energy.count for energy in self._energy.values()):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format, Match
 from rigbench.logs.numbers import ANY_NUMBER, SPACED, Mean, to_decimal, to_reading
 from rigbench.logs.search import holds
 from rigbench.model.reason import Reason
@@ -24,7 +24,7 @@ _ENERGY = (
 _ELAPSED = rf"({ANY_NUMBER})(?: \+- +\S+)? seconds time elapsed"
 
 
-class Reader:
+class Reader(Format):
     ID = "perf-stat"
     MARKERS = (_TITLE, _EVENT_WORD, _ELAPSED_WORD)
 
@@ -37,7 +37,7 @@ class Reader:
         self._without_energy = Mean()
 
     def feed(self, text: str) -> None:
-        if not any(holds(text, word) for word in self.MARKERS):
+        if not holds(text, *self.MARKERS):
             return
         for line in text.splitlines():
             if _TITLE in line:

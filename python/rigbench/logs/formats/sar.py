@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import Mean, to_reading
 from rigbench.logs.search import holds
 from rigbench.model.reason import Reason
@@ -87,14 +87,13 @@ def rows(lines: Iterable[str]) -> Iterator[Row]:
     return filter(None, map(Rows().feed, lines))
 
 
-class Reader:
+class Reader(Format):
     ID = "sar"
     MARKERS = ("%idle",)
 
     def __init__(self) -> None:
         self._rows = Rows()
-        self._whole = Mean()
-        self._cores = Mean()
+        self._busy = Mean()
 
     def feed(self, text: str) -> None:
         if "%idle" not in self._rows.columns and not holds(text, "%idle"):
@@ -103,16 +102,12 @@ class Reader:
             row = self._rows.feed(line)
             idle = row.values.get("%idle") if row and row.kind == "CPU" else None
             if row and row.item and idle is not None and 0 <= idle <= 100:
-                if row.item.isdigit():
-                    self._cores.add(100 - idle)
-                elif row.item.isalpha():
-                    self._whole.add(100 - idle)
-
-    def match(self) -> Match:
-        return Match.YES if self._whole.count or self._cores.count else Match.NO
+                self.recognised |= row.item.isdigit() or row.item.isalpha()
+                if row.item.isalpha():  # All the cores together, in any language.
+                    self._busy.add(100 - idle)
 
     def figures(self) -> Figures:
-        if not self._whole.count:
+        if not self._busy.count:
             reason = Reason("not_reported", "it has rows for single cores only", "sar -u")
             return {"mean_cpu_percent": reason}
-        return {"mean_cpu_percent": self._whole.mean()}
+        return {"mean_cpu_percent": self._busy.mean()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import COUNT, to_count, to_decimal, with_decimals
 from rigbench.logs.search import last_match
 from rigbench.model.reason import Reason
@@ -12,7 +12,7 @@ _TOTAL_WORD = "total images/sec"
 _STEP_WORD = "(jitter = "
 
 
-class Reader:
+class Reader(Format):
     ID = "tf_cnn_benchmarks"
     MARKERS = (_BATCH_WORD, _TOTAL_WORD, _STEP_WORD)
 
@@ -31,9 +31,7 @@ class Reader:
         # Accuracies or a Unix time may follow the loss.
         if step := last_match(text, _STEP_WORD, rf"\(jitter = \S{{1,20}}\)\s+({with_decimals(3)})"):
             self._loss = to_decimal(step[1])
-
-    def match(self) -> Match:
-        return Match.NO if (self._batch, self._rate, self._loss) == (None,) * 3 else Match.YES
+        self.recognised = (self._batch, self._rate, self._loss) != (None, None, None)
 
     def figures(self) -> Figures:
         unfinished = Reason("incomplete_log", "the run has no `total images/sec` line")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format
 from rigbench.logs.numbers import Mean, to_decimal
 
 _PERCENT = r"\d{1,3}[.,]\d"
@@ -14,7 +14,7 @@ _WHOLE = (rf"C[pP][uU]\(s\){_FOURTH}", r"CPU(?: usage)?: .{0,80}? (\d{1,3}(?:[.,
 _CORE = rf"C[pP][uU]\d+{_FOURTH}"
 
 
-class Reader:
+class Reader(Format):
     ID = "top"
     MARKERS = ("Cpu(s)", "%CPU(s)", "Cpu0 ", "%CPU0 ", "% idle")
 
@@ -23,17 +23,12 @@ class Reader:
         self._cores = Mean()  # As after pressing 1.
 
     def feed(self, text: str) -> None:
-        for pattern, busy in (
-            (_WHOLE[0], self._whole),
-            (_WHOLE[1], self._whole),
-            (_CORE, self._cores),
-        ):
+        for pattern in (*_WHOLE, _CORE):
+            busy = self._cores if pattern == _CORE else self._whole
             for idle in re.findall(pattern, text):
                 if (percent := to_decimal(idle)) <= 100:
                     busy.add(100 - percent)
-
-    def match(self) -> Match:
-        return Match.YES if self._whole.count or self._cores.count else Match.NO
+                    self.recognised = True
 
     def figures(self) -> Figures:
         return {"mean_cpu_percent": (self._whole if self._whole.count else self._cores).mean()}

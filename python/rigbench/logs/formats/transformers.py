@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import Figures, Format, Match
 from rigbench.logs.numbers import NUMBER, to_decimal
 from rigbench.logs.search import holds, lines_backwards
 from rigbench.model.reason import Reason
@@ -15,7 +15,7 @@ _CLOCK = r"train_runtime += +(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d(?:\.\d
 _NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
-class Reader:
+class Reader(Format):
     ID = "transformers"
     MARKERS = ("'loss': ", '"loss": ', "_runtime", _TABLE_TITLE)
 

@@ -6,6 +6,8 @@ import os
 import pwd
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +18,12 @@ _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy")
 
 
+@dataclass
 class Account:
     """Jobs can plant links anywhere in this user's home, so root reads and writes nothing there."""
 
-    def __init__(self, name: str, home: Path) -> None:
-        self.name = name
-        self.home = home
-
-    def exists(self) -> bool:
-        try:
-            pwd.getpwnam(self.name)
-        except KeyError:
-            return False
-        return True
+    name: str
+    home: Path
 
     def run(self, *command: str | Path, secrets: Mapping[str, str] | None = None) -> str:
         """The command's output. `secrets` go by the environment, and are kept out of errors."""
@@ -56,6 +51,6 @@ class Account:
 
     def read(self, path: Path) -> str:
         """A small text file, or nothing if it is not there."""
-        if not (self.exists() and path.is_file()):
-            return ""
-        return self.run("head", "-c", "1048576", path)
+        with suppress(KeyError):  # The user does not exist yet.
+            return self.run("head", "-c", "1048576", path) if path.is_file() else ""
+        return ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +23,13 @@ _REGISTRATION = (
 )
 
 
+@dataclass
 class GitHubInstallation(Installation):
     """The program lies in the user's home, because the runner updates itself."""
 
-    @property
-    def _root(self) -> Path:
-        return self.account.home / "runner"
-
-    @property
-    def _program(self) -> Path:
-        return self._root / "run.sh"
+    def __post_init__(self) -> None:
+        self._root = self.account.home / "runner"
+        self._program = self._root / "run.sh"
 
     def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
         options = ["--unattended", "--replace", "--url", identity["url"]]

@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 from rigbench import http_client
@@ -18,22 +18,14 @@ from rigbench.provision.ci.installation import Installation
 _SHARED_MEMORY_BYTES = 8 * 2**30
 
 
+@dataclass
 class GitLabInstallation(Installation):
     """config.toml is the user's and only gitlab-runner writes it, since it renews its own token."""
 
-    run_folder = Path("/run")
-
-    @property
-    def _program(self) -> Path:
-        return self.folder / "gitlab-runner"
-
-    @property
-    def _config(self) -> Path:
-        return self.account.home / ".gitlab-runner" / "config.toml"
-
-    @property
-    def _status_folder(self) -> Path:
-        return self.run_folder / "rigbench-gitlab-runner"
+    def __post_init__(self) -> None:
+        self._program = self.folder / "gitlab-runner"
+        self._config = self.account.home / ".gitlab-runner" / "config.toml"
+        self._status_folder = self.run_folder / "rigbench-gitlab-runner"
 
     def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
         # Registering appends, so it starts from an empty file, and a failure keeps the old one.

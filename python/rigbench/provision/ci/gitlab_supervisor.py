@@ -56,7 +56,7 @@ export {TOKEN_VARIABLE}="$rigbench_text"
 
 
 class JobLockHolder(threading.Thread):
-    def __init__(self, number: int, folder: Path) -> None:
+    def __init__(self, number: str, folder: Path) -> None:
         super().__init__(daemon=True)
         self._what = f"GitLab job {number}"
         self._file = folder / f"{number}.job"
@@ -88,14 +88,14 @@ class JobLockHolder(threading.Thread):
 
 def main(folder: Path, command: list[str]) -> int:
     write_text(folder / _WAIT_SCRIPT_NAME, _WAIT_SCRIPT)
-    jobs: dict[int, JobLockHolder] = {}
+    jobs: dict[str, JobLockHolder] = {}
     noted = ""
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as runner:
         for forwarded in (signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(forwarded, lambda number, _: runner.send_signal(number))
         for line in runner.stdout or ():
             entry = _entry(line)
-            level, message, number = entry.get("level"), str(entry.get("msg")), _job(entry)
+            level, message, number = (str(entry.get(key)) for key in ("level", "msg", "job"))
             if level != "debug":
                 sys.stdout.buffer.write(line)
                 sys.stdout.flush()
@@ -105,7 +105,7 @@ def main(folder: Path, command: list[str]) -> int:
                 if contact != noted:
                     write_text(folder / CONTACT_NAME, contact)
                     noted = contact
-            elif message == "Added job to processing list" and number:
+            elif message == "Added job to processing list" and number.isdecimal():
                 jobs[number] = JobLockHolder(number, folder)
                 jobs[number].start()
             elif message == "Removed job from processing list" and number in jobs:
@@ -122,11 +122,6 @@ def _entry(line: bytes) -> dict[str, Any]:
         return dict(json.loads(line))
     except (ValueError, TypeError):
         return {}
-
-
-def _job(entry: dict[str, Any]) -> int:
-    number = str(entry.get("job"))
-    return int(number) if number.isdecimal() else 0
 
 
 if __name__ == "__main__":

@@ -10,32 +10,35 @@ import shutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from rigbench.gpu.discovery import open_driver
+from rigbench.linux import programs
 from rigbench.linux.lock import PATH_VARIABLE
-from rigbench.provision.ci import hardware
 from rigbench.provision.ci.account import Account
 from rigbench.provision.ci.service import Service
 from rigbench.provision.ci.state import RunnerState
 from rigbench.provision.edits import read
 from rigbench.store.files import write_json
 
+_RECORD = "installed.json"
+# Docker's `--gpus` works through one of the container toolkit's hooks.
+_GPU_HOOKS = ("nvidia-container-runtime-hook", "nvidia-cdi-hook")
 
+
+@dataclass
 class Installation(ABC):
     """Root owns `folder` and the unit; the runner's user owns its home and nothing else."""
 
-    def __init__(self, account: Account, service: Service, folder: Path, wanted_url: str) -> None:
-        self.wanted_url = wanted_url
-        self.account = account
-        self.service = service
-        self.folder = folder
-        self._record_file = folder / "installed.json"
-
-    @property
-    @abstractmethod
-    def _program(self) -> Path: ...
+    account: Account
+    service: Service
+    folder: Path
+    wanted_url: str
+    run_folder: Path = Path("/run")
+    _program: Path = field(init=False)
 
     @abstractmethod
     def _register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
@@ -54,14 +57,14 @@ class Installation(ABC):
     def inspect(self, unix_groups: Sequence[str], runtime: Path) -> RunnerState:
         record = self._record()
         status = self.service.status()
-        gpus, gpu_problem = hardware.gpu_names()
+        gpus, gpu_problem = gpu_names()
         files = (self.service.file, *self.folder.glob("*.sh"))
         return RunnerState(
             machine=platform.machine(),
             gpus=gpus,
             gpu_problem=gpu_problem,
-            has_docker=hardware.has_docker(),
-            has_gpu_runtime=hardware.has_gpu_runtime(),
+            has_docker=bool(programs.find("dockerd")),
+            has_gpu_runtime=any(map(programs.find, _GPU_HOOKS)),
             unix_groups=[name for name in unix_groups if _group_exists(name)],
             lock=os.environ.get(PATH_VARIABLE, ""),
             # A local connection's Python may be in a home that the runner's user cannot enter.
@@ -85,15 +88,22 @@ class Installation(ABC):
 
     def register(self, identity: dict[str, Any], labels: Sequence[str], token: str) -> None:
         self._register(identity, labels, token)
-        write_json(self._record_file, {**self._record(), "registration": identity})
+        write_json(self.folder / _RECORD, {**self._record(), "registration": identity})
 
     def prove(self, has_crashed: bool = False) -> None:
         self.service.watch(self._contact_problem, has_crashed)
 
     def _record(self) -> dict[str, Any]:
         with suppress(ValueError):
-            return dict(json.loads(read(self._record_file) or "{}"))
+            return dict(json.loads(read(self.folder / _RECORD) or "{}"))
         return {}
+
+
+def gpu_names() -> tuple[list[str], str | None]:
+    """The model of each GPU that the driver shows, and the driver's fault if it has one."""
+    with closing(open_driver()) as driver:
+        fault = next(iter(driver.lost.values()), None if driver.is_open else driver.problem)
+        return ([], str(fault)) if fault else ([gpu.name for gpu in driver.gpus], None)
 
 
 def _is_copy(original: Path, copy: Path) -> bool:

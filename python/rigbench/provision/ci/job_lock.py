@@ -39,9 +39,9 @@ def held_for_job(what: str, parent: int, say: Callable[[str], None]) -> Iterator
 def _end_leftovers(token: str) -> None:
     """A cancelled job's experiment is detached, and would disturb whoever has the host next."""
     leftovers = []
-    for process in with_variable(TOKEN_VARIABLE, lambda value: token in value):
+    for pid in with_variable(TOKEN_VARIABLE, lambda value: token in value):
         with suppress(psutil.Error):
-            if process.uids().real == os.getuid():
+            if (process := psutil.Process(pid)).uids().real == os.getuid():
                 process.terminate()
                 leftovers.append(process)
     for process in psutil.wait_procs(leftovers, GRACE_S)[1]:
