@@ -112,7 +112,7 @@ def test_a_gzip_that_was_cut_off_gives_all_that_it_holds(kept):
     assert read(cut) == read(zlib.decompressobj(wbits=31).decompress(cut))
 
 
-@pytest.mark.parametrize("log", [TOTAL.encode("utf-16"), gzip.compress(TOTAL.encode())])
+@pytest.mark.parametrize("log", [TOTAL.encode("utf-16"), gzip.compress(TOTAL.encode(), mtime=0)])
 def test_a_pipe_may_bring_one_byte_at_a_time_and_is_left_open(log):
     class Pipe(io.BytesIO):
         def readinto(self, buffer):
