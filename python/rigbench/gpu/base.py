@@ -28,6 +28,9 @@ class Gpu(Protocol):
     memory_bytes: int | None
     highest_limit_w: float | None  # The highest power limit that it can be given.
 
+    def reopen(self) -> None:
+        """Another session's change of settings may have closed it."""
+
     def power_reader(self) -> Callable[[], float]:
         """A function that gives watts. It runs at every sample, so it must be quick."""
 
@@ -65,9 +68,6 @@ class Driver(Protocol):
     lost: Mapping[int, Reason]  # By index: GPUs that workloads could use but we cannot read.
 
     def close(self) -> None: ...
-    def reopen_gpus(self) -> None:
-        """Another session's change of settings may have closed them."""
-
     def versions(self) -> SoftwareFacts:
         """For host.json's `software`."""
 

@@ -86,10 +86,6 @@ class Nvml(Driver):
             self.is_open = False
             optional(_call, "nvmlShutdown")
 
-    def reopen_gpus(self) -> None:
-        for gpu in self.gpus:
-            gpu.reopen()
-
     def versions(self) -> SoftwareFacts:
         cuda = optional(_call, "nvmlSystemGetCudaDriverVersion")
         return {

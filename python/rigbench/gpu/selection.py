@@ -51,15 +51,6 @@ def resolve(driver: Driver, uuids: Sequence[str] | None, env: Mapping[str, str])
     return Selection(ids, list(dict.fromkeys(gpus)), None if gpus else none)
 
 
-def resolve_running(
-    driver: Driver, uuids: Sequence[str] | None, env: Mapping[str, str]
-) -> Selection:
-    """For a process that is already running, and so cannot be handed UUIDs."""
-    if uuids is None and (problem := driver.numbering_problem(env)):
-        return Selection(problem=problem, in_doubt=True)
-    return resolve(driver, uuids, env)
-
-
 def choose(
     driver: Driver,
     count: int | Literal["all"] | None,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TypedDict, TypeVar
 
 from rigbench.errors import InputError, RigbenchError
@@ -75,7 +75,8 @@ def apply(
         for uuid, settings in wanted.items():
             _set(uuid, settings, relock=bool(clock_mhz))
     except RigbenchError:
-        _set_all(before)
+        with suppress(RigbenchError):
+            restore(before)
         raise
     held: AppliedTuning = {"gpu_clock_mhz": clock_mhz} if clock_mhz else {}
     if power_limit is not None:
@@ -88,7 +89,13 @@ def apply(
 
 
 def restore(saved: dict[str, Settings]) -> None:
-    if problems := _set_all(saved):
+    problems = []
+    for uuid, settings in saved.items():
+        try:
+            _set(uuid, settings)
+        except RigbenchError as error:
+            problems.append(str(error))
+    if problems:
         raise RigbenchError("cannot restore the GPU settings: " + "; ".join(problems))
 
 
@@ -98,16 +105,6 @@ def has_lost_lock(uuid: str) -> bool:
         mhz = _if_supported(gpu.clock_mhz)
     recorded = recorded_clock(uuid)
     return recorded != UNLOCKED and exceeds(mhz or 0, recorded)
-
-
-def _set_all(saved: dict[str, Settings]) -> list[str]:
-    problems = []
-    for uuid, settings in saved.items():
-        try:
-            _set(uuid, settings)
-        except RigbenchError as error:
-            problems.append(str(error))
-    return problems
 
 
 def _set(uuid: str, wanted: Settings, relock: bool = False) -> None:

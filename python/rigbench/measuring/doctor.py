@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict
+from typing import Literal, TypedDict
 
 import psutil
 
@@ -16,6 +16,7 @@ from rigbench.gpu.state import GpuState
 from rigbench.linux import system
 from rigbench.linux.sysfs import read_text, sysfs_root
 from rigbench.measuring import facts
+from rigbench.measuring.hardware import Hardware
 from rigbench.model.metrics import part_of
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import Facts
@@ -23,9 +24,6 @@ from rigbench.monitors.pcm import start_pcm
 from rigbench.monitors.sysstat import find_sysstat
 from rigbench.monitors.top import cpu_times
 from rigbench.runtimes.docker.engine import engine_version
-
-if TYPE_CHECKING:
-    from rigbench.measuring import Bench
 
 _WATCH_S = 0.5
 _BUSY_CORES = 0.1
@@ -45,12 +43,12 @@ class Diagnosis(TypedDict):
     fix: str | None  # A `rigbench` command is for the controller, any other for the host.
 
 
-def examine(bench: Bench) -> list[Diagnosis]:
+def examine(hardware: Hardware) -> list[Diagnosis]:
     """Watches the host for half a second, and leaves it as it was."""
-    known = facts.gather(bench)
+    known = facts.gather(hardware)
     findings = [
         _ok("time and memory", "wall time, CPU time and peak memory"),
-        *_energy(bench, known),
+        *_energy(hardware, known),
         _tool("containers", lambda: f"Docker {engine_version()}"),
         _tool("monitor pcm", _try_pcm),
         _tool("monitor sysstat", lambda: f"recorded by {find_sysstat()[0]}"),
@@ -58,7 +56,7 @@ def examine(bench: Bench) -> list[Diagnosis]:
         *_activity(),
         *_power_supply(),
     ]
-    for gpu in bench.gpus:
+    for gpu in hardware.gpus:
         findings += _gpu_noise(gpu, known)
     return findings
 
@@ -75,19 +73,16 @@ def _missing(topic: str, reason: Reason) -> Diagnosis:
     return {"topic": topic, "state": "missing", "detail": reason.text, "fix": reason.fix}
 
 
-def _energy(bench: Bench, known: Facts) -> Iterator[Diagnosis]:
-    hardware = bench.hardware
-    meters, readable = (
-        hardware.meters(hardware.all_gpus),
-        hardware.readable_parts(hardware.all_gpus),
-    )
+def _energy(hardware: Hardware, known: Facts) -> Iterator[Diagnosis]:
+    meters = hardware.meters(hardware.all_gpus)
     for part in hardware.parts:
         topic = f"{part_of(part).label} energy"
-        if part in readable:
+        if part in hardware.readable:
             labels = ", ".join(meter.label for meter in meters if meter.part == part)
-            yield _ok(topic, labels if part in bench.energy_parts else f"{labels}; not in energy_j")
+            note = "" if part in hardware.energy_parts else "; not in energy_j"
+            yield _ok(topic, labels + note)
             continue
-        reason = bench.missing[f"{part}_energy_j"]
+        reason = hardware.missing[f"{part}_energy_j"]
         if part in ("cpu", "dram") and reason.code == "no_driver" and known["hardware"]["virtual"]:
             reason = Reason("no_device", "this is a virtual machine, which has no RAPL counters")
         yield _missing(topic, reason)

@@ -40,13 +40,15 @@ class Energy:
         self._hardware, self._selection = hardware, selection
         self.parts = summed_parts(hardware.readable_parts(selection))
         meters = hardware.meters(selection)
+        # Below this, the meters' steps are a large part of the result.
+        self.shortest_span_s = max((meter.shortest_span_s for meter in meters), default=0)
         # The finest meters start last, nearest to the window's opening.
-        started = {m: m.start() for m in sorted(meters, key=lambda meter: -meter.refresh_s)}
-        self.recordings = [started[meter] for meter in meters]
+        started = {id(m): m.start() for m in sorted(meters, key=lambda meter: -meter.refresh_s)}
+        self.recordings = [started[id(meter)] for meter in meters]
         by_column: dict[str | None, list[_Poll]] = {}
-        for meter in meters:
+        for meter, recording in zip(meters, self.recordings):
             column = None if meter.is_device_only else power_column(meter.column)
-            by_column.setdefault(column, []).append(started[meter].poll)
+            by_column.setdefault(column, []).append(recording.poll)
         self._polls = [(column, _added(polls)) for column, polls in by_column.items()]
         self._costly_at = time.monotonic()
         self._phase_readings = TokenBucket(burst=8, per_second=1 / _COSTLY_PERIOD_S)
@@ -136,13 +138,9 @@ class Energy:
     def lost_gpu(self) -> Reason | None:
         return next((r.lost for r in self.recordings if r.lost and r.meter.part == GPU), None)
 
-    def shortest_span_s(self) -> float:
-        """Below this, the meters' steps are a large part of the result."""
-        return max((recording.meter.shortest_span_s for recording in self.recordings), default=0)
-
     def flags(self, begin: Marks, end: Marks) -> list[tuple[str, str]]:
         flags = [flag for each, *marks in self._spans(begin, end) for flag in each.flags(*marks)]
-        if end.moment - begin.moment < (shortest_s := self.shortest_span_s()):
+        if end.moment - begin.moment < (shortest_s := self.shortest_span_s):
             detail = f"the trial took under {shortest_s:g} s, too short for its energy to be exact"
             flags.append(("short_window", detail))
         if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):

@@ -12,9 +12,9 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from rigbench.linux.pipes import PIPE_BYTES, Watch, enlarge
@@ -42,14 +42,6 @@ class Line(NamedTuple):
     around: str = ""  # The path of the phase around it, as far as its sender knows.
 
 
-class _Arrival(NamedTuple):
-    data: bytes
-    now: float
-    since: float  # When its pipe was last seen empty.
-    lag_s: float
-    is_whole: bool
-
-
 class EventReader:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
@@ -60,7 +52,7 @@ class EventReader:
         self._partial = b""
         self._open: list[str] = []  # The paths of the phases that plain lines have begun.
         self._stamp = ("", "")
-        self._arrivals: list[_Arrival] = []
+        self._arrivals: list[Callable[[], list[Line]]] = []  # Parsed later, as that is slow.
         self._held_bytes = 0
         self._seen = math.inf  # When both pipes were last seen empty.
 
@@ -108,33 +100,30 @@ class EventReader:
         now = time.monotonic()
         self._held_bytes += len(data)
         lag_s = min(late_s, now - since)
-        self._arrivals.append(_Arrival(data, now, since, lag_s, pipe == self.stamped))
+        self._arrivals.append(partial(self.parse, data, now, since, lag_s, pipe == self.stamped))
 
     def read(self, *, all_written: bool = False) -> list[Line]:
         """The lines of what has been received, or of all that has been written by now."""
-        lines = self._parse_arrivals()
+        arrivals, self._arrivals, self._held_bytes = self._arrivals, [], 0
+        lines = [line for parse in arrivals for line in parse()]
         if all_written:
             self.receive()
-            lines += self._parse_arrivals()
+            lines += self.read()
         return lines
-
-    def _parse_arrivals(self) -> list[Line]:
-        arrivals, self._arrivals, self._held_bytes = self._arrivals, [], 0
-        return [line for arrival in arrivals for line in self.parse(*arrival)]
 
     def parse(
         self,
         data: bytes,
         now: float,
-        since: float = -math.inf,
+        since: float = -math.inf,  # When its pipe was last seen empty.
         lag_s: float = 0.0,
         is_whole: bool = False,
     ) -> list[Line]:
         if is_whole:  # Stamped lines must not be joined to a half-written plain one.
             raws = data.split(b"\n")
         else:
-            *raws, partial = (self._partial + data).split(b"\n")
-            self._partial = partial[: _LONGEST_LINE + 1]
+            *raws, rest = (self._partial + data).split(b"\n")
+            self._partial = rest[: _LONGEST_LINE + 1]
         lines: list[Line] = []
         for raw in raws:
             self.keep_up()

@@ -6,37 +6,35 @@ import os
 import platform
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 
 from rigbench.gpu.base import Gpu, limit_w, optional
 from rigbench.linux import cpufreq
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
+from rigbench.measuring.hardware import Hardware
 from rigbench.model.reason import Reason, Unavailable, gaps
 from rigbench.model.records import Facts, GpuFacts, GpuSettings, HardwareFacts, HostSettings
 from rigbench.runtimes.docker.engine import engine_version
 
-if TYPE_CHECKING:
-    from rigbench.measuring import Bench
 
-
-def gather(bench: Bench) -> Facts:
-    missing = dict(bench.missing)
+def gather(hardware: Hardware) -> Facts:
+    missing = hardware.missing
     try:
         docker = engine_version()
     except Unavailable as error:
         docker, missing["docker"] = None, error.reason
-    settings = _cpu_settings()
-    settings["gpus"] = {gpu.uuid: _gpu_settings(gpu) for gpu in bench.gpus}
+    folder = sysfs_root() / "devices/system/cpu"
+    settings = _cpu_settings(folder)
+    settings["gpus"] = {gpu.uuid: _gpu_settings(gpu) for gpu in hardware.gpus}
     if settings["governor"] is None:
         missing["governor"] = Reason("no_driver", cpufreq.ABSENT)
     gpus: list[GpuFacts] = [
         {"uuid": gpu.uuid, "index": gpu.index, "name": gpu.name, "memory_bytes": gpu.memory_bytes}
-        for gpu in bench.gpus
+        for gpu in hardware.gpus
     ]
     return {
-        "hardware": {**_cpu(), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
+        "hardware": {**_cpu(folder), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
         "software": {
             "hostname": platform.node(),
             "os": _os_name(),
@@ -44,25 +42,21 @@ def gather(bench: Bench) -> Facts:
             "python": platform.python_version(),
             "nvidia_driver": None,
             "cuda_driver": None,
-            **(bench.hardware.driver.versions() if bench.gpus else {}),
+            **(hardware.driver.versions() if hardware.gpus else {}),
             "docker": docker,
         },
         "settings": settings,
-        "energy_parts": list(bench.energy_parts),
+        "energy_parts": list(hardware.energy_parts),
         **gaps(missing),
     }
 
 
-def _cpu_folder() -> Path:
-    return sysfs_root() / "devices/system/cpu"
-
-
-def _cpu() -> HardwareFacts:
+def _cpu(folder: Path) -> HardwareFacts:
     cpuinfo = read_text("/proc/cpuinfo") or ""
     model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
     # Arm gives numbers in place of a name.
     arm = re.search(r"^CPU implementer\s*: (\S+).*?^CPU part\s*: (\S+)", cpuinfo, re.M | re.S)
-    topology = _cpu_folder().glob("cpu[0-9]*/topology/physical_package_id")
+    topology = folder.glob("cpu[0-9]*/topology/physical_package_id")
     return {
         "cpu_model": " ".join(model[1].split()) if model else arm and f"Arm {arm[1]}:{arm[2]}",
         "cpu_sockets": len(set(map(read_number, topology)) - {None, -1}) or None,
@@ -79,21 +73,20 @@ def _os_name() -> str:
     return name[1].strip("\"'") if name else platform.system()
 
 
-def _cpu_settings() -> HostSettings:
+def _cpu_settings(folder: Path) -> HostSettings:
     policies = cpufreq.policies()
 
     def of_policies(file: str) -> str | None:
         """Policies that disagree are all named."""
         return "+".join(sorted(filter(None, {read_text(p / file) for p in policies}))) or None
 
-    no_turbo = read_number(_cpu_folder() / "intel_pstate/no_turbo")
-    boost = read_number(_cpu_folder() / "cpufreq/boost")
+    no_turbo = read_number(folder / "intel_pstate/no_turbo")
     return {
         "governor": of_policies("scaling_governor"),
         "scaling_driver": of_policies("scaling_driver"),
         "energy_performance_preference": of_policies("energy_performance_preference"),
-        "turbo": _switch(boost) if no_turbo is None else not no_turbo,
-        "smt": _switch(read_number(_cpu_folder() / "smt/active")),
+        "turbo": _switch(folder / "cpufreq/boost") if no_turbo is None else not no_turbo,
+        "smt": _switch(folder / "smt/active"),
     }
 
 
@@ -106,5 +99,5 @@ def _gpu_settings(gpu: Gpu) -> GpuSettings:
     }
 
 
-def _switch(value: int | None) -> bool | None:
-    return None if value is None else bool(value)
+def _switch(file: Path) -> bool | None:
+    return None if (value := read_number(file)) is None else bool(value)

@@ -1,15 +1,18 @@
-"""What this host can measure, found once."""
+"""A host's CPUs, GPUs and meters, found once: what they can measure, and their state."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
+from rigbench.gpu.base import limit_w, optional
 from rigbench.gpu.discovery import open_driver
-from rigbench.gpu.selection import Selection, resolve
+from rigbench.gpu.selection import Selection, choose, resolve
+from rigbench.gpu.state import GpuState
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters.base import GPU, STANDARD_PARTS, Machine, Meter
-from rigbench.meters.discovery import discover
+from rigbench.meters.discovery import discover, summed_parts
 from rigbench.model.metrics import GPU_METRICS
 from rigbench.model.reason import Reason
 
@@ -22,28 +25,21 @@ class Hardware:
         root = sysfs_root()
         self.cpus = Cpus(root)
         self.driver = open_driver()
-        self.all_gpus = Selection(None, self.driver.gpus, self.driver.problem)
-        found = discover(Machine(root, self.driver.gpus))
+        self.gpus = self.driver.gpus
+        self.all_gpus = Selection(None, self.gpus, self.driver.problem)
+        found = discover(Machine(root, self.gpus))
         self._meters, self.failed_sources = found.meters, found.failed
         self.missing_parts = found.missing
         # By UUID: the GPUs that give neither energy nor power, and why.
-        self.unmetered = {m.id: why for m in found.meters if m.part == GPU and (why := m.check())}
+        self._unmetered = {m.id: why for m in found.meters if m.part == GPU and (why := m.check())}
         measured = [meter.part for meter in found.meters if not meter.is_device_only]
         # Those that every record of this host names, with a figure or a reason.
         self.parts = list(dict.fromkeys([*STANDARD_PARTS, *measured, *found.missing]))
-
-    def select(self, gpu_uuids: Sequence[str] | None, env: Mapping[str, str]) -> Selection:
-        """The GPUs that a workload with this environment will see."""
-        return resolve(self.driver, gpu_uuids, env)
-
-    def visibility(
-        self, selection: Selection, env: Mapping[str, str], *, pinned: bool
-    ) -> dict[str, str]:
-        """The variables that show a process these GPUs and no others."""
-        # A user's own list is left alone where it can be, as some programs take only numbers.
-        if selection.ids is None or not (pinned or self.driver.numbering_problem(env)):
-            return {}
-        return {self.driver.visibility_variable: ",".join(selection.ids)}
+        self.readable = self.readable_parts(self.all_gpus)
+        self.energy_parts = summed_parts(self.readable)
+        # The names in an IdleReading that must have a figure: energy_j's, else any that is read.
+        gpus = {GPU: [gpu.uuid for gpu in self.gpus if gpu.uuid not in self._unmetered]}
+        self.metered = [n for p in self.energy_parts or self.readable for n in gpus.get(p, [p])]
 
     def meters(self, selection: Selection) -> list[Meter]:
         """The host's, less those of GPUs that are not selected."""
@@ -53,18 +49,54 @@ class Hardware:
 
     def readable_parts(self, selection: Selection) -> dict[str, Sequence[str]]:
         """With the other parts that each covers."""
-        covers = {m.part: m.covers for m in self.meters(selection) if m.id not in self.unmetered}
+        covers = {m.part: m.covers for m in self.meters(selection) if m.id not in self._unmetered}
         if selection.in_doubt:  # Then energy_j must be null, and not just lack the GPU.
             covers.setdefault(GPU, ())
         return {part: covers[part] for part in self.parts if part in covers}
 
+    @property
     def missing(self) -> dict[str, Reason]:
         """By metric, what this host cannot measure."""
-        readable = self.readable_parts(self.all_gpus)
-        unread = [part for part in self.parts if part not in readable]
+        unread = [part for part in self.parts if part not in self.readable]
         missing = {f"{part}_energy_j": self.missing_parts.get(part, NO_METER) for part in unread}
         if problem := self.driver.problem or next(iter(self.driver.lost.values()), None):
             missing.update(dict.fromkeys(GPU_METRICS, problem))
-        elif why := next(iter(self.unmetered.values()), None):
+        elif why := next(iter(self._unmetered.values()), None):
             missing.update(dict.fromkeys(("gpu_energy_j", "gpu_mean_power_w"), why))
+        if not self.energy_parts:
+            missing["energy_j"] = NO_ENERGY
         return missing | self.failed_sources
+
+    def reopen_gpus(self) -> None:
+        """Call it after their settings were put back, which can close them."""
+        for gpu in self.gpus:
+            gpu.reopen()
+
+    def power_limits(self) -> dict[str, float]:
+        """In watts, by UUID, of the GPUs that report one."""
+        limits = {gpu.uuid: limit_w(optional(gpu.power_limit_mw, "set")) for gpu in self.gpus}
+        return {uuid: watts for uuid, watts in limits.items() if watts}
+
+    def settings(self) -> dict[str, object]:
+        """What idle power depends on, as it is now: by part, or by a GPU's UUID."""
+        chips = {"cpu": self.cpus.governors(), **self.power_limits()}
+        return {**chips, **{part: chips for part, covers in self.readable.items() if covers}}
+
+    def select_gpus(
+        self, count: int | Literal["all"] | None, ids: Sequence[str] | None, env: Mapping[str, str]
+    ) -> list[str] | None:
+        """The UUIDs for a spec's `gpus` and `gpu_ids`; RigbenchError if the host lacks them."""
+        return choose(self.driver, count, ids, env)
+
+    def temperature_c(
+        self, gpu_uuids: Sequence[str] | None, impossible: list[str] | None = None
+    ) -> float | None:
+        """The hottest of the CPU packages and these GPUs; None stands for all GPUs.
+
+        The reason for each reading that was left out is added to `impossible`.
+        """
+        gpus = resolve(self.driver, gpu_uuids, {}).gpus
+        readings = [*self.cpus.temperatures_c(), *(GpuState(gpu).temperature_c() for gpu in gpus)]
+        if impossible is not None:
+            impossible += [each.text for each in readings if isinstance(each, Reason)]
+        return max((each for each in readings if isinstance(each, (int, float))), default=None)

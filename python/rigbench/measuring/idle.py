@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import add
 from typing import NamedTuple, cast
 
 from rigbench.gpu.state import GpuState
@@ -41,7 +42,7 @@ class IdleReading:
     intervals_s: list[float]
     energies: dict[str, IdleEnergy]  # By part, or by a GPU's UUID.
     no_gpu: Reason | None
-    unrest: str | None = None  # Why the host was not at rest.
+    unrest: str | None = None  # Why the host was not idle.
     uuids: Sequence[str] = ()
 
     def watts(self, name: str) -> Value:
@@ -75,8 +76,7 @@ class IdleReading:
         mean_w = math.fsum(joules) / seconds
         scatter = math.fsum((j - mean_w * s) ** 2 for j, s in zip(joules, self.intervals_s))
         # A counter is up to a step behind at each end, and all may step together.
-        step_j = total(ratio(s.joules, seconds / s.step_s) for s in energies if s.step_s)
-        assert not isinstance(step_j, Reason)
+        step_j = sum(cast(float, each.joules) / seconds * each.step_s for each in energies)
         error_w = math.sqrt(scatter * count / (count - 1) + step_j**2 / 6) / seconds
         return {"power_w": watts, "standard_error_w": error_w, "readings": count, **gaps({})}
 
@@ -97,19 +97,18 @@ class IdleReading:
 
 def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReading:
     """Returns at once where no energy can be read."""
-    gpus, is_metered = hardware.driver.gpus, bool(hardware.readable_parts(hardware.all_gpus))
-    others = Disturbance(hardware.cpus, [GpuState(gpu) for gpu in gpus], set)
+    others = Disturbance(hardware.cpus, [GpuState(gpu) for gpu in hardware.gpus], set)
     others.check_before_launch()
     host_before, own_s = system.cpu_times(), time.process_time()
     energy = Energy(hardware, hardware.all_gpus)
-    marks = _watch(energy, seconds if is_metered else 0, cancelled)
+    marks = _watch(energy, seconds if hardware.readable else 0, cancelled)
     others_s = system.cpu_times().by_processes - host_before.by_processes
     others_s -= time.process_time() - own_s
 
     energies = _energies(energy, marks, hardware.parts)
     if cancelled.is_set:
         energies = dict.fromkeys(energies, IdleEnergy(Reason("cancelled", CANCELLED), [], 0))
-    intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:])] if is_metered else []
+    intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:]) if hardware.readable]
     reading = IdleReading(intervals_s, energies, hardware.driver.problem)
     reading.uuids = [each.meter.id for each in energy.recordings if each.meter.part == GPU]
     flags = dict(others.flags(marks[-1].moment - marks[0].moment, others_s))
@@ -155,8 +154,6 @@ def _energies(energy: Energy, marks: list[Marks], parts: Sequence[str]) -> dict[
             energies[meter.id] = IdleEnergy(joules, by_interval_j, step_s, is_summed)
         elif not meter.is_device_only:
             joules, so_far, step_s, _ = energies[meter.part]
-            added = [a + b for a, b in zip(so_far, by_interval_j)]
-            energies[meter.part] = IdleEnergy(
-                joules, added, max(step_s, meter.refresh_s), is_summed
-            )
+            added, step_s = list(map(add, so_far, by_interval_j)), max(step_s, meter.refresh_s)
+            energies[meter.part] = IdleEnergy(joules, added, step_s, is_summed)
     return energies

@@ -22,6 +22,7 @@ class Monitors:
     def __init__(self, wanted: Sequence[str | Monitor], folder: Path | None, interval_s: float):
         self._wanted, self._folder, self._interval_s = wanted, folder, interval_s
         self._running: list[tuple[str, Monitor]] = []
+        self._starting_cpu_s = 0.0
         self.metrics: Metrics = {}
         self.missing: dict[str, Reason] = {}
 
@@ -37,13 +38,15 @@ class Monitors:
                 self._running.append((name, monitor))
             except Exception as error:
                 self.missing[f"monitor_{name}"] = Reason("unreadable", f"it did not start: {error}")
+        self._starting_cpu_s = self.cpu_s()
 
     def cpu_s(self) -> float:
+        """Used by their programs since `start` returned."""
         pids: set[int] = set()
         for _, monitor in self._running:
             with suppress(Exception):
                 pids |= monitor.pids() if isinstance(monitor, HasProcesses) else set()
-        return cpu_s_of(pids)
+        return max(cpu_s_of(pids) - self._starting_cpu_s, 0.0)
 
     def stop(self, opened: float, closed: float) -> None:
         while self._running:

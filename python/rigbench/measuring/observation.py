@@ -3,55 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from rigbench.gpu.selection import Selection
-from rigbench.measuring.hardware import Hardware
+from rigbench.logs import TrialLogs
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
 from rigbench.measuring.resources import Measurable
-from rigbench.measuring.sampler import Sampler
+from rigbench.measuring.sampler import Sampler, WindowSetup
 from rigbench.model import plausible
 from rigbench.model.metrics import GPU_METRICS, METRICS
 from rigbench.model.reading import Value, ratio, split
 from rigbench.model.reason import Reason, gaps
-from rigbench.model.records import Measurement, Reported
+from rigbench.model.records import Measurement
 from rigbench.runtimes.runtime import Usage
-from rigbench.store import layout
 from rigbench.store.files import utc_now
-
-if TYPE_CHECKING:
-    from rigbench.monitors.base import Monitor
 
 
 class Observation:
-    def __init__(
-        self,
-        hardware: Hardware,
-        selection: Selection,
-        workload: Measurable,
-        *,
-        events: int,
-        interval_s: float,
-        folder: Path | None,
-        monitors: Sequence[str | Monitor],
-    ) -> None:
-        self._selection, self._workload = selection, workload
-        self._failed_sources = hardware.failed_sources
-        table = folder / layout.SAMPLES if folder else None
-        self.sampler = Sampler(
-            hardware, selection, workload, events=events, interval_s=interval_s, table=table
-        )
-        self._monitors = Monitors(monitors, folder, interval_s)
-
-    def start_monitors(self) -> None:
-        self._monitors.start()
-        self._monitors_before_s = self._monitors.cpu_s()
-
-    def monitors_cpu_s(self) -> float:
-        return max(self._monitors.cpu_s() - self._monitors_before_s, 0.0)
+    def __init__(self, setup: WindowSetup, workload: Measurable, events: int) -> None:
+        self._setup, self._workload = setup, workload
+        self.sampler = Sampler(setup, workload, events)
+        self.monitors = Monitors(setup.monitors, setup.folder, setup.interval_s)
 
     def open(self) -> float:
         self._started = utc_now()
@@ -60,16 +31,16 @@ class Observation:
 
     def close(self, closed: float) -> None:
         self._begin, self._end = self.sampler.close(closed)
-        self._observers_cpu_s += time.process_time() + self.monitors_cpu_s()
-        self._monitors.stop(self.sampler.opened, closed)
+        self._observers_cpu_s += time.process_time() + self.monitors.cpu_s()
+        self.monitors.stop(self.sampler.opened, closed)
         self._workload.note_peak(self.sampler.events.high_water_bytes)
 
     def abandon(self) -> None:
         """Stop whatever still runs. It does no harm after `close`."""
-        self._monitors.stop(self.sampler.opened or time.monotonic(), time.monotonic())
+        self.monitors.stop(self.sampler.opened or time.monotonic(), time.monotonic())
         self.sampler.abandon()
 
-    def measurement(self, usage: Usage, logged: Reported, *, in_process: bool) -> Measurement:
+    def measurement(self, usage: Usage, logs: TrialLogs, *, in_process: bool) -> Measurement:
         """With the status `ok`. What `metric()` reported wins over what was found in logs."""
         sampler, begin, end = self.sampler, self._begin, self._end
         energy, reports = sampler.energy, sampler.phases.reports
@@ -84,17 +55,19 @@ class Observation:
             **energy.totals(begin, end),
             **sampler.resources.host_values(),
         }
-        if problem := self._selection.problem or energy.lost_gpu():
+        if problem := self._setup.selection.problem or energy.lost_gpu():
             values.update(dict.fromkeys(GPU_METRICS, problem))
         else:
             values.update(sampler.resources.gpu_values())
             values["gpu_mean_power_w"] = ratio(values["gpu_energy_j"], wall_s)
-        reported = {k: v for k, v in logged.items() if k not in reports.missing} | reports.values()
+        reported = {k: v for k, v in logs.reported.items() if k not in reports.missing}
+        reported |= reports.values()
         per_count = energy_per_count(values["energy_j"], reported)
         metrics, missing = split({name: values[name] for name in METRICS} | values | per_count)
-        metrics |= {k: v for k, v in self._monitors.metrics.items() if k not in metrics}
-        others = {**reports.reasons(), **self._monitors.missing, **self._failed_sources}
-        stored = gaps({k: v for k, v in others.items() if metrics.get(k) is None} | missing)
+        metrics |= {k: v for k, v in self.monitors.metrics.items() if k not in metrics}
+        reasons = {k: v for k, v in logs.reasons.items() if k not in metrics and k not in reported}
+        reasons |= reports.missing | self.monitors.missing | self._setup.hardware.failed_sources
+        stored = gaps({k: v for k, v in reasons.items() if metrics.get(k) is None} | missing)
         phases = sampler.phases.records(energy, sampler.opened)
 
         others_cpu_s = None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import signal
-from typing import Literal, Optional
+from typing import Optional
 
 from rigbench.model.records import TrialStatus
-from rigbench.runtimes.request import TrialRequest
 
 Outcome = tuple[TrialStatus, Optional[str]]  # With the reason, unless it is ok.
 
 CANCELLED = "the run was cancelled"
+_SIGNALS = {each.value: each.name for each in signal.Signals}
 # The shell's conventions. A search of PATH that meets a closed folder can end in 126 too.
 _MEANINGS = {
     126: "the command cannot be executed, or is in no folder of PATH that this user may open",
@@ -18,13 +18,7 @@ _MEANINGS = {
 }
 
 
-def outcome(
-    request: TrialRequest, exit_code: int, stopped: Literal["timeout", "cancelled"] | None
-) -> Outcome:
-    if stopped == "timeout":
-        return stopped, f"the command was stopped at its timeout of {request.timeout_s:g} s"
-    if stopped == "cancelled":
-        return stopped, CANCELLED
+def exited(exit_code: int) -> Outcome:
     return ("failed", _failure(exit_code)) if exit_code else ("ok", None)
 
 
@@ -38,8 +32,6 @@ def _failure(exit_code: int) -> str:
         return f"{_MEANINGS[exit_code]} (exit code {exit_code})"
     if exit_code > 0:
         return f"the command exited with code {exit_code}"
-    name = next(
-        (each.name for each in signal.Signals if each == -exit_code), f"signal {-exit_code}"
-    )
+    name = _SIGNALS.get(-exit_code, f"signal {-exit_code}")
     hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""
     return f"the command was killed by {name}{hint}"

@@ -92,7 +92,7 @@ class _Stream:
 
 
 class Output:
-    def __init__(self, folder: Path, secrets: Secrets, *, show: bool, user: RunAs | None) -> None:
+    def __init__(self, folder: Path, secrets: Secrets, show: bool, user: RunAs | None) -> None:
         self.transcript = Transcript(folder / layout.STDOUT, folder / layout.STDERR)
         terminals = (sys.stdout, sys.stderr) if show else (None, None)
         self._streams = [

@@ -29,6 +29,12 @@ class Edge(NamedTuple):
     energy: Marks
     cpu_s: float | None
 
+    def skipping(self, since: Edge, until: Edge) -> Edge:
+        cpu_s = None
+        if self.cpu_s is not None and since.cpu_s is not None and until.cpu_s is not None:
+            cpu_s = self.cpu_s + until.cpu_s - since.cpu_s
+        return Edge(self.energy.skipping(since.energy, until.energy), cpu_s)
+
 
 @dataclass
 class _Span:
@@ -37,6 +43,7 @@ class _Span:
     end: Edge
     start: float
     lag_s: float  # The most by which one of its edges may be late.
+    repeats: int  # The records of this name so far, with this one.
     entered: int = 1  # By how many threads and processes: it is open while any is inside.
     reports: Reports = field(default_factory=Reports)
 
@@ -55,7 +62,6 @@ class Phases:
         self._nesting = Nesting(self._peers)
         self._spans: list[_Span] = []
         self._latest: dict[str, _Span] = {}
-        self._repeats: dict[str, int] = {}
 
     def add(self, lines: list[Line], events: EventReader, edge_at: Callable[[float], Edge]) -> None:
         for line in self._with_deaths(lines, events):
@@ -150,7 +156,7 @@ class Phases:
                 seconds[span.name] = seconds.get(span.name, 0.0) + wall_s
             reported = span.reports.values()
             metrics, missing = split({**values, **energy_per_count(values["energy_j"], reported)})
-            said = {k: v for k, v in span.reports.reasons().items() if k not in metrics}
+            said = {k: v for k, v in span.reports.missing.items() if k not in metrics}
             records.append(
                 {
                     "name": span.name,
@@ -160,7 +166,7 @@ class Phases:
                     "reported": reported,
                 }
             )
-        shortest_s = energy.shortest_span_s()
+        shortest_s = energy.shortest_span_s
         if short := [name for name, wall_s in seconds.items() if wall_s < shortest_s]:
             self.flags["short_phase"] = (
                 f"{short[0]!r} took under {shortest_s:g} s, too short for its energy to be exact"
@@ -173,14 +179,14 @@ class Phases:
             previous.entered += 1
         elif previous is None and len(self._latest) == MOST_NAMES:
             self.flags["too_many_phases"] = f"only the first {MOST_NAMES} names of phases are kept"
-        elif previous and (event.verb == "resume" or self._repeats[name] == MOST_REPEATS):
+        elif previous and (event.verb == "resume" or previous.repeats == MOST_REPEATS):
             # One record sums all the pieces: what the pause used is added to its first edge.
-            previous.begin = _skipping(previous.begin, previous.end, edge)
+            previous.begin = previous.begin.skipping(previous.end, edge)
             previous.end, previous.entered = edge, 1
             previous.lag_s = max(previous.lag_s, lag_s)
         else:
-            self._repeats[name] = self._repeats.get(name, 0) + 1
-            self._latest[name] = _Span(name, edge, edge, edge.energy.moment, lag_s)
+            repeats = previous.repeats + 1 if previous else 1
+            self._latest[name] = _Span(name, edge, edge, edge.energy.moment, lag_s, repeats)
             self._spans.append(self._latest[name])
 
     def _report(self, line: Line, path: str, holder: str) -> None:
@@ -191,11 +197,3 @@ class Phases:
         for each in paths:
             if (span := self._latest.get(each)) and span.entered:
                 span.reports.add(line.name, line.value)
-
-
-def _skipping(edge: Edge, since: Edge, until: Edge) -> Edge:
-    def move(value: float | None, old: float | None, new: float | None) -> float | None:
-        return None if value is None or old is None or new is None else value + new - old
-
-    energy = edge.energy.skipping(since.energy, until.energy)
-    return Edge(energy, move(edge.cpu_s, since.cpu_s, until.cpu_s))

@@ -31,12 +31,7 @@ class ProbeFolder:
         self.shared = self.root / _SHARED
         self.events = str(self.shared / "events")
         try:
-            for folder in (
-                self.shared,
-                self.shared / "__pycache__",
-                self.shared / "rigbench",
-                self.shared / "rigbench/__pycache__",
-            ):
+            for folder in sorted({(self.shared / name).parent for name in _package()}):
                 folder.mkdir()
                 folder.chmod(0o755)
             for name, source in _package().items():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pstats
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ _HOTTEST = 25
 
 
 class Profiler:
-    """A context manager. A container needs `folder` mounted at the same path."""
+    """A container needs `folder` mounted at the same path."""
 
     def __init__(self, user: RunAs | None = None) -> None:
         # The inner folders are open to any user of an image; the outer one keeps others out.
@@ -29,17 +28,9 @@ class Profiler:
         self._dumps = self.folder / "dumps"
         self._dumps.mkdir(parents=True)
         hook = self.folder / "sitecustomize.py"
-        hook.write_bytes(
-            resources.files("rigbench.measuring").joinpath("profile_hook.py").read_bytes()
-        )
+        hook.write_bytes(Path(__file__).with_name("profile_hook.py").read_bytes())
         for path, mode in ((self.folder, 0o755), (hook, 0o644), (self._dumps, 0o777)):
             path.chmod(mode)
-
-    def __enter__(self) -> Profiler:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         search_path = filter(None, [str(self.folder), env.get("PYTHONPATH")])

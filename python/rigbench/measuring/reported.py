@@ -15,6 +15,7 @@ from rigbench.store.reductions import NOT_REPORTED, STATISTICS, reduce_reported,
 from rigbench.store.trials import MOST_VALUES
 
 MOST_NAMES = 1000
+_TOO_MANY = Reason("bad_value", f"only the first {MOST_NAMES} names of metrics are kept")
 _NOT_REPORTED = Reason("not_reported", NOT_REPORTED)
 
 
@@ -24,11 +25,11 @@ class Reports:
     def __init__(self) -> None:
         self._series: dict[str, list[float | None]] = {}  # A count's holds only its sum.
         self._texts: dict[str, str] = {}  # Where the last value is one.
-        self.missing: dict[str, str] = {}
+        self.missing: dict[str, Reason] = {}
 
     def add(self, name: str, value: float | str) -> None:
         if name not in self._series and len(self._series) >= MOST_NAMES:
-            self.missing["reported"] = f"only the first {MOST_NAMES} names of metrics are kept"
+            self.missing["reported"] = _TOO_MANY
             return
         series = self._series.setdefault(name, [])
         number = None if isinstance(value, str) or not math.isfinite(value) else value
@@ -43,20 +44,17 @@ class Reports:
         if isinstance(value, str):
             self._texts[name] = value
         elif number is None:
-            self.missing[name] = f"the workload reported {value}"
+            self.missing[name] = _bad_value(value)
 
     def _count(self, name: str, number: float, text: str | None) -> None:
         """A sum stays null once a term was no number."""
         before = self._series[name][0]
         if before is None:
-            self.missing.setdefault(name, f"the workload reported the text {text!r}")
+            self.missing.setdefault(name, _bad_value(f"the text {text!r}"))
         elif math.isfinite(before + number):
             self._series[name][0] = before + number
         else:
-            self.missing[name] = "the workload reported more than a number can hold"
-
-    def reasons(self) -> dict[str, Reason]:
-        return {name: Reason("bad_value", text) for name, text in self.missing.items()}
+            self.missing[name] = _bad_value("more than a number can hold")
 
     def values(self) -> Reported:
         values: Reported = {}
@@ -76,7 +74,7 @@ def energy_per_count(energy_j: Value, reported: Reported) -> dict[str, Value]:
             said = reported[counted]
             count = said[-1] if isinstance(said, list) else said
             if count is None or isinstance(count, str):
-                values[name] = Reason("bad_value", f"the workload reported {count!r} {counted}")
+                values[name] = _bad_value(f"{count!r} {counted}")
             else:
                 values[name] = _energy_per(energy_j, counted, count)
     return values
@@ -129,6 +127,10 @@ def broken_limit(measurement: Measurement, rules: Mapping[str, MetricRule]) -> s
         if rule["max"] is not None and value > rule["max"]:
             return f"{shown} is {value:.12g}, above its maximum of {rule['max']:.12g}"
     return None
+
+
+def _bad_value(what: object) -> Reason:
+    return Reason("bad_value", f"the workload reported {what}")
 
 
 def _figures(measurement: Measurement, rules: Mapping[str, MetricRule]) -> dict[str, Value]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rigbench.gpu.clock import recorded_clock
 from rigbench.gpu.selection import Selection
@@ -25,7 +27,8 @@ from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.phases import Edge, Phases
 from rigbench.measuring.resources import Measurable, Resources
 from rigbench.measuring.token_bucket import TokenBucket
-from rigbench.store import samples
+from rigbench.monitors import Monitor
+from rigbench.store import layout, samples
 
 _DISTURBANCE_PERIOD_S = 5.0
 # However long the interval, peaks and means are read about once a second: at the end alone, the
@@ -34,19 +37,19 @@ _LONGEST_TICK_S = 0.5
 _SLOW_PERIOD_S = 0.9
 
 
+class WindowSetup(NamedTuple):
+    hardware: Hardware
+    selection: Selection
+    interval_s: float
+    folder: Path | None  # For samples.csv and the monitors' files.
+    monitors: Sequence[str | Monitor]
+
+
 class Sampler:
     """Holds nothing for each sample, so that its memory stays flat however long a trial runs."""
 
-    def __init__(
-        self,
-        hardware: Hardware,
-        selection: Selection,
-        workload: Measurable,
-        *,
-        events: int,
-        interval_s: float,
-        table: Path | None,
-    ) -> None:
+    def __init__(self, setup: WindowSetup, workload: Measurable, events: int) -> None:
+        hardware, selection, interval_s, folder, _ = setup
         self._hardware, self._selection, self._workload = hardware, selection, workload
         self._interval_s = interval_s
         # Power is read for every row. The rest moves slowly and costs more, so it skips rows.
@@ -72,7 +75,7 @@ class Sampler:
             [samples.gpu_prefix(state.gpu.index) for state in self.gpus if state.clock],
             [meter.column for meter in hardware.meters(selection) if not meter.is_device_only],
         )
-        self._table = samples.SampleWriter(table, columns) if table else None
+        self._table = samples.SampleWriter(folder / layout.SAMPLES, columns) if folder else None
         self._done = Latch()
 
     @property

@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rigbench.errors import RigbenchError
+from rigbench.gpu.selection import resolve
 from rigbench.linux.pipes import Latch
-from rigbench.logs import Transcript, TrialLogs, read_transcript
+from rigbench.logs import Transcript, read_transcript
 from rigbench.masking.redaction import Secrets, check_lengths, mask_record
+from rigbench.measuring import line_hook
 from rigbench.measuring.hardware import Hardware
-from rigbench.measuring.launching import Launching
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import CANCELLED, Outcome, ended_early, outcome
+from rigbench.measuring.outcome import Outcome, ended_early, exited
+from rigbench.measuring.output import Output
 from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.reported import apply_rules, broken_limit
+from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.watchdog import Watchdog
-from rigbench.model.plan import MAIN, ProcessSpec
+from rigbench.model.plan import ProcessSpec
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Measurement
+from rigbench.probe import EVENTS_VARIABLE
 from rigbench.runtimes.group import ProcessGroup
-from rigbench.runtimes.process import ProcessRuntime
-from rigbench.runtimes.request import RunAs, TrialRequest
+from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import (
+    UNBUFFERED,
+    Launch,
     Launcher,
+    LaunchError,
     Runtime,
     Usage,
     container_runtime,
@@ -38,43 +46,20 @@ if TYPE_CHECKING:
     from rigbench.runtimes.artifacts import Artifacts
 
 
-class TrialRunner:
-    """Runs one trial after another, and keeps what they share."""
+@dataclass
+class TrialRun:
+    request: TrialRequest
+    hardware: Hardware
+    host_runtime: Runtime
+    probe: ProbeFolder
+    cancelled: Latch
+    measured: bool
 
-    def __init__(self, hardware: Hardware, cancelled: Latch) -> None:
-        self.hardware, self.cancelled = hardware, cancelled
-        self._host = ProcessRuntime()
-        self._probe_folder: ProbeFolder | None = None
-
-    def prepare(self) -> None:
-        self._host.subreaper(MAIN)
-
-    def run(self, request: TrialRequest, *, measured: bool) -> Measurement:
-        if self.cancelled.is_set:
-            return unmeasured("cancelled", CANCELLED)
-        return _Trial(self, request, measured=measured).run()
-
-    def close(self) -> None:
-        self._host.close()
-        if self._probe_folder:
-            self._probe_folder.close()
-
-    def runtime_of(self, process: ProcessSpec) -> Runtime:
-        return container_runtime() if process["container"] else self._host
-
-    def probe_folder(self, user: RunAs | None) -> ProbeFolder:
-        if self._probe_folder and not self._probe_folder.reuse(user):
-            self._probe_folder.close()
-            self._probe_folder = None
-        self._probe_folder = self._probe_folder or ProbeFolder(user)
-        return self._probe_folder
-
-
-class _Trial:
-    def __init__(self, runner: TrialRunner, request: TrialRequest, *, measured: bool) -> None:
-        self._runner, self._request, self._measured = runner, request, measured
+    def __post_init__(self) -> None:
+        request, hardware, folder = self.request, self.hardware, self.request.folder
         env = {**request.host_env, **request.processes[0]["env"]}
-        self._selection = runner.hardware.select(request.gpu_uuids, env)
+        gpus = resolve(hardware.driver, request.gpu_uuids, env)
+        self._setup = WindowSetup(hardware, gpus, request.interval_s, folder, request.monitors)
         self._observation: Observation | None = None
         self._profiler: Profiler | None = None
         self._artifacts: Artifacts | None = None
@@ -84,79 +69,107 @@ class _Trial:
         since = time.time()
         with ExitStack() as stack:
             try:
-                check_lengths(self._request.secrets)
+                check_lengths(self.request.secrets)
                 measurement = self._run(stack)
             except RigbenchError as error:
                 measurement = unmeasured("failed", str(error))
             else:
                 self._add_files(measurement, since)
-        mask_record(measurement, self._secrets, self._request.metrics)
+        mask_record(measurement, self._secrets, self.request.metrics)
         return measurement
 
     def _run(self, stack: ExitStack) -> Measurement:
-        request, secrets = self._request, self._secrets
-        probe = self._runner.probe_folder(request.run_as)
-        if request.profile and self._measured:
+        request = self.request
+        if request.profile and self.measured:
             from rigbench.measuring.profiling import Profiler
 
-            self._profiler = stack.enter_context(Profiler(request.run_as))
-        if request.artifacts and self._measured:
+            self._profiler = stack.enter_context(closing(Profiler(request.run_as)))
+        if request.artifacts and self.measured:
             from rigbench.runtimes.artifacts import Artifacts
 
-            self._artifacts = Artifacts(request, secrets)
-        launching = Launching(
-            request,
-            self._runner.runtime_of,
-            self._runner.hardware,
-            self._selection,
-            secrets,
-            probe,
-            self._profiler,
-            self._artifacts,
-            self._measured,
-        )
+            self._artifacts = Artifacts(request, self._secrets)
         with ExitStack() as logs:
-            launcher, transcript = launching.launch(logs)
+            launcher, transcript = self._launch_all(logs)
             try:
-                exit_code, (status, error) = self._follow(launcher, probe)
+                exit_code, (status, error) = self._follow(launcher)
             finally:
                 usage = launcher.close()
 
         measurement = self._measurement(usage, transcript)
-        if (
-            status == "ok"
-            and self._measured
-            and (error := broken_limit(measurement, request.metrics))
-        ):
+        if self.measured and not error and (error := broken_limit(measurement, request.metrics)):
             status = "failed"
-        measurement["status"], measurement["error"] = status, error
-        measurement["exit_code"] = exit_code
+        measurement.update({"status": status, "exit_code": exit_code, "error": error})
         if launcher.image:
             measurement["image"] = launcher.image
         return measurement
 
-    def _follow(self, launcher: Launcher, probe: ProbeFolder) -> tuple[int, Outcome]:
+    def _launch_all(self, logs: ExitStack) -> tuple[Launcher, Transcript]:
+        """The launcher of all the processes, and the main one's output. Close `logs` last."""
+        request = self.request
+        members: dict[str, Launcher] = {}
+        transcripts = []
+        with ExitStack() as on_failure:
+            for process in request.processes:
+                folder = request.folder
+                if members:
+                    folder = folder / layout.PROCESSES / layout.folder_name(process["name"])
+                    folder.mkdir(parents=True)
+                output = Output(folder, self._secrets, request.show_output, request.run_as)
+                logs.callback(output.close)
+                member = members[process["name"]] = self._launch(process, output)
+                on_failure.callback(member.close)
+                output.start(member.pipes)
+                transcripts.append(output.transcript)
+            launcher = ProcessGroup(members) if len(members) > 1 else member
+            on_failure.pop_all()
+        return launcher, transcripts[0]
+
+    def _launch(self, process: ProcessSpec, output: Output) -> Launcher:
+        request, selection, driver = self.request, self._setup.selection, self.hardware.driver
+        if not process["command"]:
+            raise LaunchError("the command is empty")
+        runtime = container_runtime() if process["container"] else self.host_runtime
+        # Or what it printed would be lost at a timeout, and come out of order with stderr.
+        env = {UNBUFFERED: line_hook.BY_LINES, **runtime.inherited(request)}
+        env = self.probe.environment({**env, **process["env"], **request.secrets})
+        if not self.measured:
+            env[EVENTS_VARIABLE] = os.devnull
+        is_main = process is request.processes[0]
+        folders: list[Path] = []
+        if self._profiler and is_main:
+            env, folders = self._profiler.environment(env), [self._profiler.folder]
+        gpu_env = {}
+        # A user's own list is left alone where it can be, as some programs take only numbers.
+        needs_ids = request.gpu_uuids is not None or driver.numbering_problem(env)
+        if needs_ids and selection.ids is not None:
+            gpu_env[driver.visibility_variable] = ",".join(selection.ids)
+        launch = Launch(
+            request,
+            process,
+            env,
+            gpu_ids=[g.uuid for g in selection.gpus] if selection.ids is None else selection.ids,
+            gpu_variable=driver.visibility_variable,
+            gpu_env=gpu_env,
+            output=(output.stdout, output.stderr),
+            shared=[self.probe.shared, *folders],
+            temporary=[self.probe.root, *folders],
+            artifacts=self._artifacts if is_main else None,
+        )
+        return runtime.launch(launch)
+
+    def _follow(self, launcher: Launcher) -> tuple[int, Outcome]:
         """The window: nothing slow may come between `open` and `start`, or `wait` and `close`."""
-        request = self._request
         with ExitStack() as stack:
-            if self._measured:
-                self._observation = Observation(
-                    self._runner.hardware,
-                    self._selection,
-                    launcher,
-                    events=probe.descriptor,
-                    interval_s=request.interval_s,
-                    folder=request.folder,
-                    monitors=request.monitors,
-                )
+            if self.measured:
+                self._observation = Observation(self._setup, launcher, self.probe.descriptor)
                 stack.callback(self._observation.abandon)
                 self._observation.sampler.disturbance.check_before_launch()
-                self._observation.start_monitors()
-            watchdog = Watchdog(launcher, request.timeout_s, self._runner.cancelled)
+                self._observation.monitors.start()
+            watchdog = Watchdog(launcher, self.request.timeout_s, self.cancelled)
             stack.callback(watchdog.close)
             opened = self._observation.open() if self._observation else time.monotonic()
             launcher.start()
-            watchdog.started(opened)
+            watchdog.started = opened
             exit_code = launcher.wait()
             closed = launcher.ended or 0.0
             if closed <= opened:
@@ -166,31 +179,27 @@ class _Trial:
         stopped = watchdog.cause(closed)
         if isinstance(launcher, ProcessGroup) and launcher.ended_early and not stopped:
             return exit_code, ended_early(*launcher.ended_early)
-        return exit_code, outcome(request, exit_code, stopped)
+        return exit_code, stopped or exited(exit_code)
 
     def _measurement(self, usage: Usage, transcript: Transcript) -> Measurement:
         if not self._observation:
-            return _flagged(unmeasured("ok", None), usage.flags)
-        logs, flags = self._read_logs(transcript)
-        measurement = self._observation.measurement(usage, logs.reported, in_process=False)
-        for name, reason in logs.reasons.items():
-            if not any(name in measurement[part] for part in ("metrics", "reported", "missing")):
-                set_reason(measurement, name, reason)
-        apply_rules(measurement, self._request.metrics)
-        return _flagged(measurement, flags)
-
-    def _read_logs(self, transcript: Transcript) -> tuple[TrialLogs, dict[str, str]]:
-        rules = self._request.metrics.items()
-        patterns = {name: rule["pattern"] for name, rule in rules if rule["pattern"]}
+            flags = dict(usage.flags)
+            return {**unmeasured("ok", None), "flags": sorted(flags), "flag_details": flags}
+        rules = self.request.metrics
+        patterns = {name: rule["pattern"] for name, rule in rules.items() if rule["pattern"]}
         counted_from = {
             name: rule["reduction"]["skip"]
-            for name, rule in rules
+            for name, rule in rules.items()
             if "reduction" in rule and rule["reduction"]["reduce"] != "last"
         }
-        return read_transcript(transcript, self._request.parser, patterns, counted_from)
+        logs, flags = read_transcript(transcript, self.request.parser, patterns, counted_from)
+        usage = replace(usage, flags={**usage.flags, **flags})
+        measurement = self._observation.measurement(usage, logs, in_process=False)
+        apply_rules(measurement, rules)
+        return measurement
 
     def _add_files(self, measurement: Measurement, since: float) -> None:
-        folder = self._request.folder
+        folder = self.request.folder
         if self._artifacts:
             self._artifacts.collect(since)
             if problems := self._artifacts.problems():
@@ -204,15 +213,8 @@ class _Trial:
             from rigbench.masking import secret_files
 
             secret_files.mask_tables(folder / layout.MONITORS, self._secrets)
-            if "profile" in measurement and secret_files.is_in(
-                folder / layout.PROFILE, self._secrets
-            ):
-                (folder / layout.PROFILE).unlink()
+            profile = folder / layout.PROFILE
+            if "profile" in measurement and secret_files.is_in(profile, self._secrets):
+                profile.unlink()
                 why = Reason("withheld", "it is withheld, since it holds a secret")
                 set_reason(measurement, layout.PROFILE, why)
-
-
-def _flagged(measurement: Measurement, flags: Mapping[str, str]) -> Measurement:
-    measurement["flag_details"].update(flags)
-    measurement["flags"] = sorted({*measurement["flags"], *flags})
-    return measurement

@@ -5,26 +5,20 @@ from __future__ import annotations
 import os
 import resource
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rigbench import probe
-from rigbench.gpu.selection import Selection
 from rigbench.linux.pipes import PIPE_BYTES
 from rigbench.linux.process_tree import ProcessTree
-from rigbench.measuring.hardware import Hardware
+from rigbench.logs import TrialLogs
 from rigbench.measuring.observation import Observation
 from rigbench.measuring.open_blocks import open_blocks
 from rigbench.measuring.probe_folder import ProbeFolder
+from rigbench.measuring.sampler import WindowSetup
 from rigbench.model.records import Measurement
 from rigbench.runtimes.outside_work import OutsideWork
 from rigbench.runtimes.ranks import shared_node_flags
 from rigbench.runtimes.runtime import Usage
-
-if TYPE_CHECKING:
-    from rigbench.monitors.base import Monitor
 
 _PEAK_TOLERANCE = 1.25
 _SAMPLED = (
@@ -40,17 +34,8 @@ _OVERLAPPING = (
 class Window:
     """The workload is this process with its descendants. `phase` and `metric` work inside."""
 
-    def __init__(
-        self,
-        hardware: Hardware,
-        selection: Selection,
-        *,
-        interval_s: float,
-        folder: Path | None,
-        monitors: Sequence[str | Monitor],
-    ) -> None:
-        self._hardware, self._selection = hardware, selection
-        self._interval_s, self._folder, self._monitors = interval_s, folder, monitors
+    def __init__(self, setup: WindowSetup) -> None:
+        self._setup = setup
         self._opening_s = 0.0  # The CPU time of the first readings, which precede the window.
 
     def open(self) -> None:
@@ -59,18 +44,13 @@ class Window:
             stack.callback(scratch.close)
             self.block = open_blocks.add(scratch.events)
             stack.callback(open_blocks.remove, self.block)
-            self._observation = Observation(
-                self._hardware,
-                self._selection,
-                self,
-                events=scratch.descriptor,
-                interval_s=self._interval_s,
-                folder=self._folder or (scratch.root if self._monitors else None),
-                monitors=self._monitors,
-            )
+            setup = self._setup
+            if setup.monitors and not setup.folder:
+                setup = setup._replace(folder=scratch.root)
+            self._observation = Observation(setup, self, scratch.descriptor)
             stack.callback(self._observation.abandon)
             probe.synchronize()
-            self._observation.start_monitors()
+            self._observation.monitors.start()
             self._outside, self._children_mark = OutsideWork(), _children_mark()
             self.tree = ProcessTree(
                 os.getpid(),
@@ -103,13 +83,13 @@ class Window:
             if self.block.overlaps:
                 flags["overlapping_blocks"] = _OVERLAPPING
             usage = Usage(cpu_s, peak_bytes, flags=flags)
-            measurement = self._observation.measurement(usage, {}, in_process=True)
+            measurement = self._observation.measurement(usage, TrialLogs({}, {}), in_process=True)
         if error is not None:
             measurement["status"], measurement["error"] = "failed", error
         return measurement
 
     def usage(self) -> Usage:
-        observers_s = self._observation.sampler.own_cpu_s + self._observation.monitors_cpu_s()
+        observers_s = self._observation.sampler.own_cpu_s + self._observation.monitors.cpu_s()
         ours_s = self._opening_s + observers_s
         return Usage(max(self.tree.cpu_s() - ours_s, 0.0), self.tree.memory_bytes())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from rigbench.gpu.base import Gpu
+from rigbench.model import plausible
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, Unavailable
 
@@ -87,6 +88,7 @@ class Recording(Protocol):
     meter: Meter
     period_s: float  # The longest that `poll` may go uncalled.
     lost: Reason | None = None  # If set, none of the device's figures can be trusted.
+    impossible: Reason | None = None  # The latest such reading.
     thread_cpu_s: float = 0.0  # Used by a thread of its own.
 
     def poll(self, for_row: bool = False) -> float | None:
@@ -124,7 +126,8 @@ class Recording(Protocol):
         """Further metrics for its device's record."""
         return {}
 
-    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]: ...
+    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
+        return [plausible.flag(self.impossible)] if self.impossible else []
 
 
 def reason_for(error: Exception) -> Reason:

@@ -48,7 +48,6 @@ class CounterRecording(Recording):
         self._stall_s = max(_LEAST_STALL_S, 3 * meter.refresh_s)
         self._most_stall_s = 3 * self._stall_s
         self._sound_since = -math.inf  # No power can be had across an earlier moment.
-        self._impossible: Reason | None = None  # The latest such reading.
         self._problem = self._reason("unreadable", "could not be read")  # The latest failure.
         self._track = Track()
         self._faults = plausible.Faults()
@@ -102,9 +101,6 @@ class CounterRecording(Recording):
     def method(self, begin: Mark, end: Mark) -> Method:
         return "counter"
 
-    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
-        return [plausible.flag(self._impossible)] if self._impossible else []
-
     def close(self) -> None:
         for doubtful, began, ended, step_uj in self._early_stalls:
             seconds = ended - began
@@ -137,8 +133,8 @@ class CounterRecording(Recording):
             what = "was reset, or went back,"
             if difference_uj > 0:
                 what = f"leapt by an impossible amount, as if it drew over {self._most_w:,.0f} W,"
-            self._impossible = self._reason("impossible_reading", f"{what} during the trial")
-            self._fail(self._moved, now, self._impossible)
+            self.impossible = self._reason("impossible_reading", f"{what} during the trial")
+            self._fail(self._moved, now, self.impossible)
             return 0
         if self._polled - self._moved > self._stall_s and not self._was_only_late(step_uj, now):
             self._stood_still(self._moved_before, now)

@@ -60,8 +60,7 @@ class PowerRecording(Recording):
         self.period_s = max(meter.refresh_s, _SHORTEST_PERIOD_S)
         self.problem: Reason | None = None  # Of the latest reading.
         self._stopped: Reason | None = None  # Why it is read no more.
-        self._impossible: Reason | None = None  # The latest such reading,
-        self._impossible_at = -math.inf  # and when it came.
+        self._impossible_at = -math.inf  # When the latest such reading came.
         self._bridge_s = _BRIDGED_PERIODS * self.period_s
         self._longest_gap_s = max(_LONGEST_DELAY_S, self._bridge_s)
         self._has_gap = False  # The next sound reading must call `_end_gap`.
@@ -99,20 +98,17 @@ class PowerRecording(Recording):
     def method(self, begin: Mark, end: Mark) -> Method:
         return "power"
 
-    def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
-        return [plausible.flag(self._impossible)] if self._impossible else []
-
     def explained(self, reason: Reason) -> Reason:
-        if reason is self._impossible:
+        if reason is self.impossible:
             return reason
         return because(f"{self.meter.name} gave no power reading", reason)
 
     def _add(self, watts: float, now: float) -> float | None:
         if not 0 < watts <= self._ceiling_w:  # A device that is on draws more than 0 W.
             bounds = plausible.Bounds(0, self._ceiling_w, " W")
-            self._impossible = bounds.why_not(watts, f"{self.meter.name}'s power")
+            self.impossible = bounds.why_not(watts, f"{self.meter.name}'s power")
             self._impossible_at = now
-            self._fail(self._impossible)
+            self._fail(self.impossible)
             return None
         since, before = self._read_at, self._watts or watts
         self._integrated_j += (before + watts) / 2 * (now - since)

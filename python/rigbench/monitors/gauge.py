@@ -9,7 +9,7 @@ from rigbench.model import plausible
 from rigbench.model.reason import Reason
 from rigbench.monitors.base import MonitorResult
 from rigbench.monitors.poller import Poller
-from rigbench.monitors.timeline import open_timeline, result
+from rigbench.monitors.timeline import Timeline, result
 from rigbench.store.layout import folder_name
 
 
@@ -26,7 +26,7 @@ class Gauge:
 
     def stop(self, opened: float, closed: float) -> MonitorResult:
         readings = self._poller.finish()
-        with open_timeline(self._path, [self._name], opened, closed) as timeline:
+        with Timeline(self._path, [self._name], opened, closed) as timeline:
             earlier = None
             for moment, value in readings:
                 timeline.write(moment, [value])

@@ -13,8 +13,8 @@ from rigbench.logs.formats.pcm import Row, csv_rows
 from rigbench.model import plausible
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.monitors.base import MonitorResult
-from rigbench.monitors.program import Program, find
-from rigbench.monitors.timeline import open_timeline, result
+from rigbench.monitors.program import Program, ProgramMonitor, find
+from rigbench.monitors.timeline import Timeline, result
 
 _COLUMNS = (
     "instructions_per_cycle",
@@ -51,43 +51,27 @@ def create() -> Pcm:
     return Pcm()
 
 
-class Pcm:
-    def __init__(self) -> None:
-        self._program: Program | None = None
-        self._problem = Reason("not_measured", "PCM was not started")
+class Pcm(ProgramMonitor):
+    metrics = _METRICS
+    ended_early = Reason("unreadable", "PCM ended during the trial; see monitors/pcm.log")
 
-    def start(self, folder: Path, interval_s: float) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+    def _launch(self, interval_s: float) -> Program:
         self._interval_s = max(interval_s, _SHORTEST_INTERVAL_S)
         self._clock_offset = time.time() - time.monotonic()
-        try:
-            self._program = start_pcm(folder, self._interval_s)
-        except Unavailable as error:
-            self._problem = error.reason
-            return
+        program = start_pcm(self._folder, self._interval_s)
         time.sleep(self._interval_s)  # Its first interval is dropped: old versions garble it.
+        return program
 
-    def pids(self) -> set[int]:
-        return {self._program.pid} if self._program else set()
-
-    def stop(self, opened: float, closed: float) -> MonitorResult:
-        program, self._program = self._program, None
-        if program is None:
-            return result(_METRICS, {}, self._problem)
-        if not program.stop() or not (self._folder / _RAW).exists():
-            why = "PCM ended during the trial; see monitors/pcm.log"
-            return result(_METRICS, {}, Reason("unreadable", why))
+    def _sum_up(self, opened: float, closed: float) -> MonitorResult:
+        if not (self._folder / _RAW).exists():
+            return result(_METRICS, {}, self.ended_early)
         if abs(time.time() - time.monotonic() - self._clock_offset) > _CLOCK_TOLERANCE_S:
             why = "the clock, by which PCM stamps its rows, was set meanwhile"
             return result(_METRICS, {}, Reason("unreadable", why))
-        return self._sum_up(opened, closed)
-
-    def _sum_up(self, opened: float, closed: float) -> MonitorResult:
         why = f"no whole PCM interval of {self._interval_s:g} s lies within the trial"
         reason = Reason("too_short", why)
         raw = (self._folder / _RAW).open(errors="replace")
-        with raw, open_timeline(self._folder / "pcm.csv", _COLUMNS, opened, closed) as timeline:
+        with raw, Timeline(self._folder / "pcm.csv", _COLUMNS, opened, closed) as timeline:
             ended = None
             for row in csv_rows(raw):
                 stamp = row.ended().replace(tzinfo=timezone.utc).timestamp()

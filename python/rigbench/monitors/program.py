@@ -7,11 +7,14 @@ import os
 import signal
 import subprocess
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rigbench.linux import programs
 from rigbench.model.reason import Reason, Unavailable
+from rigbench.monitors.base import MonitorResult
+from rigbench.monitors.timeline import result
 
 # Plain numbers and times, whatever the host's locale and zone.
 PLAIN_OUTPUT = {"LC_ALL": "C", "TZ": "UTC", "S_TIME_FORMAT": "ISO"}
@@ -49,10 +52,7 @@ class Program:
         except OSError as error:
             why = f"cannot start {command[0]}: {error.strerror}"
             raise Unavailable(Reason("unreadable", why)) from error
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+        self.pid = self._process.pid
 
     def output(self) -> str:
         return self._log.read_text(errors="replace")
@@ -82,3 +82,34 @@ class Program:
             self._process.kill()
             self._process.wait()
         return True
+
+
+class ProgramMonitor(ABC):
+    metrics: Sequence[str]
+    ended_early: Reason
+    _program: Program | None = None
+    _problem = Reason("not_measured", "the monitor was not started")
+
+    @abstractmethod
+    def _launch(self, interval_s: float) -> Program:
+        """Returns once it is recording in `_folder`. Raises Unavailable."""
+
+    @abstractmethod
+    def _sum_up(self, opened: float, closed: float) -> MonitorResult: ...
+
+    def start(self, folder: Path, interval_s: float) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._folder = folder
+        try:
+            self._program = self._launch(interval_s)
+        except Unavailable as error:
+            self._problem = error.reason
+
+    def pids(self) -> set[int]:
+        return {self._program.pid} if self._program else set()
+
+    def stop(self, opened: float, closed: float) -> MonitorResult:
+        program, self._program = self._program, None
+        if program and program.stop():
+            return self._sum_up(opened, closed)
+        return result(self.metrics, {}, self.ended_early if program else self._problem)

@@ -9,15 +9,14 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from pathlib import Path
 
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.logs.formats.sar import Row, rows
 from rigbench.model import plausible
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.monitors.base import MonitorResult
-from rigbench.monitors.program import PLAIN_OUTPUT, Program, find
-from rigbench.monitors.timeline import Timeline, open_timeline, result
+from rigbench.monitors.program import PLAIN_OUTPUT, Program, ProgramMonitor, find
+from rigbench.monitors.timeline import Timeline, result
 
 # For each kind of row, our names for its columns. sysstat's "kB" is 1024 bytes.
 _FIGURES = {
@@ -55,43 +54,27 @@ def create() -> Sysstat:
     return Sysstat()
 
 
-class Sysstat:
-    def __init__(self) -> None:
-        self._program: Program | None = None
-        self._problem = Reason("not_measured", "sysstat was not started")
+class Sysstat(ProgramMonitor):
+    metrics = _METRICS
+    ended_early = Reason("unreadable", "sadc ended during the trial; see monitors/sysstat.log")
 
-    def start(self, folder: Path, interval_s: float) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder = folder
+    def _launch(self, interval_s: float) -> Program:
         self._interval_s = max(1, round(interval_s))  # It takes whole seconds only.
-        recording = folder / _RECORDING
+        recording = self._folder / _RECORDING
         recording.unlink(missing_ok=True)
-        try:
-            sadc, self._sadf = find_sysstat()
-            command = [sadc, "-S", "DISK", str(self._interval_s), str(recording)]
-            program = Program(command, folder / "sysstat.log")
-            if not program.await_ready(lambda: recording.exists() and recording.stat().st_size > 0):
-                why = f"sadc did not start: {program.output().strip()[-200:]}"
-                raise Unavailable(Reason("unreadable", why))
-        except Unavailable as error:
-            self._problem = error.reason
-            return
-        self._program = program
+        sadc, self._sadf = find_sysstat()
+        command = [sadc, "-S", "DISK", str(self._interval_s), str(recording)]
+        program = Program(command, self._folder / "sysstat.log")
+        if not program.await_ready(lambda: recording.exists() and recording.stat().st_size > 0):
+            why = f"sadc did not start: {program.output().strip()[-200:]}"
+            raise Unavailable(Reason("unreadable", why))
         # Its own stamps are whole seconds, so intervals are counted from here.
         self._began = time.monotonic()
+        return program
 
-    def pids(self) -> set[int]:
-        return {self._program.pid} if self._program else set()
-
-    def stop(self, opened: float, closed: float) -> MonitorResult:
-        program, self._program = self._program, None
-        if program is None:
-            return result(_METRICS, {}, self._problem)
-        if not program.stop():
-            why = "sadc ended during the trial; see monitors/sysstat.log"
-            return result(_METRICS, {}, Reason("unreadable", why))
+    def _sum_up(self, opened: float, closed: float) -> MonitorResult:
         columns = ("device", "metric", "value")
-        with open_timeline(self._folder / "sysstat.csv", columns, opened, closed) as timeline:
+        with Timeline(self._folder / "sysstat.csv", columns, opened, closed) as timeline:
             for table in (["-u", "-P", "ALL"], ["-d", "-p"], ["-n", "DEV"]):
                 self._add_table(self._read(table), timeline)
         # The recording's format changes with the version, so it is of no use off this host.
@@ -123,9 +106,7 @@ class Sysstat:
             inside = timeline.holds(began, ended)
             totals: dict[str, float] = defaultdict(float)
             for row in interval:
-                device = (
-                    f"cpu{row.item}".replace("cpuall", "cpu") if row.kind == "CPU" else row.item
-                )
+                device = f"cpu{row.item}".removesuffix("all") if row.kind == "CPU" else row.item
                 for_host = _counts_for_host(row)
                 for name, reading in _figures(row):
                     metric = f"sysstat_{name}" if for_host else _BUSIEST

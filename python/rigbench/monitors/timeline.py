@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import csv
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TextIO
 
 from rigbench.model.plausible import Bounds
 from rigbench.model.reading import Value, split
@@ -19,15 +18,20 @@ from rigbench.store.cells import text_cell
 _LEAST_SHARE_INSIDE = 0.9
 
 
-class Timeline:
+class Timeline(AbstractContextManager["Timeline"]):
     """A CSV file whose `time_s` is that of samples.csv, and time-weighted means beside it."""
 
-    def __init__(self, file: TextIO, opened: float, closed: float) -> None:
-        self._writer = csv.writer(file, lineterminator="\n")
+    def __init__(self, path: Path, columns: Sequence[str], opened: float, closed: float) -> None:
+        self._file = path.open("w", encoding="utf-8", errors="replace", newline="")
+        self._writer = csv.writer(self._file, lineterminator="\n")
+        self._writer.writerow(["time_s", *map(text_cell, columns)])
         self._opened, self._closed = opened, closed
         self._sums: dict[str, float] = defaultdict(float)
         self._seconds: dict[str, float] = defaultdict(float)
         self.impossible: dict[str, Reason] = {}  # By metric: why it has no mean.
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
 
     def write(self, moment: float, cells: Sequence[object]) -> None:
         self._writer.writerow([f"{moment - self._opened:.3f}", *map(text_cell, cells)])
@@ -53,15 +57,6 @@ class Timeline:
     def means(self) -> dict[str, float]:
         sums = self._sums.items()
         return {name: s / self._seconds[name] for name, s in sums if name not in self.impossible}
-
-
-@contextmanager
-def open_timeline(
-    path: Path, columns: Sequence[str], opened: float, closed: float
-) -> Iterator[Timeline]:
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerow(["time_s", *map(text_cell, columns)])
-        yield Timeline(file, opened, closed)
 
 
 def result(names: Sequence[str], found: Mapping[str, Value], otherwise: Reason) -> MonitorResult:

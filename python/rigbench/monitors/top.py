@@ -10,9 +10,10 @@ from pathlib import Path
 import psutil
 
 from rigbench.model import plausible
+from rigbench.model.reason import Reason, gaps
 from rigbench.monitors.base import MonitorResult
 from rigbench.monitors.poller import Poller
-from rigbench.monitors.timeline import open_timeline
+from rigbench.monitors.timeline import Timeline
 
 # Names, not command lines: other users' arguments can hold secrets.
 _COLUMNS = ("pid", "user", "name", "cpu_percent", "memory_bytes")
@@ -29,21 +30,19 @@ def create() -> Top:
 
 class Top:
     def start(self, folder: Path, interval_s: float) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         self._path = folder / "top.csv"
         self._read_at, self._cpu_s = time.monotonic(), cpu_times()
         self._poller = Poller(self._busiest, max(interval_s, _SHORTEST_INTERVAL_S))
 
     def stop(self, opened: float, closed: float) -> MonitorResult:
         readings = self._poller.finish()
-        with open_timeline(self._path, _COLUMNS, opened, closed) as timeline:
+        with Timeline(self._path, _COLUMNS, opened, closed) as timeline:
             for moment, processes in readings:
                 for process in processes:
                     timeline.write(moment, process)
         if error := self._poller.error:
-            return MonitorResult(
-                {}, {"top": f"cannot list processes: {error}"}, {"top": "unreadable"}
-            )
+            reason = Reason("unreadable", f"cannot list processes: {error}")
+            return MonitorResult({}, **gaps({"top": reason}))
         return MonitorResult({})
 
     def _busiest(self) -> list[tuple[int, str, str, float | None, int]]:

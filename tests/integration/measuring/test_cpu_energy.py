@@ -114,7 +114,7 @@ def test_each_phase_gets_its_own_energy_whatever_the_interval(rig):
 
 def test_idle_power(rig):
     _, run = rig()
-    idle = run.bench.idle(0.5)
+    idle = run.bench.read_idle(0.5).of_host()
     assert idle["seconds"] >= 0.5
     assert (idle["cpu_power_w"], idle["dram_power_w"]) == pytest.approx(
         (200, 20), rel=SLACK_S / 0.5
@@ -122,10 +122,12 @@ def test_idle_power(rig):
 
 
 def test_idle_is_not_waited_for_without_a_meter_or_after_cancel(run, rig):
-    assert run.bench.idle(3600)["seconds"] == 0
+    assert run.bench.read_idle(3600).of_host()["seconds"] == 0
     _, metered = rig()
     metered.bench.cancel()
-    assert metered.bench.idle(3600)["missing"]["cpu_power_w"] == "the run was cancelled"
+    assert (
+        metered.bench.read_idle(3600).of_host()["missing"]["cpu_power_w"] == "the run was cancelled"
+    )
 
 
 def test_an_idle_reading_has_intervals_and_an_error(sysfs):

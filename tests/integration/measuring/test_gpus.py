@@ -195,7 +195,7 @@ with Bench() as bench:
     window = bench.window(gpu_uuids=[gpu.uuid for gpu in bench.gpus])
     window.open()
     time.sleep(0.5)
-    print(json.dumps([window.close(), bench.idle(0.5)]))
+    print(json.dumps([window.close(), bench.read_idle(0.5).of_host()]))
 """
     env = {**os.environ, **nvml.env, "SIMULATED_NVML_COUNTER_BUSY_S": "0.03"}
     trial, idle = json.loads(subprocess.check_output([sys.executable, "-c", source], env=env))
@@ -347,7 +347,7 @@ def select(*arguments):
 with Bench() as bench:
     chosen = [select(*arguments) for arguments in json.loads(sys.argv[1])]
     heat = [bench.temperature_c(uuids) for uuids in ([bench.gpus[0].uuid], None, [])]
-    print(json.dumps([chosen, heat, bench.idle(0.1)["gpu_power_w"]]))
+    print(json.dumps([chosen, heat, bench.read_idle(0.1).of_host()["gpu_power_w"]]))
 """
     first, second = (gpu.uuid for gpu in nvml.gpus)
     nvml.gpus[1].temperature = 80

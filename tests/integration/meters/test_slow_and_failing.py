@@ -85,3 +85,11 @@ def test_a_source_or_a_reading_that_raises_leaves_the_rest(sysfs, new_sources, t
     lacking = " ".join(each["detail"] for each in findings if each["state"] == "missing")
     assert "no_such_library" in lacking
     assert "fpga meter only gave no power reading: Is a directory" in lacking
+
+
+def test_a_meter_may_be_a_dataclass(sysfs, new_sources, tmp_path):
+    unhashable = "import dataclasses\n@dataclasses.dataclass\nclass Constant"
+    new_sources(card=constant_meter("fpga", 40).replace("class Constant", unhashable))
+    with Bench() as bench:
+        metrics = Runner(bench, tmp_path)("sleep 0.1")["metrics"]
+    assert metrics["fpga_energy_j"] == pytest.approx(40 * metrics["wall_s"], rel=0.05)

@@ -11,7 +11,7 @@ def test_a_series_keeps_its_last_value_and_nan_is_no_value():
         reports.add(name, value)
     (series,) = reports.values().values()
     assert (len(series), series[-1]) == (MOST_VALUES, MOST_VALUES + 4)
-    assert reports.missing == {
+    assert {name: reason.text for name, reason in reports.missing.items()} == {
         "loss": "the workload reported nan",
         "samples": "the workload reported inf",
     }

@@ -28,7 +28,7 @@ def said(**values):
     for name, series in values.items():
         for value in series:
             reports.add(name, value)
-    return {"reported": reports.values(), "missing": reports.missing}
+    return {"reported": reports.values(), "missing": gaps(reports.missing)["missing"]}
 
 
 def recurring(name, *records):

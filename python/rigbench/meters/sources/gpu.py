@@ -69,7 +69,7 @@ class GpuRecording(PowerRecording):
 
     def close(self) -> None:
         self._read_counter(at_window_edge=True)
-        if self.problem and self.problem is not self._impossible:
+        if self.problem and self.problem is not self.impossible:
             self._stopped = self._stopped or self.problem  # The integral ends before the window.
             if self._no_counter and self._watts is not None:
                 self._lose(self.problem)  # Drivers also say "unknown error" of a lost GPU.
