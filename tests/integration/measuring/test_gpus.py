@@ -252,7 +252,7 @@ def test_a_gpu_that_will_not_open_voids_the_total_unless_it_is_not_ours(
 def test_a_driver_mismatch_says_to_reboot(tmp_path):
     nvml = SimulatedNvml(tmp_path / "nvml", init_error=DRIVER_MISMATCH)
     trial = measure(tmp_path, nvml.env, "true")
-    assert "upgrade (NVML error 18); fix: sudo reboot" in trial["missing"]["gpu_energy_j"]
+    assert "upgrade (NVML error 18); fix: `sudo reboot`" in trial["missing"]["gpu_energy_j"]
     assert trial["missing_codes"]["gpu_energy_j"] == "no_driver"
 
 
