@@ -21,7 +21,6 @@ FIGURES = re.compile(r"\d+\.\d+")
 _FOLLOWS_FROM = {"short_phase": "short_window"}
 # Each of these codes is one cause, although its text quotes figures that differ between trials.
 _ONE_CAUSE = ("too_short", "held_up", "impossible_reading")
-_PARSER = "parser"  # The name under which a trial says why its output was not parsed.
 _MOST_OF_A_PART = 3  # More of one part's metrics are not listed by name.
 _SAME_MOMENT_S = 0.001
 _PLAIN_WORD = re.compile(r"[a-z]+(?=[ ,']|$)")
@@ -119,8 +118,7 @@ def _own_reasons(trial: Trial, record: Span) -> Iterator[tuple[str, Reason]]:
         follows = part_missing if name == ENERGY.name else ENERGY.name in missing
         if not (reason := reason_of(record, name)) or (follows and metric(name).sums_parts):
             continue
-        # Most output is in no known format, which is not worth saying. Older records have no code.
-        if name != _PARSER or reason.code not in ("unrecognised_log", "unknown"):
+        if reason.code != "unrecognised_log":  # As most output is, so it is not worth saying.
             yield name, reason
 
 

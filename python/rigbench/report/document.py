@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 Figure = dict[str, Any]  # Plotly's JSON: data and layout.
 
@@ -16,8 +16,7 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """A claim in plain words, and the statistics behind it, which a page shows in small type."""
 
     claim: str
@@ -27,8 +26,7 @@ class Finding:
         return f"{self.claim} {self.evidence}".strip()
 
 
-@dataclass
-class Bullets:
+class Bullets(NamedTuple):
     items: Sequence[str | Finding]
     most: int = _MOST_ITEMS
 
@@ -38,15 +36,13 @@ class Bullets:
         return self.items if more <= 1 else [*self.items[: self.most], f"And {more:,} more."]
 
 
-@dataclass
-class CodeBlock:
+class CodeBlock(NamedTuple):
     text: str
     caption: str = ""
     folded: bool = False
 
 
-@dataclass
-class Column:
+class Column(NamedTuple):
     title: str
     cells: list[str]
     numeric: bool = False
@@ -83,8 +79,7 @@ class Table:
         return (self.note + more).strip()
 
 
-@dataclass
-class Chart:
+class Chart(NamedTuple):
     """One of its views is shown at a time; only the HTML page has charts."""
 
     title: str

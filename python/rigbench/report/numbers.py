@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rigbench.analysis.statistics import Interval, Summary
 from rigbench.model.metrics import Metric
@@ -18,8 +18,7 @@ _UNITS = {
 }
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """One unit for a whole column or axis, so that its values compare at a glance."""
 
     unit: str = ""

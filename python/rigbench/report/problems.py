@@ -7,7 +7,7 @@ import re
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
 from rigbench.analysis.changes import changes_on_resuming
-from rigbench.analysis.evidence import WENT_WRONG, completed_with_failures
+from rigbench.analysis.evidence import WENT_WRONG
 from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
@@ -16,7 +16,7 @@ from rigbench.report import causes
 from rigbench.report.document import Block, CodeBlock, one_line
 from rigbench.report.numbers import amount, count, distinct, listed, percent, sentence, span_text
 from rigbench.store import layout
-from rigbench.store.stored_run import StoredRun, StoredTrial
+from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key
 
 _MOST_FAILURES = 20
@@ -26,6 +26,7 @@ _ADVICE = {
     "outliers": "Nothing was dropped; see the median.",
     "noisy": "Use more repetitions or a quieter host.",
 }
+_UNFINISHED = {"pending": "did not start", "running": "had not finished"}
 _DIGITS = re.compile(r"0x[0-9a-f]+|\d+")
 _TRACEBACK = "Traceback (most recent call last)"
 
@@ -174,20 +175,18 @@ def host_outcomes(analysis: Analysis) -> list[str]:
     """Hosts that did not end well, and cases that they left untouched."""
     found = []
     by_host = grouped(analysis.series, lambda series: series.host)
-    trials_only = {run: _only_trials_failed(run) for run in analysis.runs}
     for host in analysis.hosts:
         outcome = host.run.record["hosts"].get(host.name)
         ran = {series.case["case"] for series in by_host.get(host, [])}
         planned = [case["case"] for case in host.run.record["cases"] if case["case"] not in ran]
-        status = outcome["status"] if outcome else "ok"
         untouched = "" if ran else "no trial was recorded"
         if ran and planned:
             labels = case_labels(list(cases_of(host.run).values()), chosen_params(host.run))
             untouched = f"there is no trial of {listed([labels[case] for case in planned], 3)}"
         state = message = ""
         # That trials failed is told under Failures, with the reason.
-        if outcome and status != "ok" and host.name not in trials_only[host.run]:
-            state = {"pending": "did not start", "running": "had not finished"}.get(status, status)
+        if outcome and outcome["status"] != "ok" and outcome.get("code") != "trials_failed":
+            state = _UNFINISHED.get(outcome["status"], outcome["status"])
             message = outcome["message"] or ""
         # The message comes last, since it may end in a command to copy.
         if what := ", and ".join(filter(None, [state, untouched])):
@@ -196,17 +195,6 @@ def host_outcomes(analysis: Analysis) -> list[str]:
             else:
                 found.append(sentence(": ".join(filter(None, [host.label, what, message]))))
     return found
-
-
-def _only_trials_failed(run: StoredRun) -> set[str]:
-    """The hosts whose outcome says no more than that. Older runs store no codes at all."""
-    failed = {host: one for host, one in run.record["hosts"].items() if one["status"] == "failed"}
-    coded = {host for host, outcome in failed.items() if outcome.get("code") == "trials_failed"}
-    if coded or any(trial.record.get("missing_codes") for trial in run.trials):
-        return coded
-    ran = {(trial.record["host"], trial.record["case"]) for trial in run.trials}
-    hosts = failed.keys() & completed_with_failures(run)
-    return {host for host in hosts if all((host, c["case"]) in ran for c in run.record["cases"])}
 
 
 def skipped(analysis: Analysis) -> list[str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
@@ -41,7 +39,7 @@ def table(analysis: Analysis, title: str = "") -> Table:
     whole = [None if step.key == WALL else WALL for step in steps]
     columns = [
         Column("Case", [_name(analysis, scaling) for scaling, _ in shown], names_row=True),
-        *(replace(rows.param(n), names_row=True) for n in WORKER_PARAMS if n in used),
+        *(rows.param(n)._replace(names_row=True) for n in WORKER_PARAMS if n in used),
         Column("Span", spans if len(set(spans)) > 1 else []),
         *rows.by_heading([step.key for step in steps]),
         Column("Speed-up", [numbers.ratio(step.speedup) for step in steps], True),

@@ -8,6 +8,10 @@ from rigbench.model.metrics import GPU_METRICS
 from rigbench.model.reason import Reason, gaps
 from rigbench.report import write_all
 
+# As version 0.1 stored them, with no code.
+UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
+AMBIGUOUS = "the output was not read: the format is not certain: it could be keras; set `parser:`"
+
 pytestmark = pytest.mark.usefixtures("small_page")
 
 
@@ -19,13 +23,16 @@ def lacking(name, code, text):
     return {"metrics": {name: None}, "watts": {"dram": 5}, **gaps({name: Reason(code, text)})}
 
 
-@pytest.mark.parametrize(
-    ("codes", "shown"),
-    [({"parser": "unrecognised_log"}, False), ({"parser": "incomplete_log"}, True), ({}, False)],
-)
-def test_output_in_no_known_format_is_not_worth_a_line(run, codes, shown):
-    run.series("w", [1, 1], missing={"parser": "any words"}, missing_codes=codes)
+@pytest.mark.parametrize(("code", "shown"), [("unrecognised_log", False), ("incomplete_log", True)])
+def test_output_in_no_known_format_is_not_worth_a_line(run, code, shown):
+    run.series("w", [1, 1], **gaps({"parser": Reason(code, "any words")}))
     assert ("parser: any words" in said(run)) == shown
+
+
+@pytest.mark.parametrize(("text", "shown"), [(UNRECOGNISED, False), (AMBIGUOUS, True)])
+def test_a_released_run_shows_its_other_parser_reasons(run, text, shown):
+    run.series("w", [1, 1], missing={"parser": text}, missing_codes={})
+    assert ("parser: the output" in said(run)) == shown
 
 
 def test_one_cause_with_other_figures_is_said_once(run):
@@ -63,20 +70,15 @@ def test_the_summary_keeps_each_code(run):
 
 
 @pytest.mark.parametrize(
-    ("outcome", "has_codes", "planned", "shown"),
+    ("outcome", "shown"),
     [
-        ({"code": "trials_failed"}, True, 2, False),
-        ({}, True, 2, True),
-        ({}, False, 2, False),  # An older run, whose trials explain its outcome.
-        ({}, False, 3, True),  # One that broke off.
+        ({"message": "any words", "code": "trials_failed"}, False),
+        ({"message": "the governor was not restored"}, True),
     ],
 )
-def test_a_hosts_outcome_is_left_out_if_only_its_trials_failed(
-    run, outcome, has_codes, planned, shown
-):
-    run.record["spec"]["repetitions"] = planned
-    codes = {"energy_j": "no_parts"} if has_codes else {}
-    run.series("w", [1, 1], status="failed", exit_code=1, missing_codes=codes)
-    run.record["hosts"]["a"] = {"status": "failed", "message": "any words", **outcome}
+def test_a_hosts_outcome_is_left_out_if_only_its_trials_failed(run, outcome, shown):
+    run.record["spec"]["repetitions"] = 2
+    run.series("w", [1, 1], status="failed", exit_code=1, missing_codes={})
+    run.record["hosts"]["a"] = {"status": "failed", **outcome}
     run.save()
-    assert ("a: failed: any words." in said(run)) == shown
+    assert (f"a: failed: {outcome['message']}." in said(run)) == shown

@@ -51,11 +51,9 @@ class LogFiles:
 
     def read_single(self, path: Path, format_id: str, *, may_be_other: bool = False) -> list[Table]:
         log = self.read(path, format_id, may_be_other=may_be_other)
-        if not log:
-            return []
-        if self.batch_size:
+        if log and self.batch_size:
             add_rate(log, figure(log, "batch_size") or self.batch_size)
-        return [_table(path, log)]
+        return [_table(path, log)] if log else []
 
 
 def figure(log: ParsedLog | None, name: str) -> float | None:

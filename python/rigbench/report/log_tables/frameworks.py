@@ -14,8 +14,7 @@ from rigbench.report.log_tables.files import LogFiles, add_rate, figure
 _FILE = re.compile(
     r"output_(?P<network>\w[\w-]*?)(?:_(?P<gpus>[1-9]\d?)gpus?)?(?:_train)?\.log(?:\.gz)?"
 )
-_FORMATS = {"caffe": "caffe", "cntk": "cntk", "tensorflow": "tensorflow", "torch7": "torch7"}
-_FORMATS["torch"] = "torch7"
+_FORMATS = {name: name for name in ("caffe", "cntk", "tensorflow", "torch7")} | {"torch": "torch7"}
 _OTHER_TOOLS_FORMAT = "tensorflow"  # The suite's MXNet script prints the same closing lines.
 _TOOLS = {"caffe": "Caffe", "cntk": "CNTK", "mxnet": "MXNet", "tensorflow": "TensorFlow"}
 _TOOLS |= {"torch": "Torch", "torch7": "Torch"}
