@@ -16,7 +16,7 @@ from rigbench.model.work import work_phase
 from rigbench.store import files, layout
 from rigbench.store.cells import text_cell
 from rigbench.store.stored_run import NO_RUN
-from rigbench.store.values import Key, trial_values, why_null
+from rigbench.store.values import Key, missing_reason, trial_values
 
 Writer = Callable[[Result], object]
 
@@ -30,7 +30,8 @@ def write_csv(result: Result) -> None:
     with open(f"{result.path}.csv", "w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
         table.writerow(["scope", "metric", "value", "missing"])
-        table.writerows(map(text_cell, row) for row in _rows(result.record))
+        for scope, name, value, why in _rows(result.record):
+            table.writerow(map(text_cell, (scope, name, value, str(why or ""))))
     result.path.mkdir()
     if (result.folder / layout.SAMPLES).exists():
         shutil.copyfile(result.folder / layout.SAMPLES, result.path / layout.SAMPLES)
@@ -46,14 +47,14 @@ def write_console(result: Result) -> None:
     if "function" in trial and trial["status"] == "ok":
         # The call is the work, unless a phase inside it is.
         work = work_phase([trial]) or PHASE
-        trial = {**trial, "work_phase": work, "phases": [_call_phase(trial), *trial["phases"]]}
+        trial = {**trial, "work_phase": work, "phases": [_call_as_phase(trial), *trial["phases"]]}
     print(summary(trial["workload"], [trial], ""), end="", file=sys.stderr)
 
 
 WRITERS: dict[str, Writer] = {"json": write_json, "csv": write_csv, "console": write_console}
 
 
-def _call_phase(trial: ApiTrial) -> Phase:
+def _call_as_phase(trial: ApiTrial) -> Phase:
     """All that the child reported came from the call."""
     call = trial["function"]
     return {
@@ -68,7 +69,7 @@ def _call_phase(trial: ApiTrial) -> Phase:
 
 def _rows(trial: ApiTrial) -> Iterator[tuple[object, ...]]:
     spans: list[tuple[str, Trial | Phase]] = [("total", trial)]
-    spans += [("function", _call_phase(trial))] if "function" in trial else []
+    spans += [("function", _call_as_phase(trial))] if "function" in trial else []
     spans += [(f"phase {phase['name']}", phase) for phase in trial["phases"]]
     for scope, span in spans:
         yield from ((scope, *row) for row in _span_rows(trial, span))
@@ -87,5 +88,5 @@ def _span_rows(trial: Trial, span: Trial | Phase) -> Iterator[tuple[str, object,
             values.setdefault(Key(name, reported=not name.startswith("monitor_")), None)
     for key, value in values.items():
         if not (key.reported and key.name in texts):
-            yield str(key), value, why_null(alone, NO_RUN, key) if value is None else None
+            yield str(key), value, missing_reason(alone, NO_RUN, key) if value is None else None
     yield from ((str(Key(name, reported=True)), text, None) for name, text in texts.items())

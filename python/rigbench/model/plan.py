@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
-from rigbench.model.records import Reduction, Scalar
+from rigbench.model.records import CaseIdentity, MetricMeaning, Reduction
 
 if TYPE_CHECKING:
     from typing import NotRequired  # Python 3.9 lacks it, and never evaluates these annotations.
@@ -46,10 +46,8 @@ class Tuning(TypedDict):
     gpu_clock_mhz: int | None
 
 
-class MetricRule(TypedDict):
+class MetricRule(MetricMeaning):
     pattern: str | None  # None: the workload or its parser reports this metric.
-    unit: str | None
-    better: Literal["lower", "higher"] | None
     min: float | None
     max: float | None
     reduction: NotRequired[Reduction]  # Absent for the last value.
@@ -82,11 +80,7 @@ class ProcessSpec(TypedDict):
     container: Container | None
 
 
-class PlannedCase(TypedDict):
-    case: str
-    workload: str
-    task: str
-    params: dict[str, Scalar]
+class PlannedCase(CaseIdentity):
     selected: bool  # False: here only because a selected case needs its output.
     keep_output: bool  # Some workload of the spec needs it, in this run or a later one.
     # The first is the main one: the trial ends with it, and `setup` and `before` run as it does.

@@ -1,4 +1,4 @@
-"""What all sensors share: a value that may be missing, and a total that grows with time."""
+"""Arithmetic on values that may be missing, and on a total that grows with time."""
 
 from __future__ import annotations
 
@@ -16,14 +16,23 @@ RECENT_READINGS = 512  # Half a second at the fastest rate.
 Value = Union[float, Reason]
 
 
-def total(values: Iterable[Value]) -> Value:
-    """The sum, or the first reason why a term is missing: a partial total is a wrong one."""
-    result: float = 0
+def all_known(values: Iterable[Value]) -> list[float] | Reason:
+    """The numbers, or the first reason why one is missing."""
+    numbers = []
     for value in values:
         if isinstance(value, Reason):
             return value
-        result += value
-    return result
+        numbers.append(value)
+    return numbers
+
+
+def total(values: Iterable[Value]) -> Value:
+    """The exact sum, or why a term is missing: a partial total is a wrong one."""
+    numbers = all_known(values)
+    try:
+        return numbers if isinstance(numbers, Reason) else math.fsum(numbers)
+    except (OverflowError, ValueError):
+        return Reason("bad_value", "the sum is more than a number can hold")
 
 
 def ratio(value: Value, divisor: float) -> Value:

@@ -99,13 +99,16 @@ class AppliedTuning(TypedDict, total=False):
     gpu_clock_mhz: float  # As set.
 
 
-class TrialIdentity(TypedDict):
-    id: str
+class CaseIdentity(TypedDict):
     case: str
-    host: str
     workload: str
     task: str
     params: dict[str, Scalar]
+
+
+class TrialIdentity(CaseIdentity):
+    id: str
+    host: str
     repetition: int
     attempt: int  # Of several attempts at one case and repetition, the last one counts.
 
@@ -199,7 +202,7 @@ class Host(Facts):
     format: int
     host: str
     idle: IdlePower | None
-    packages: dict[str, dict[str, str]]  # By workload: its pip environment's versions.
+    packages: dict[str, dict[str, str | None]]  # By workload. A broken one has no version.
     earlier: NotRequired[list[EarlierFacts]]
 
 
@@ -208,11 +211,7 @@ class MetricMeaning(TypedDict):
     better: Literal["lower", "higher"] | None
 
 
-class Case(TypedDict):
-    case: str
-    workload: str
-    task: str
-    params: dict[str, Scalar]
+class Case(CaseIdentity):
     metrics: dict[str, MetricMeaning]  # From the spec's `metrics:`.
 
 

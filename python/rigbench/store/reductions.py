@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Union
 
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.reading import Value
+from rigbench.model.reading import Value, all_known, total
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Measurement, Phase, Reduction
 from rigbench.store.trials import MOST_VALUES
@@ -18,7 +18,6 @@ LAST: Reduction = {"reduce": "last", "skip": 0}
 NOT_REPORTED = "the workload did not report it"
 _CUT = "{} reached the limit on a series' length, so only its last value is known; report fewer"
 
-
 Span = Union[Measurement, Phase]
 
 
@@ -28,17 +27,35 @@ class Reduced(NamedTuple):
 
 
 class _Series:
-    def __init__(self, name: str, values: list[Value], trouble: Reason | None) -> None:
-        """`trouble` says why no value but the last can be trusted."""
-        self._name, self.values, self._trouble = name, values, trouble
+    """The values of one name, over all the records of a span."""
+
+    def __init__(self, records: Sequence[Span], name: str, is_cut: bool) -> None:
+        gap = Reason("bad_value", f"a value of {name} was NaN, infinite or text")
+        values: list[Value] = []
+        lost, mentions = None, 0
+        for record in records:
+            said = record["reported"].get(name)
+            if said is not None and not isinstance(said, str):
+                listed = said if isinstance(said, list) else [said]
+                values += [gap if value is None else float(value) for value in listed] or [gap]
+                is_cut = is_cut or len(listed) >= MOST_VALUES
+            elif absent := absence(record, name):
+                values.append(lost := absent)
+            else:
+                continue
+            mentions += 1
+        # A record that ends in NaN keeps no earlier values, so `skip` cannot count past it.
+        lost = lost if len(values) > mentions else None
+        self._why_only_last = Reason("bad_value", _CUT.format(name)) if is_cut else lost
+        self._name, self.values = name, values or [gap]
         self._ordered: dict[int, list[float] | Reason] = {}  # By how many are skipped.
 
     def reduced(self, reduction: Reduction) -> Value:
         how, skip = reduction["reduce"], reduction["skip"]
         if how == "last" and skip < len(self.values):
             return self.values[-1]
-        if self._trouble:
-            return self._trouble
+        if self._why_only_last:
+            return self._why_only_last
         if skip >= len(self.values):
             had = f"{len(self.values)} value{'s' * (len(self.values) > 1)}"
             why = f"{self._name} had only {had}, and `skip: {skip}` leaves none; lower it"
@@ -57,7 +74,7 @@ def reduce_reported(
     taken = {name for name, _ in said}
     found: dict[str, Reduced] = {}
     for name in dict.fromkeys(name for name, value in said if not isinstance(value, str)):
-        series = _series(records, name, name in cut)
+        series = _Series(records, name, name in cut)
         if name in PER_COUNT and len(records) > 1:
             found[name] = Reduced(_count(name, series.values, len(records)))
             continue
@@ -86,46 +103,6 @@ def work_done(name: str, count: Value) -> Value:
     if isinstance(count, Reason) or count >= 1e-9:
         return count
     return Reason("bad_value", f"the workload reported {count!r} {name}")
-
-
-def total(figures: Iterable[Value]) -> Value:
-    """The exact sum, or the first reason why a term is missing."""
-    numbers = all_known(figures)
-    try:
-        return numbers if isinstance(numbers, Reason) else math.fsum(numbers)
-    except (OverflowError, ValueError):
-        return Reason("bad_value", "the sum is more than a number can hold")
-
-
-def all_known(figures: Iterable[Value]) -> list[float] | Reason:
-    numbers = []
-    for figure in figures:
-        if isinstance(figure, Reason):
-            return figure
-        numbers.append(figure)
-    return numbers
-
-
-def _series(records: Sequence[Span], name: str, is_cut: bool) -> _Series:
-    gap = Reason("bad_value", f"a value of {name} was NaN, infinite or text")
-    values: list[Value] = []
-    lost = None
-    mentions = 0
-    for record in records:
-        said = record["reported"].get(name)
-        if said is not None and not isinstance(said, str):
-            listed = said if isinstance(said, list) else [said]
-            values += [gap if value is None else float(value) for value in listed] or [gap]
-            is_cut = is_cut or len(listed) >= MOST_VALUES
-        elif absent := absence(record, name):
-            values.append(lost := absent)
-        else:
-            continue
-        mentions += 1
-    if is_cut:
-        return _Series(name, values or [gap], Reason("bad_value", _CUT.format(name)))
-    # A record that ends in NaN does not keep its earlier values, so `skip` cannot count past it.
-    return _Series(name, values or [gap], lost if len(values) > mentions else None)
 
 
 def _count(name: str, values: list[Value], records: int) -> Value:

@@ -58,9 +58,6 @@ _CHECKED_AS: dict[object, dict[str, Any]] = {
         "reduce": Annotated[str, Field(pattern=f"^({REDUCE_PATTERN})$")],
         "skip": Annotated[int, Field(ge=0, le=_LARGEST)],
     },
-    records.Host: {
-        "packages": dict[str, dict[str, Optional[str]]],  # A broken package has no version.
-    },
     records.Run: {"spec": _Spec},
 }
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 from rigbench.model.metrics import PER_COUNT, metric
-from rigbench.model.reading import Value
+from rigbench.model.reading import Value, total
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Phase, Reduction, Trial
 from rigbench.store.idle import idle_power_w
@@ -19,7 +19,6 @@ from rigbench.store.reductions import (
     Span,
     absence,
     reduce_reported,
-    total,
     work_done,
 )
 from rigbench.store.stored_run import StoredRun
@@ -50,10 +49,10 @@ def trial_values(trial: Trial, run: StoredRun) -> Values:
     """`missing_reason` has the reason for a key that is None or absent."""
     values: Values = {}
     rates = {f"{count}_per_second": count for count in PER_COUNT}
-    outside = _outside(trial, run)
+    idle_w = idle_power_w(trial, run)
     for span, records in _spans(trial).items():
         measured, reported = _measured(records), _reported(trial, records)
-        derived = _derive(measured, reported, *outside)
+        derived = _derive(measured, reported, idle_w, run)
         for name, figure in {**measured, **derived}.items():
             # What cannot be derived gets no column, but for the rate of a count that was given.
             if not isinstance(figure, Reason):
@@ -72,18 +71,13 @@ def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     reported = _reported(trial, records)
     if not key.reported:
         measured = _measured(records)
-        figures = {**measured, **_derive(measured, reported, *_outside(trial, run))}
+        figures = {**measured, **_derive(measured, reported, idle_power_w(trial, run), run)}
         figure = figures.get(key.name, _stored(records[0], key.name))
     elif key.name in reported:
         figure = reported[key.name].figure
     else:
         figure = _unreported(records, key.name)
     return figure if isinstance(figure, Reason) else None
-
-
-def why_null(trial: Trial, run: StoredRun, key: Key) -> str | None:
-    reason = missing_reason(trial, run, key)
-    return str(reason) if reason else None
 
 
 def series_keys(trial: Trial) -> dict[Key, Reduction]:
@@ -160,13 +154,8 @@ def _stored(record: Span, name: str) -> Value:
     return (reason_of(record, name) or _NOT_MEASURED) if value is None else value
 
 
-def _outside(trial: Trial, run: StoredRun) -> tuple[Value, dict[str, Any]]:
-    """What the derived figures need from beyond the span: idle power, and the tariffs."""
-    return idle_power_w(trial, run), run.record["spec"].get("electricity") or {}
-
-
 def _derive(
-    measured: Figures, reported: dict[str, Reduced], idle_w: Value, electricity: dict[str, Any]
+    measured: Figures, reported: dict[str, Reduced], idle_w: Value, run: StoredRun
 ) -> Figures:
     energy, wall = (measured.get(name, _NOT_MEASURED) for name in ("energy_j", "wall_s"))
     derived: Figures = {}
@@ -182,6 +171,7 @@ def _derive(
         return derived | dict.fromkeys(rest, power)
     derived |= {"mean_power_w": power, "energy_delay_js": energy * wall}
     derived["net_energy_j"] = idle_w if isinstance(idle_w, Reason) else energy - idle_w * wall
+    electricity = run.record["spec"].get("electricity") or {}
     for name, factor in _TARIFFS.items():
         derived[name] = Reason("not_measured", f"the spec has no `electricity.{factor}`")
         if electricity.get(factor) is not None:

@@ -129,6 +129,45 @@ def test_the_first_releases_reason_for_an_unrecognised_log_gets_its_code(run):
     assert [reason.code for reason in reasons] == ["unrecognised_log", "unknown"]
 
 
+def test_the_oddest_records_of_the_first_release_are_read_whole(run):
+    """Each value is one that its writers could give: no facts known, and names not in UTF-8."""
+    odd = "caf\udce9"
+    gpu = {"uuid": "GPU-a", "index": 0, "name": "NVIDIA GPU", "memory_bytes": None}
+    cpu = dict.fromkeys(("cpu_model", "cpu_sockets", "cpu_cores", "cpu_threads", "virtual"))
+    switches = ("power_limit_w", "default_power_limit_w", "persistence", "ecc", "mig")
+    facts = {
+        "hardware": {**cpu, "machine": "", "memory_bytes": 1 << 40, "gpus": [gpu]},
+        "software": {"hostname": odd, "os": odd, "kernel": "", "python": "3.9.2"}
+        | dict.fromkeys(("nvidia_driver", "cuda_driver", "docker")),
+        "settings": {"governor": "a+b", "gpus": {"GPU-a": dict.fromkeys(switches)}}
+        | dict.fromkeys(("scaling_driver", "energy_performance_preference", "turbo", "smt")),
+    }
+    idle = {"seconds": 0.0, "cpu_power_w": None, "gpu_power_w": {"GPU-a": None}}
+    earlier = [{"energy_parts": []}, *({group: value} for group, value in facts.items())]
+    run.host("a", **facts, idle=idle, earlier=earlier, packages={"w": {odd: None}})
+    journal = {"user": odd, "become": True, "rigbench_home": odd, "rigbench_root_home": odd}
+    run.record["options"] = {
+        "repetitions": "3-10",
+        "only": [odd],
+        "set": {odd: [1, {"nested": None}]},
+        "no_skip": False,
+        "inventory": [odd, "a,b,"],
+        "journals": {"a": journal},
+    }
+    tunings = [
+        {"governor": None, "scaling_driver": None},
+        {"gpu_clock_mhz": 1410, "gpu_power_limit_w": 250.0},
+        {"gpu_power_limit_w": {"GPU-a": 250.0, "GPU-b": 175.5}},
+    ]
+    device = {"kind": "platform", "id": "psys", "column": "", "energy_method": None}
+    for tuning in tunings:
+        run.trial("w", 1, tuning=tuning, devices=[device], image={"name": odd, "digest": "sha"})
+    stored = read_run(run.folder)
+    assert (stored.damaged, stored.record["options"]) == ([], run.record["options"])
+    assert [trial.record["tuning"] for trial in stored.trials] == tunings
+    assert {group: stored.hosts["a"][group] for group in facts} == facts
+
+
 def test_a_package_may_have_no_version(run):
     stored = read_run(run.host("a", packages={"w": {"broken": None}}).folder)
     assert stored.hosts["a"]["packages"] == {"w": {"broken": None}}

@@ -14,7 +14,7 @@ from rigbench.model.reason import Reason, gaps
 from rigbench.store import trials
 from rigbench.store.reader import read_run
 from rigbench.store.reductions import reduce_reported
-from rigbench.store.values import Key, missing_reason, series_keys, trial_values, why_null
+from rigbench.store.values import Key, missing_reason, series_keys, trial_values
 from tests.support.runs import phase
 from tests.support.trials import rule
 
@@ -51,9 +51,9 @@ def figures(run):
 
         def figure(name, span="", reported=True):
             key = Key(name, span, reported)
-            reason = why_null(trial, stored, key)
+            reason = missing_reason(trial, stored, key)
             assert (reason is None) == (values.get(key) is not None)
-            return reason or values[key]
+            return str(reason) if reason else values[key]
 
         return figure
 
