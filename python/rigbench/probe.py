@@ -29,10 +29,15 @@ if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Callable, Generator
     from contextlib import AbstractContextManager
     from types import FrameType
-    from typing import Any, TypeVar
+    from typing import Any, Protocol, TypeVar
+
+    class _Use(AbstractContextManager[Any], Protocol):
+        def pause(self) -> None: ...
+        def resume(self) -> None: ...
+        def detach(self) -> None: ...
 
     _Function = TypeVar("_Function")
-    _Start = Callable[[], AbstractContextManager[Any]]
+    _Start = Callable[[], _Use]
 
 EVENTS_VARIABLE = "RIGBENCH_EVENTS"
 # "PID/DESCRIPTOR/INODE ...": for each ancestor, an open file that lists the pipes of its blocks.
@@ -425,13 +430,13 @@ def _write(descriptor: int, data: bytes) -> None:
 class Block:
     """For `with`, `async with`, or decorating any callable, as often and as deep as one likes.
 
-    Each use enters a new `start()`. If that has `pause` and `resume`, they are called around the
-    time for which a decorated generator or coroutine lies waiting for its consumer.
+    Each use enters a new `start()`. It is paused while a decorated generator or coroutine waits
+    for its consumer, and detached if a decorated function returns a future that is not done.
     """
 
     def __init__(self, start: _Start) -> None:
         self._start = start
-        self._uses: list[tuple[int, int, AbstractContextManager[Any]]] = []
+        self._uses: list[tuple[int, int, _Use]] = []
 
     def __enter__(self) -> Any:
         return self._enter()
@@ -486,13 +491,8 @@ def _decorated(function: Any, start: _Start) -> Any:
     if type(function).__name__ == "cached_property" and hasattr(function, "func"):
         return type(function)(_decorated(function.func, start))
     flags = code_flags(function)
-    if flags & _COROUTINE:
-        return wraps(function)(_awaiting(function, start))
-    if flags & _GENERATOR:
-        return wraps(function)(_yielding(function, start))
-    if flags & _ASYNC_GENERATOR:
-        return wraps(function)(_yielding_async(function, start))
-    return wraps(function)(_calling(function, start))
+    wrap = next((wrap for flag, wrap in _BY_FLAG.items() if flags & flag), _calling)
+    return wraps(function)(wrap(function, start))
 
 
 def _calling(function: Any, start: _Start) -> Any:
@@ -509,15 +509,15 @@ def _calling(function: Any, start: _Start) -> Any:
     return call
 
 
-def _end_with(result: Any, use: Any) -> Any:
+def _end_with(result: Any, use: _Use) -> Any:
     """A plain function may return a coroutine, generator or future; the use then ends with that."""
     kind = type(result)
-    wrap = _LAZY.get(kind.__name__) if kind.__module__ == "builtins" else None
+    wrap = _BY_TYPE.get(kind.__name__) if kind.__module__ == "builtins" else None
     if wrap:
         paused = _PausedUse(use)
         return wrap(lambda: result, lambda: paused)()
     if hasattr(kind, "_asyncio_future_blocking") and not result.done():
-        _call_if_defined(use, "detach")
+        use.detach()
         result.add_done_callback(lambda _: use.__exit__(None, None, None))
     else:
         use.__exit__(None, None, None)
@@ -527,15 +527,10 @@ def _end_with(result: Any, use: Any) -> Any:
 class _PausedUse:
     """A use that is paused until its coroutine or generator runs. It ends if that never does."""
 
-    def __init__(self, use: Any) -> None:
+    def __init__(self, use: _Use) -> None:
         self._use, self._is_entered = use, False
+        self.pause, self.resume, self.detach = use.pause, use.resume, use.detach
         self.pause()
-
-    def pause(self) -> None:
-        _call_if_defined(self._use, "pause")
-
-    def resume(self) -> None:
-        _call_if_defined(self._use, "resume")
 
     def __enter__(self) -> None:
         self._is_entered = True
@@ -568,12 +563,12 @@ def _yielding(function: Any, start: _Start) -> Any:
                     item = [step(given)]  # In a list, so as not to keep a batch alive.
                 except StopIteration as stop:
                     return stop.value
-                _call_if_defined(use, "pause")
+                use.pause()
                 try:
                     step, given = inner.send, (yield item.pop())
                 except BaseException as error:
                     step, given = inner.throw, error
-                _call_if_defined(use, "resume")
+                use.resume()
 
     return call
 
@@ -593,18 +588,15 @@ def _yielding_async(function: Any, start: _Start) -> Any:
                     item = [await step]
                 except StopAsyncIteration:
                     return
-                _call_if_defined(use, "pause")
+                use.pause()
                 try:
                     step = inner.asend((yield item.pop()))
                 except BaseException as error:
                     step = inner.athrow(error)
-                _call_if_defined(use, "resume")
+                use.resume()
 
     return call
 
 
-_LAZY = {"coroutine": _awaiting, "generator": _yielding, "async_generator": _yielding_async}
-
-
-def _call_if_defined(use: Any, what: str) -> None:
-    getattr(use, what, bool)()
+_BY_FLAG = {_COROUTINE: _awaiting, _GENERATOR: _yielding, _ASYNC_GENERATOR: _yielding_async}
+_BY_TYPE = {"coroutine": _awaiting, "generator": _yielding, "async_generator": _yielding_async}

@@ -6,12 +6,11 @@ import atexit
 import ctypes
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
-from rigbench.api.options import Options, as_record
-from rigbench.api.result import Result
+from rigbench.api.options import Options
+from rigbench.api.result import Result, as_record
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError
 from rigbench.linux.tree_memory import TreeMemory
@@ -25,15 +24,12 @@ from rigbench.store.trials import unmeasured
 
 open_blocks.announce()  # On import, so that workers started before the first block can find it.
 
-if TYPE_CHECKING:
 
-    class Measuring(Block):
-        def __enter__(self) -> Result: ...
+class Measuring(Block):
+    """Tells type checkers what `with` gives."""
 
-        async def __aenter__(self) -> Result: ...
-
-else:
-    Measuring = Block
+    __enter__: Callable[[], Result]
+    __aenter__: Callable[[], Coroutine[None, None, Result]]
 
 
 def measure(

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
 from rigbench.api import child
-from rigbench.api.options import Options, as_record, listed
-from rigbench.api.result import FunctionCall, Result
+from rigbench.api.options import Options, listed
+from rigbench.api.result import FunctionCall, Result, as_record
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError, RigbenchError
 from rigbench.measuring import Bench
@@ -64,7 +64,10 @@ def benchmark(
     def decorate(function: _Function) -> _Function:
         if isinstance(function, (classmethod, staticmethod)):
             return cast(_Function, type(function)(decorate(function.__func__)))
-        _require_plain(function)
+        if not callable(function):
+            raise InputError(f"@benchmark takes a function, and options by name; not {function!r}")
+        if code_flags(function) & _LAZY:
+            raise _lazy_error(function)
 
         @functools.wraps(function)
         def measured(*args: Any, **kwargs: Any) -> Any:
@@ -75,13 +78,6 @@ def benchmark(
         return cast(_Function, measured)
 
     return decorate if function is None else decorate(function)
-
-
-def _require_plain(function: Any) -> None:
-    if not callable(function):
-        raise InputError(f"@benchmark takes a function, and options by name; not {function!r}")
-    if code_flags(function) & _LAZY:
-        raise _lazy_error(function)
 
 
 def _lazy_error(function: Callable[..., Any]) -> InputError:

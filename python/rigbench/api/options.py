@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import copy
 import os
-import platform
-import re
 import warnings
 from collections.abc import Iterable
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, cast
 
-from rigbench.api.result import ApiTrial, Result
+from rigbench.api.result import Result
 from rigbench.api.writers import WRITERS, Writer, write_csv, write_json
 from rigbench.errors import InputError
-from rigbench.model.records import Measurement, Scalar
 from rigbench.monitors import Monitor, create
 from rigbench.monitors.gauge import Gauge
-from rigbench.store.trials import trial_record
 
 _INTERVAL_RANGE_S = (0.001, 3600)
 
@@ -70,23 +65,6 @@ class Options:
                 warnings.warn(f"the writer {writer!r} failed: {error!r}", stacklevel=3)
 
 
-def as_record(measurement: Measurement, name: str, params: dict[str, Scalar]) -> ApiTrial:
-    stamp = datetime.now(timezone.utc).strftime("%Y%m%dT%H%M%S%fZ")
-    safe_name = re.sub(r"\W+", "_", name)[:50]
-    trial = trial_record(
-        measurement,
-        id=f"benchmark_{safe_name}_{stamp}",
-        case=" ".join([name, *(f"{key}={value}" for key, value in params.items())]),
-        host=platform.node(),
-        workload=name,
-        task="other",
-        params=params,
-        repetition=1,
-        attempt=1,
-    )
-    return cast(ApiTrial, trial)
-
-
 def listed(given: Any) -> list[Any]:
     """One value may stand in place of a list."""
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
@@ -98,8 +76,7 @@ def _monitor(given: Any) -> str | Monitor:
         return given.lower()
     if isinstance(given, type) or not (hasattr(given, "start") and hasattr(given, "stop")):
         raise InputError(f"a monitor is a name, or an object with start and stop; not {given!r}")
-    monitor: Monitor = given
-    return monitor
+    return cast(Monitor, given)
 
 
 def _writer(given: str | Writer) -> Writer:
