@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.comparisons import Families, compare_all
-from rigbench.analysis.scaling import Scaling, scalings
-from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
-from rigbench.analysis.stragglers import Straggler, stragglers
-from rigbench.analysis.sweeps import Sweep, sweeps
+from rigbench.analysis.comparisons import compare_all
+from rigbench.analysis.scaling import scalings
+from rigbench.analysis.series import Series, hosts_of, series_of
+from rigbench.analysis.stragglers import stragglers
+from rigbench.analysis.sweeps import sweeps
 from rigbench.store.stored_run import StoredRun
 
 
-@dataclass(frozen=True)
 class Analysis:
-    runs: list[StoredRun]
-    hosts: list[HostInRun]
-    series: list[Series]
-    comparisons: Families  # Of the work.
-    beside: Families  # Of the whole process, where the work phase decides.
-    stragglers: list[Straggler]
-    scalings: list[Scaling]
-    sweeps: list[Sweep]
+    def __init__(self, runs: list[StoredRun]) -> None:
+        self.runs, self.hosts = runs, hosts_of(runs)
+        by_case = grouped(series_of(self.hosts), lambda one: one.case["case"])
+        self.series = [one for on_hosts in by_case.values() for one in on_hosts]
+        # Of the work; and of the whole process, where the work phase decides.
+        self.comparisons, self.beside = compare_all(self.series)
+        self.stragglers = stragglers(self.series)
+        self.scalings = scalings(self.series)
+        self.sweeps = sweeps(self.series)
 
     @property
     def measured(self) -> list[Series]:
@@ -41,12 +39,4 @@ class Analysis:
         return text if len(self.hosts) == 1 else f"{text} on {series.host.label}"
 
 
-def analyse(runs: list[StoredRun]) -> Analysis:
-    hosts = hosts_of(runs)
-    series = series_of(hosts)
-    # By case, so that a case's hosts are adjacent.
-    series = [one for case in grouped(series, lambda s: s.case["case"]).values() for one in case]
-    work, whole = compare_all(series)
-    return Analysis(
-        runs, hosts, series, work, whole, stragglers(series), scalings(series), sweeps(series)
-    )
+analyse = Analysis

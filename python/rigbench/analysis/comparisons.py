@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -11,7 +11,7 @@ from rigbench.analysis.cases import grouped, value_text, varying_params
 from rigbench.analysis.contrast import Contrast, contrast, correct
 from rigbench.analysis.quantities import RATES, WALL, derived_rate
 from rigbench.analysis.series import Series
-from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count, whole_spans
+from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
 from rigbench.model.metrics import PER_COUNT
 from rigbench.store.values import Key
 
@@ -57,7 +57,7 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
         if name != SIZE
     }
     labelled = [one for one in series if one.params.keys() - {SIZE}]
-    groups[WORKLOADS] = list(grouped(labelled, lambda one: _setting(one, ())).values())
+    groups[WORKLOADS] = list(grouped(labelled, lambda one: one.setting()).values())
     groups[HOSTS] = list(grouped(series, lambda one: one.case["case"]).values())
 
     deciding: Families = {}
@@ -78,19 +78,21 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
 
 
 def alike_but_for(series: list[Series], names: Collection[str]) -> list[list[Series]]:
-    """Groups on one host whose task and other parameters agree, across workloads if need be."""
-
-    def values(one: Series) -> str:
-        return repr([one.params.get(name) for name in names])
-
+    """Groups of two or more that differ only in these parameters."""
     having = [one for one in series if not one.params.keys().isdisjoint(names)]
-    groups = []
-    for group in grouped(having, lambda one: _setting(one, names)).values():
-        if len(set(map(values, group))) == len(group):
-            groups.append(group)
-        else:  # The parameters alone do not tell these workloads apart.
-            groups += grouped(group, lambda one: one.case["workload"]).values()
+    groups = comparable(having, names, lambda one: repr([one.params.get(name) for name in names]))
     return [group for group in groups if len(group) > 1]
+
+
+def comparable(
+    series: list[Series], names: Collection[str], side: Callable[[Series], object]
+) -> Iterator[list[Series]]:
+    """Groups whose other settings agree: across workloads, if `side` alone tells them apart."""
+    for group in grouped(series, lambda one: one.setting(names)).values():
+        if len(set(map(side, group))) == len(group):
+            yield group
+        else:
+            yield from grouped(group, lambda one: one.case["workload"]).values()
 
 
 def too_few_trials(found: Contrast) -> bool:
@@ -106,11 +108,6 @@ def too_few_trials(found: Contrast) -> bool:
 def fold(ratio: float) -> float:
     """How many times the larger of two amounts is the smaller."""
     return max(ratio, 1 / ratio) if ratio > 0 else math.inf
-
-
-def _setting(series: Series, ignored: Collection[str]) -> tuple[object, ...]:
-    others = sorted((name, repr(v)) for name, v in series.params.items() if name not in ignored)
-    return (series.host, series.case["task"], *others)
 
 
 def _pairs(group: list[Series]) -> Iterable[tuple[Series, Series]]:
@@ -147,7 +144,7 @@ def _measured(spans: Spans) -> list[Contrast]:
 
 
 def _whole_process(base: Series, new: Series, tested: set[Key]) -> list[Contrast]:
-    spans = whole_spans([base, new])
+    spans = {base: "", new: ""}
     names = [key.name for key in (WALL, *base.energies)]
     if unequal_count(spans, fixed=True):
         per_one = [name for name in PER_COUNT.values() if Key(name) in base.by_repetition][-1:]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import fsum
 
-from rigbench.analysis.quantities import ENERGY, energy_key, sums_parts
+from rigbench.analysis.quantities import ENERGY, energy_key, is_net_energy, sums_parts
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import (
     Difference,
@@ -15,7 +15,6 @@ from rigbench.analysis.statistics import (
     holm,
     significant,
 )
-from rigbench.analysis.uncertainty import is_signed, shared_error
 from rigbench.store.values import Key
 
 # With fewer rounds, pairing costs more degrees of freedom than it saves noise.
@@ -67,7 +66,7 @@ class Contrast:
     def on_logarithms(self) -> Contrast | None:
         """Tested again, so that a long tail counts for less. None unless all are positive."""
         sides = _in_order(self.rounds)
-        if is_signed(self.key) or min(map(min, sides)) <= 0:
+        if is_net_energy(self.key) or min(map(min, sides)) <= 0:
             return None
         found = geometric_difference(*sides, paired=self.paired)
         return replace(self, difference=found, geometric=True, p=None)
@@ -96,13 +95,13 @@ def contrast(
     if not before or not after:
         return None
     paired = interleaved and before.keys() == after.keys() and len(before) >= _LEAST_PAIRS
-    errors = shared_error(base, key), shared_error(new, new_key)
+    errors = base.shared_error(key), new.shared_error(new_key)
     found = _tested((before, after), paired, key, errors)
     return Contrast(base, new, key, (before, after), found, shared, paired, new_key, errors)
 
 
 def _tested(rounds: tuple[Rounds, Rounds], paired: bool, key: Key, errors: Errors) -> Difference:
-    return difference(*_in_order(rounds), paired=paired, signed=is_signed(key), errors=errors)
+    return difference(*_in_order(rounds), paired=paired, signed=is_net_energy(key), errors=errors)
 
 
 def _in_order(rounds: tuple[Rounds, Rounds]) -> list[list[float]]:

@@ -43,7 +43,8 @@ def run_gaps(pairing: Pairing) -> Iterator[tuple[str, Gap]]:
     yield from _unfinished_hosts(run)
     for name, sentence in new_damage(pairing).items():
         fix = "Restore it from a copy, or measure again."
-        hosts = (host for host in run.host_names if f"/{layout.folder_name(host)}/" in name)
+        path = run.folder / name
+        hosts = (h for h in run.host_names if layout.host_folder(run.folder, h) in path.parents)
         yield next(hosts, ""), Gap(sentence, fix)
 
 
@@ -76,7 +77,7 @@ def completed_with_failures(run: StoredRun) -> set[str]:
     final = [trial.record for trial in run.trials if not trial.superseded]
     failing = {trial["host"] for trial in final if trial["status"] in WENT_WRONG}
     done = Counter((trial["host"], trial["case"]) for trial in final if not trial.get("profiled"))
-    return failing - {host for (host, _), n in done.items() if n < _planned(run)}
+    return failing - {host for (host, _), n in done.items() if n < _least_repetitions(run)}
 
 
 def _unfinished_hosts(run: StoredRun) -> Iterator[tuple[str, Gap]]:
@@ -94,7 +95,7 @@ def _unfinished_hosts(run: StoredRun) -> Iterator[tuple[str, Gap]]:
             yield host, Gap(f"its run did not finish: {outcome['message'] or status}", fix)
 
 
-def _planned(run: StoredRun) -> int:
+def _least_repetitions(run: StoredRun) -> int:
     planned = run.record["spec"].get("repetitions")
     planned = planned.get("min") if isinstance(planned, dict) else planned
     return planned if isinstance(planned, int) else 0
@@ -152,7 +153,7 @@ def retried(series: Series) -> list[StoredTrial]:
 def absent_trials(series: Series, other: Series | None) -> int:
     run = series.host.run
     ran = _repetitions(series)
-    planned = _planned(run)
+    planned = _least_repetitions(run)
     if not (layout.host_folder(run.folder, series.host.name) / layout.PLAN).exists():
         # Records that were put together without a plan are held only to the other side.
         planned = min(planned, max(_repetitions(other), default=0) if other else 0)

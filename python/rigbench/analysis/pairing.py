@@ -7,7 +7,7 @@ from functools import cached_property
 
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped, value_text
 from rigbench.analysis.changes import hardware_of
-from rigbench.analysis.comparisons import SIZE
+from rigbench.analysis.comparisons import SIZE, comparable
 from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.errors import InputError
 from rigbench.model.records import Case
@@ -71,18 +71,12 @@ def within_run(run: StoredRun, between: str) -> Pairing:
         return {**case, "params": {k: v for k, v in case["params"].items() if k != name}}
 
     labels = case_labels([rest(case) for case in cases_of(run).values()], chosen_params(run))
-    for host, series in _planned(run).items():
-        chosen = [one for one in series if _value(one.case, name) in (base, new)]
-        settings = grouped(
-            chosen, lambda s: (s.case["task"], repr(sorted(rest(s.case)["params"].items())))
-        )
-        for group in settings.values():
-            unique = len({_value(one.case, name) for one in group}) == len(group)
-            by_workload = grouped(group, lambda one: one.case["workload"])
-            for members in [group] if unique else by_workload.values():
-                sides = {_value(one.case, name): one for one in members}
-                label = labels[sides.get(new, members[0]).case["case"]]
-                pairing.pairs.append(Pair(label, host.name, sides.get(base), sides.get(new)))
+    planned = (one for series in _planned(run).values() for one in series)
+    chosen = [one for one in planned if _value(one.case, name) in (base, new)]
+    for members in comparable(chosen, [name], lambda one: _value(one.case, name)):
+        sides = {_value(one.case, name): one for one in members}
+        label = labels[sides.get(new, members[0]).case["case"]]
+        pairing.pairs.append(Pair(label, members[0].host.name, sides.get(base), sides.get(new)))
     return pairing
 
 

@@ -60,6 +60,11 @@ def sums_parts(key: Key) -> bool:
     return not key.reported and metric(key.name).sums_parts
 
 
+def is_net_energy(key: Key) -> bool:
+    """It alone can be negative where no trial's value was, and has an error that trials share."""
+    return key == Key(NET_ENERGY.name, key.phase)
+
+
 def is_energy(key: Key) -> bool:
     """Whether it is one part's energy, or rests on the sum of several."""
     return sums_parts(key) or key == energy_key(metric(key.name).part, key.phase)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
@@ -14,17 +16,18 @@ from rigbench.analysis.quantities import (
     WALL,
     derived_rate,
     energy_key,
+    is_net_energy,
     labelled,
     quantity,
     split_statistic,
     sums_parts,
 )
-from rigbench.analysis.statistics import Summary, summarize
-from rigbench.analysis.uncertainty import summary_of
+from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
 from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
 from rigbench.model.reason import Reason
-from rigbench.model.records import Case, Host, Reduction, Scalar
+from rigbench.model.records import Case, Host, Reduction, Scalar, Trial
 from rigbench.model.work import work_phase
+from rigbench.store.idle import idle_of
 from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key, Values, missing_reason, series_keys, trial_values
 
@@ -56,6 +59,11 @@ class Series:
     def params(self) -> dict[str, Scalar]:
         return self.case["params"]
 
+    def setting(self, ignored: Collection[str] = ()) -> tuple[object, ...]:
+        """Equal for series on one host whose task and parameters agree, but for those ignored."""
+        others = sorted((name, repr(v)) for name, v in self.params.items() if name not in ignored)
+        return (self.host, self.case["task"], *others)
+
     @cached_property
     def all_values(self) -> list[Values]:
         return [trial_values(trial.record, self.host.run) for trial in self.trials]
@@ -63,6 +71,10 @@ class Series:
     @cached_property
     def counted(self) -> list[StoredTrial]:
         return [trial for trial in self.trials if trial.counted]
+
+    @cached_property
+    def _counted_values(self) -> list[tuple[Trial, Values]]:
+        return [(t.record, values) for t, values in zip(self.trials, self.all_values) if t.counted]
 
     def with_status(self, *statuses: str) -> list[StoredTrial]:
         return [t for t in self.trials if t.record["status"] in statuses and not t.superseded]
@@ -103,11 +115,9 @@ class Series:
     def by_repetition(self) -> dict[Key, dict[int, float]]:
         """Each quantity's values in the trials that count and that measured it."""
         columns: dict[Key, dict[int, float]] = defaultdict(dict)
-        for trial, values in zip(self.trials, self.all_values):
-            if not trial.counted:
-                continue
-            alike = tuple(sorted(trial.record["energy_parts"])) == self.energy_parts
-            repetition = trial.record["repetition"]
+        for trial, values in self._counted_values:
+            alike = tuple(sorted(trial["energy_parts"])) == self.energy_parts
+            repetition = trial["repetition"]
             for key, value in values.items():
                 if value is not None and (alike or not sums_parts(key)):
                     columns[key][repetition] = 0.0 if abs(value) < 1 / _LARGEST else value
@@ -122,7 +132,31 @@ class Series:
 
     @cached_property
     def summaries(self) -> dict[Key, Summary]:
-        return {key: summary_of(self, key) for key in self.by_repetition}
+        return {key: self._summary(key) for key in self.by_repetition}
+
+    def _summary(self, key: Key) -> Summary:
+        found = summarize(self.values(key), signed=is_net_energy(key), error=self.shared_error(key))
+        if found.ci95 and not key.reported and quantity(key).unit == "%" and found.max <= 100:
+            return replace(found, ci95=(found.ci95[0], min(found.ci95[1], 100.0)))
+        return found
+
+    def shared_error(self, key: Key) -> SharedError | None:
+        """Net energy subtracts one idle reading from every trial, and its error with it."""
+        if not is_net_energy(key):
+            return None
+        joules, readings = [], set()
+        for trial, values in self._counted_values:
+            if values.get(key) is not None:
+                idle = idle_of(trial, self.host.run)
+                if idle["standard_error_w"] is None:
+                    return SharedError(math.inf, 1)
+                joules.append(idle["standard_error_w"] * (values[Key(WALL.name, key.phase)] or 0.0))
+                readings.add((idle["readings"], idle["power_w"], idle["standard_error_w"]))
+        if not readings:
+            return None
+        # The several readings of a resumed run are taken as correlated, which widens the interval.
+        source = (self.host.run, self.host.name, readings) if len(readings) == 1 else None
+        return SharedError(mean(joules), max(1, min(count for count, *_ in readings) - 1), source)
 
     @cached_property
     def phases(self) -> list[str]:
@@ -210,20 +244,17 @@ class Series:
         """For each metric that it reported as a series, which value counts."""
         found: dict[Key, Reduction] = {}
         seen: set[Key] = set()
-        for trial, values in zip(self.trials, self.all_values):
+        for trial, values in self._counted_values:
             # Finding them sorts each series, so only a trial with a new key is searched.
-            new = values.keys() - seen if trial.counted else set()
-            seen |= new
-            if any(split_statistic(key.name)[1] for key in new):
-                found |= series_keys(trial.record)
+            if any(split_statistic(key.name)[1] for key in values.keys() - seen):
+                found |= series_keys(trial)
+            seen |= values.keys()
         return {key: how for key, how in found.items() if not split_statistic(key.name)[1]}
 
     def why_null(self, key: Key) -> Reason | None:
         """The reason in the first trial that has no number for it."""
-        for trial, values in zip(self.trials, self.all_values):
-            if trial.counted and values.get(key) is None:
-                return missing_reason(trial.record, self.host.run, key)
-        return None
+        lacking = (trial for trial, values in self._counted_values if values.get(key) is None)
+        return next((missing_reason(trial, self.host.run, key) for trial in lacking), None)
 
     def metric(self, key: Key) -> Metric:
         if not key.reported:

@@ -21,10 +21,6 @@ def spans_of(group: Sequence[Series]) -> Spans:
     return {one: one.span if timed else "" for one in group}
 
 
-def whole_spans(group: Sequence[Series]) -> Spans:
-    return dict.fromkeys(group, "")
-
-
 def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:
     """Samples or tokens, if they did different numbers of them.
 
@@ -44,7 +40,7 @@ def per_item(spans: Spans) -> tuple[Spans, str | None]:
 
     What was counted outside the work phase has a rate only over the whole process.
     """
-    for tried in (spans, whole_spans(list(spans))):
+    for tried in (spans, dict.fromkeys(spans, "")):
         for name in reversed(PER_COUNT):
             if all(one.counts(name, span) for one, span in tried.items()):
                 return tried, name

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 
 from rigbench.analysis.cases import grouped, params_text, varying_params
@@ -71,7 +72,7 @@ def sweeps(series: list[Series]) -> list[Sweep]:
     for family in by_workload.values():
         varying = varying_params([one.params for one in family])
         if tuning := [name for name in varying if _tunes(name, family)]:
-            groups = _varying_only(tuning, family)
+            groups = grouped(family, partial(Series.setting, ignored=tuning)).values()
             found += [_sweep(tuning, True, group) for group in groups if len(group) > 1]
         elif len(family) > 2 and not unequal_count(spans_of(family), fixed=True):
             sweep = _sweep(varying, False, family)
@@ -94,20 +95,13 @@ def limited_clock_mhz(series: Series) -> float | None:
     return None
 
 
-def _varying_only(names: list[str], family: list[Series]) -> list[list[Series]]:
-    def others(one: Series) -> str:
-        return repr(sorted(item for item in one.params.items() if item[0] not in names))
-
-    return list(grouped(family, others).values())
-
-
 def _tunes(name: str, family: list[Series]) -> bool:
     """By its name, or because the settings that were recorded change with it."""
     if name in _TUNING_PARAMS or name in WORKER_PARAMS:
         return name in _TUNING_PARAMS
     return any(
         len({repr(one.counted[0].record.get("tuning")) for one in group}) > 1
-        for group in _varying_only([name], family)
+        for group in grouped(family, lambda one: one.setting([name])).values()
     )
 
 
