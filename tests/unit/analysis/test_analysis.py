@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigbench.analysis.analysis import analyse
+from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.store.reader import read_run
@@ -10,7 +10,7 @@ from tests.support.runs import RunBuilder, noisy, phase
 
 
 def answers(*runs):
-    return analyse([read_run(run.folder) for run in runs])
+    return Analysis([read_run(run.folder) for run in runs])
 
 
 def compared(found, question):

@@ -1,6 +1,6 @@
 """Totals of unequal work must not pass for speed or thrift."""
 
-from rigbench.analysis.analysis import analyse
+from rigbench.analysis.analysis import Analysis
 from rigbench.report import case_charts, sweeps, tables
 from rigbench.report.findings import comparison_findings
 from rigbench.store.reader import read_run
@@ -8,7 +8,7 @@ from tests.support.runs import RunBuilder, noisy
 
 
 def answers(*runs):
-    return analyse([read_run(run.folder) for run in runs])
+    return Analysis([read_run(run.folder) for run in runs])
 
 
 def test_the_rate_and_not_time_gives_the_speedup_where_the_work_grows_with_the_gpus(tmp_path):
