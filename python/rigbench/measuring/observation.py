@@ -7,14 +7,13 @@ import time
 from rigbench.logs import TrialLogs
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
-from rigbench.measuring.resources import Measurable
 from rigbench.measuring.sampler import Sampler, WindowSetup
 from rigbench.model import plausible
 from rigbench.model.metrics import GPU_METRICS, METRICS
 from rigbench.model.reading import Value, ratio, split
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Measurement
-from rigbench.runtimes.runtime import Usage
+from rigbench.runtimes.runtime import Measurable, Usage
 from rigbench.store.files import utc_now
 
 

@@ -4,25 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Protocol
 
 from rigbench.gpu.state import GpuState
 from rigbench.linux import system
 from rigbench.model import plausible
 from rigbench.model.reading import Track, Value, ratio, total
 from rigbench.model.reason import Reason
-from rigbench.runtimes.runtime import Usage
+from rigbench.runtimes.runtime import Measurable
 from rigbench.store import samples
 
 _SHORTEST_CPU_SPAN_S = 0.04  # Below this, the kernel's ticks show as noise.
-
-
-class Measurable(Protocol):
-    def usage(self) -> Usage: ...
-
-    def pids(self) -> set[int]: ...
-
-    def note_peak(self, memory_bytes: int) -> None: ...
 
 
 class Resources:

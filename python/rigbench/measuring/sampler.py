@@ -25,9 +25,10 @@ from rigbench.measuring.energy import Energy, Marks
 from rigbench.measuring.events import BRIEF_S, EventReader, Line
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.phases import Edge, Phases
-from rigbench.measuring.resources import Measurable, Resources
+from rigbench.measuring.resources import Resources
 from rigbench.measuring.token_bucket import TokenBucket
 from rigbench.monitors import Monitor
+from rigbench.runtimes.runtime import Measurable
 from rigbench.store import layout, samples
 
 _DISTURBANCE_PERIOD_S = 5.0

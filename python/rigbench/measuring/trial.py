@@ -27,7 +27,6 @@ from rigbench.model.plan import ProcessSpec
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Measurement
 from rigbench.probe import EVENTS_VARIABLE
-from rigbench.runtimes.group import ProcessGroup
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import (
     UNBUFFERED,
@@ -91,10 +90,12 @@ class TrialRun:
         with ExitStack() as logs:
             launcher, transcript = self._launch_all(logs)
             try:
-                exit_code, (status, error) = self._follow(launcher)
+                exit_code, stopped = self._follow(launcher)
             finally:
                 usage = launcher.close()
 
+        early = usage.ended_early and ended_early(*usage.ended_early)
+        status, error = stopped or early or exited(exit_code)
         measurement = self._measurement(usage, transcript)
         if self.measured and not error and (error := broken_limit(measurement, request.metrics)):
             status = "failed"
@@ -113,16 +114,19 @@ class TrialRun:
                 folder = request.folder
                 if members:
                     folder = folder / layout.PROCESSES / layout.folder_name(process["name"])
-                    folder.mkdir(parents=True)
+                    folder.mkdir(parents=True, exist_ok=True)
                 output = Output(folder, self._secrets, request.show_output, request.run_as)
                 logs.callback(output.close)
                 member = members[process["name"]] = self._launch(process, output)
                 on_failure.callback(member.close)
                 output.start(member.pipes)
                 transcripts.append(output.transcript)
-            launcher = ProcessGroup(members) if len(members) > 1 else member
+            if len(members) > 1:
+                from rigbench.runtimes.group import ProcessGroup
+
+                member = ProcessGroup(members)
             on_failure.pop_all()
-        return launcher, transcripts[0]
+        return member, transcripts[0]
 
     def _launch(self, process: ProcessSpec, output: Output) -> Launcher:
         request, selection, driver = self.request, self._setup.selection, self.hardware.driver
@@ -157,7 +161,7 @@ class TrialRun:
         )
         return runtime.launch(launch)
 
-    def _follow(self, launcher: Launcher) -> tuple[int, Outcome]:
+    def _follow(self, launcher: Launcher) -> tuple[int, Outcome | None]:
         """The window: nothing slow may come between `open` and `start`, or `wait` and `close`."""
         with ExitStack() as stack:
             if self.measured:
@@ -176,10 +180,7 @@ class TrialRun:
                 closed = time.monotonic()
             if self._observation:
                 self._observation.close(closed)
-        stopped = watchdog.cause(closed)
-        if isinstance(launcher, ProcessGroup) and launcher.ended_early and not stopped:
-            return exit_code, ended_early(*launcher.ended_early)
-        return exit_code, stopped or exited(exit_code)
+        return exit_code, watchdog.cause(closed)
 
     def _measurement(self, usage: Usage, transcript: Transcript) -> Measurement:
         if not self._observation:

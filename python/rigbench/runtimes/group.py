@@ -2,93 +2,79 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from rigbench.runtimes.runtime import Launcher, LaunchError, Usage
-
-_KILLED = -9
+from rigbench.runtimes.runtime import Launcher, Usage
 
 
 class ProcessGroup:
     """A Launcher. It ends with its first member, the main one, which needs the others to last."""
 
+    ended: float | None = None
     pipes: Sequence[int] = ()
 
     def __init__(self, members: Mapping[str, Launcher]) -> None:
-        self._members = list(members.values())
-        self._main, *self._others = self._members
-        self.ended: float | None = None
+        self._members = members
+        self._main, *self._others = members.values()
         self.image = self._main.image
-        self.ended_early: tuple[str, int] | None = None  # A member's name and exit code.
-        self._ended_at: float | None = None
-        self._is_stopping = False
         self._peak_bytes = 0
-        self._at_end: list[Usage] | None = None  # The others', so that their exit is not charged.
-        self._threads = [
-            threading.Thread(target=self._follow, args=member, name="rigbench-group", daemon=True)
-            for member in list(members.items())[1:]
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._at_end: list[Usage] = []  # The others', so that their shutdown is not charged.
+        self._pool = ThreadPoolExecutor(len(self._others), "rigbench-group")
+        self._exits = {name: self._pool.submit(members[name].wait) for name in list(members)[1:]}
+        for exit_code in self._exits.values():
+            exit_code.add_done_callback(lambda _: self.stop())
 
     def start(self) -> None:
-        for member in reversed(self._members):
+        for member in (*self._others, self._main):
             member.start()
 
     def wait(self) -> int:
         exit_code = self._main.wait()
-        self._is_stopping, self.ended = True, self._main.ended
-        if self.ended_early and (self._ended_at or 0) > (self.ended or 0):
-            self.ended_early = None  # It ended after the main one, and we heard of it first.
-        self._at_end = [member.usage() for member in self._others]
+        self.ended, self._at_end = self._main.ended, [each.usage() for each in self._others]
         return exit_code
 
     def usage(self) -> Usage:
-        others = self._at_end or [member.usage() for member in self._others]
-        usages = [self._main.usage(), *others]
+        usages = [self._main.usage(), *(self._at_end or (each.usage() for each in self._others))]
         sizes = [usage.memory_bytes for usage in usages if usage.memory_bytes is not None]
-        memory_bytes = sum(sizes) if len(sizes) == len(usages) else None
-        self._peak_bytes = max(self._peak_bytes, memory_bytes or 0)
-        return Usage(_total_cpu_s(usages), memory_bytes)
+        self.note_peak(sum(sizes))
+        return Usage(_total_cpu_s(usages), sum(sizes) if len(sizes) == len(usages) else None)
 
     def pids(self) -> set[int]:
-        return set().union(*(member.pids() for member in self._members))
+        return {pid for member in self._members.values() for pid in member.pids()}
 
     def note_peak(self, memory_bytes: int) -> None:
         self._peak_bytes = max(self._peak_bytes, memory_bytes)
 
     def stop(self) -> None:
-        self._is_stopping = True
         self._main.stop()
 
     def close(self) -> Usage:
-        self._is_stopping = True
-        totals: list[Usage] = []
-        with ExitStack() as stack:  # Every member is closed, even if one fails to.
-            for member in reversed(self._members):
-                stack.callback(lambda each: totals.append(each.close()), member)
-            for member, thread in zip(self._others, self._threads):
-                member.stop()
-                thread.join()
+        totals: dict[str, Usage] = {}
+        with ExitStack() as stack:  # Last in, first out; and each step runs even if one fails.
+            for name in reversed(list(self._members)):
+                stack.callback(lambda key: totals.update({key: self._members[key].close()}), name)
+            stack.callback(self._pool.shutdown)
+            for member in self._others:
+                stack.callback(member.stop)
+        exit_codes = {name: exit_code.result() for name, exit_code in self._exits.items()}
+        ends = {name: self._members[name].ended or 0.0 for name in exit_codes}
+        first = min(ends, key=ends.__getitem__)
+        flags: dict[str, str] = {}
+        for name, usage in totals.items():
+            for flag, detail in usage.flags.items():
+                flags[flag] = "; ".join(filter(None, [flags.get(flag), f"{name}: {detail}"]))
+        usages = list(totals.values())
         # The members need not peak together, so their peaks are not added up.
-        peaks = [usage.memory_bytes for usage in totals if usage.memory_bytes is not None]
+        peaks = [usage.memory_bytes for usage in usages if usage.memory_bytes is not None]
         return Usage(
-            _total_cpu_s([totals[0], *(self._at_end or totals[1:])]),
-            max(self._peak_bytes, *peaks) if len(peaks) == len(totals) else None,
-            {name: reason for usage in totals for name, reason in usage.missing.items()},
-            {name: detail for usage in totals for name, detail in usage.flags.items()},
+            _total_cpu_s([usages[0], *(self._at_end or usages[1:])]),
+            max(self._peak_bytes, *peaks) if len(peaks) == len(usages) else None,
+            {metric: reason for usage in usages for metric, reason in usage.missing.items()},
+            flags,
+            (first, exit_codes[first]) if self.ended and ends[first] < self.ended else None,
         )
-
-    def _follow(self, name: str, member: Launcher) -> None:
-        try:
-            exit_code = member.wait()
-        except LaunchError:
-            exit_code = _KILLED
-        if not self._is_stopping:
-            self._ended_at, self.ended_early = member.ended, (name, exit_code)
-            self.stop()
 
 
 def _total_cpu_s(usages: Sequence[Usage]) -> float | None:

@@ -52,9 +52,21 @@ class Usage:
     memory_bytes: int | None
     missing: Mapping[str, Reason] = field(default_factory=dict)  # By cpu_s or peak_memory_bytes.
     flags: Mapping[str, str] = field(default_factory=dict)  # Name: what happened.
+    ended_early: tuple[str, int] | None = None  # A process that did, with its exit code.
 
 
-class Launcher(Protocol):
+class Measurable(Protocol):
+    def usage(self) -> Usage:
+        """A cheap reading, from any thread."""
+
+    def pids(self) -> set[int]:
+        """Its processes as the host numbers them."""
+
+    def note_peak(self, memory_bytes: int) -> None:
+        """One of its processes is about to reset the kernel's record of this peak."""
+
+
+class Launcher(Measurable, Protocol):
     """One run of a process, made ready outside the measured window and held until `start`."""
 
     ended: float | None  # By `time.monotonic()`, once `wait` has returned.
@@ -66,15 +78,6 @@ class Launcher(Protocol):
 
     def wait(self) -> int:
         """Block until the command ends; return its exit code, negative for a signal."""
-
-    def usage(self) -> Usage:
-        """A cheap reading, taken from the sampler's thread while `wait` blocks."""
-
-    def pids(self) -> set[int]:
-        """Its processes as the host numbers them."""
-
-    def note_peak(self, memory_bytes: int) -> None:
-        """One of its processes is about to reset the kernel's record of this peak."""
 
     def stop(self) -> None:
         """From any thread: ask the command to end, then force it, so that `wait` returns."""

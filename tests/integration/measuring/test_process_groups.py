@@ -1,5 +1,7 @@
 """Trials of several processes."""
 
+import os
+
 import pytest
 
 from tests.support.trials import MIB, is_running, python
@@ -80,3 +82,21 @@ def test_a_secret_is_masked_in_every_log(run):
     server = process("server", "echo $TOKEN; touch ready; exec sleep 300")
     run(READY, others=[server], secrets={"TOKEN": "correct horse"})
     assert run.text("processes/server/stdout.log") == "***\n"
+
+
+def test_a_process_that_dies_just_before_the_main_one_is_not_missed(run):
+    # The main one ends when the other's end of a pipe closes, and the other has been reaped.
+    server = process("server", "echo $$ > pid; exec 3> pipe; exit 3")
+    os.mkfifo(run.folder / "pipe")
+    for _ in range(10):
+        main = "cat pipe; while kill -0 $(cat pid); do :; done 2> /dev/null"
+        assert "'server' ended before" in run(main, others=[server])["error"]
+
+
+def test_a_process_whose_subreaper_is_killed_fails_the_trial_with_that_reason(run):
+    server = process("server", "kill -9 $(cut -d ' ' -f 4 /proc/$$/stat); exec sleep 300")
+    trial = run("sleep 300", others=[server])
+    assert (trial["status"], trial["error"]) == (
+        "failed",
+        "the workload's parent process was killed",
+    )
