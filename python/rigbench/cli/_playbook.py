@@ -24,11 +24,10 @@ from rigbench.store import layout
 
 _FAILURES = ("runner_on_failed", "runner_on_unreachable")
 _REMARKS = ("verbose", "warning", "deprecated", "error", "system_warning")
-_NO_HOSTS = "no host matched; check the inventory (-i) and --limit"
 _AGAIN = "Run the same command again."
 
 
-def leave(
+def exit_after(
     ending: Ending, *, reached_hosts: bool, all_well: bool = True, advice: str = _AGAIN
 ) -> NoReturn:
     """Exit 0 only if Ansible reached its recap and exited 0, and the caller found `all_well`."""
@@ -38,7 +37,7 @@ def leave(
         raise RigbenchError(f"ansible-playbook was killed before it had finished. {advice}")
     if not reached_hosts:
         if ending.exit_code == 0:
-            raise InputError(_NO_HOSTS)
+            raise InputError("no host matched; check the inventory (-i) and --limit")
         raise SystemExit(EXIT_BAD_INPUT)  # Ansible has said what it could not read.
     if not ending.reached_recap:
         raise RigbenchError(f"ansible-playbook stopped before it had finished. {advice}")
@@ -78,7 +77,7 @@ def play_experiment(
             bars.update(event)
         elif kind == "outcome":
             outcomes[event["host"]] = event["outcome"]
-            bars.settle(event["host"], event["outcome"]["status"])
+            bars.show_status(event["host"], event["outcome"]["status"])
         elif kind == "note":
             bars.say(event["text"])
         elif kind == "plan":
@@ -110,7 +109,7 @@ def play_experiment(
     if "run" not in events:
         for problem in problems:
             click.echo(problem, err=True)
-        leave(ending, reached_hosts=bool(events))
+        exit_after(ending, reached_hosts=bool(events))
 
     run = RunFolder(Path(events["run"]["run"]))
     summary = events.get("summary", {}).get("text")
@@ -132,7 +131,7 @@ def play_experiment(
     else:
         advice = f"Hosts that had started go on. Continue with: {run.command('run --resume')}"
     all_well = "summary" in events and outcomes.keys() >= set(events["run"]["hosts"])
-    leave(ending, reached_hosts=True, all_well=all_well, advice=advice)
+    exit_after(ending, reached_hosts=True, all_well=all_well, advice=advice)
 
 
 def play_on_run(

@@ -63,7 +63,7 @@ class Bars:
             refresh=True,
         )
 
-    def settle(self, host: str, status: str) -> None:
+    def show_status(self, host: str, status: str) -> None:
         if status != "running":
             self._progress.update(self._tasks[host], note=status, refresh=True)
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option
-
-if TYPE_CHECKING:
-    from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.cli._ansible import AnsibleCommand, json_option
 
 _KEYS = ("error", "removed", "freed_bytes", "uncollected")
 
@@ -25,7 +23,6 @@ _KEYS = ("error", "removed", "freed_bytes", "uncollected")
 )
 @click.option("--check", is_flag=True, help="Only say what would be removed.")
 @json_option
-@ansible_options
 def command(days: float, check: bool, as_json: bool, ansible: AnsibleOptions) -> None:
     """Remove old bundles, environments and shipped files from the hosts.
 
@@ -35,7 +32,7 @@ def command(days: float, check: bool, as_json: bool, ansible: AnsibleOptions) ->
     Example:
       rigbench clean -i lab.yml --days 7
     """
-    from rigbench.cli._playbook import leave, results_by_host
+    from rigbench.cli._playbook import exit_after, results_by_host
 
     variables = {"clean_days": str(days)}
     results, ending = results_by_host(ansible, "clean.yml", variables, ["--check"] * check)
@@ -43,7 +40,7 @@ def command(days: float, check: bool, as_json: bool, ansible: AnsibleOptions) ->
     lines = [f"{host}: {_as_text(result, check)}" for host, result in kept.items()]
     click.echo(json.dumps(kept) if as_json else "\n".join(lines))
     all_well = not any("error" in result for result in results.values())
-    leave(ending, reached_hosts=bool(results), all_well=all_well)
+    exit_after(ending, reached_hosts=bool(results), all_well=all_well)
 
 
 def _as_text(result: dict[str, Any], check: bool) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from rigbench.cli.main import EXIT_FAILED
 from rigbench.errors import InputError
 
 _FILE = click.Path(dir_okay=False, allow_dash=True)
@@ -34,9 +35,9 @@ _FILE = click.Path(dir_okay=False, allow_dash=True)
 @click.option(
     "--fail-inconclusive", is_flag=True, help="Also fail what is over the limit, but unproven."
 )
-@click.option("--markdown", "markdown_file", type=_FILE, help="Write Markdown for a pull request.")
-@click.option("--json", "json_file", type=_FILE, help="Write JSON.")
-@click.option("--junit", "junit_file", type=_FILE, help="Write JUnit XML.")
+@click.option("--markdown", type=_FILE, help="Write Markdown for a pull request.")
+@click.option("--json", type=_FILE, help="Write JSON.")
+@click.option("--junit", type=_FILE, help="Write JUnit XML.")
 def command(
     base: str,
     new: str | None,
@@ -44,9 +45,7 @@ def command(
     fail_above: str | None,
     metrics: tuple[str, ...],
     fail_inconclusive: bool,
-    markdown_file: str | None,
-    json_file: str | None,
-    junit_file: str | None,
+    **outputs: str | None,
 ) -> None:
     """Compare two runs, and exit 1 on a regression.
 
@@ -68,7 +67,7 @@ def command(
     from rigbench.store.reader import read_run
 
     limits = parse_limits(list(metrics), fail_above)
-    files = [name for name in (markdown_file, json_file, junit_file) if name]
+    files = [name for name in outputs.values() if name]
     if fail_inconclusive and all(limit.share is None for limit in limits):
         raise InputError("--fail-inconclusive needs a limit; add one, as in --fail-above 5")
     if len({name if name == "-" else Path(name).resolve() for name in files}) < len(files):
@@ -82,15 +81,13 @@ def command(
 
     gate = judge(pairing, limits, fail_inconclusive)
     document = gate_document(gate)
-    if markdown_file:
-        _write(markdown_file, markdown.render(document))
-    if json_file:
-        _write(json_file, to_json(gate))
-    if junit_file:
-        _write(junit_file, to_junit(gate))
+    exports = {"markdown": lambda _: markdown.render(document), "json": to_json, "junit": to_junit}
+    for option, export in exports.items():
+        if name := outputs[option]:
+            _write(name, export(gate))
     click.echo(terminal.render(document), nl=False, err="-" in files)
     if not gate.passed:
-        raise SystemExit(1)
+        raise SystemExit(EXIT_FAILED)
 
 
 def _write(name: str, text: str) -> None:

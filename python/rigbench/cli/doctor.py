@@ -6,21 +6,18 @@ import json
 import shlex
 import shutil
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option
-
-if TYPE_CHECKING:
-    from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.cli._ansible import AnsibleCommand, json_option
 
 _HEADINGS = {"ok": "Can measure", "missing": "Cannot measure", "noise": "Would add noise"}
 
 
 @click.command("doctor", cls=AnsibleCommand)
 @json_option
-@ansible_options
 def command(as_json: bool, ansible: AnsibleOptions) -> None:
     """Say what each host can measure, what would add noise, and how to fix both.
 
@@ -28,7 +25,7 @@ def command(as_json: bool, ansible: AnsibleOptions) -> None:
     Example:
       rigbench doctor -i lab.yml
     """
-    from rigbench.cli._playbook import leave, results_by_host
+    from rigbench.cli._playbook import exit_after, results_by_host
 
     results, ending = results_by_host(ansible, "doctor.yml", {})
     if as_json:
@@ -38,7 +35,7 @@ def command(as_json: bool, ansible: AnsibleOptions) -> None:
         texts = (_as_text(host, result, inventory) for host, result in results.items())
         click.echo("\n\n".join(texts))
     all_well = not any("error" in result for result in results.values())
-    leave(ending, reached_hosts=bool(results), all_well=all_well)
+    exit_after(ending, reached_hosts=bool(results), all_well=all_well)
 
 
 def _as_data(result: dict[str, Any]) -> dict[str, Any]:

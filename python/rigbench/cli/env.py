@@ -6,6 +6,8 @@ import shlex
 
 import click
 
+from rigbench.ansible.settings import search_paths
+
 
 @click.command("env")
 def command() -> None:
@@ -17,7 +19,5 @@ def command() -> None:
     Example:
       eval "$(rigbench env)"
     """
-    from rigbench.ansible.settings import search_paths
-
     for variable, value in search_paths().items():
         click.echo(f"export {variable}={shlex.quote(value)}")

@@ -22,27 +22,17 @@ def command(as_json: bool) -> None:
     from rigbench.spec import load
     from rigbench.spec.studies import shipped_studies
 
-    studies = [(name, path, load(path)) for name, path in shipped_studies().items()]
+    records, rows = [], []
+    for name, path in shipped_studies().items():
+        study = load(path)
+        about = {"name": name, "description": study.resolved["description"], "file": str(path)}
+        records.append({**about, "vars": study.resolved["vars"], "cases": study.cases})
+        rows.append((name, " ".join((about["description"] or "").split())))
     if as_json:
-        records = [
-            {
-                "name": name,
-                "description": study.resolved["description"],
-                "file": str(path),
-                "vars": study.resolved["vars"],
-                "cases": study.cases,
-            }
-            for name, path, study in studies
-        ]
         click.echo(json.dumps(records, indent=1))
         return
     formatter = click.HelpFormatter(max_width=120)
-    formatter.write_dl(
-        [
-            (name, " ".join((study.resolved["description"] or "").split()))
-            for name, _, study in studies
-        ]
-    )
+    formatter.write_dl(rows)
     formatter.write_paragraph()
     formatter.write_text(
         "`rigbench run NAME` runs one; `rigbench init NAME` copies it for editing."

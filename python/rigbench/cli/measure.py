@@ -8,6 +8,7 @@ import re
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,8 +19,6 @@ from rigbench.cli.main import EXIT_FAILED, EXIT_INTERRUPTED
 from rigbench.errors import InputError, RigbenchError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from rigbench.model.plan import Command
     from rigbench.model.records import Trial
 
@@ -105,6 +104,7 @@ def _measure(
     from rigbench.runtimes.request import TrialRequest
     from rigbench.runtimes.scratch import Scratch
     from rigbench.store import layout
+    from rigbench.store.files import read_end
     from rigbench.store.trials import trial_record, unmeasured
 
     trials: list[Trial] = []
@@ -113,7 +113,7 @@ def _measure(
     shows_progress = repetitions > 1 and sys.stderr.isatty() and not show_output
     with Bench() as bench, Scratch() as scratch:
         bench.prepare()
-        import_module("rigbench.report.measured")  # While the workload's parent process starts.
+        import_module("rigbench.report.measured")  # While the subreaper starts.
         gc.freeze()  # Or the collector scans every module again, during a trial and at exit.
         gc.enable()
         _on_interrupt(lambda *_: bench.cancel())
@@ -151,7 +151,8 @@ def _measure(
                 )
             )
             if measurement["status"] == "failed":
-                stderr_tail = _tail(folder / layout.STDERR)
+                end = read_end(folder / layout.STDERR, _STDERR_TAIL_BYTES)
+                stderr_tail = "\n".join(end.splitlines()[-10:])
             if measurement["status"] == "cancelled" or not can_go_on:
                 break
     _on_interrupt(signal.default_int_handler)  # Writing to a pipe may block.
@@ -209,9 +210,3 @@ def _write(json_file: str, trials: list[Trial]) -> None:
         raise RigbenchError(
             f"the records were not saved, as {json_file} cannot be written: {error.strerror}"
         ) from None
-
-
-def _tail(log: Path) -> str:
-    from rigbench.store.files import read_end
-
-    return "\n".join(read_end(log, _STDERR_TAIL_BYTES).splitlines()[-10:])

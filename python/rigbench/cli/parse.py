@@ -5,23 +5,22 @@ from __future__ import annotations
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from rigbench.cli.main import EXIT_BAD_INPUT
 from rigbench.errors import InputError
-
-if TYPE_CHECKING:
-    from rigbench.report.document import Table
-    from rigbench.report.log_tables.files import LogFiles
+from rigbench.logs import format_ids
+from rigbench.report.document import Table, one_line
+from rigbench.report.log_tables.files import LogFiles, logs_under
+from rigbench.report.markdown import render_table
 
 
 @click.command("parse")
 @click.argument("paths", metavar="PATH...", nargs=-1, type=click.Path(readable=False))
 @click.option(
     "--format",
-    "format_id",
+    "log_format",
     metavar="ID",
     default="auto",
     help="The logs' format, such as keras or perf-stat. By default it is detected.",
@@ -33,7 +32,7 @@ if TYPE_CHECKING:
     help="Samples in a batch, over all GPUs, for logs that do not say.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON for each file.")
-def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_json: bool) -> None:
+def command(paths: tuple[str, ...], log_format: str, batch_size: int | None, as_json: bool) -> None:
     """Read metrics from the logs of training runs and monitors.
 
     A PATH is a log, a folder of logs, or - for standard input. A published study's tree, such as
@@ -45,13 +44,11 @@ def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_j
       python train.py 2>&1 | rigbench parse --json -
       rigbench parse deep-learning-benchmarks/
     """
-    from rigbench.report.document import one_line
-    from rigbench.report.log_tables.files import LogFiles
-    from rigbench.report.markdown import render_table
-
     if "" in paths or (not paths and sys.stdin.isatty()):
         raise InputError("name a log or a folder of logs, or pipe a log in")
-    format_id = _known_format(format_id)
+    known = {name.replace("_", "-"): name for name in ("auto", *format_ids())}
+    if not (format_id := known.get(log_format.lower().replace("_", "-"))):
+        raise InputError(f"--format {log_format}: choose one of {', '.join(format_ids())}")
     failed = False
     for text in paths or ("-",):
         files = LogFiles(batch_size)
@@ -76,20 +73,8 @@ def command(paths: tuple[str, ...], format_id: str, batch_size: int | None, as_j
         sys.exit(EXIT_BAD_INPUT)
 
 
-def _known_format(text: str) -> str:
-    from rigbench.logs import format_ids
-
-    spellings = {name.replace("_", "-"): name for name in ("auto", *format_ids())}
-    try:
-        return spellings[text.lower().replace("_", "-")]
-    except KeyError:
-        raise InputError(f"--format {text}: choose one of {', '.join(format_ids())}") from None
-
-
 def _read_folder(folder: Path, format_id: str, files: LogFiles) -> list[Table]:
-    from rigbench.report.document import one_line
     from rigbench.report.log_tables import frameworks, green_ai
-    from rigbench.report.log_tables.files import logs_under
 
     paths = list(logs_under(folder))
     tables = frameworks.read_trees(paths, files) + green_ai.read_trees(paths, files)

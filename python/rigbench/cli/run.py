@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 
-from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
+from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
 from rigbench.errors import InputError
-
-if TYPE_CHECKING:
-    from rigbench.ansible.playbook import AnsibleOptions
 
 
 @click.command("run", cls=AnsibleCommand)
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 @click.option("--retry-failed", is_flag=True, help="With --resume, run the failures again.")
 @click.option("--no-skip", is_flag=True, help="Fail a case on a host that lacks what it requires.")
 @json_option
-@ansible_options
 def command(
     *,
     spec: str | None,
@@ -67,12 +64,12 @@ def command(
     options = {name: value for name, value in chosen.items() if value}
     # The playbook checks this again; here a mistake is answered without starting Ansible.
     # With no spec and no run named, Ansible's variables may name one.
-    starts_in = Path(results_dir or "results")
+    folder = Path(results_dir or "results")
     if spec or resume:
-        *_, resumed = load_experiment(Choices(spec, starts_in, resume, cast(RunOptions, options)))
+        *_, resumed = load_experiment(Choices(spec, folder, resume, cast(RunOptions, options)))
         if resumed:
             resume, ansible = str(resumed.path), with_inventory_of(resumed, ansible)
-            starts_in = resumed.results_dir
+            folder = resumed.results_dir
     variables = {
         **options,
         "experiment": spec,
@@ -82,9 +79,8 @@ def command(
         "detach": detach,
         "retry_failed": retry_failed,
     }
-    if dry_run or check:
-        play_experiment(ansible, variables, ["--check"] * check, as_json=as_json)
-    play_experiment(ansible, variables, as_json=as_json, starts_in=starts_in)
+    starts_in = None if dry_run or check else folder
+    play_experiment(ansible, variables, ["--check"] * check, as_json=as_json, starts_in=starts_in)
 
 
 def _split(pair: str) -> tuple[str, str]:

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
-from rigbench.cli._ansible import AnsibleCommand, ansible_options, json_option, results_option
-
-if TYPE_CHECKING:
-    from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
 
 
 @click.command("status", cls=AnsibleCommand)
 @click.argument("run", default="latest", type=click.Path())
 @results_option
 @json_option
-@ansible_options
 def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOptions) -> None:
     """Say how a run stands, and collect what it has finished.
 
