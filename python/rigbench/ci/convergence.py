@@ -49,6 +49,7 @@ class ServerChanges:
 
 class Convergence(ABC, Generic[S]):
     architectures: ClassVar[dict[str, str]]
+    download_name: ClassVar[str]  # In a release's folder; a format of version and architecture.
     token_needs: ClassVar[str]
 
     def __init__(self, settings: S, api_url: str, check_mode: bool) -> None:
@@ -56,6 +57,7 @@ class Convergence(ABC, Generic[S]):
         self.api_url = api_url
         self.check_mode = check_mode
         self.result = ServerChanges()
+        self._release_url = f"{settings.download_url}/v{settings.version}"
 
     @abstractmethod
     def check_access(self) -> None:
@@ -80,9 +82,6 @@ class Convergence(ABC, Generic[S]):
 
     @abstractmethod
     def _make_absent(self, state: RunnerState) -> None: ...
-
-    @abstractmethod
-    def _download_url(self, architecture: str) -> str: ...
 
     @abstractmethod
     def _published_checksum(self, architecture: str) -> str: ...
@@ -170,7 +169,8 @@ class Convergence(ABC, Generic[S]):
                 f"no checksum for version {version}: {error}; "
                 f"check {role}_version, or set {role}_sha256"
             ) from None
-        return {"version": version, "url": self._download_url(architecture), "sha256": sha256}
+        name = self.download_name.format(version=version, architecture=architecture)
+        return {"version": version, "url": f"{self._release_url}/{name}", "sha256": sha256}
 
     def _await_online(self, state: RunnerState, is_online: Callable[[], bool]) -> None:
         deadline = time.monotonic() + ONLINE_WITHIN_S

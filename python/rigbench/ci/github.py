@@ -32,6 +32,7 @@ def _runners_path(url: str) -> str:
 
 class GitHubRunner(Convergence[GitHubSettings]):
     architectures = {"x86_64": "linux-x64", "aarch64": "linux-arm64"}  # noqa: RUF012
+    download_name = "actions-runner-{architecture}-{version}.tar.gz"
     token_needs = "the right to manage self-hosted runners (scope repo, or admin:org)"
 
     def __init__(self, settings: GitHubSettings, check_mode: bool) -> None:
@@ -82,10 +83,6 @@ class GitHubRunner(Convergence[GitHubSettings]):
             self._delete(self._runners, runner)
         self._delete_predecessor(state)
         self.result.detail = f"{self.settings.name} is removed"
-
-    def _download_url(self, architecture: str) -> str:
-        folder, version = self.settings.download_url, self.settings.version
-        return f"{folder}/v{version}/actions-runner-{architecture}-{version}.tar.gz"
 
     def _published_checksum(self, architecture: str) -> str:
         url = f"{self.settings.releases_url}/tags/v{self.settings.version}"

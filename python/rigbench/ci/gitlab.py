@@ -18,13 +18,13 @@ from rigbench.provision.ci.state import RunnerState
 
 class GitLabRunner(Convergence[GitLabSettings]):
     architectures = {"x86_64": "amd64", "aarch64": "arm64", "ppc64le": "ppc64le"}  # noqa: RUF012
+    download_name = "binaries/gitlab-runner-linux-{architecture}"
     token_needs = "the scope api, and the Maintainer role in a project or Owner in a group"
 
     def __init__(self, settings: GitLabSettings, check_mode: bool) -> None:
         super().__init__(settings, f"{settings.url}/api/v4", check_mode)
         self._level = "project" if settings.project else "group" if settings.group else "instance"
         self._owner = f"{self._level}s/{quote(settings.project or settings.group, safe='')}"
-        self._release_url = f"{settings.download_url}/v{settings.version}"
 
     def check_access(self) -> None:
         if self.settings.api_token:
@@ -46,7 +46,15 @@ class GitLabRunner(Convergence[GitLabSettings]):
         if runner := self._find():
             path = f"runners/{runner['id']}/reset_authentication_token"
             return str(self._api("POST", path)["token"])
-        return str(self._create(self.labels(state))["token"])
+        body: Json = {
+            "runner_type": f"{self._level}_type",
+            "description": self.settings.name,
+            "tag_list": self.labels(state),
+            "run_untagged": False,  # Keeps unrelated jobs off a benchmark host.
+        }
+        if self._level != "instance":
+            body[f"{self._level}_id"] = self._owner_id
+        return str(self._api("POST", "user/runners", body)["token"])
 
     def _has_token(self, state: RunnerState) -> bool:
         if self.settings.api_token:
@@ -101,9 +109,6 @@ class GitLabRunner(Convergence[GitLabSettings]):
             self._delete(runner["id"])
         self.result.detail = f"{self.settings.name} is removed"
 
-    def _download_url(self, architecture: str) -> str:
-        return f"{self._release_url}/binaries/gitlab-runner-linux-{architecture}"
-
     def _published_checksum(self, architecture: str) -> str:
         url, name = f"{self._release_url}/release.sha256", f"gitlab-runner-linux-{architecture}"
         listing = http_client.read_text(url)
@@ -121,10 +126,8 @@ class GitLabRunner(Convergence[GitLabSettings]):
         runner: Json = self._api("GET", f"runners/{runner_id}")
         if runner["runner_type"] != f"{self._level}_type":
             return None
-        if self._level == "instance":
-            return runner
         owners = [owner["id"] for owner in runner.get(f"{self._level}s", [])]
-        return runner if self._owner_id in owners else None
+        return runner if self._level == "instance" or self._owner_id in owners else None
 
     def _held_by(self, state: RunnerState) -> Json | None:
         if state.runner_id is None:
@@ -142,17 +145,6 @@ class GitLabRunner(Convergence[GitLabSettings]):
         listing = self._listing(path, None, type=f"{self._level}_type", tag_list=RIGBENCH_LABEL)
         named = (each["id"] for each in listing if each["description"] == self.settings.name)
         return next(filter(None, map(self._details, named)), None)
-
-    def _create(self, labels: list[str]) -> Json:
-        body: Json = {
-            "runner_type": f"{self._level}_type",
-            "description": self.settings.name,
-            "tag_list": labels,
-            "run_untagged": False,  # Keeps unrelated jobs off a benchmark host.
-        }
-        if self._level != "instance":
-            body[f"{self._level}_id"] = self._owner_id
-        return dict(self._api("POST", "user/runners", body))
 
     def _delete(self, runner_id: int) -> None:
         if self._change(f"delete runner {runner_id} from the server"):

@@ -11,15 +11,11 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, SecretStr
 
 from rigbench.errors import InputError
+from rigbench.spec import units
 
 
 def _matching(pattern: str, wanted: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"must be {wanted}, not {text!r}")
-        return text
-
-    return AfterValidator(check)
+    return AfterValidator(units.matching(pattern, wanted))
 
 
 def _address(text: str) -> str:
