@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from rigbench.model.plan import Upload
-from rigbench.spec import units
-from rigbench.spec.fields import AnyText, Keys, ListOf, MapOf, Record, Size, Value, Variables, key
+from rigbench.spec import fields, units
+from rigbench.spec.fields import Items, Keys, ListOf, MapOf, Record, Value, key
 from rigbench.spec.local_files import upload
 from rigbench.spec.nodes import quote
 
@@ -35,7 +36,7 @@ class BuildKeys(Keys):
     commit: Annotated[str | None, Value(_check_commit)] = key("The commit, tag or branch.")
     subfolder: _InnerPath | None = key("The build context, inside the folder or repository.")
     dockerfile: _InnerPath | None = key("The Dockerfile, inside the build context.")
-    args: Variables = key("Build arguments.", {})
+    args: fields.Variables = key("Build arguments.", {})
 
     def check(self) -> None:
         if bool(self.folder) == bool(self.git):
@@ -44,7 +45,7 @@ class BuildKeys(Keys):
             if self.commit:
                 raise ValueError("`commit:` goes with `git:`, not with `folder:`")
             context = Path(self.folder["source"], self.subfolder or "")
-            if not (dockerfile := context / (self.dockerfile or "Dockerfile")).is_file():
+            if not os.path.isfile(dockerfile := context / (self.dockerfile or "Dockerfile")):
                 raise ValueError(f"there is no {dockerfile}")
 
 
@@ -86,14 +87,14 @@ _check_limit_name = units.matching("[a-z]+", "a limit's name such as memlock")
 
 
 class ContainerKeys(Keys):
-    ipc: AnyText | None = key("The IPC mode, such as host.")
-    network: AnyText | None = key("The network, such as host or none.")
-    user: AnyText | None = key("USER or UID:GID inside the container.")
-    shm_size: Size | None = key("The size of /dev/shm, such as 8GiB.")
+    ipc: fields.AnyText | None = key("The IPC mode, such as host.")
+    network: fields.AnyText | None = key("The network, such as host or none.")
+    user: fields.AnyText | None = key("USER or UID:GID inside the container.")
+    shm_size: fields.Size | None = key("The size of /dev/shm, such as 8GiB.")
     ulimits: Annotated[dict[str, _Limits], MapOf(check_key=_check_limit_name)] = key(
         "By name: one limit, or [soft, hard]. -1 is unlimited.", {}
     )
-    devices: Annotated[list[AnyText], ListOf()] = key("Host devices, such as /dev/infiniband.", [])
+    devices: Items[fields.AnyText] = key("Host devices, such as /dev/infiniband.", [])
 
     def check(self) -> None:
         for name, pair in self.ulimits.items():
@@ -109,4 +110,4 @@ class ContainerKeys(Keys):
 _check_image = units.matching(r"\w[\w.:/@+-]*", "an image such as python:3.12-slim")
 Image = Annotated[str, Value(_check_image)]
 Build = Annotated[BuildKeys, Record(_short_build, local=True)]
-Volumes = Annotated[list[Annotated[str, Value(_volume)]], ListOf()]
+Volumes = Items[Annotated[str, Value(_volume)]]

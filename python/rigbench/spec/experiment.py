@@ -32,7 +32,7 @@ class Experiment:
         task: str | None = None,
         only: Iterable[str] = (),
     ) -> None:
-        scope = Scope(path.parent.resolve(), {"vars": for_templates(spec.vars)})
+        scope = Scope(path.parent.resolve(), {"vars": plain(spec.vars, for_templates)})
         self._spec = spec = _read_top(spec, scope)
         if repetitions is not None:
             try:
@@ -149,7 +149,7 @@ def _resolved_workload(workload: Workload) -> dict[str, Any]:
     resolved = {key: plain(node) for key, node in written.items()}
     for key in ("name", "command", "setup", "before"):
         if resolved.get(key) is not None:
-            resolved[key] = plain(written[key], as_text=True)  # `true` is a program's name.
+            resolved[key] = plain(written[key], lambda node: node.text)  # `true` names a program.
     resolved["params"] = {name: label(node) for name, node in workload.params.items()}
     resolved["matrix"] = {name: list(map(label, nodes)) for name, nodes in workload.matrix.items()}
     return resolved

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Annotated, Any, Self
+from functools import cache, partial
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 from pydantic import GetCoreSchemaHandler as CoreHandler
@@ -21,7 +21,7 @@ from rigbench.spec.nodes import (
     SpecError,
     TextNode,
     is_null,
-    kind_of,
+    mismatch,
     quote,
     suggest,
 )
@@ -29,6 +29,7 @@ from rigbench.spec.scope import HostNeeded, Scope
 
 Schema = dict[str, Any]
 Inner = Callable[[Any], Any]  # Validates with pydantic, as the annotated type.
+_T = TypeVar("_T")
 _UNSET = ("none", "default")
 
 
@@ -71,10 +72,8 @@ class Keys(BaseModel):
         for typed, value in node.entries.items():
             name, place = typed.strip().lower().replace("-", "_"), node.place_of(typed)
             if name not in known:
-                if ":" in name:
-                    fix = "put a plain space after the colon"
-                else:
-                    fix = fixes.get(name) or suggest(name, known, "docs/spec.md")
+                fix = "put a plain space after the colon" if ":" in name else fixes.get(name)
+                fix = fix or suggest(name, known, "docs/spec.md")
                 raise place.error(f"unknown key {quote(typed)} in {what}; {fix}")
             if name in found:
                 raise place.error(f"duplicate key {quote(typed)} in {what}")
@@ -89,7 +88,7 @@ class Keys(BaseModel):
     def _from_node(cls, node: Node) -> dict[str, Node]:
         if not isinstance(node, MapNode):
             examples = ", ".join((cls.key_names(required=True) or cls.key_names())[:3])
-            raise _mismatch(f"a map with keys such as {examples}", node)
+            raise mismatch(f"expected a map with keys such as {examples}", node)
         return cls.by_key(node, "this map", {})
 
     @classmethod
@@ -117,10 +116,6 @@ def _adapter(model: type[Keys], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(model.model_fields[name].rebuild_annotation())
 
 
-def _mismatch(expected: str, node: Node, fix: str = "") -> SpecError:
-    return node.place.error(f"expected {expected}, not {kind_of(node)}{fix and f'; {fix}'}")
-
-
 @dataclass(frozen=True, eq=False)
 class Value:
     """Annotates a field that holds one value. It is None if empty, also once rendered.
@@ -137,7 +132,7 @@ class Value:
         return is_null(node) or (isinstance(node, TextNode) and not node.text.strip())
 
     def read(self, node: Node, inner: Inner, scope: Scope) -> Any:
-        raise _mismatch("one value", node)
+        raise mismatch("expected one value", node)
 
     def inner_type(self, annotated: Any) -> Any:
         """The type that `read` has pydantic validate. One value is left to `parse`."""
@@ -184,7 +179,7 @@ class Verbatim(Value):
 
     def read(self, node: Node, inner: Inner, scope: Scope) -> str:
         if not isinstance(node, TextNode):
-            raise _mismatch("one value", node, "put quotes around it")
+            raise mismatch("expected one value", node, "put quotes around it")
         return node.text
 
     def inner_schemas(self, schema: Schema) -> list[Schema]:
@@ -232,7 +227,7 @@ class MapOf(Value):
 
     def read(self, node: Node, inner: Inner, scope: Scope) -> Any:
         if not isinstance(node, MapNode):
-            raise _mismatch("a map such as {name: value}", node)
+            raise mismatch("expected a map such as {name: value}", node)
         for name in node.entries:
             try:
                 self.check_key(name)
@@ -249,8 +244,8 @@ class _Command(ListOf):
 
     def read(self, node: Node, inner: Inner, scope: Scope) -> Any:
         if isinstance(node, MapNode):
-            expected = "a line of shell, or a list of arguments"
-            raise _mismatch(expected, node, "put quotes around a line that holds ': '")
+            expected = "expected a line of shell, or a list of arguments"
+            raise mismatch(expected, node, "put quotes around a line that holds ': '")
         return node.text if isinstance(node, TextNode) else super().read(node, inner, scope) or None
 
 
@@ -285,10 +280,7 @@ def whole(least: int, most: int, *, word: str = "") -> Value:
 
 def choice(*names: str, aliases: Mapping[str, str] | None = None, unset: bool = False) -> Value:
     meanings = {**dict(zip(names, names)), **(aliases or {})}
-
-    def parse(text: str) -> str:
-        return units.pick(text, meanings)
-
+    parse = partial(units.pick, meanings=meanings)
     words = [*meanings, *(_UNSET if unset else ())]
     return Value(_or_unset(parse) if unset else parse, [{"enum": words}])
 
@@ -299,11 +291,9 @@ def _or_unset(parse: Callable[[str], Any]) -> Callable[[str], Any]:
 
 check_name = units.matching(r"[^\x00-\x1f\x7f]{1,200}", "a name of 1 to 200 characters on one line")
 _check_variable = units.matching(r"[^=\s]+", "an environment variable's name, as in {NAME: value}")
-_VARIABLES: TypeAdapter[list[str]] = TypeAdapter(
-    Annotated[list[Annotated[str, Value(_check_variable)]], ListOf()]
-)
 _SWITCH: Schema = {"type": ["boolean", "string"], "pattern": "^(true|false|yes|no|on|off)$"}
 
+Items = Annotated[list[_T], ListOf()]
 AnyText = Annotated[str, Value(str)]
 Name = Annotated[str, Value(check_name)]
 Number = Annotated[float, quantity(units.number)]
@@ -313,3 +303,4 @@ Boolean = Annotated[bool, Value(units.boolean, [_SWITCH])]
 CommandLine = Annotated[str | list[str], _Command(unique=False)]
 Variables = Annotated[dict[str, Annotated[str, Verbatim()]], MapOf(check_key=_check_variable)]
 Secrets = Annotated[dict[str, Annotated[str, Verbatim()]], _Secrets(check_key=_check_variable)]
+_VARIABLES: TypeAdapter[list[str]] = TypeAdapter(Items[Annotated[str, Value(_check_variable)]])

@@ -64,17 +64,13 @@ def pip_arguments(text: str, folder: Path) -> list[str | Upload]:
                 raise ValueError("a local path takes no [extras]; list those packages beside it")
             return [upload(text, folder)]
     if not _PINNED.fullmatch(text):
-        _check_requirement(text)
+        from packaging.requirements import InvalidRequirement, Requirement  # Slow to import.
+
+        try:
+            Requirement(text)
+        except InvalidRequirement:
+            raise ValueError(
+                f"{quote(text)} is not a requirement; write one an entry, "
+                "as in [torch==2.13.0, 'numpy>=1.26,<3', ./my_package]"
+            ) from None
     return [text]
-
-
-def _check_requirement(text: str) -> None:
-    from packaging.requirements import InvalidRequirement, Requirement
-
-    try:
-        Requirement(text)
-    except InvalidRequirement:
-        raise ValueError(
-            f"{quote(text)} is not a requirement; write one an entry, "
-            "as in [torch==2.13.0, 'numpy>=1.26,<3', ./my_package]"
-        ) from None

@@ -7,26 +7,16 @@ from typing import Annotated, Literal, cast
 
 from rigbench.model.plan import MetricRule
 from rigbench.spec import fields, units
-from rigbench.spec.fields import Inner, Keys, MapOf, Record, Value, Verbatim, choice, key, whole
-from rigbench.spec.nodes import Node, TextNode, quote
+from rigbench.spec.fields import Keys, MapOf, Record, Value, Verbatim, choice, key, whole
+from rigbench.spec.nodes import quote
 from rigbench.spec.parameters import FALSE_WORDS, TRUE_WORDS, as_number
-from rigbench.spec.scope import Scope
 from rigbench.store.reductions import LAST, REDUCE_PATTERN
 from rigbench.store.trials import MOST_VALUES
 
 _DIRECTIONS = ("lower", "higher")
 _Direction = Annotated[Literal["lower", "higher"], choice(*_DIRECTIONS)]
-_REDUCE_SCHEMA = f"^({REDUCE_PATTERN})$"
+_REDUCE_SCHEMA = {"type": "string", "pattern": f"^({REDUCE_PATTERN})$"}
 _EXAMPLE = "'loss (\\S+)'"
-
-
-def _not_a_number(text: str) -> str:
-    if as_number(text.strip().replace(",", "")) is not None:
-        raise ValueError(
-            f"expected a regular expression such as {_EXAMPLE}, not the number {text}; "
-            f"a workload reports a value with metric(NAME, {text}), and a limit is {{min: {text}}}"
-        )
-    return text
 
 
 def _short_form(text: str) -> MetricKeys:
@@ -37,13 +27,12 @@ def _short_form(text: str) -> MetricKeys:
     if word in meant or word in FALSE_WORDS:
         fix = f"write {meant[word]}" if word in meant else "remove this metric"
         raise ValueError(f"expected a regular expression or a map, not {quote(text)}; {fix}")
-    return MetricKeys.of(pattern=_not_a_number(text))
-
-
-class _Pattern(Verbatim):
-    def read(self, node: Node, inner: Inner, scope: Scope) -> str:
-        text = super().read(node, inner, scope)
-        return text if isinstance(node, TextNode) and node.quoted else _not_a_number(text)
+    if as_number(text.replace(",", "")) is not None:  # As a pattern, 160 would find 160 in 1600.
+        raise ValueError(
+            f"expected a regular expression such as {_EXAMPLE}, not the number {text}; "
+            f"a workload reports a value with metric(NAME, {text}), and a limit is {{min: {text}}}"
+        )
+    return MetricKeys.of(pattern=text)
 
 
 def _check_pattern(text: str) -> None:
@@ -67,10 +56,10 @@ def _reduce(text: str) -> str:
 
 
 class MetricKeys(Keys):
-    pattern: Annotated[str | None, _Pattern()] = key("A regular expression with the value in it.")
+    pattern: Annotated[str | None, Verbatim()] = key("A regular expression with the value in it.")
     unit: fields.Name | None = key("Shown in reports.")
     better: _Direction | None = key("Which direction is an improvement.")
-    reduce: Annotated[str, Value(_reduce, [{"type": "string", "pattern": _REDUCE_SCHEMA}])] = key(
+    reduce: Annotated[str, Value(_reduce, [_REDUCE_SCHEMA])] = key(
         "Which value of a series counts: last, mean, median, sum, min, max, pNN.", LAST["reduce"]
     )
     skip: Annotated[int, whole(0, MOST_VALUES)] = key(

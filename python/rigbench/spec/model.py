@@ -16,7 +16,7 @@ from rigbench.model.work import WHOLE_PROCESS
 from rigbench.monitors import NAMES as MONITORS
 from rigbench.spec import fields, local_files, units
 from rigbench.spec.container_model import Build, ContainerKeys, Image, Volumes
-from rigbench.spec.fields import Keys, ListOf, Record, Value, choice, key, quantity, whole
+from rigbench.spec.fields import Items, Keys, ListOf, Record, Value, choice, key, quantity, whole
 from rigbench.spec.metric_model import Metrics
 from rigbench.spec.nodes import MapNode, TextNode, quote
 from rigbench.spec.parameters import FALSE_WORDS, label
@@ -140,11 +140,14 @@ _SCALAR: fields.Schema = {"type": ["string", "number", "boolean", "null"]}
 _AXIS: fields.Schema = {"anyOf": [{"type": "array", "items": _SCALAR, "minItems": 1}, _SCALAR]}
 _Requirement = Annotated[str | plan.Upload, Value(local_files.pip_arguments, local=True)]
 _File = Annotated[plan.Upload, Value(local_files.files, local=True)]
+_REPETITIONS_OR_COUNT = Record(fixed_repetitions, whole(1, MAX_REPETITIONS).schemas)
 _Governor = Annotated[str, choice(*_GOVERNORS, aliases=SHORT_NAMES, unset=True)]
 
 
 class Inherited(Keys):
     """Given at the top, these hold for every workload that does not override them."""
+
+    model_config = ConfigDict(defer_build=True)  # Only its subclasses' schemas are ever used.
 
     written: SkipJsonSchema[MapNode] = Field(exclude=True)  # Its source; not a spec's key.
 
@@ -184,7 +187,7 @@ class Workload(Inherited, TuningKeys):
     matrix: Annotated[dict[str, list[TextNode]], _as_nodes(_AXIS)] = key(
         "Lists of values. Each combination joins params, and is a case.", {}
     )
-    files: Annotated[list[_File], ListOf()] = key("Files or folders for the working directory.", [])
+    files: Items[_File] = key("Files or folders for the working directory.", [])
     env: fields.Variables = key("Environment variables.", {})
     secrets: fields.Secrets = key(
         "Names, or a map from environment variable to inventory variable.", {}
@@ -192,12 +195,12 @@ class Workload(Inherited, TuningKeys):
     gpus: Annotated[int | Literal["all"] | None, whole(0, _MAX_GPUS, word="all")] = key(
         "How many GPUs the workload sees, or all."
     )
-    gpu_ids: Annotated[list[Annotated[str, Value(_gpu_ids)]], ListOf()] = key(
+    gpu_ids: Items[Annotated[str, Value(_gpu_ids)]] = key(
         "Which GPUs it sees, by index or UUID.", []
     )
     setup: fields.CommandLine | None = key("An unmeasured step, once per host.")
     before: fields.CommandLine | None = key("An unmeasured step ahead of each trial.")
-    needs: Annotated[list[fields.Name], ListOf()] = key(
+    needs: Items[fields.Name] = key(
         "Workloads whose output this one reads as {{ needs.NAME }}.", []
     )
     requires: Annotated[RequiresKeys, Record()] = key(
@@ -207,12 +210,8 @@ class Workload(Inherited, TuningKeys):
     build: Build | None = key("Run in an image built from a folder or a git URL.")
     volumes: Volumes = key("HOST_PATH:CONTAINER_PATH, then :ro or not.", [])
     container: Annotated[ContainerKeys, Record()] = key("Container options.", ContainerKeys.of)
-    monitors: Annotated[list[Annotated[str, choice(*MONITORS)]], ListOf()] = key(
-        "Extra observers.", []
-    )
-    artifacts: Annotated[list[Annotated[str, Value(_artifact)]], ListOf()] = key(
-        "Files to fetch per trial.", []
-    )
+    monitors: Items[Annotated[str, choice(*MONITORS)]] = key("Extra observers.", [])
+    artifacts: Items[Annotated[str, Value(_artifact)]] = key("Files to fetch per trial.", [])
     profile: fields.Boolean = key("Add one run under cProfile, kept out of the statistics.", False)
     parser: Annotated[str, Value(_parser)] = key("The log's format, auto or none.", "auto")
     work_phase: Annotated[str | None, Value(_work_phase)] = key(
@@ -267,11 +266,6 @@ class Workload(Inherited, TuningKeys):
         return cast(plan.PlannedCase, case | others)
 
 
-_Repetitions = Annotated[
-    RepetitionKeys, Record(fixed_repetitions, whole(1, MAX_REPETITIONS).schemas)
-]
-
-
 class Spec(Inherited):
     model_config = ConfigDict(
         title="rigbench experiment", json_schema_extra={"patternProperties": {FOREIGN_KEYS: {}}}
@@ -287,7 +281,7 @@ class Spec(Inherited):
     electricity: Annotated[ElectricityKeys, Record()] = key(
         "Factors for carbon and cost in the report.", ElectricityKeys.of
     )
-    repetitions: _Repetitions = key(
+    repetitions: Annotated[RepetitionKeys, _REPETITIONS_OR_COUNT] = key(
         f"Trials per case, or {{min, max, precision}}. Default {_REPETITIONS}.", fixed_repetitions
     )
     vars: Annotated[MapNode, _as_nodes({})] = key("Values for {{ vars.NAME }}, and for --set.")

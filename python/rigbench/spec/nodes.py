@@ -93,10 +93,12 @@ def same_name(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
-def kind_of(node: Node) -> str:
+def mismatch(expected: str, node: Node, fix: str = "") -> SpecError:
     if isinstance(node, TextNode):
-        return "nothing" if is_null(node) else quote(node.text)
-    return "a list" if isinstance(node, ListNode) else "a map"
+        found = "nothing" if is_null(node) else quote(node.text)
+    else:
+        found = "a list" if isinstance(node, ListNode) else "a map"
+    return node.place.error(f"{expected}, not {found}{fix and f'; {fix}'}")
 
 
 def quote(text: str) -> str:

@@ -6,7 +6,7 @@ import re
 
 from rigbench.spec.metric_model import MetricKeys
 from rigbench.spec.model import FOREIGN_KEYS, Spec, Workload
-from rigbench.spec.nodes import ListNode, MapNode, Node, Place, TextNode, is_null, kind_of, quote
+from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null, mismatch, quote
 
 _RESERVED = ("vars", "host", "needs", "params")
 # What other tools call our keys.
@@ -29,7 +29,7 @@ _FIXES = {
 def outline(root: Node) -> Spec:
     """The other keys keep their defaults here, and wait in `written` until they are read."""
     if not isinstance(root, MapNode):
-        raise root.place.error(f"expected a spec, a map with `workloads:`, not {kind_of(root)}")
+        raise mismatch("expected a spec, a map with `workloads:`", root)
     ours = {key: node for key, node in root.entries.items() if not re.match(FOREIGN_KEYS, key)}
     top = Spec.by_key(MapNode(root.place, ours, root.key_places), "the spec", _FIXES)
     listed = top.pop("workloads")
@@ -39,58 +39,47 @@ def outline(root: Node) -> Spec:
     workloads = [_workload(node) for node in nodes if not is_null(node)]
     if not workloads:
         raise listed.place.error("workloads: the list is empty; add one with a name and a command")
-    variables = _named_values(top.pop("vars", None), "vars", root.place)
     written = MapNode(root.place, top)
+    variables = _take_table(written, "vars")
     return Spec.model_construct(written=written, vars=variables, workloads=workloads)
 
 
 def _workload(node: Node) -> Workload:
     if not isinstance(node, MapNode):
-        raise node.place.error(
-            f"a workload is a map with a name and a command, not {kind_of(node)}"
-        )
-    own = Workload.by_key(node, "a workload", _FIXES)
-    params = _parameters(own.pop("params", None), "params", node.place)
-    matrix = _parameters(own.pop("matrix", None), "matrix", node.place)
+        raise mismatch("a workload is a map with a name and a command", node)
+    written = MapNode(node.place, Workload.by_key(node, "a workload", _FIXES))
+    params, matrix = _take_table(written, "params"), _take_table(written, "matrix")
     for name in matrix.entries:
         if name in params.entries:
             raise matrix.place_of(name).error(f"{quote(name)} is in params and matrix; keep one")
     return Workload.model_construct(
-        written=MapNode(node.place, own),
+        written=written,
         params={name: _one_value(each, f"params.{name}") for name, each in params.entries.items()},
         matrix={name: axis(each, f"matrix.{name}") for name, each in matrix.entries.items()},
     )
 
 
-def _named_values(node: Node | None, key: str, place: Place) -> MapNode:
+def _take_table(written: MapNode, key: str) -> MapNode:
+    """Removes `vars`, `params` or `matrix`, whose values are never rendered."""
+    node = written.entries.pop(key, None)
     if node is None or is_null(node):
-        return MapNode(place)
+        return MapNode(written.place)
     if not isinstance(node, MapNode):
-        raise node.place.error(
-            f"{key}: expected a map such as {{name: value}}, not {kind_of(node)}"
-        )
+        raise mismatch(f"{key}: expected a map such as {{name: value}}", node)
     for name, value in node.entries.items():
         if is_null(value) and re.search(r"[:=]|^[0-9]+$", name):  # {a:1}, {a=1} or {a: 0,5}
             raise node.place_of(name).error(
                 f"{key}: {quote(name)} has no value; write `name: value`, and decimals with a point"
             )
+        if key != "vars" and (name in _RESERVED or not name.strip()):
+            raise node.place_of(name).error(f"{key}: {quote(name)} cannot name a parameter")
     return node
-
-
-def _parameters(node: Node | None, key: str, place: Place) -> MapNode:
-    table = _named_values(node, key, place)
-    for name in table.entries:
-        if name in _RESERVED or not name.strip():
-            raise table.place_of(name).error(f"{key}: {quote(name)} cannot name a parameter")
-    return table
 
 
 def _one_value(node: Node, key: str) -> TextNode:
     if not isinstance(node, TextNode):
-        raise node.place.error(
-            f"{key}: expected one value, not {kind_of(node)}; "
-            "values to try go in a list under `matrix:`, and nested data under `vars:`"
-        )
+        fix = "values to try go in a list under `matrix:`, and nested data under `vars:`"
+        raise mismatch(f"{key}: expected one value", node, fix)
     if not node.text and not node.quoted:
         raise node.place.error(f"{key}: the value is missing")
     return node

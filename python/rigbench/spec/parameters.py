@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 from rigbench.model.records import Scalar
@@ -55,20 +56,16 @@ def identity(node: TextNode) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
-def plain(node: Node, *, as_text: bool = False) -> Any:
-    """The node as JSON data."""
+def plain(node: Node, value_of: Callable[[TextNode], object] = label) -> Any:
+    """The node as Python's maps and lists. With the default, it is JSON data."""
     if isinstance(node, MapNode):
-        return {key: plain(value, as_text=as_text) for key, value in node.entries.items()}
+        return {key: plain(value, value_of) for key, value in node.entries.items()}
     if isinstance(node, ListNode):
-        return [plain(item, as_text=as_text) for item in node.items]
-    return node.text if as_text else label(node)
+        return [plain(item, value_of) for item in node.items]
+    return value_of(node)
 
 
-def for_templates(node: Node) -> Any:
-    if isinstance(node, MapNode):
-        return {key: for_templates(value) for key, value in node.entries.items()}
-    if isinstance(node, ListNode):
-        return [for_templates(item) for item in node.items]
+def for_templates(node: TextNode) -> object:
     if is_null(node):
         return None
     if node.text.lower() in TRUE_WORDS + FALSE_WORDS:

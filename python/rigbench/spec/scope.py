@@ -11,7 +11,8 @@ from typing import Any
 
 from rigbench.spec.nodes import Node, SpecError, TextNode, from_data, has_template, quote, suggest
 from rigbench.spec.parameters import FALSE_WORDS, TRUE_WORDS, Switch
-from rigbench.spec.shell_quoting import join_command
+
+_PREFIXES = {"needs.": "needs", "vars.": "vars", "params.": "params", "": "params"}
 
 
 class HostNeeded(Exception):
@@ -62,8 +63,7 @@ class Scope:
             if template.reads_host and self.host is None:
                 template.check_names(self.names)
                 raise HostNeeded
-            texts, values = template.render({**self.names, "host": self.host}, shell)
-            return _assemble(node, texts, values, shell)
+            return from_data(template.render({**self.names, "host": self.host}, shell), node.place)
         except HostNeeded:
             raise
         except TemplateSyntaxError as error:
@@ -79,14 +79,10 @@ class Scope:
 
     @cached_property
     def _spellings(self) -> tuple[tuple[str, str], ...]:
+        """Each name that Jinja2 would misread, as `needs.fcn-train`, with its look-up."""
         return tuple(
             (prefix + name, f"{group}[{json.dumps(name)}]")
-            for group, prefix in (
-                ("needs", "needs."),
-                ("vars", "vars."),
-                ("params", "params."),
-                ("params", ""),
-            )
+            for prefix, group in _PREFIXES.items()
             for name in self.names.get(group, ())
             if not name.isidentifier() and (prefix or name[:1].isalpha())
         )
@@ -110,18 +106,3 @@ class Scope:
             fix = suggest(f"vars.{name}" if name in self.names["vars"] else name, known)
         offset = node.text.count("\n", 0, max(node.text.find(name, node.text.find("{")), 0))
         return node.place_of(offset).error(f"{problem}; {fix}")
-
-
-def _assemble(node: TextNode, texts: list[str], values: list[object], shell: bool) -> Node:
-    from rigbench.spec.template_marks import joined, words
-
-    around = "".join(texts)
-    if len(values) == 1 and not (around if isinstance(values[0], str) else around.strip()):
-        if values[0] in (None, []) or (shell and values[0] == ""):
-            return from_data(None, node.place)
-        if not shell:  # A template that is all of a value may give a list or a map.
-            return from_data(values[0], node.place)
-    spelt = [words(value) for value in values]
-    if shell:
-        return from_data(join_command(texts, spelt), node.place)
-    return from_data(joined(texts, spelt) or None, node.place)

@@ -114,6 +114,8 @@ class _Scanner:
 
     def _step(self, text: str, at: int, previous: str) -> int:
         """Take in the token at `at`, and return its length."""
+        if previous not in _WORD_EDGE and (rest_of_word := HARMLESS.match(text, at)):
+            return len(rest_of_word[0])
         frame, char = self.frames[-1], text[at]
         if frame.kind == "<<" and previous == "\n":
             line = text[at:].partition("\n")[0]

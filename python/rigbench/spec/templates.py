@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cached_property, lru_cache, wraps
+from functools import lru_cache, wraps
 from typing import Any
 
 from jinja2 import StrictUndefined, Undefined, nodes
 from jinja2.runtime import BlockReference, Context, LoopContext, Macro
 from jinja2.sandbox import SandboxedEnvironment
 
+from rigbench.spec import template_marks as marks
 from rigbench.spec.nodes import quote
 from rigbench.spec.parameters import as_number
+from rigbench.spec.shell_quoting import join_command
 from rigbench.spec.template_blocks import FILTERS, IN_SHELL, Written, rewrite_blocks
-from rigbench.spec.template_marks import EDGE, Captured, finalize, marked, split_marked, unmarked
 
 MAX_CHARACTERS = 100_000  # Linux takes no single argument over 128 KiB.
 MAX_TAGS = 1000
@@ -60,7 +61,8 @@ class _Sandbox(SandboxedEnvironment):
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         # An inventory's "4" times 2 is 8, never "44".
         numbers = [as_number(side) if isinstance(side, str) else side for side in (left, right)]
-        if operator == "+" and _joins_text(left, right):
+        are_text = isinstance(left, str) and isinstance(right, str)
+        if operator == "+" and are_text and marks.Captured in (type(left), type(right)):
             return left + right
         if all(isinstance(side, (int, float)) for side in numbers):
             left, right = numbers
@@ -79,17 +81,13 @@ class _Sandbox(SandboxedEnvironment):
             _check_widths(*args, *kwargs.values())
         result = super().call(context, function, *args, **kwargs)
         if isinstance(function, (Macro, LoopContext, BlockReference)):
-            return result if written else unmarked(result)
-        return marked(result) if written else result
+            return result if written else marks.unmarked(result)
+        return marks.marked(result) if written else result
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         if wrapped := super().wrap_str_format(value):
             _check_widths(value.__self__)
         return wrapped
-
-
-def _joins_text(*sides: object) -> bool:
-    return Captured in map(type, sides) and all(isinstance(side, str) for side in sides)
 
 
 def _check_widths(*arguments: object) -> None:
@@ -111,9 +109,9 @@ def _with_width_checked(pad: Callable[..., Any]) -> Callable[..., Any]:
 
 _SANDBOX = _Sandbox(
     undefined=_Missing,
-    finalize=finalize,
+    finalize=marks.finalize,
     keep_trailing_newline=True,
-    comment_start_string=EDGE,  # `${#name}` belongs to the shell.
+    comment_start_string=marks.EDGE,  # `${#name}` belongs to the shell.
 )
 _SANDBOX.filters.update(FILTERS)
 # A plan must come out the same each time it is made.
@@ -143,20 +141,28 @@ class Template:
                 f"a template may hold {MAX_CHARACTERS:,} characters and {MAX_TAGS:,} tags at most; "
                 "put a long script in `files:`"
             )
-        self._source = source
         tree = _SANDBOX.parse(source)
         self.reads_host = any(name.name == "host" for name in tree.find_all(nodes.Name))
+        self._required_paths = _required_paths(tree) if self.reads_host else []
         rewrite_blocks(tree)
         self._template = _SANDBOX.from_string(tree)
 
-    def render(self, names: Mapping[str, object], shell: bool) -> tuple[list[str], list[object]]:
-        """The pieces of the writer's text, and the values between them."""
+    def render(self, names: Mapping[str, object], shell: bool) -> object:
+        """Text, None for nothing, or the list or map of a template that is all of a value."""
         output = ""
         for piece in self._template.generate({"range": _limited_range(), **names, IN_SHELL: shell}):
             output += str(piece)
             if len(output) > MAX_CHARACTERS:
                 raise ValueError(_TOO_LONG)
-        return split_marked(output)
+        texts, values = marks.split_marked(output)
+        around = "".join(texts)
+        if len(values) == 1 and not (around if isinstance(values[0], str) else around.strip()):
+            if values[0] in (None, []) or (shell and values[0] == ""):
+                return None
+            if not shell:
+                return values[0]
+        spelt = [marks.words(value) for value in values]
+        return join_command(texts, spelt) if shell else marks.joined(texts, spelt) or None
 
     def check_names(self, names: Mapping[str, object]) -> None:
         """Find misspelt names in a template that cannot be rendered until the host is known."""
@@ -169,26 +175,25 @@ class Template:
                     raise UnknownName(key, None if owner is names else owner)
                 owner = owner[key]
 
-    @cached_property
-    def _required_paths(self) -> list[tuple[str, ...]]:
-        """Each `a.b.c` that the template reads and does not guard with `default` or `defined`."""
-        tree = _SANDBOX.parse(self._source)
-        local = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
-        local |= {macro.name for macro in tree.find_all(nodes.Macro)}
-        local |= {"host", "loop", "caller", "varargs", "kwargs", "self", *_SANDBOX.globals}
-        guards = ("default", "d", "defined", "undefined")
-        guarded = [
-            _path(use.node)
-            for use in tree.find_all((nodes.Filter, nodes.Test))
-            if isinstance(use, (nodes.Filter, nodes.Test)) and use.name in guards
-        ]
-        return [
-            path
-            for path in map(_path, tree.find_all((nodes.Name, nodes.Getattr)))
-            if path
-            and path[0] not in local
-            and not any(guard and path[: len(guard)] == guard for guard in guarded)
-        ]
+
+def _required_paths(tree: nodes.Template) -> list[tuple[str, ...]]:
+    """Each `a.b.c` that the template reads and does not guard with `default` or `defined`."""
+    local = {name.name for name in tree.find_all(nodes.Name) if name.ctx != "load"}
+    local |= {macro.name for macro in tree.find_all(nodes.Macro)}
+    local |= {"host", "loop", "caller", "varargs", "kwargs", "self", *_SANDBOX.globals}
+    guards = ("default", "d", "defined", "undefined")
+    guarded = [
+        _path(use.node)
+        for use in tree.find_all((nodes.Filter, nodes.Test))
+        if isinstance(use, (nodes.Filter, nodes.Test)) and use.name in guards
+    ]
+    return [
+        path
+        for path in map(_path, tree.find_all((nodes.Name, nodes.Getattr)))
+        if path
+        and path[0] not in local
+        and not any(guard and path[: len(guard)] == guard for guard in guarded)
+    ]
 
 
 def _path(node: nodes.Node | None) -> tuple[str, ...]:
@@ -199,7 +204,7 @@ def _path(node: nodes.Node | None) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def compile_template(source: str, spellings: tuple[tuple[str, str], ...]) -> Template:
-    """`spellings` turns names that Jinja2 would misread, as `needs.fcn-train`, into look-ups."""
+    """`spellings` are pairs of a name, and what replaces it inside the tags."""
     if not spellings:
         return Template(source)
     lookups = dict(spellings)

@@ -37,7 +37,6 @@ def test_they_leave_the_id_alone_and_are_absent_unless_given(write, one_workload
         ("metrics: {samples: '160'}", "not the number 160"),
         ("metrics: {samples: '{{ 16 * 10 }}'}", "not the number 160"),
         ("metrics: {accuracy: 0.9}", "a limit is {min: 0.9}"),
-        ("metrics: {a: {pattern: 1e3}}", "not the number 1e3"),
         ("metrics: {a: true}", "write {}"),
         ("metrics: {a: no}", "remove this metric"),
         ("metrics: {a: {pattern: true}}", "add a group"),
@@ -63,6 +62,12 @@ def test_a_mistake_is_refused_with_its_fix(refusal, one_workload, line, words):
 @pytest.mark.parametrize("pattern", [r"\d+\.\d+", r"(?<=loss )\S+", "42", r"loss \S+"])
 def test_a_pattern_needs_no_group(cases, pattern):
     (case,) = cases(f"metrics: {{a: {{pattern: '{pattern}'}}}}")
+    assert case["metrics"]["a"]["pattern"] == pattern
+
+
+@pytest.mark.parametrize("pattern", ["1e3", "-1", "3.10"])
+def test_a_number_that_is_called_a_pattern_needs_no_quotes_as_in_the_release(cases, pattern):
+    (case,) = cases(f"metrics: {{a: {{pattern: {pattern}}}}}")
     assert case["metrics"]["a"]["pattern"] == pattern
 
 

@@ -340,6 +340,7 @@ def test_other_spellings_of_a_gpu_and_a_parser(cases):
         ("monitors:\n  - '{{ [] }}'\n  - '{{ host.m }}'\n  - tip", "5: monitors: unknown value"),
         ("metrics:\n  a:\n    unit: s\n    mni: 1", "5: metrics.a: unknown key 'mni' in this map"),
         ("secrets:\n  - A\n  - B=1", "4: secrets: expected an environment variable's name"),
+        (f"build: {{folder: ., dockerfile: {'a' * 300}}}", "2: build: there is no"),
         ("written: 1", "2: unknown key 'written' in a workload"),
     ],
 )
