@@ -131,13 +131,13 @@ def _read_top(spec: Spec, scope: Scope) -> Spec:
 def _resolved(spec: Spec) -> dict[str, Any]:
     """The form that run.json stores, and that a resumed run is compared with."""
     resolved: dict[str, Any] = {"name": spec.name, "description": spec.description}
-    resolved |= spec.model_dump(exclude={"vars", "workloads"})
+    resolved |= {key: getattr(spec, key) for key in Spec.key_names()}
     resolved["cooldown"] = 0  # The default, in its short form.
     for key, node in spec.written.entries.items():
         if key in Inherited.key_names() and (as_written := plain(node)) is not None:
             resolved[key] = as_written
-    if spec.repetitions.precision is None:
-        resolved["repetitions"] = spec.repetitions.max
+    fixed = spec.repetitions.precision is None
+    resolved["repetitions"] = spec.repetitions.max if fixed else spec.repetitions.model_dump()
     resolved["electricity"] = spec.electricity.model_dump(exclude_unset=True)
     resolved["vars"] = plain(spec.vars)
     resolved["workloads"] = [_resolved_workload(workload) for workload in spec.workloads]

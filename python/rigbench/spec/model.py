@@ -147,7 +147,7 @@ _Governor = Annotated[str, choice(*_GOVERNORS, aliases=SHORT_NAMES, unset=True)]
 class Inherited(Keys):
     """Given at the top, these hold for every workload that does not override them."""
 
-    model_config = ConfigDict(defer_build=True)  # Only its subclasses' schemas are ever used.
+    model_config = ConfigDict(defer_build=True)  # Loading needs only each key's own schema.
 
     written: SkipJsonSchema[MapNode] = Field(exclude=True)  # Its source; not a spec's key.
 
