@@ -84,10 +84,10 @@ def serve_request() -> None:
 
     try:
         from rigbench.agent.control import Request, serve
-        from rigbench.schedulers.detached import DetachedScheduler
+        from rigbench.schedulers import for_this_host
 
         request = Request(**json.loads(module.params["_call"]))
-        reply = serve(request, module.rigbench_home, DetachedScheduler())
+        reply = serve(request, module.rigbench_home, for_this_host())
     except RigbenchError as error:
         module.fail_json(msg=str(error))
     except Exception as error:  # Under no_log, Ansible would say nothing of it.

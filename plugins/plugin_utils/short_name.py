@@ -6,10 +6,19 @@ that the name leads to. A user's own is run as if rigbench were not there.
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 from pathlib import Path
 from typing import Any
 
 from ansible.plugins.action import normal
+
+# Ansible loads this file before it forks, and the real action in each worker. These two import
+# pydantic, which would cost every host's task a fifth of a second.
+_SLOW_TO_IMPORT = {"rigbench_experiment": "experiment_action", "rigbench_measure": "measure_action"}
+if _slow := _SLOW_TO_IMPORT.get(Path(__file__).stem):
+    with contextlib.suppress(ImportError):  # The real action says what to install.
+        importlib.import_module(f"rigbench.ansible.{_slow}")
 
 
 class ActionModule(normal.ActionModule):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import shutil
+import subprocess
 import tempfile
 import threading
 import time
@@ -13,7 +14,7 @@ from rigbench.agent.control import Reply, Request, serve
 from rigbench.agent.interruption import Interruption
 from rigbench.agent.journal import Journal
 from rigbench.agent.main import Agent
-from rigbench.agent.scheduler import Pause
+from rigbench.agent.scheduler import Pause, agent_command
 from rigbench.agent.undo import recover
 from rigbench.controller import planning
 from rigbench.controller.host_run import HostRun
@@ -105,6 +106,28 @@ class ThreadScheduler:
         """During a trial."""
         self._journal.is_killed = True
         self.cancel(journal)
+
+
+class ChildScheduler(ThreadScheduler):
+    """The docs' recipe: the agent's command with the job on stdin, no socket, and polling."""
+
+    def __init__(self):
+        self._agent = None
+
+    def submit(self, journal, job):
+        self._agent = subprocess.Popen(agent_command(journal), stdin=subprocess.PIPE, text=True)
+        with self._agent.stdin as pipe:
+            json.dump(job, pipe)
+
+    def is_alive(self, journal):
+        return bool(self._agent and self._agent.poll() is None)
+
+    def cancel(self, journal):
+        self._agent.terminate()
+        self._agent.wait()
+
+    def kill(self, journal):
+        self._agent.kill()
 
 
 class Rig:

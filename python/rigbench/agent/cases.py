@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from rigbench.agent.environments import PipEnvironment, own_python_folder
@@ -12,7 +12,6 @@ from rigbench.agent.interruption import Interruption
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal
 from rigbench.agent.outputs import Outputs
-from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.users import acting_as, environment_of
 from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
 from rigbench.errors import RigbenchError
@@ -26,17 +25,12 @@ from rigbench.model.plan import (
     main_process,
     needs_placeholder,
 )
-from rigbench.model.records import Measurement
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import container_runtime
 from rigbench.store import layout
 from rigbench.store.files import read_end
 
 _TAIL_BYTES = 2000
-_LEFT_RUNNING = (
-    "The {step} left a process running, and it was ended with that step. If it is a server "
-    "that the workload needs, start it in `command:` (`SERVER & CLIENT`), or outside rigbench."
-)
 
 
 @dataclasses.dataclass
@@ -45,57 +39,64 @@ class Preparer:
     bench: Bench
     journal: Journal
     workspace: Workspace
-    uploads: Uploads
     interruption: Interruption
     announce: Callable[[str], None]
     owner: str
-    packages: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
-    _images: dict[str, str] = dataclasses.field(default_factory=dict)
-    _broken: dict[str, RigbenchError] = dataclasses.field(default_factory=dict)
-    _left_running: dict[str, str] = dataclasses.field(default_factory=dict)  # By case: the step.
 
     def __post_init__(self) -> None:
         self.outputs = Outputs(self.job, self.workspace)
+        self.left_running: dict[str, str] = {}  # By case: the step that left a process running.
+        self._images: dict[str, str] = {}
+        self._broken: dict[str, RigbenchError] = {}
+        self._with_packages: set[str] = set()
+        self._base = TrialRequest(
+            [],
+            folder=self.journal.folder,
+            cwd=self.workspace.scratch,
+            out=self.workspace.scratch,
+            host_env=environment_of(self.workspace.user),
+            other_secrets=list(self.job["secrets"].values()),
+            run_as=self.workspace.user,
+            owner=self.owner,
+        )
 
-    def prepare(self, case: PlannedCase, outputs: dict[str, Path]) -> TrialRequest:
-        """The request for this case's trials. `outputs` has those of the cases it needs."""
-        host_env = environment_of(self.workspace.user)
-        main = case["processes"][0]
-        env = {name: _fill(value, outputs) for name, value in main["env"].items()}
-        gpus = self.bench.select_gpus(case["gpus"], case["gpu_ids"], {**host_env, **env})
+    def select_gpus(self, case: PlannedCase) -> list[str] | None:
+        env = {**self._base.host_env, **case["processes"][0]["env"]}
+        return self.bench.select_gpus(case["gpus"], case["gpu_ids"], env)
+
+    def prepare(self, case: PlannedCase) -> TrialRequest:
+        """The request for this case's trials. The cases that it needs must have their output."""
+        outputs, gpus = self.outputs.needed_by(case), self.select_gpus(case)
+        host_env = dict(self._base.host_env)
         if not all(process["container"] for process in case["processes"]):
             host_env.update(self._python(case))
-        cwd = self.job["cwd"] or self.workspace.working_directory(case, self.uploads)
-        request = TrialRequest(
-            [self._prepared(process, outputs) for process in case["processes"]],
-            folder=self.journal.folder,
+        cwd = self.job.get("cwd") or self.workspace.working_directory(case)
+        request = dataclasses.replace(
+            self._base,
+            processes=[self._prepared(process, outputs) for process in case["processes"]],
             cwd=Path(cwd),
-            out=self.workspace.scratch,
             data=self.workspace.data,
             host_env=host_env,
             secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
-            other_secrets=list(self.job["secrets"].values()),
             inputs=list(outputs.values()),
             timeout_s=case["timeout_s"],
             interval_s=self.job["plan"]["interval_s"],
             gpu_uuids=gpus,
-            run_as=self.workspace.user,
             monitors=case["monitors"],
             artifacts=case["artifacts"],
             parser=case["parser"],
             metrics=case["metrics"],
-            owner=self.owner,
         )
         for needed in case["needs"].values():
-            if step := self._left_running.get(needed):
-                self._left_running[case["case"]] = step
+            if step := self.left_running.get(needed):
+                self.left_running[case["case"]] = step
         if case["setup"]:
             self._set_up(case, fill_command(case["setup"], outputs), request)
         return request
 
     def with_fresh_folders(self, request: TrialRequest) -> TrialRequest:
         folder, out = self.journal.fresh_folder(), self.workspace.empty("out")
-        if not self.job["cwd"]:
+        if not self.job.get("cwd"):
             with acting_as(self.workspace.user):
                 reopen(request.cwd)
         return dataclasses.replace(request, folder=folder, out=out)
@@ -104,18 +105,8 @@ class Preparer:
         if case["before"]:
             command = fill_command(case["before"], self.outputs.needed_by(case))
             if self.run_step(_as_step(request, command), "before"):
-                self._left_running.setdefault(case["case"], f"`before:` of {case['workload']}")
+                self.left_running.setdefault(case["case"], f"`before:` of {case['workload']}")
             self.journal.fresh_folder()
-
-    def explain(self, case: PlannedCase, measurement: Measurement) -> None:
-        """Say that a step's server was ended, which is likely to be why a trial failed."""
-        if step := self._left_running.get(case["case"]):
-            sentence = _LEFT_RUNNING.format(step=step)
-            measurement["flags"].append("step_left_processes")
-            measurement["flag_details"]["step_left_processes"] = sentence
-            if measurement["status"] in ("failed", "timeout"):
-                first, newline, rest = str(measurement["error"]).partition("\n")
-                measurement["error"] = f"{first}. {sentence}{newline}{rest}"
 
     def run_step(self, request: TrialRequest, label: str) -> bool:
         """Run an unmeasured command, and say whether it left processes that had to be ended.
@@ -151,7 +142,7 @@ class Preparer:
         if self.workspace.setup_note(request.cwd) is None:
             self._once(str(request.cwd), set_up)
         if self.workspace.setup_note(request.cwd):
-            self._left_running[case["case"]] = f"`setup:` of {case['workload']}"
+            self.left_running[case["case"]] = f"`setup:` of {case['workload']}"
 
     def _python(self, case: PlannedCase) -> dict[str, str]:
         path = os.environ.get("PATH", os.defpath)
@@ -162,28 +153,19 @@ class Preparer:
         def install() -> None:
             self.announce(f"installing {environment}")
             with self.interruption.allowed():
-                environment.build(self.uploads, self._run_installer)
+                environment.build(self._run_installer)
 
         if not environment.is_ready():
             self._once(environment.folder.name, install)
-        if case["workload"] not in self.packages:
-            self.packages[case["workload"]] = environment.packages()
+        if case["workload"] not in self._with_packages:
+            self._with_packages.add(case["workload"])
+            self.journal.note_packages(case["workload"], environment.packages())
         return {"PATH": f"{environment.folder}/bin:{path}", "VIRTUAL_ENV": str(environment.folder)}
 
     def _run_installer(self, command: list[str], label: str) -> None:
-        user, scratch = self.workspace.user, self.workspace.scratch
         env = {"TMPDIR": str(self.workspace.empty(TEMPORARY))}  # A stopped pip leaves its own.
-        request = TrialRequest(
-            [main_process(command, env)],
-            folder=self.journal.folder,
-            cwd=scratch,
-            out=self.workspace.empty("out"),
-            host_env=environment_of(user),
-            other_secrets=list(self.job["secrets"].values()),
-            run_as=user,
-            owner=self.owner,
-        )
-        self.run_step(request, label)
+        processes, out = [main_process(command, env)], self.workspace.empty("out")
+        self.run_step(dataclasses.replace(self._base, processes=processes, out=out), label)
 
     def _prepared(self, process: ProcessSpec, outputs: dict[str, Path]) -> ProcessSpec:
         if container := process["container"]:
@@ -204,7 +186,7 @@ class Preparer:
             self.announce("building the image" if build else f"getting {wanted['image']}")
             folder = None
             if build and build["folder"]:
-                folder = self.uploads.unpack(build["folder"], self.workspace.empty("build"), user)
+                folder = self.workspace.unpack(build["folder"], self.workspace.empty("build"))
             scratch = self.workspace.empty(TEMPORARY)
             with self.interruption.allowed():
                 self._images[key] = container_runtime().prepare_image(wanted, folder, user, scratch)
@@ -226,7 +208,7 @@ def fill_command(command: Command, outputs: dict[str, Path]) -> Command:
     return [_fill(word, outputs) for word in command]
 
 
-def _fill(text: str, outputs: dict[str, Path] | dict[str, str]) -> str:
+def _fill(text: str, outputs: Mapping[str, object]) -> str:
     for case, path in outputs.items():
         text = text.replace(needs_placeholder(case), str(path))
     return text

@@ -10,7 +10,6 @@ Its address and messages are those of earlier releases, whose agents may still b
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import select
@@ -18,10 +17,11 @@ import socket
 import struct
 import sys
 import time
-from typing import Any, NamedTuple
+from typing import Any
 
 from rigbench.agent.job import Progress
 from rigbench.agent.journal import Journal
+from rigbench.agent.scheduler import Pause
 
 HOLD_S = 120.0  # A small controller with a hundred hosts can take a minute to come back.
 _SLOWEST_FETCH_BYTES_PER_S = 1e6
@@ -30,7 +30,7 @@ _BRIEF_CONTACT_S = 2.0  # For a client that does not wait to fetch and leave.
 
 
 def _address(journal: Journal) -> bytes:
-    return b"\0rigbench/" + hashlib.sha256(os.fsencode(journal.folder)).hexdigest().encode()
+    return f"\0rigbench/{journal.digest}".encode()
 
 
 def listen(journal: Journal) -> socket.socket:
@@ -68,43 +68,31 @@ def _is_ours(connection: socket.socket) -> bool:
     return int(struct.unpack("iII", credentials)[1]) == os.geteuid()
 
 
-def require_controller() -> None:
-    """In a module: exit if the controller has gone."""
+def require_controller(until_readable: socket.socket | None = None) -> None:
+    """In a module: exit if the controller has gone, or goes before the socket has data."""
     poller = select.poll()
-    poller.register(sys.stdout, 0)
-    if poller.poll(0):
+    poller.register(sys.stdout, 0)  # Errors only: SSH closes this pipe when its client leaves.
+    if until_readable:
+        poller.register(until_readable, select.POLLIN)
+    if dict(poller.poll(None if until_readable else 0)).keys() == {sys.stdout.fileno()}:
         sys.exit(1)
 
 
-class ControlClient:
-    """A module's end. With `patience_s` None it only reports the contact."""
+def contact(journal: Journal, patience_s: float | None) -> Pause:
+    """A module's end, as `Scheduler.wait`. Exits if the controller goes meanwhile."""
+    connection = socket.socket(socket.AF_UNIX)
+    with contextlib.suppress(OSError):  # With no agent, there is no progress.
+        connection.connect(_address(journal))
+        _send(connection, {"arrived": time.monotonic(), "patience_s": patience_s})
 
-    def __init__(self, journal: Journal, patience_s: float | None) -> None:
-        self._connection = socket.socket(socket.AF_UNIX)
-        with contextlib.suppress(OSError):  # With no agent, `receive` gives None.
-            self._connection.connect(_address(journal))
-            _send(self._connection, {"arrived": time.monotonic(), "patience_s": patience_s})
+    def hold_next_trial(fetch_bytes: int) -> None:
+        with connection, contextlib.suppress(OSError):
+            _send(connection, {"hold_s": HOLD_S + fetch_bytes / _SLOWEST_FETCH_BYTES_PER_S})
 
-    def receive(self) -> Progress | None:
-        """Block for progress; None if the agent has gone. Exits if the controller has."""
-        poller = select.poll()
-        poller.register(self._connection, select.POLLIN)
-        poller.register(sys.stdout, 0)  # Errors only: SSH closes this pipe when its client leaves.
-        if self._connection.fileno() not in dict(poller.poll()):
-            sys.exit(1)
-        progress: Progress | None = _receive(self._connection)
-        return progress
-
-    def close(self, fetch_bytes: int) -> None:
-        """Ask the agent to hold its next trial for as long as the fetch may take."""
-        with contextlib.suppress(OSError):
-            _send(self._connection, {"hold_s": HOLD_S + fetch_bytes / _SLOWEST_FETCH_BYTES_PER_S})
-        self._connection.close()
-
-
-class _Waiting(NamedTuple):
-    connection: socket.socket
-    due: float  # When the client wants progress, even if there is nothing else to say.
+    if patience_s is None:
+        return Pause(None, hold_next_trial)
+    require_controller(until_readable=connection)
+    return Pause(_receive(connection), hold_next_trial)
 
 
 class ControlServer:
@@ -115,7 +103,7 @@ class ControlServer:
             listener.setblocking(False)
             listener.set_inheritable(False)
         self._listener = listener
-        self._waiting: list[_Waiting] = []
+        self._waiting: dict[socket.socket, float] = {}  # With the time when progress is due.
         self._last_contact = self._quiet_from = float("-inf")
 
     def await_quiet(self) -> None:
@@ -137,15 +125,15 @@ class ControlServer:
 
     def is_due(self) -> bool:
         self._accept()
-        return any(client.due <= time.monotonic() for client in self._waiting)
+        return any(due <= time.monotonic() for due in self._waiting.values())
 
     def send(self, progress: Progress) -> None:
         """To every waiting client. Unless closed, then wait until the controller is back."""
         self._accept()
-        clients, self._waiting = self._waiting, []
+        clients, self._waiting = self._waiting, {}
         hold_s = 0.0
-        for client in clients:
-            with client.connection as connection, contextlib.suppress(OSError):
+        for connection in clients:
+            with connection, contextlib.suppress(OSError):
                 _send(connection, progress)
                 connection.settimeout(None)  # It is packing the archive, however long that takes.
                 if self._listener and (reply := _receive(connection)):
@@ -170,7 +158,7 @@ class ControlServer:
                 arrived, patience_s = greeting["arrived"], greeting["patience_s"]
                 self._last_contact = max(self._last_contact, arrived)
                 if patience_s is not None:
-                    self._waiting.append(_Waiting(connection, arrived + patience_s))
+                    self._waiting[connection] = arrived + patience_s
                     continue
                 self._quiet_from = arrived + _BRIEF_CONTACT_S
             connection.close()

@@ -10,7 +10,7 @@ from rigbench.agent import BUNDLE
 from rigbench.agent.environments import READY
 from rigbench.agent.journal import Journal
 from rigbench.agent.scheduler import Scheduler
-from rigbench.agent.shipped_files import Uploads
+from rigbench.agent.shipped_files import UPLOADS
 from rigbench.agent.workspace import BEGAN
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree, reopen, walk
@@ -31,7 +31,7 @@ def clean(
     candidates = [
         *home.glob("runtimes/*"),
         *(folder for folder in home.glob("environments/*") if folder.is_dir()),
-        *Uploads(home).folder.glob("*"),
+        *home.glob(f"{UPLOADS}/*"),
         *home.glob("hosts/*/work/*"),
         *(folder for folder in home.glob("hosts/*/outputs/*") if folder.is_dir()),
         *(journal.folder for journal in journals if journal not in uncollected),

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rigbench.agent import BUNDLE, pack_results
+from rigbench.agent import BUNDLE, pack_results, shipped_files
 from rigbench.agent.channel import require_controller
-from rigbench.agent.job import ACTIVE, Progress, Submission
-from rigbench.agent.journal import Journal, unwritable
+from rigbench.agent.job import ACTIVE, Job, Progress, Submission
+from rigbench.agent.journal import Journal, writing_in
 from rigbench.agent.scheduler import Scheduler
-from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.users import user_to_drop_to
 from rigbench.linux.folders import remove_tree
+from rigbench.linux.sysfs import read_text
 from rigbench.store.files import read_end
 
 Action = Literal["look", "wait", "cancel", "close"]
@@ -32,7 +32,7 @@ class Request:
     host: str
     invocation: str  # A random id. Each starts the agent at most once.
     acknowledged: list[str] = field(default_factory=list)  # Trials that the host may delete.
-    discard_archive: bool = False
+    discard_archive: bool = False  # Collecting does so too.
     uploads: dict[str, str] = field(default_factory=dict)  # Archives just sent, by digest.
     start: Submission | None = None  # Ignored while an agent is alive.
     action: Action = "look"
@@ -51,15 +51,13 @@ class Reply:
 
 
 def serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
-    try:
+    with writing_in(home):
         return _serve(request, home, scheduler)
-    except OSError as error:
-        raise unwritable(error.filename or home, error) from error
 
 
 def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
     journal = Journal.of(home, request.host, request.run)
-    journal.forget(request.acknowledged)
+    journal.forget(set(request.acknowledged))
     if request.discard_archive or request.collect:
         pack_results.discard(journal)
     alive = scheduler.is_alive(journal)
@@ -68,24 +66,16 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
             remove_tree(journal.folder)
         return Reply()
 
-    if request.start and not alive and journal.invocation() != request.invocation:
-        uploads = Uploads(home)
+    if request.start and not alive and read_text(journal.invocation_file) != request.invocation:
         for digest, archive in request.uploads.items():
-            uploads.add(digest, Path(archive))
-        if lacking := uploads.lacking(request.start["plan"]):
+            shipped_files.add(home, digest, archive)
+        if lacking := shipped_files.lacking(home, request.start["plan"]):
             return Reply(needs_uploads=lacking)
         require_controller()  # It may have been cancelled while we copied.
-        _prepare(journal, request)
-        scheduler.submit(
-            journal,
-            {
-                **request.start,
-                "home": str(home),
-                "user": request.user,
-                "user_home": request.user_home,
-            },
-        )
-        if request.action == "look" and not request.start["followed"]:
+        job = Job(**request.start, home=str(home), user=request.user, user_home=request.user_home)
+        _prepare(journal, request, job)
+        scheduler.submit(journal, job)
+        if request.action == "look" and not request.start.get("followed"):
             _await_first_progress(journal, scheduler)
     if request.action == "cancel" and alive:
         scheduler.cancel(journal)
@@ -102,8 +92,13 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
     return reply
 
 
-def _prepare(journal: Journal, request: Request) -> None:
+def _prepare(journal: Journal, request: Request, job: Job) -> None:
     journal.create()
+    if journal.trial_folders():
+        from rigbench.agent.schedule import read_finished  # Only a resume pays for this import.
+
+        # They may be collected and deleted before a queued agent has read its journal.
+        job["finished"] = [*job["finished"], *read_finished(journal.folder)]
     if user := user_to_drop_to(request.user):
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
@@ -131,7 +126,7 @@ def _stored_progress(journal: Journal, scheduler: Scheduler) -> Progress | None:
         scheduler.clean_up(journal)
     if last and last["state"] not in ACTIVE:
         return last
-    journal.finished()  # Drops the trials that a power cut left incomplete.
+    journal.drop_incomplete()
     said = read_end(journal.log, _LOG_TAIL_BYTES).strip().removesuffix(".")
     reason = said or "it was killed, the host restarted, or its disk is full"
     message = f"the agent stopped before its end: {reason}."

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
-from rigbench.agent.shipped_files import Uploads
 from rigbench.agent.users import acting_as
 from rigbench.agent.workspace import Workspace, fingerprint
 from rigbench.errors import RigbenchError
@@ -56,7 +55,7 @@ class PipEnvironment:
                 return False
         return True
 
-    def build(self, uploads: Uploads, run: RunStep) -> None:
+    def build(self, run: RunStep) -> None:
         with acting_as(self._workspace.user):
             self.folder.parent.mkdir(parents=True, exist_ok=True)
             lock = self.folder.with_suffix(".lock").open("w")
@@ -71,7 +70,7 @@ class PipEnvironment:
             if self.is_ready():
                 return
             try:
-                self._install(uploads, run)
+                self._install(run)
             except BaseException:
                 with acting_as(self._workspace.user):
                     remove_tree(self.folder)
@@ -83,21 +82,21 @@ class PipEnvironment:
             found = [package.metadata for package in metadata.distributions(path=path)]
         return dict(sorted((package["Name"], package["Version"]) for package in found))
 
-    def _install(self, uploads: Uploads, run: RunStep) -> None:
-        user = self._workspace.user
+    def _install(self, run: RunStep) -> None:
         try:
             run([sys.executable, "-m", "venv", "--clear", str(self.folder)], "python -m venv")
         except RigbenchError as error:
             hint = "`pip:` needs venv on the host: apt install python3-venv, or provision the host"
             raise RigbenchError(f"{hint}. {error}") from error
         sources = self._workspace.empty("pip")
+        unpack = self._workspace.unpack
         arguments = [
-            entry if isinstance(entry, str) else str(uploads.unpack(entry, sources / str(n), user))
+            entry if isinstance(entry, str) else str(unpack(entry, sources / str(n)))
             for n, entry in enumerate(self._requirements)
         ]
         pip = [str(self.folder / "bin/python"), "-m", "pip", "install", "--no-input"]
         run([*pip, "--disable-pip-version-check", *arguments], f"pip install {self}")
         # Or the kernel writes gigabytes back during the first trials.
         run(["sync", "-f", str(self.folder)], "sync")
-        with acting_as(user):
+        with acting_as(self._workspace.user):
             (self.folder / READY).touch()

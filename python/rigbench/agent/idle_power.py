@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from rigbench.agent.interruption import Interruption
 from rigbench.measuring import Bench
@@ -19,16 +18,11 @@ _TRIES = 3
 _SETTLING_S = 1.0  # A GPU's power is the mean of the last second.
 
 
-class _Baseline(NamedTuple):
-    reading: IdleReading
-    settings: dict[str, object]
-
-
 class Baselines:
     def __init__(self, bench: Bench, seconds: float, interruption: Interruption) -> None:
         self._bench, self._interruption = bench, interruption
         self._seconds = seconds if bench.metered else 0
-        self._taken: dict[str, _Baseline] = {}
+        self._taken: dict[str, tuple[IdleReading, dict[str, object]]] = {}  # With the settings.
         self._tries = _TRIES
 
     def lacks(self, tuning: Tuning, gpus: Sequence[str] | None) -> bool:
@@ -47,25 +41,24 @@ class Baselines:
         else:
             self._tries = 1  # The host does not come to rest, so waiting again would be in vain.
         best = min(readings, key=lambda each: (self._flaws(each), self._watts(each)))
-        self._taken[_key(tuning, gpus)] = _Baseline(best, self._bench.settings())
+        self._taken[_key(tuning, gpus)] = best, self._bench.settings()
         return best
 
     def of(
         self, measurement: Measurement, tuning: Tuning, gpus: Sequence[str] | None
     ) -> tuple[TrialIdle, str | None]:
         """A trial's idle power, and why the host was not at rest. Ask while the tuning holds."""
-        baseline = self._taken.get(_key(tuning, gpus))
-        if baseline is None:
+        if (key := _key(tuning, gpus)) not in self._taken:
             unset = "the trial's tuning could not be set when idle power was measured"
             return no_idle(unset if self._seconds else NO_IDLE), None
         uuids = [device["id"] for device in measurement["devices"] if device["kind"] == "gpu"]
         by_part = {"gpu": uuids or ["the trial's GPU"]}
         names = [name for part in measurement["energy_parts"] for name in by_part.get(part, [part])]
-        settings = self._bench.settings()
-        if any(settings.get(name) != baseline.settings.get(name) for name in names):
+        (reading, then), now = self._taken[key], self._bench.settings()
+        if any(now.get(name) != then.get(name) for name in names):
             return no_idle("a governor or power limit changed after idle power was measured"), None
-        idle = baseline.reading.over(names)
-        return idle, None if idle["power_w"] is None else baseline.reading.unrest
+        idle = reading.over(names)
+        return idle, None if idle["power_w"] is None else reading.unrest
 
     def _flaws(self, reading: IdleReading) -> tuple[int, bool]:
         failed = [isinstance(reading.watts(name), Reason) for name in self._bench.metered]

@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 from rigbench.model.plan import Plan
-from rigbench.model.records import Trial, TrialStatus
-from rigbench.model.work import work_phase
-from rigbench.store.values import phase_value
+from rigbench.model.records import TrialStatus
 
 if TYPE_CHECKING:
     from typing import NotRequired
@@ -35,7 +33,14 @@ class Finished(TypedDict):
     work: NotRequired[Work]  # Absent if the trial has no work phase.
 
 
-class Submission(TypedDict):
+class JobOptions(TypedDict, total=False):
+    retry_failed: bool
+    no_skip: bool
+    followed: bool  # A controller is about to wait for news, so the first trial waits for it.
+    cwd: str  # In place of a fresh working directory.
+
+
+class Submission(JobOptions):
     """The controller's part of a job. It holds secrets, so it travels only through pipes."""
 
     run: str
@@ -43,10 +48,6 @@ class Submission(TypedDict):
     plan: Plan
     seed: int
     finished: list[Finished]  # The trials that the controller already has.
-    retry_failed: bool
-    no_skip: bool
-    followed: bool  # A controller is about to wait for news, so the first trial waits for it.
-    cwd: str | None  # In place of a fresh working directory.
     secrets: dict[str, str]  # By inventory variable.
 
 
@@ -66,27 +67,3 @@ class Progress(TypedDict):
     done: int
     total: int
     left_s: float | None
-
-
-def summarise(trial: Trial) -> Finished:
-    finished: Finished = {
-        "id": trial["id"],
-        "case": trial["case"],
-        "repetition": trial["repetition"],
-        "attempt": trial["attempt"],
-        "status": trial["status"],
-        "wall_s": trial["metrics"].get("wall_s"),
-        "energy_j": trial["metrics"].get("energy_j"),
-    }
-    if phase := work_phase([trial]):
-        finished["work"] = {
-            "phase": phase,
-            "wall_s": phase_value(trial, phase, "wall_s"),
-            "energy_j": phase_value(trial, phase, "energy_j"),
-        }
-    return finished
-
-
-def last_attempts(trials: list[Finished]) -> dict[tuple[str, int], Finished]:
-    ordered = sorted(trials, key=lambda trial: trial["attempt"])
-    return {(trial["case"], trial["repetition"]): trial for trial in ordered}

@@ -6,13 +6,14 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rigbench.agent.job import Finished, Progress, summarise
+from rigbench.agent.job import Progress
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
+from rigbench.linux.sysfs import read_text
 from rigbench.model.records import Trial
 from rigbench.store import layout
 from rigbench.store.files import sync_trial, write_json
@@ -20,20 +21,21 @@ from rigbench.store.files import sync_trial, write_json
 
 def host_area(home: Path, host: str) -> Path:
     """Hosts may share one home, and each of them may go by the name localhost."""
-    try:
-        machine = Path("/etc/machine-id").read_bytes().strip()
-    except OSError:
-        machine = b""
-    machine_digest = hashlib.sha256(machine or os.uname().nodename.encode()).hexdigest()[:6]
+    machine = read_text("/etc/machine-id") or os.uname().nodename
+    machine_digest = hashlib.sha256(machine.encode()).hexdigest()[:6]
     return home / "hosts" / f"{layout.folder_name(host)}.{machine_digest}"
 
 
-def unwritable(place: Path | str, error: OSError) -> RigbenchError:
-    """The error for a file or folder in rigbench_home."""
-    return RigbenchError(
-        f"cannot write to {place}: {error.strerror}. Make room there (`rigbench clean`), "
-        "or set rigbench_home to a folder that this user can write."
-    )
+@contextlib.contextmanager
+def writing_in(home: Path) -> Iterator[None]:
+    """Say how to mend a rigbench_home that is full or read-only."""
+    try:
+        yield
+    except OSError as error:
+        raise RigbenchError(
+            f"cannot write to {error.filename or home}: {error.strerror}. Make room there "
+            "(`rigbench clean`), or set rigbench_home to a folder that this user can write."
+        ) from error
 
 
 class Journal:
@@ -41,11 +43,12 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.digest = hashlib.sha256(os.fsencode(folder)).hexdigest()  # For names outside it.
         self.trials = folder / layout.TRIALS
         self.host_file = folder / layout.HOST
         self.log = folder / "runner.log"
         self.pid_file = folder / "runner.pid"
-        self.invocation_file = folder / "invocation"
+        self.invocation_file = folder / "invocation"  # The id of the last to start an agent.
         # While this exists, processes may be running and settings may be changed.
         self.undo_file = folder / "undo.json"
         self._progress = folder / "progress.json"
@@ -54,11 +57,6 @@ class Journal:
     @classmethod
     def of(cls, home: Path, host: str, run: str) -> Journal:
         return cls(host_area(home, host) / "runs" / layout.folder_name(run))
-
-    def siblings(self) -> list[Journal]:
-        """The journals beside this one that have an undo log."""
-        logs = self.folder.parent.glob(f"*/{self.undo_file.name}")
-        return [Journal(log.parent) for log in sorted(logs)]
 
     def create(self) -> None:
         self.trials.mkdir(parents=True, exist_ok=True)
@@ -77,29 +75,25 @@ class Journal:
         sync_trial(self._partial, trial["metrics"].get("wall_s"))
         self._partial.rename(self.trials / trial["id"])
 
-    def finished(self) -> list[Finished]:
-        found = []
+    def drop_incomplete(self) -> None:
+        """Delete the trials that a power cut kept from reaching the disk."""
         for folder in self.trial_folders():
-            record = read_json(folder / layout.TRIAL)
-            if record is None:
-                remove_tree(folder)  # A power cut came before it was on the disk.
-            else:
-                found.append(summarise(record))
-        return found
+            if read_json(folder / layout.TRIAL) is None:
+                remove_tree(folder)
 
     def trial_folders(self) -> list[Path]:
         return sorted(self.trials.iterdir()) if self.trials.is_dir() else []
 
-    def forget(self, trial_ids: Iterable[str]) -> None:
+    def forget(self, trial_ids: set[str]) -> None:
         """Delete the trials that the controller has verified its own copy of."""
-        verified = set(trial_ids)
         for folder in self.trial_folders():
-            if folder.name in verified:
+            if folder.name in trial_ids:
                 remove_tree(folder)
 
-    def invocation(self) -> str | None:
-        """The id of the invocation that last started an agent here."""
-        return self.invocation_file.read_text() if self.invocation_file.exists() else None
+    def note_packages(self, workload: str, packages: dict[str, str]) -> None:
+        if host := read_json(self.host_file):
+            host["packages"][workload] = packages
+            write_json(self.host_file, host)
 
     def progress(self) -> Progress | None:
         progress: Progress | None = read_json(self._progress)

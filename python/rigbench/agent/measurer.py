@@ -7,83 +7,94 @@ import dataclasses
 import signal
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
 from rigbench.agent.channel import ControlServer
-from rigbench.agent.cooldown import cool_down
 from rigbench.agent.faults import contained
 from rigbench.agent.idle_power import Baselines
-from rigbench.agent.outcome import TrialOutcome
 from rigbench.agent.undo import UndoLog
-from rigbench.agent.users import environment_of
-from rigbench.model.plan import PlannedCase
-from rigbench.model.records import AppliedTuning
+from rigbench.model.plan import Cooldown, PlannedCase
+from rigbench.model.records import AppliedTuning, Measurement, TrialIdle, TrialStatus
 from rigbench.runtimes.request import TrialRequest
+from rigbench.store.trials import unmeasured
 
+_COOLING_POLL_S = 1.0
 _SHUTDOWN_GRACE_S = 1.0
 _TERMINATED = (None, -signal.SIGTERM, 128 + signal.SIGTERM)
 
 
+@dataclasses.dataclass
+class TrialOutcome:
+    measurement: Measurement
+    tuning: AppliedTuning = dataclasses.field(default_factory=AppliedTuning)
+    idle: TrialIdle | None = None
+    out: Path | None = None  # The workload's $RIGBENCH_OUT; None if it did not run.
+
+    def flag(self, name: str, detail: str) -> None:
+        self.measurement["flags"].append(name)
+        self.measurement["flag_details"][name] = detail
+
+    def fail(self, reason: str, status: TrialStatus = "failed") -> None:
+        self.measurement["status"], self.measurement["error"] = status, reason
+
+
+@dataclasses.dataclass
 class Measurer:
-    def __init__(
-        self, preparer: Preparer, undo: UndoLog, baselines: Baselines, server: ControlServer
-    ) -> None:
-        self._preparer = preparer
-        self._undo = undo
-        self._baselines = baselines
-        self._server = server
-        self._bench = preparer.bench
-        self._secrets = preparer.job["secrets"].values()
+    preparer: Preparer
+    undo: UndoLog
+    baselines: Baselines
+    server: ControlServer
+
+    def __post_init__(self) -> None:
+        self._bench, self._interruption = self.preparer.bench, self.preparer.interruption
 
     def measure_idle(self, case: PlannedCase) -> None:
         """Under the case's tuning, if it has any."""
         if not any(case["tuning"].values()) or requirements.unmet(case["requires"], self._bench):
             return
         # If the tuning cannot be set, the case's trials will say so.
-        with contained("measure idle power", self._secrets, lambda _: None):
-            env = {**environment_of(self._preparer.workspace.user), **case["processes"][0]["env"]}
-            gpus = self._bench.select_gpus(case["gpus"], case["gpu_ids"], env)
-            if self._baselines.lacks(case["tuning"], gpus):
+        with contained("measure idle power", self.preparer.job, lambda _: None):
+            gpus = self.preparer.select_gpus(case)
+            if self.baselines.lacks(case["tuning"], gpus):
                 tuning = ", ".join(f"{k}={v}" for k, v in case["tuning"].items() if v)
-                self._preparer.announce(f"measuring idle power with {tuning}")
+                self.preparer.announce(f"measuring idle power with {tuning}")
                 with self._tuned(case, gpus):
-                    self._baselines.measure(case["tuning"], gpus)
+                    self.baselines.measure(case["tuning"], gpus)
 
     def measure(self, case: PlannedCase, prepared: TrialRequest, *, profile: bool) -> TrialOutcome:
         problems: list[str] = []
         idle = unrest = None
         broke_off = False
-        interruption = self._preparer.interruption
-        with contained("run the trial", self._secrets, problems.append):
-            request = self._preparer.with_fresh_folders(prepared)
-            self._preparer.run_before(case, request)
-            with self._tuned(case, prepared.gpu_uuids) as tuning:
-                warm = cool_down(case["cooldown"], prepared.gpu_uuids, self._bench, interruption)
+        gpus = prepared.gpu_uuids
+        with contained("run the trial", self.preparer.job, problems.append):
+            request = self.preparer.with_fresh_folders(prepared)
+            self.preparer.run_before(case, request)
+            with self._tuned(case, gpus) as tuning:
+                warm = self._cool_down(case["cooldown"], gpus)
                 limits, opened = self._bench.power_limits(), time.monotonic()
                 broke_off = True
                 measurement = self._bench.run(dataclasses.replace(request, profile=profile))
                 broke_off = False
                 limits_after = self._bench.power_limits()
                 if measurement["energy_parts"]:
-                    idle, unrest = self._baselines.of(
-                        measurement, case["tuning"], prepared.gpu_uuids
-                    )
+                    idle, unrest = self.baselines.of(measurement, case["tuning"], gpus)
         if broke_off:  # Its files may not have been searched for secrets.
-            self._preparer.journal.fresh_folder()
+            self.preparer.journal.fresh_folder()
         if problems:
-            return TrialOutcome.not_run("failed", problems[0])
+            return TrialOutcome(unmeasured("failed", problems[0]))
 
         outcome = TrialOutcome(measurement, tuning, idle, request.out)
         # A host that shuts down signals the workload and us at once, in either order.
-        if measurement["status"] == "failed" and interruption.comes_within(
+        if measurement["status"] == "failed" and self._interruption.comes_within(
             _SHUTDOWN_GRACE_S if measurement["exit_code"] in _TERMINATED else 0
         ):
             outcome.fail("the agent was stopped", "cancelled")
         _flag_changed_limits(outcome, limits, limits_after)
         if warm:
             outcome.flag("not_cooled", warm)
-        if self._server.contacted_since(opened):
+        if self.server.contacted_since(opened):
             outcome.flag("controller_contact", "Ansible ran a module on the host meanwhile.")
         if unrest:
             outcome.flag(
@@ -93,10 +104,25 @@ class Measurer:
             )
         return outcome
 
+    def _cool_down(self, cooldown: Cooldown, gpus: Sequence[str] | None) -> str | None:
+        """Returns a warning if the host is not known to be cool enough in the end."""
+        self._interruption.sleep(cooldown["seconds"])
+        limit, deadline = cooldown["below_c"], time.monotonic() + cooldown["max_s"]
+        while limit is not None:
+            impossible: list[str] = []
+            temperature = self._bench.temperature_c(gpus, impossible)
+            if temperature is None or temperature <= limit:
+                why = impossible or (["none is readable here"] if temperature is None else [])
+                return f"The cool-down could not wait for a temperature: {why[0]}." if why else None
+            if time.monotonic() >= deadline:
+                return f"Started at {temperature:g} °C: it did not cool to {limit:g} °C in time."
+            self._interruption.sleep(_COOLING_POLL_S)
+        return None
+
     @contextlib.contextmanager
     def _tuned(self, case: PlannedCase, gpus: Sequence[str] | None) -> Iterator[AppliedTuning]:
         try:
-            with self._undo.tuned(case["tuning"], gpus) as tuning:
+            with self.undo.tuned(case["tuning"], gpus) as tuning:
                 yield tuning
         finally:
             if any(case["tuning"].values()):

@@ -28,7 +28,7 @@ class Outputs:
     def __init__(self, job: Job, workspace: Workspace) -> None:
         self._run, self._workspace = job["run"], workspace
         self._cases = {case["case"]: case for case in job["plan"]["cases"]}
-        self._secrets = Secrets(job["secrets"])
+        self._secrets = Secrets(job["secrets"].values())
         self._definitions: dict[str, str] = {}
         self._in_use: dict[str, Path] = {}
 
@@ -39,7 +39,7 @@ class Outputs:
     def has(self, case: PlannedCase) -> bool:
         """Once true it stays so, since every trial must read the same."""
         if case["case"] not in self._in_use:
-            folder = self._stored(case)
+            folder, _ = self._stored(case)
             if folder and not self._is_stale(case):
                 with acting_as(self._workspace.user):
                     os.utime(folder)  # For `rigbench clean`, which goes by last use.
@@ -70,7 +70,8 @@ class Outputs:
         """A case of this run makes its output anew, and so does all that was made from it."""
         if case["case"] in self._in_use:
             return False
-        if not (note := self._noted(case)):
+        _, note = self._stored(case)
+        if not note:
             return case["selected"]
         if case["selected"] and note["run"] != self._run:
             return True
@@ -80,17 +81,15 @@ class Outputs:
         )
 
     def _stamp(self, case: PlannedCase) -> str | None:
-        return self._noted(case).get("stamp")
+        return self._stored(case)[1].get("stamp")
 
-    def _noted(self, case: PlannedCase) -> dict[str, Any]:
-        folder = self._stored(case)
+    def _stored(self, case: PlannedCase) -> tuple[Path | None, dict[str, Any]]:
+        """The output's folder and the note on how it was made, if both exist."""
         with acting_as(self._workspace.user):
-            return dict(read_json(_note(folder))) if folder else {}
-
-    def _stored(self, case: PlannedCase) -> Path | None:
-        with acting_as(self._workspace.user):
-            whole = (p for p in self._places(case) if os.path.isdir(p) and read_json(_note(p)))
-            return next(whole, None)
+            for place in self._places(case):
+                if os.path.isdir(place) and (note := read_json(_note(place))):
+                    return place, note
+        return None, {}
 
     def _places(self, case: PlannedCase) -> tuple[Path, Path]:
         name = self._definition(case)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import os
 import tarfile
 import tempfile
@@ -36,8 +35,8 @@ def pack(journal: Journal, reader: RunAs | None) -> Archive | None:
         for parent in list(journal.folder.parents)[:4]:
             with contextlib.suppress(OSError):
                 parent.chmod(parent.stat().st_mode | 0o011)
-    for folder in _folders(journal):
-        path = folder / f"{_prefix(journal)}{os.urandom(6).hex()}"
+    for stem in _stems(journal):
+        path = Path(f"{stem}{os.urandom(6).hex()}")
         try:
             packed = _write(path, journal, trials)
             if reader:
@@ -56,19 +55,16 @@ def pack(journal: Journal, reader: RunAs | None) -> Archive | None:
 
 def discard(journal: Journal) -> None:
     """Delete every archive, including one whose fetch failed or whose reply was lost."""
-    for folder in _folders(journal):
-        for path in folder.glob(f"{_prefix(journal)}*"):
+    for stem in _stems(journal):
+        for path in stem.parent.glob(f"{stem.name}*"):
             with contextlib.suppress(OSError):
                 path.unlink()
 
 
-def _folders(journal: Journal) -> list[Path]:
-    """With fallbacks, for a journal whose disk is full or which the user cannot read."""
-    return [journal.folder, Path(tempfile.gettempdir()), Path("/dev/shm")]
-
-
-def _prefix(journal: Journal) -> str:
-    return f"rigbench-{hashlib.sha256(os.fsencode(journal.folder)).hexdigest()[:16]}-"
+def _stems(journal: Journal) -> list[Path]:
+    """How an archive's path may begin. The journal's disk may be full, or closed to the user."""
+    folders = (journal.folder, tempfile.gettempdir(), "/dev/shm")
+    return [Path(folder, f"rigbench-{journal.digest[:16]}-") for folder in folders]
 
 
 def _write(path: Path, journal: Journal, trials: list[Path]) -> int:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import platform
 import sys
-from dataclasses import dataclass
 
 from rigbench.measuring import Bench
 from rigbench.model.plan import Requires
+from rigbench.model.records import TrialStatus
 from rigbench.runtimes.runtime import container_runtime
 
 _GIB = 2**30
@@ -15,23 +15,16 @@ _GIB = 2**30
 _NOMINAL_SHARE = 0.92
 
 
-@dataclass(frozen=True)
-class Lack:
-    reason: str
-    may_skip: bool
-
-
-def unmet(requires: Requires, bench: Bench) -> Lack | None:
-    """Why the case cannot run here, or None."""
+def unmet(requires: Requires, bench: Bench) -> tuple[TrialStatus, str] | None:
+    """If the case cannot run here: the status that its trials get, and why."""
     if reason := _missing_equipment(requires, bench):
-        return Lack(reason, may_skip=True)
+        return "skipped", reason
     oldest = requires.get("python")
     if oldest and sys.version_info < tuple(map(int, oldest.split("."))):
         # It bars a whole study, and a run of nothing but skipped cases would exit 0.
-        return Lack(
+        return "failed", (
             f"requires Python {oldest} or later, and this host uses {platform.python_version()}; "
-            "install a newer one there, and set ansible_python_interpreter to its path",
-            may_skip=False,
+            "install a newer one there, and set ansible_python_interpreter to its path"
         )
     return None
 

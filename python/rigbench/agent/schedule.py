@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from rigbench.agent.job import Finished, Work, last_attempts
+from rigbench.agent.job import Finished, Work
 from rigbench.agent.precision import is_precise
 from rigbench.model.plan import Plan, PlannedCase
-from rigbench.model.records import TrialStatus
+from rigbench.model.records import Trial, TrialStatus
+from rigbench.model.work import work_phase
+from rigbench.store import layout
+from rigbench.store.values import phase_value
 
 PROFILE_REPETITION = 0
 _GIVE_UP_AFTER = 3
@@ -28,6 +34,39 @@ class Obstacle(NamedTuple):
 def trial_id(case: str, repetition: int, attempt: int) -> str:
     name = "profile" if repetition == PROFILE_REPETITION else f"r{repetition:03}"
     return f"{case}-{name}" + (f"-a{attempt}" if attempt > 1 else "")
+
+
+def summarise(trial: Trial) -> Finished:
+    finished: Finished = {
+        "id": trial["id"],
+        "case": trial["case"],
+        "repetition": trial["repetition"],
+        "attempt": trial["attempt"],
+        "status": trial["status"],
+        "wall_s": trial["metrics"].get("wall_s"),
+        "energy_j": trial["metrics"].get("energy_j"),
+    }
+    if phase := work_phase([trial]):
+        finished["work"] = {
+            "phase": phase,
+            "wall_s": phase_value(trial, phase, "wall_s"),
+            "energy_j": phase_value(trial, phase, "energy_j"),
+        }
+    return finished
+
+
+def last_attempts(trials: list[Finished]) -> dict[tuple[str, int], Finished]:
+    ordered = sorted(trials, key=lambda trial: trial["attempt"])
+    return {(trial["case"], trial["repetition"]): trial for trial in ordered}
+
+
+def read_finished(folder: Path) -> list[Finished]:
+    """The trials in a journal, or in a host's folder of a run."""
+    found = []
+    for path in sorted(folder.glob(f"{layout.TRIALS}/*/{layout.TRIAL}")):
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
+            found.append(summarise(json.loads(path.read_bytes())))
+    return found
 
 
 class Schedule:
@@ -50,11 +89,9 @@ class Schedule:
             order = list(self.cases)
             random.Random(f"{self._seed}/{repetition}").shuffle(order)
             yield from ((case, repetition) for case in order if self.wants(case, repetition))
-        yield from (
-            (case, PROFILE_REPETITION)
-            for case in self.cases
-            if self.wants(case, PROFILE_REPETITION)
-        )
+        for case in self.cases:
+            if self.wants(case, PROFILE_REPETITION):
+                yield case, PROFILE_REPETITION
 
     def wants(self, case: PlannedCase, repetition: int) -> bool:
         if not case["selected"] or repetition in self._settled[case["case"]]:

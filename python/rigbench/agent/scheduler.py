@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from rigbench.agent import BUNDLE
 from rigbench.agent.job import Job, Progress
 from rigbench.agent.journal import Journal
+
+# With -m, the bundle would have to be on PYTHONPATH, which workloads inherit.
+_ENTRY = "import sys; sys.path[0] = sys.argv.pop(1); import rigbench.agent.__main__ as m; m.main()"
+
+
+def agent_command(journal: Journal) -> list[str]:
+    """`python -m rigbench.agent`, from this bundle. It reads its job from stdin."""
+    return [sys.executable, "-X", "utf8", "-c", _ENTRY, str(BUNDLE), str(journal.folder)]
 
 
 class Pause(NamedTuple):
@@ -20,7 +30,7 @@ class Scheduler(Protocol):
     """Each request is served by a new process, so what a scheduler remembers is in the journal."""
 
     def submit(self, journal: Journal, job: Job) -> None:
-        """Have `python -m rigbench.agent` run the job. It is alive from the moment this returns."""
+        """Have `agent_command` run the job. The agent is alive from the moment this returns."""
 
     def is_alive(self, journal: Journal) -> bool:
         """Whether the journal has an agent, queued or at work. What it does is in its progress."""

@@ -5,65 +5,60 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
-from rigbench.agent.job import summarise
-from rigbench.agent.measurer import Measurer
-from rigbench.agent.outcome import TrialOutcome
-from rigbench.agent.schedule import PROFILE_REPETITION, Obstacle, Schedule
+from rigbench.agent.measurer import Measurer, TrialOutcome
+from rigbench.agent.schedule import PROFILE_REPETITION, Obstacle, Schedule, summarise, trial_id
 from rigbench.model.plan import PlannedCase
 from rigbench.model.records import Trial
+from rigbench.model.work import name_work_phase
 from rigbench.runtimes.request import TrialRequest
+from rigbench.store.trials import trial_record, unmeasured
 
 
+@dataclass
 class TrialLoop:
-    def __init__(
-        self,
-        preparer: Preparer,
-        measurer: Measurer,
-        schedule: Schedule,
-        between_trials: Callable[[], None],
-    ) -> None:
-        self._preparer = preparer
-        self._measurer = measurer
-        self._schedule = schedule
-        self._between_trials = between_trials
-        self._job = preparer.job
-        self._outputs = preparer.outputs
-        self._interruption = preparer.interruption
+    preparer: Preparer
+    measurer: Measurer
+    schedule: Schedule
+    between_trials: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self._job, self._outputs = self.preparer.job, self.preparer.outputs
         self._cases = {case["case"]: case for case in self._job["plan"]["cases"]}
         self._requests: dict[str, TrialRequest] = {}
         self._failed_warm_ups: dict[str, str] = {}
 
     def run(self) -> None:
-        cases = [c for c in self._schedule.cases if self._schedule.next_repetition(c) is not None]
+        cases = [c for c in self.schedule.cases if self.schedule.next_repetition(c) is not None]
         # Before any workload has run, since a host is slow to come to rest after one.
         for case in cases:
-            self._measurer.measure_idle(case)
+            self.measurer.measure_idle(case)
         # All slow preparation comes next, so that no round is split by an installation.
         for case in cases:
             self._make_ready(case)
-        for case, repetition in self._schedule.trials():
+        for case, repetition in self.schedule.trials():
             self._run_trial(case, repetition)
 
     def _make_ready(self, case: PlannedCase) -> None:
         name = case["case"]
-        if name in self._requests or self._schedule.obstacle(case):
+        if name in self._requests or self.schedule.obstacle(case):
             return
-        if lack := requirements.unmet(case["requires"], self._preparer.bench):
-            skip = lack.may_skip and not self._job["no_skip"]
-            self._schedule.block(case, "skipped" if skip else "failed", lack.reason)
+        if lack := requirements.unmet(case["requires"], self.preparer.bench):
+            status, reason = lack
+            self.schedule.block(case, "failed" if self._job.get("no_skip") else status, reason)
             return
         for workload, needed in case["needs"].items():
             if obstacle := self._obtain_output(self._cases[needed]):
                 status = "failed" if obstacle.given_up else obstacle.status
                 reason = f"needs the output of {workload}: {obstacle.reason}"
-                self._schedule.block(case, status, reason)
+                self.schedule.block(case, status, reason)
                 return
         with self._blocking(case, "prepare the workload"):
-            self._requests[name] = self._preparer.prepare(case, self._outputs.needed_by(case))
+            self._requests[name] = self.preparer.prepare(case)
         if name in self._requests and case["selected"]:
             self._warm_up(case)
 
@@ -71,22 +66,22 @@ class TrialLoop:
         """Run a needed case ahead of its turn, as recorded trials while it has any left."""
         while not self._outputs.has(case):
             self._make_ready(case)
-            if obstacle := self._schedule.obstacle(case):
+            if obstacle := self.schedule.obstacle(case):
                 return obstacle
-            if repetition := self._schedule.next_repetition(case):
+            if repetition := self.schedule.next_repetition(case):
                 self._run_trial(case, repetition)
                 continue
             with self._blocking(case, "make the workload's output"):
-                request = self._preparer.with_fresh_folders(self._requests[case["case"]])
-                self._preparer.run_before(case, request)
-                self._preparer.run_step(request, "its run")
+                request = self.preparer.with_fresh_folders(self._requests[case["case"]])
+                self.preparer.run_before(case, request)
+                self.preparer.run_step(request, "its run")
                 self._outputs.keep(case, request.out)
         return None
 
     def _warm_up(self, case: PlannedCase) -> None:
         for _ in range(case["warmup"]):
             measurement = self._measure(case).measurement
-            self._interruption.check()
+            self.preparer.interruption.check()
             # One that ran to its end has done its job, even if it was cold enough to miss a `min`.
             ran_through = measurement["status"] == "failed" and measurement["exit_code"] == 0
             if measurement["status"] != "ok" and not ran_through:
@@ -94,22 +89,22 @@ class TrialLoop:
                 return
 
     def _measure(self, case: PlannedCase, *, profile: bool = False) -> TrialOutcome:
-        self._between_trials()
+        self.between_trials()
         began = time.monotonic()
-        outcome = self._measurer.measure(case, self._requests[case["case"]], profile=profile)
+        outcome = self.measurer.measure(case, self._requests[case["case"]], profile=profile)
         if outcome.out:  # It ran.
-            self._schedule.took(case, time.monotonic() - began)
+            self.schedule.took(case, time.monotonic() - began)
         return outcome
 
     def _run_trial(self, case: PlannedCase, repetition: int) -> None:
-        secrets = self._job["secrets"].values()
-        if obstacle := self._schedule.obstacle(case):
-            self._interruption.check()
-            self._preparer.journal.fresh_folder()
-            outcome = TrialOutcome.not_run(obstacle.status, obstacle.reason)
+        if obstacle := self.schedule.obstacle(case):
+            self.preparer.interruption.check()
+            self.preparer.journal.fresh_folder()
+            outcome = TrialOutcome(unmeasured(obstacle.status, obstacle.reason))
         else:
             outcome = self._measure(case, profile=repetition == PROFILE_REPETITION)
-            self._preparer.explain(case, outcome.measurement)
+            if step := self.preparer.left_running.get(case["case"]):
+                _flag_ended_server(outcome, step)
         if outcome.measurement["status"] == "ok":
             if cold := self._failed_warm_ups.pop(case["case"], None):
                 outcome.flag(
@@ -117,30 +112,62 @@ class TrialLoop:
                     f"The warm-up failed ({cold}), so this trial may have run cold. "
                     "To see the warm-up's output, run again with `warmup: 0`.",
                 )
-            with contained("keep its output", secrets, outcome.fail):
+            with contained("keep its output", self._job, outcome.fail):
                 # Only the first, so that every trial that needs it reads the same.
                 if case["keep_output"] and outcome.out and not self._outputs.has(case):
                     self._outputs.keep(case, outcome.out)
 
         problems: list[str] = []
-        with contained("store the trial", secrets, problems.append):
+        with contained("store the trial", self._job, problems.append):
             trial = self._commit(case, repetition, outcome)
         if problems:
-            self._preparer.journal.fresh_folder()
-            trial = self._commit(case, repetition, TrialOutcome.not_run("failed", problems[0]))
-        self._schedule.record(summarise(trial))
+            self.preparer.journal.fresh_folder()
+            trial = self._commit(case, repetition, TrialOutcome(unmeasured("failed", problems[0])))
+        self.schedule.record(summarise(trial))
         if trial["status"] == "cancelled":
-            self._interruption.check()
+            self.preparer.interruption.check()
         if not obstacle:
-            self._schedule.count_failures(case, trial["status"])
+            self.schedule.count_failures(case, trial["status"])
 
     def _commit(self, case: PlannedCase, repetition: int, outcome: TrialOutcome) -> Trial:
-        attempt = self._schedule.attempt(case, repetition)
-        trial = outcome.record(case, self._job["host"], repetition, attempt)
-        self._preparer.journal.commit(trial)
+        attempt = self.schedule.attempt(case, repetition)
+        trial = trial_record(
+            outcome.measurement,
+            id=trial_id(case["case"], repetition, attempt),
+            case=case["case"],
+            host=self._job["host"],
+            workload=case["workload"],
+            task=case["task"],
+            params=case["params"],
+            repetition=repetition,
+            attempt=attempt,
+        )
+        if repetition == PROFILE_REPETITION:
+            trial["profiled"] = True
+        if "work_phase" in case:
+            name_work_phase(trial, case["work_phase"])
+        rules = case["metrics"].items()
+        if reductions := {name: rule["reduction"] for name, rule in rules if "reduction" in rule}:
+            trial["reductions"] = reductions
+        if outcome.tuning:
+            trial["tuning"] = outcome.tuning
+        if outcome.idle:
+            trial["idle"] = outcome.idle
+        self.preparer.journal.commit(trial)
         return trial
 
     def _blocking(self, case: PlannedCase, doing: str) -> AbstractContextManager[None]:
         """A fault in the block fails all of the case's remaining trials."""
-        secrets = self._job["secrets"].values()
-        return contained(doing, secrets, lambda why: self._schedule.block(case, "failed", why))
+        return contained(doing, self._job, lambda why: self.schedule.block(case, "failed", why))
+
+
+def _flag_ended_server(outcome: TrialOutcome, step: str) -> None:
+    """It is likely to be why a trial failed."""
+    sentence = (
+        f"The {step} left a process running, and it was ended with that step. If it is a server "
+        "that the workload needs, start it in `command:` (`SERVER & CLIENT`), or outside rigbench."
+    )
+    outcome.flag("step_left_processes", sentence)
+    if outcome.measurement["status"] in ("failed", "timeout"):
+        first, newline, rest = str(outcome.measurement["error"]).partition("\n")
+        outcome.measurement["error"] = f"{first}. {sentence}{newline}{rest}"

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from rigbench.agent.channel import is_running
 from rigbench.agent.journal import Journal, read_json
-from rigbench.agent.workspace import Leftovers, remove_leftovers
+from rigbench.agent.workspace import Leftovers, fingerprint, remove_leftovers
 from rigbench.errors import RigbenchError
 from rigbench.gpu import tuning as gpu_tuning
 from rigbench.linux import cpufreq
 from rigbench.linux.lock import lock_path
+from rigbench.linux.sysfs import read_text
 from rigbench.linux.system import boot_id
-from rigbench.model.plan import Tuning
+from rigbench.model.plan import Plan, Tuning, containers
 from rigbench.model.records import AppliedTuning
 from rigbench.runtimes.process import ProcessRuntime
 from rigbench.runtimes.runtime import container_runtime
@@ -29,14 +31,14 @@ class RestoreError(RigbenchError):
 class UndoLog:
     """Notes on disk what would have to be undone, before it is done."""
 
-    def __init__(
-        self, journal: Journal, owner: str, with_containers: bool, leftovers: Leftovers
-    ) -> None:
+    def __init__(self, journal: Journal, plan: Plan, leftovers: Leftovers) -> None:
+        self.owner = fingerprint(str(journal.folder))  # Marks our processes and containers.
         self._file = journal.undo_file
         self._base = {
-            "owner": owner,
+            "owner": self.owner,
             "boot": boot_id(),
-            "containers": with_containers,
+            "agent": [os.getpid(), _start_time(os.getpid())],
+            "containers": any(map(containers, plan["cases"])),
             "leftovers": leftovers,
         }
         write_json(self._file, self._base)
@@ -71,13 +73,21 @@ class UndoLog:
         self._file.unlink(missing_ok=True)
 
 
-def recover_others(journal: Journal) -> None:
-    """Recover from other runs' dead agents, which would disturb this one."""
-    for other in journal.siblings():
-        left = read_json(other.undo_file)
+def recover_host(journal: Journal) -> None:
+    """Recover from this run's last agent, and from other runs' dead ones. Hold the host's lock."""
+    recover(journal)
+    for file in sorted(journal.folder.parent.glob(f"*/{journal.undo_file.name}")):
+        other, left = Journal(file.parent), read_json(file)
         # Another boot has left nothing running, and may be a live clone that shares this home.
-        if left and left["boot"] == boot_id() and not is_running(other):
+        if left and left["boot"] == boot_id() and not _is_alive(other, left):
             recover(other)
+    # Only root can undo what a killed agent of root's changed, but anyone can see that it did.
+    note = read_json(_tuning_note())
+    if note and note["boot"] == boot_id():
+        raise RigbenchError(
+            f"run {note['run']} was killed while it had this host's settings changed. `rigbench "
+            f"cancel` of that run puts them back; or do so by hand, and remove {_tuning_note()}."
+        )
 
 
 def recover(journal: Journal) -> None:
@@ -101,14 +111,16 @@ def recover(journal: Journal) -> None:
     journal.undo_file.unlink(missing_ok=True)
 
 
-def require_untuned() -> None:
-    """Only root can undo what a killed agent of root's changed, but anyone can see that it did."""
-    note = read_json(_tuning_note())
-    if note and note["boot"] == boot_id():
-        raise RigbenchError(
-            f"run {note['run']} was killed while it had this host's settings changed. `rigbench "
-            f"cancel` of that run puts them back; or do so by hand, and remove {_tuning_note()}."
-        )
+def _is_alive(journal: Journal, log: dict[str, Any]) -> bool:
+    """Whether the agent that wrote this undo log still runs, whatever started it."""
+    pid, started = log.get("agent", (0, None))  # An earlier release's is known only by its socket.
+    return bool(started and started == _start_time(pid)) or is_running(journal)
+
+
+def _start_time(pid: int) -> str | None:
+    """In ticks since boot, which tells a process from a later one with its pid. None once dead."""
+    fields = (read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+    return fields[19] if fields and fields[0] != "Z" else None
 
 
 def _tuning_note() -> Path:

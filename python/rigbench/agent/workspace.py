@@ -6,15 +6,17 @@ import contextlib
 import hashlib
 import json
 import os
+import shutil
+import tarfile
 from pathlib import Path
 from typing import TypedDict
 
-from rigbench.agent.journal import host_area, unwritable
-from rigbench.agent.shipped_files import Uploads
+from rigbench.agent.job import Job
+from rigbench.agent.journal import host_area, writing_in
+from rigbench.agent.shipped_files import CONTENT, UPLOADS
 from rigbench.agent.users import acting_as, user_to_drop_to
 from rigbench.linux.folders import clear_away, remove_tree, reopen
 from rigbench.model.plan import PlannedCase, Upload
-from rigbench.runtimes.request import RunAs
 from rigbench.store.layout import folder_name
 
 BEGAN = "began"  # In a run's scratch folder, while an agent may be at work there.
@@ -45,35 +47,29 @@ def remove_leftovers(leftovers: Leftovers) -> None:
         remove_tree(Path(leftovers["folder"]))
 
 
-def user_home(home: Path, configured: str | None, user: RunAs | None) -> Path:
-    if user is None:
-        return home
-    configured = configured or "~/.cache/rigbench"
-    return Path(user.home, configured[2:] if configured.startswith("~/") else configured)
-
-
 class Workspace:
-    def __init__(self, home: Path, host: str, run: str, user: RunAs | None) -> None:
-        self.home = home
-        self.user = user
-        area = host_area(home, host)
+    def __init__(self, job: Job) -> None:
+        self.home = Path(job["home"])
+        self._uploads = self.home / UPLOADS
+        self.user = user_to_drop_to(job["user"])
+        if self.user:  # The job's home is then root's.
+            own = job["user_home"] or "~/.cache/rigbench"
+            self.home = Path(self.user.home, own.removeprefix("~/"))
+        area = host_area(self.home, job["host"])
         self.data = area / "data"
         self.outputs = area / "outputs"
-        self.scratch = area / "work" / folder_name(run)
+        self.scratch = area / "work" / folder_name(job["run"])
+        # A secret may be anywhere that a workload wrote, so a resumed run then starts afresh.
+        self.leftovers: Leftovers = {
+            "folder": str(self.scratch if job["secrets"] else self.scratch / TEMPORARY),
+            "user": self.user.name if self.user else None,
+        }
 
     def create(self) -> None:
-        try:
-            with acting_as(self.user):
-                for folder in (self.data, self.outputs, self.scratch):
-                    folder.mkdir(parents=True, exist_ok=True)
-                (self.scratch / BEGAN).touch()
-        except OSError as error:
-            raise unwritable(self.home, error) from error
-
-    def leftovers(self, *, has_secrets: bool) -> Leftovers:
-        """A secret may be anywhere that a workload wrote, so a resumed run then starts afresh."""
-        folder = self.scratch if has_secrets else self.scratch / TEMPORARY
-        return {"folder": str(folder), "user": self.user.name if self.user else None}
+        with writing_in(self.home), acting_as(self.user):
+            for folder in (self.data, self.outputs, self.scratch):
+                folder.mkdir(parents=True, exist_ok=True)
+            (self.scratch / BEGAN).touch()
 
     def pause(self) -> None:
         with acting_as(self.user):
@@ -94,7 +90,21 @@ class Workspace:
             folder.mkdir()
         return folder
 
-    def working_directory(self, case: PlannedCase, uploads: Uploads) -> Path:
+    def unpack(self, upload: Upload, folder: Path) -> Path:
+        """Put a copy that the user owns at `folder`/name, and return that path."""
+        stored = self._uploads / upload["digest"]
+        stored.touch()  # For `rigbench clean`, which goes by last use.
+        with tarfile.open(stored) as archive, acting_as(self.user):
+            for member in archive:
+                path = folder / upload["name"] / Path(member.name).relative_to(CONTENT)
+                (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+                if source := archive.extractfile(member):
+                    with path.open("wb") as copy:
+                        shutil.copyfileobj(source, copy)
+                    path.chmod(member.mode)
+        return folder / upload["name"]
+
+    def working_directory(self, case: PlannedCase) -> Path:
         """Kept for the whole run. Cases share one only if `setup` would build the same in it."""
         seen = ("setup", "env", "secrets", "pip", "container", "needs")
         given = {**case, **case["processes"][0]}
@@ -107,7 +117,7 @@ class Workspace:
             _mark_of(folder).unlink(missing_ok=True)
         staging = self.empty("new-cwd")
         for upload in case["files"]:
-            uploads.unpack(upload, staging, self.user)
+            self.unpack(upload, staging)
         with acting_as(self.user):
             return staging.rename(folder)
 

@@ -8,19 +8,21 @@ import os
 import re
 import shlex
 import sys
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, UserDict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
+from ansible.module_utils.common.yaml import yaml_load
 from ansible.plugins.action import ActionBase
 
 from rigbench.controller.bundle import bundle_archive, bundle_id
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
 from rigbench.model.records import JournalLocation
+from rigbench.paths import collection_root
 
 Result = dict[str, Any]
 
@@ -59,24 +61,24 @@ def _no_room(folder: str, said: str) -> RigbenchError:
     )
 
 
-class Variables(Mapping[str, Any]):
+def documented_options(module: str) -> dict[str, Any]:
+    """A module's options as an argument spec, so that its DOCUMENTATION alone declares them."""
+    source = (collection_root() / "plugins/modules" / f"{module}.py").read_text("utf-8")
+    options: dict[str, Any] = yaml_load(source.split('"""')[1])["options"]
+    for option in options.values():
+        if "choices" in option:
+            option["choices"] = list(option["choices"])  # Without their descriptions.
+    return options
+
+
+class Variables(UserDict[str, Any]):
     """A host's Ansible variables, each templated only when it is read."""
 
-    def __init__(self, raw: Mapping[str, Any], templar: Any) -> None:
-        self._raw = raw
-        self._templar = templar
+    def __init__(self, raw: Any, templar: Any) -> None:
+        self.data, self._templar = raw, templar
 
     def __getitem__(self, name: str) -> Any:
-        return self._templar.template(self._raw[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._raw
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._raw)
-
-    def __len__(self) -> int:
-        return len(self._raw)
+        return self._templar.template(self.data[name])
 
 
 class BundleAction(ActionBase):  # type: ignore[misc]
@@ -94,6 +96,9 @@ class BundleAction(ActionBase):  # type: ignore[misc]
         delegated = self.task_vars.get("ansible_delegated_vars", {}).get(self.host)
         self.variables = Variables(delegated or self.task_vars, self._templar)
         self.secret_variables = Variables(ChainMap(delegated or {}, self.task_vars), self._templar)
+        # A private folder on the controller that lasts as long as this ansible-playbook.
+        self.scratch = Path(constants.DEFAULT_LOCAL_TMP)
+        self.is_local = self._connection.transport == "local"
         self._tune_connection()
         try:
             return self.perform()
@@ -196,15 +201,6 @@ class BundleAction(ActionBase):  # type: ignore[misc]
             raise
         except AnsibleError as error:
             raise _no_room(os.path.dirname(remote_path), str(error)) from error
-
-    @property
-    def scratch(self) -> Path:
-        """A private folder on the controller that lasts as long as this ansible-playbook."""
-        return Path(constants.DEFAULT_LOCAL_TMP)
-
-    @property
-    def is_local(self) -> bool:
-        return bool(self._connection.transport == "local")
 
     def send(self, file: Path) -> str:
         """Copy a file to the host for the rest of this task, and return its path there."""

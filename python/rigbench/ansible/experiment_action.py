@@ -10,7 +10,7 @@ from typing import Any, cast
 from ansible import constants
 
 from rigbench.ansible import interrupt, messages
-from rigbench.ansible.action import BundleAction, Result
+from rigbench.ansible.action import BundleAction, Result, documented_options
 from rigbench.ansible.transport import host_access
 from rigbench.controller import uploads
 from rigbench.controller.cancelling import CancelRequests
@@ -22,24 +22,7 @@ from rigbench.errors import InputError, RigbenchError
 from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
 
-_ARGUMENTS = {
-    "state": {
-        "choices": ["planned", "started", "finished", "collected", "cancelled", "reported"],
-        "required": True,
-    },
-    "spec": {"type": "str"},
-    "results_dir": {"type": "path"},
-    "repetitions": {"type": "raw"},
-    "task": {"type": "str"},
-    "only": {"type": "list", "elements": "str"},
-    "set": {"type": "dict"},
-    "no_skip": {"type": "bool"},
-    "run": {"type": "str"},
-    "resume": {"type": "bool", "default": True},
-    "cancel": {"type": "bool", "default": False},
-    "retry_failed": {"type": "bool", "default": False},
-    "detach": {"type": "bool", "default": False},
-}
+_ARGUMENTS = documented_options("experiment")
 _OPTIONS = ("repetitions", "task", "only", "set", "no_skip")
 _NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
 
@@ -69,9 +52,8 @@ class ExperimentAction(BundleAction):
     def _plan(self, arguments: dict[str, Any]) -> Result:
         from rigbench.controller import planning
 
-        hosts = {
-            name: self.task_vars["hostvars"][name] for name in self.task_vars["ansible_play_batch"]
-        }
+        variables = self.task_vars["hostvars"]
+        hosts = {name: variables[name] for name in self.task_vars["ansible_play_batch"]}
         given = {name: arguments[name] for name in _OPTIONS if arguments[name] not in _NOT_GIVEN}
         choices = planning.Choices(
             arguments["spec"] or None,

@@ -69,13 +69,7 @@ def watching(is_cancelled: Callable[[], bool] | None) -> Iterator[None]:
     """
     stop, stopper = os.pipe()
     flags = [_flag[0]] if _flag and is_cancelled else []
-    parent, main_thread, active = os.getppid(), threading.get_ident(), True
-
-    pid = os.environ.get(COMMAND_VARIABLE)
-    command = _Command(int(pid)) if pid else None
-
-    def is_orphaned() -> bool:
-        return os.getppid() != parent or bool(command and not command.is_running())
+    main_thread, active, is_orphaned = threading.get_ident(), True, _orphan_test()
 
     def watch() -> None:
         while not (ready := _readable([stop, *flags], _PARENT_CHECK_S)):
@@ -107,20 +101,19 @@ def watching(is_cancelled: Callable[[], bool] | None) -> Iterator[None]:
         os.close(stopper)
 
 
-class _Command:
-    """The `rigbench` that started Ansible, which ignores SIGHUP under ansible-runner."""
+def _orphan_test() -> Callable[[], bool]:
+    """Whether Ansible has ended, or the `rigbench` that started it, whose SIGHUP it ignores."""
+    parent, command = os.getppid(), command_pid()
+    worker = psutil.Process()
+    # Judged by its child's ppid, since a killed process keeps its id until it is reaped.
+    child = next((each for each in (worker, *worker.parents()) if each.ppid() == command), None)
 
-    def __init__(self, pid: int) -> None:
-        self._pid = pid
-        chain = [psutil.Process(), *psutil.Process().parents()]
-        self._child = next((each for each in chain if each.ppid() == pid), None)
+    def is_orphaned() -> bool:
+        with contextlib.suppress(psutil.Error):
+            return os.getppid() != parent or child is None or child.ppid() != command
+        return True
 
-    def is_running(self) -> bool:
-        """Judged by its child's ppid, since a killed process keeps its id until it is reaped."""
-        try:
-            return self._child is not None and self._child.ppid() == self._pid
-        except psutil.Error:
-            return False
+    return is_orphaned
 
 
 def _readable(descriptors: list[int], timeout_s: float) -> list[int]:

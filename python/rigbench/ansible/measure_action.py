@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rigbench.ansible.action import BundleAction, Result
+from rigbench.ansible.action import BundleAction, Result, documented_options
 from rigbench.ansible.transport import host_access
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.transport import Unreachable
@@ -18,17 +18,7 @@ from rigbench.spec import single_plan
 from rigbench.store import layout
 from rigbench.store.files import read_end
 
-_ARGUMENTS = {
-    "cmd": {"type": "str"},
-    "argv": {"type": "list", "elements": "str"},
-    "chdir": {"type": "str"},
-    "env": {"type": "dict"},
-    "timeout": {"type": "raw"},
-    "interval": {"type": "float"},
-    "gpus": {"type": "raw"},
-    "gpu_ids": {"type": "list", "elements": "str"},
-    "dest": {"type": "path"},
-}
+_ARGUMENTS = documented_options("measure")
 _WORKLOAD_KEYS = ("env", "timeout", "gpus", "gpu_ids")
 _OUTPUT_BYTES = 2**20
 
@@ -48,7 +38,8 @@ class MeasureAction(BundleAction):
             folder, run = Path(scratch), f"measure-{os.urandom(6).hex()}"
             client = AgentClient(host_access(self, plan), run, self.host, plan, folder, [])
             try:
-                progress = client.follow(client.submission(0, cwd=given["chdir"] or "."))
+                job = client.submission(0, followed=True, cwd=given["chdir"] or ".")
+                progress = client.follow(job)
                 client.close()
             except Unreachable as error:
                 return {"unreachable": True, "msg": str(error)}

@@ -22,12 +22,10 @@ def emit(kind: str, text: str, **details: Any) -> None:
 
 
 def parse(line: str) -> dict[str, Any] | None:
-    _, found, rest = line.partition(_MARK)
     try:
-        event: dict[str, Any] = json.JSONDecoder().raw_decode(rest)[0]
-    except ValueError:
+        return dict(json.JSONDecoder().raw_decode(line.partition(_MARK)[2])[0])
+    except (ValueError, TypeError):
         return None
-    return event if found else None
 
 
 def emit_note(text: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
@@ -33,6 +33,8 @@ def host_access(action: BundleAction, plan: Plan) -> HostAccess:
 
 
 class AnsibleTransport:
+    watching = staticmethod(interrupt.watching)
+
     def __init__(self, action: BundleAction) -> None:
         self._action = action
         self._user: dict[str, str | None] = {}
@@ -62,11 +64,6 @@ class AnsibleTransport:
             self._action.fetch(remote, file)
         except AnsibleError as error:
             raise FetchFailed(last_line(error.message)) from error
-
-    def watching(
-        self, is_cancelled: Callable[[], bool] | None
-    ) -> contextlib.AbstractContextManager[None]:
-        return interrupt.watching(is_cancelled)
 
 
 def _unreachable(message: str, ssh_said: str) -> Unreachable:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
+import itertools
 import os
 import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, Unpack
 
 from rigbench.agent.control import Action, Reply, Request
-from rigbench.agent.job import ACTIVE, Finished, Progress, Submission
+from rigbench.agent.job import ACTIVE, Finished, JobOptions, Progress, Submission
 from rigbench.agent.pack_results import Archive
 from rigbench.agent.shipped_files import plan_uploads
 from rigbench.controller import secrets, unpack_results, uploads
@@ -26,86 +29,65 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0
 _FEW_TRIES = 3
 
 
+@dataclasses.dataclass
 class AgentClient:
     """Trials are collected into `folder`. Progress is None if the host has no such run."""
 
-    def __init__(
-        self,
-        access: HostAccess,
-        run: str,
-        host: str,
-        plan: Plan,
-        folder: Path,
-        finished: list[Finished],
-        *,
-        on_progress: Callable[[Progress], None] = lambda _: None,
-        is_cancelled: Callable[[], bool] = lambda: False,
-        listing: Callable[[str], uploads.Listing | None] = lambda _: None,
-    ) -> None:
-        self.finished = finished
-        self.was_reached = False
-        self.did_cancel = False
-        self._access = access
-        self._transport = access.transport
-        self._run, self._host, self._invocation = run, host, os.urandom(8).hex()
-        self._plan = plan
-        self._folder = folder
-        self._on_progress = on_progress
-        self._is_cancelled = is_cancelled
-        self._listing = listing
+    access: HostAccess
+    run: str
+    host: str
+    plan: Plan
+    folder: Path
+    finished: list[Finished]
+    on_progress: Callable[[Progress], None] = lambda _: None
+    is_cancelled: Callable[[], bool] = lambda: False
+    listing: Callable[[str], uploads.Listing | None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        self.was_reached = self.did_cancel = False
+        self._transport = self.access.transport
+        self._new = functools.partial(Request, self.run, self.host, os.urandom(8).hex())
         self._failed_fetches = 0
         # What the next request lets the host delete.
-        self._verified = [trial["id"] for trial in finished]
-        self._has_used_archive = False
+        self._verified = [trial["id"] for trial in self.finished]
 
-    def submission(
-        self,
-        seed: int,
-        *,
-        followed: bool = True,
-        retry_failed: bool = False,
-        no_skip: bool = False,
-        cwd: str | None = None,
-    ) -> Submission:
+    def submission(self, seed: int, **options: Unpack[JobOptions]) -> Submission:
         return {
-            "run": self._run,
-            "host": self._host,
-            "plan": self._plan,
+            "run": self.run,
+            "host": self.host,
+            "plan": self.plan,
             "seed": seed,
             "finished": list(self.finished),
-            "retry_failed": retry_failed,
-            "no_skip": no_skip,
-            "followed": followed,
-            "cwd": cwd,
-            "secrets": secrets.resolve(self._plan, self._host, self._access.variables),
+            "secrets": secrets.resolve(self.plan, self.host, self.access.variables),
+            **options,
         }
 
     def start(self, job: Submission | None) -> Progress | None:
         """Start the job unless it is running, and return."""
         try:
-            with self._transport.watching(self._is_cancelled):
-                progress = self._request("look", job, collect=False) if job else None
+            with self._transport.watching(self.is_cancelled):
+                progress = self._request(start=job, collect=False) if job else None
                 if progress and progress["state"] in ACTIVE:
                     return progress
-                return self._request("look")  # It has ended, and nobody else may collect it.
+                return self._request()  # It has ended, and nobody else may collect it.
         except Interrupted:
             return self.cancel()
 
     def follow(self, job: Submission | None) -> Progress | None:
         """Start the job unless it is running, and collect until it ends or is cancelled."""
+        waits = itertools.chain(_PATIENCE_S, itertools.repeat(_PATIENCE_S[-1]))
         try:
-            with self._transport.watching(self._is_cancelled):
-                progress, waits = self._request("wait", job, _PATIENCE_S[0]), 1
+            with self._transport.watching(self.is_cancelled):
+                progress = self._request("wait", start=job, patience_s=next(waits))
                 while progress and progress["state"] in ACTIVE:
-                    patience_s = _PATIENCE_S[min(waits, len(_PATIENCE_S) - 1)]
-                    progress, waits = self._request("wait", None, patience_s), waits + 1
+                    progress = self._request("wait", patience_s=next(waits))
                 return progress
         except Interrupted:
             return self.cancel()
 
     def look(self) -> Progress | None:
         with self._transport.watching(None):
-            return self._request("look")
+            return self._request()
 
     def cancel(self, *, collect: bool = True) -> Progress | None:
         self.did_cancel = True
@@ -114,22 +96,11 @@ class AgentClient:
 
     def close(self) -> None:
         """Let the host delete its journal, now that our copy is verified."""
-        self._call(self._new("close"))
+        self._call(self._new(action="close"))
 
-    def _new(self, action: Action, *, collect: bool = True) -> Request:
-        return Request(self._run, self._host, self._invocation, action=action, collect=collect)
-
-    def _request(
-        self,
-        action: Action,
-        start: Submission | None = None,
-        patience_s: float = 0,
-        *,
-        collect: bool = True,
-    ) -> Progress | None:
+    def _request(self, action: Action = "look", **parts: Any) -> Progress | None:
         """The agent goes on alone when the connection drops, so keep trying for a while."""
-        request = self._new(action, collect=collect)
-        request.start, request.patience_s = start, patience_s
+        request = self._new(action=action, **parts)
         limit_s, deadline, pause, tries = self._reconnect_s(), None, _FIRST_PAUSE_S, 0
         while True:
             try:
@@ -144,14 +115,14 @@ class AgentClient:
                 if not may_go_on or time.monotonic() + pause > deadline:
                     raise
                 if tries == 1:
-                    note = f"{self._host}: the connection dropped; trying again. {error}"
-                    self._access.on_note(note)
+                    note = f"{self.host}: the connection dropped; trying again. {error}"
+                    self.access.on_note(note)
             request.patience_s = 0
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_S)
 
     def _reconnect_s(self) -> float:
-        given = self._access.variables.get("rigbench_reconnect", _RECONNECT_S)
+        given = self.access.variables.get("rigbench_reconnect", _RECONNECT_S)
         try:
             return float(given)
         except (TypeError, ValueError):
@@ -164,36 +135,37 @@ class AgentClient:
             sent = {digest: self._upload(digest) for digest in reply.needs_uploads}
             reply = self._call(dataclasses.replace(request, uploads=sent))
         while reply.archive and self._fetch(reply.archive):
-            reply = self._call(self._new("wait" if request.action == "wait" else "look"))
+            reply = self._call(self._new(action="wait" if request.action == "wait" else "look"))
         if reply.progress and reply.progress["total"]:
-            self._on_progress(reply.progress)
+            self.on_progress(reply.progress)
         return reply.progress
 
     def _call(self, request: Request) -> Reply:
-        request.acknowledged, request.discard_archive = self._verified, self._has_used_archive
+        request.acknowledged = self._verified
         reply = self._transport.call(request)
-        self._verified, self._has_used_archive = [], False
+        self._verified = []
         return reply
 
     def _upload(self, digest: str) -> str:
-        sources = {upload["digest"]: Path(upload["source"]) for upload in plan_uploads(self._plan)}
-        listing = self._listing(digest) or uploads.list_files(sources[digest])
+        sources = {upload["digest"]: Path(upload["source"]) for upload in plan_uploads(self.plan)}
+        listing = self.listing(digest) or uploads.list_files(sources[digest])
         if uploads.digest(listing) != digest:
             raise InputError(f"{sources[digest]} has changed; start a new run")
-        return self._transport.put(uploads.archive(sources[digest], listing, self._access.scratch))
+        return self._transport.put(uploads.archive(sources[digest], listing, self.access.scratch))
 
     def _fetch(self, archive: Archive) -> bool:
         """Returns whether to ask the host again."""
-        incoming = self._folder / unpack_results.INCOMING
+        incoming = self.folder / ".incoming"
+        discard = self._new(collect=False, discard_archive=True)
         shutil.rmtree(incoming, ignore_errors=True)
         try:
             incoming.mkdir()
             if shutil.disk_usage(incoming).free < archive["bytes"]:
                 raise OSError(0, "No space left on device")
             self._transport.fetch(archive["path"], incoming / "archive")
-            trials = unpack_results.receive(incoming / "archive", archive["sha256"], self._folder)
+            trials = unpack_results.receive(incoming / "archive", archive["sha256"], self.folder)
         except FetchFailed as error:
-            self._discard_archive()  # If the connection is at fault, this raises.
+            self._call(discard)  # If the connection is at fault, this raises.
             self._failed_fetches += 1
             if self._failed_fetches < _FEW_TRIES:
                 return True
@@ -204,18 +176,14 @@ class AgentClient:
             ) from error
         except OSError as error:
             with contextlib.suppress(RigbenchError):
-                self._discard_archive()
+                self._call(discard)
             raise RigbenchError(
-                f"the controller cannot write to {self._folder}: {error.strerror}. "
+                f"the controller cannot write to {self.folder}: {error.strerror}. "
                 "The host keeps its results; make room here."
             ) from error
         finally:
             shutil.rmtree(incoming, ignore_errors=True)
         self._failed_fetches = 0
         self.finished.extend(trials)
-        self._verified, self._has_used_archive = [trial["id"] for trial in trials], True
+        self._verified = [trial["id"] for trial in trials]
         return archive["more"]
-
-    def _discard_archive(self) -> None:
-        self._has_used_archive = True
-        self._call(self._new("look", collect=False))

@@ -12,27 +12,8 @@ from pathlib import Path
 from rigbench.controller.locking import locked
 from rigbench.paths import PACKAGE
 
-_HOST_SIDE = (
-    "__init__.py",
-    "_version.py",
-    "errors.py",
-    "http_client.py",
-    "probe.py",
-    "text.py",
-    "agent",
-    "gpu",
-    "linux",
-    "logs",
-    "masking",
-    "measuring",
-    "meters",
-    "model",
-    "monitors",
-    "provision",
-    "runtimes",
-    "schedulers",
-    "store",
-)
+_CONTROLLER_ONLY = ("analysis", "ansible", "api", "ci", "cli", "controller", "report", "spec")
+_NOT_SHIPPED = {*_CONTROLLER_ONLY, "_project", "__main__.py", "paths.py"}
 
 
 def _libraries(with_docker: bool) -> list[str]:
@@ -40,8 +21,9 @@ def _libraries(with_docker: bool) -> list[str]:
 
 
 def _sources() -> dict[str, Path]:
-    paths = [PACKAGE / name for name in _HOST_SIDE]
-    files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*.py"))]
+    folders = [path for path in PACKAGE.glob("*/") if path.name not in _NOT_SHIPPED]
+    files = [file for file in PACKAGE.glob("*.py") if file.name not in _NOT_SHIPPED]
+    files += [file for folder in folders for file in folder.rglob("*.py")]
     return {str(file.relative_to(PACKAGE.parent)): file for file in sorted(files)}
 
 

@@ -6,10 +6,9 @@ import contextlib
 import os
 from pathlib import Path
 
+from rigbench.linux.sysfs import read_text
 from rigbench.store.files import write_text
 from rigbench.store.layout import folder_name
-
-_REQUEST = ".cancel"
 
 
 class CancelRequests:
@@ -19,7 +18,7 @@ class CancelRequests:
     """
 
     def __init__(self, host_folder: Path, scratch: Path) -> None:
-        self._request = host_folder / _REQUEST
+        self._request = host_folder / ".cancel"
         self._past = scratch / f"cancel-{folder_name(str(host_folder.resolve()))}"
         if not self._past.exists():
             self.ignore_earlier()
@@ -30,14 +29,7 @@ class CancelRequests:
         self.ignore_earlier()
 
     def ignore_earlier(self) -> None:
-        self._past.write_bytes(_read(self._request))
+        self._past.write_text(read_text(self._request) or "", "utf-8")
 
     def has_new(self) -> bool:
-        return _read(self._request) not in (b"", _read(self._past))
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
+        return read_text(self._request) not in (None, "", read_text(self._past))

@@ -1,4 +1,4 @@
-"""Takes one host's part of a run to a goal, and records the host's outcome in run.json."""
+"""Starts, follows, collects or cancels one host's part of a run, and stores its outcome."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from rigbench.agent.job import ACTIVE, Progress, Submission, last_attempts
-from rigbench.agent.schedule import Schedule
+from rigbench.agent.job import ACTIVE, Progress, Submission
+from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.locking import LOCK_FILE, Busy, locked
@@ -17,8 +17,8 @@ from rigbench.controller.transport import HostAccess, Unreachable
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
 
-_KILLED_LEAVES_S = 3.0  # A controller that was just killed still holds the host for a moment.
-_CANCELLED_LEAVES_S = 60.0
+_KILLED_HOLDER_S = 3.0  # A controller that was just killed still holds the host for a moment.
+_CANCELLED_HOLDER_S = 60.0  # One that was told to cancel collects first.
 _UNSTOPPABLE = "its agent outlived SIGKILL, so it is stuck in a driver or a disk; reboot the host"
 
 
@@ -48,9 +48,13 @@ class HostRun:
         if problem := self._other_delegate() or self._other_journal():
             return _outcome("failed", problem)
         try:
-            return self._as_only_collector(_KILLED_LEAVES_S)
+            return self._as_only_collector(_KILLED_HOLDER_S)
         except Busy:
-            return self._cancel_beside_another() if self.goal == "cancelled" else self._stand_by()
+            return (
+                self._cancel_beside_another()
+                if self.goal == "cancelled"
+                else self._report_other_collector()
+            )
 
     def _other_delegate(self) -> str | None:
         now = self.access.machine
@@ -196,7 +200,7 @@ class HostRun:
                 f"Make room or allow writing, then go on with: {self._resume}"
             )
 
-    def _stand_by(self) -> HostOutcome:
+    def _report_other_collector(self) -> HostOutcome:
         """Another controller collects from this host, and records its outcome."""
         done, total, _ = Schedule(self._plan, 0, self.run.finished(self.host), False).outlook()
         message = f"another rigbench is following this run, and has {done} of {total} trials"
@@ -214,7 +218,7 @@ class HostRun:
         except RigbenchError as error:
             return _outcome("failed", f"{error}{self._advice(error, True)}")
         try:
-            return self._as_only_collector(_CANCELLED_LEAVES_S)
+            return self._as_only_collector(_CANCELLED_HOLDER_S)
         except Busy:
             if progress and progress["state"] in ("cancelled", "done"):
                 return _outcome("cancelled", None)

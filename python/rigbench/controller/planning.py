@@ -24,6 +24,7 @@ from rigbench.store import layout
 from rigbench.store.files import utc_now
 
 Hosts = Mapping[str, Mapping[str, Any]]  # Each host's inventory variables.
+_KEPT_AT_RESUME = ("no_skip", "unshipped_logs")
 
 
 @dataclass
@@ -150,12 +151,9 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
     for listing in planned.listings.values():
         run.write_listing(uploads.digest(listing), listing)
     if planned.resumed:
-        kept: RunOptions = {"no_skip": True} if planned.options.get("no_skip") else {}
-        if logs := planned.options.get("unshipped_logs"):
-            kept["unshipped_logs"] = logs
-        if kept:
+        if kept := {key: value for key in _KEPT_AT_RESUME if (value := planned.options.get(key))}:
             with run.editing() as record:
-                record["options"].update(kept)
+                record["options"].update(cast(RunOptions, kept))
         return run
     seed = experiment.resolved.get("seed")
     shipped = [upload for each in planned.plans.values() for upload in plan_uploads(each)]

@@ -12,8 +12,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
-from rigbench.agent.job import Finished, summarise
+from rigbench.agent.job import Finished
 from rigbench.agent.journal import read_json
+from rigbench.agent.schedule import read_finished
 from rigbench.controller.locking import await_starts, locked
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
@@ -29,6 +30,7 @@ _LISTINGS = ".files"
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.results_dir = path.parent.parent
 
     @classmethod
     def create(cls, results_dir: Path, experiment: str) -> RunFolder:
@@ -51,19 +53,17 @@ class RunFolder:
     def find(cls, run: str, results_dir: Path, experiment: str | None = None) -> RunFolder:
         """By path, by experiment, by stamp, or as `latest`."""
         within = layout.folder_name(experiment) if experiment else "*"
-        if run == layout.LATEST:
-            found = list(results_dir.glob(f"{within}/[0-9]*/{layout.RUN}"))
-        elif not Path(run).expanduser().exists() and "/" not in run:
-            found = [
-                path
-                for path in results_dir.glob(f"{within}/[0-9]*/{layout.RUN}")
-                if run == path.parent.name or layout.folder_name(run) == path.parents[1].name
-            ]
-        else:
+        if run != layout.LATEST and ("/" in run or Path(run).expanduser().exists()):
             return cls(find_run(run))
+        found = [
+            path.parent
+            for path in results_dir.glob(f"{within}/[0-9]*/{layout.RUN}")
+            if run in (layout.LATEST, path.parent.name)
+            or layout.folder_name(run) == path.parents[1].name
+        ]
         if not found:
             raise InputError(f"there is no run {run!r} in {results_dir}; give its folder, or -o")
-        return cls(max(found, key=lambda path: path.parent.name).parent.resolve())
+        return cls(max(found, key=lambda folder: folder.name).resolve())
 
     @classmethod
     def find_to_cancel(cls, run: str, results_dir: Path, say: Callable[[str], None]) -> RunFolder:
@@ -71,10 +71,6 @@ class RunFolder:
         await_starts(results_dir, say)
         await_starts(cls.find(run, results_dir).results_dir, say)
         return cls.find(run, results_dir)
-
-    @property
-    def results_dir(self) -> Path:
-        return self.path.parent.parent
 
     def command(self, words: str) -> str:
         """A command about this run, to be pasted."""
@@ -132,8 +128,4 @@ class RunFolder:
         return listing
 
     def finished(self, host: str) -> list[Finished]:
-        found = []
-        for path in self.host_folder(host).glob(f"{layout.TRIALS}/*/{layout.TRIAL}"):
-            with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
-                found.append(summarise(json.loads(path.read_bytes())))
-        return found
+        return read_finished(self.host_folder(host))

@@ -6,10 +6,12 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from rigbench.agent.control import Reply, Request
 from rigbench.errors import RigbenchError
+
+if TYPE_CHECKING:  # The callback plugin imports this file in every playbook.
+    from rigbench.agent.control import Reply, Request
 
 
 class Unreachable(RigbenchError):

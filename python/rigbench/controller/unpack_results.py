@@ -7,15 +7,17 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path
-from typing import Any
 
-from rigbench.agent.job import Finished, summarise
+from rigbench.agent.job import Finished
+from rigbench.agent.journal import read_json
+from rigbench.agent.schedule import summarise
 from rigbench.errors import RigbenchError
 from rigbench.model.same_host import merge_host
 from rigbench.store import layout
 from rigbench.store.files import file_digest, sync_trial, write_json
 
-INCOMING = ".incoming"
+_BAD_ARCHIVE = (tarfile.TarError, zlib.error, EOFError, FileNotFoundError)
+_BAD_RECORD = (ValueError, LookupError, TypeError, AttributeError)
 
 
 def receive(archive: Path, sha256: str, host_folder: Path) -> list[Finished]:
@@ -30,17 +32,9 @@ def receive(archive: Path, sha256: str, host_folder: Path) -> list[Finished]:
             for folder in staging.glob(f"{layout.TRIALS}/*")
         }
         if (staging / layout.HOST).exists():
-            _merge_host(json.loads((staging / layout.HOST).read_bytes()), host_folder / layout.HOST)
-    except (
-        tarfile.TarError,
-        zlib.error,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        FileNotFoundError,
-    ) as error:
+            new, ours = json.loads((staging / layout.HOST).read_bytes()), host_folder / layout.HOST
+            write_json(ours, merge_host(read_json(ours), new))
+    except (*_BAD_ARCHIVE, *_BAD_RECORD) as error:
         raise RigbenchError(f"the host sent an archive that was refused: {error}.") from error
     (host_folder / layout.TRIALS).mkdir(exist_ok=True)
     for folder, trial in trials.items():
@@ -63,7 +57,3 @@ def _unpack(archive: Path, folder: Path) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as copy:
                 shutil.copyfileobj(content, copy)
-
-
-def _merge_host(new: dict[str, Any], path: Path) -> None:
-    write_json(path, merge_host(json.loads(path.read_bytes()) if path.exists() else None, new))

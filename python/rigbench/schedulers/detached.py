@@ -9,17 +9,14 @@ import contextlib
 import json
 import os
 import signal
-import sys
 import time
 
-from rigbench.agent import BUNDLE, channel
+from rigbench.agent import channel
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal, read_json
-from rigbench.agent.scheduler import Pause
+from rigbench.agent.scheduler import Pause, agent_command
 
 _CANCEL_PATIENCE_S = 120
-# With -m, the bundle would have to be on PYTHONPATH, which workloads inherit.
-_ENTRY = "import sys; sys.path[0] = sys.argv.pop(1); import rigbench.agent.__main__ as m; m.main()"
 
 
 class DetachedScheduler:
@@ -32,12 +29,9 @@ class DetachedScheduler:
         # The agent inherits the mask, so a cancel that comes early waits for its handler.
         signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
         with channel.listen(journal) as listener, journal.log.open("wb") as log:
+            options = ["--listener", listener.fileno(), "--ancestors", *ancestor_pids()]
             agent = subprocess.Popen(
-                [
-                    *(sys.executable, "-X", "utf8", "-c", _ENTRY, BUNDLE, journal.folder),
-                    *("--listener", str(listener.fileno())),
-                    *("--ancestors", *map(str, ancestor_pids())),
-                ],
+                [*agent_command(journal), *map(str, options)],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -55,8 +49,7 @@ class DetachedScheduler:
         return channel.is_running(journal)
 
     def wait(self, journal: Journal, patience_s: float | None) -> Pause:
-        client = channel.ControlClient(journal, patience_s)
-        return Pause(None if patience_s is None else client.receive(), client.close)
+        return channel.contact(journal, patience_s)
 
     def cancel(self, journal: Journal) -> None:
         for number in (signal.SIGTERM, signal.SIGKILL):

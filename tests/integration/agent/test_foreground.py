@@ -7,7 +7,10 @@ import sys
 import pytest
 
 from rigbench.agent.journal import Journal
+from rigbench.agent.schedule import read_finished
+from rigbench.linux.lock import PATH_VARIABLE
 from tests.support.in_process import HOST
+from tests.support.lab import is_alive
 from tests.support.sshd import wait_until
 
 SECRET = "hf_s3cr3tT0ken"
@@ -17,19 +20,18 @@ SECRET = "hf_s3cr3tT0ken"
 def start(rig):
     started = []
 
-    def start(stdin=None):
+    def start(stdin=None, folder="journal"):
         job = stdin is None and {
-            "run": "r",
+            "run": folder,
             "host": HOST,
             "plan": rig.run.plan(HOST),
             "seed": 0,
             "finished": [],
-            **dict.fromkeys(("retry_failed", "no_skip", "followed"), False),
-            **dict.fromkeys(("cwd", "user", "user_home")),
+            **dict.fromkeys(("user", "user_home")),
             "secrets": rig.variables,
             "home": str(rig.folder / "home"),
         }
-        command = [sys.executable, "-m", "rigbench.agent", "journal"]
+        command = [sys.executable, "-m", "rigbench.agent", folder]
         pipes = dict.fromkeys(("stdin", "stderr"), subprocess.PIPE)
         started.append(agent := subprocess.Popen(command, cwd=rig.folder, text=True, **pipes))
         with agent.stdin:
@@ -47,7 +49,7 @@ def test_it_runs_a_job_to_its_end_and_stores_no_secret(rig, start):
     rig.plan('echo "$TOKEN"; [ ${#TOKEN} = 14 ]', secrets=["TOKEN"])
     assert start().wait() == 0
     journal = Journal(rig.folder / "journal")
-    assert [trial["status"] for trial in journal.finished()] == ["ok"] * 3
+    assert [trial["status"] for trial in read_finished(journal.folder)] == ["ok"] * 3
     assert journal.progress()["state"] == "done"
     assert subprocess.run(["grep", "-rq", "-D", "skip", SECRET, rig.folder]).returncode == 1
 
@@ -62,8 +64,20 @@ def test_sigterm_stops_it_and_one_that_waited_for_the_host_runs_only_the_rest(ri
     wait_until(lambda: journal.progress()["state"] == "waiting", "the second agent waits")
     first.terminate()
     assert (first.wait(), second.wait()) == (130, 0)
-    stored = [(trial["repetition"], trial["status"]) for trial in journal.finished()]
+    stored = [(trial["repetition"], trial["status"]) for trial in read_finished(journal.folder)]
     assert stored == [(1, "cancelled"), (1, "ok"), (2, "ok"), (3, "ok")]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_another_run_cleans_up_after_it_only_once_it_is_dead(rig, start, monkeypatch, killed):
+    rig.plan()
+    first = start()
+    workload = rig.wait_until_held()
+    if killed:
+        first.kill()  # It is not waited for, so it stays as a zombie.
+    monkeypatch.setenv(PATH_VARIABLE, str(rig.folder / "another-lock"))
+    assert start(folder="other").wait() == 0
+    assert is_alive(workload) == Journal(rig.folder / "journal").undo_file.exists() == (not killed)
 
 
 @pytest.mark.parametrize(("stdin", "said"), [("", "as JSON"), ("[]", "lacks"), ("{}", "plan")])

@@ -7,7 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from rigbench.controller.transport import FetchFailed, Interrupted, Unreachable
+from rigbench.measuring import facts
 from rigbench.schedulers.detached import DetachedScheduler
+from rigbench.store.reader import read_run
 from tests.support.in_process import HOST, LOCATION
 from tests.support.lab import is_alive
 
@@ -15,7 +17,7 @@ OK = {"status": "ok", "message": None}
 ALL_OK = [(1, "ok"), (2, "ok"), (3, "ok")]
 CANCELLED_AND_RESUMED = [(1, "ok"), (2, "cancelled"), (2, "ok"), (3, "ok")]
 
-either_scheduler = pytest.mark.parametrize("rig", ["thread", "detached"], indirect=True)
+each_scheduler = pytest.mark.parametrize("rig", ["thread", "child", "detached"], indirect=True)
 
 
 def assert_complete(rig, outcome, times_run=3, trials=ALL_OK):
@@ -40,7 +42,7 @@ def fail_calls(rig, when, error, *, served=False):
     return lambda: setattr(rig.transport, "deliver", deliver)
 
 
-@either_scheduler
+@each_scheduler
 def test_a_followed_run_ships_its_files_once_and_ends_with_nothing_on_the_host(rig):
     (rig.folder / "data.txt").write_text("x")
     rig.plan('cat data.txt && echo $$ >> "$MARKS/runs"', files=["data.txt"])
@@ -87,7 +89,7 @@ def test_coming_back_to_a_live_agent_starts_no_second_one(rig):
     assert_complete(rig, rig.perform("finished"))
 
 
-@either_scheduler
+@each_scheduler
 def test_cancel_keeps_what_finished_and_a_resume_runs_the_rest(rig):
     rig.plan()
     workload = rig.detach_until_held()
@@ -186,7 +188,7 @@ def test_results_that_cannot_be_fetched_stay_on_the_host(rig):
     assert_complete(rig, rig.perform("finished"))
 
 
-@either_scheduler
+@each_scheduler
 @pytest.mark.parametrize("looks_first", [False, True])
 def test_a_killed_agent_costs_only_the_trial_that_it_was_in(rig, looks_first):
     rig.plan()
@@ -205,6 +207,22 @@ def test_a_killed_agent_costs_only_the_trial_that_it_was_in(rig, looks_first):
     assert not is_alive(workload)
 
 
+def test_a_queued_agent_does_not_repeat_a_trial_that_was_collected_meanwhile(rig):
+    rig.plan()
+    rig.detach_until_held()
+    rig.scheduler.kill(rig.journal)
+    queue, submit = [], rig.scheduler.submit
+    rig.scheduler.submit = lambda *given: queue.append(given)
+    rig.scheduler.is_alive = lambda _: bool(queue)
+    for goal in ("started", "collected", "collected"):
+        assert rig.perform(goal)["status"] == "running"
+    assert rig.journal.trial_folders() == []
+
+    del rig.scheduler.is_alive
+    submit(*queue.pop())
+    assert_complete(rig, rig.perform("finished"), 4)
+
+
 def test_another_home_is_refused_since_its_journal_would_be_empty(rig):
     rig.plan()
     rig.detach_until_held()
@@ -218,3 +236,47 @@ def test_an_unwritable_home_is_named_with_its_fix(rig):
     rig.transport.home.touch()
     message = rig.perform("finished")["message"]
     assert f"cannot write to {rig.transport.home}" in message and "set rigbench_home" in message
+
+
+def test_a_case_of_several_processes_is_collected_with_the_logs_of_each(rig):
+    rig.variables["TOKEN"] = "hf_s3cr3tT0ken"
+    client = 'until [ -e "$MARKS/up" ]; do sleep 0.01; done; rm "$MARKS/up"; echo "client $WHO"'
+    server = 'echo "$WHO $TOKEN"; cat made >&2; touch "$MARKS/up"; exec sleep 60'
+    rig.plan(client, secrets=["TOKEN"], env={"WHO": "main"}, setup="echo set up >> made")
+    plan = rig.run.plan(HOST)
+    second = {"name": "server", "command": server, "env": {"WHO": "second"}, "container": None}
+    plan["cases"][0]["processes"].append(second)
+    rig.run.write_plan(HOST, plan)
+
+    assert (rig.perform("finished"), rig.collected) == (OK, ALL_OK)
+    for trial in read_run(rig.run.path).trials:
+        logs = trial.folder / "processes/server"
+        assert (trial.folder / "stdout.log").read_text() == "client main\n"
+        said = (logs / "stdout.log").read_text()
+        assert said.startswith("second ") and "s3cr3t" not in said
+        assert (logs / "stderr.log").read_text() == "set up\n"
+        assert "left_processes" not in trial.record["flags"]
+
+
+def test_a_trial_fails_if_a_second_process_ends_first(rig):
+    rig.plan("exec sleep 60")
+    plan = rig.run.plan(HOST)
+    second = {"name": "server", "command": "echo no port >&2; exit 3", "env": {}, "container": None}
+    plan["cases"][0]["processes"].append(second)
+    rig.run.write_plan(HOST, plan)
+
+    assert rig.perform("finished")["message"] == "3 of 3 trials failed"
+    trial = read_run(rig.run.path).trials[0]
+    assert "'server' ended before the main one" in trial.record["error"]
+    assert (trial.folder / "processes/server/stderr.log").read_text() == "no port\n"
+
+
+def test_a_bug_that_ends_the_agent_is_reported_without_secrets(rig, monkeypatch):
+    def fail(_):
+        raise ValueError(rig.variables["TOKEN"])
+
+    rig.variables["TOKEN"] = "hf_s3cr3tT0ken"
+    rig.plan(secrets=["TOKEN"])
+    monkeypatch.setattr(facts, "gather", fail)
+    message = rig.perform("finished")["message"]
+    assert "a bug in rigbench" in message and "ValueError" in message and "s3cr3t" not in message

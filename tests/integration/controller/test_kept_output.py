@@ -11,6 +11,10 @@ UPLOAD = {"source": "/a", "name": "f", "digest": "1"}
 MAIN = {"name": "main", "command": "make", "env": {"source": "a"}, "container": None}
 
 
+def job_in(home):
+    return {"home": str(home), "host": "host", "run": "run", "user": None, "secrets": {}}
+
+
 @pytest.fixture
 def made_in(tmp_path):
     def run(name, selected, data=None):
@@ -21,11 +25,10 @@ def made_in(tmp_path):
             for case, needs in CHAIN.items()
         }
         cases["data"].update(data or {})
-        workspace = Workspace(tmp_path, "host", name, None)
+        job = {**job_in(tmp_path), "run": name, "plan": {"cases": cases.values()}}
+        workspace = Workspace(job)
         workspace.create()
-        outputs = Outputs(
-            {"run": name, "plan": {"cases": cases.values()}, "secrets": {}}, workspace
-        )
+        outputs = Outputs(job, workspace)
         made = []
 
         def obtain(case):
@@ -84,4 +87,4 @@ def test_output_is_stale_once_its_images_tag_has_moved(made_in, docker_engine, m
 def test_a_home_that_cannot_be_written_is_named_with_the_fix(tmp_path):
     (tmp_path / "home").write_text("a file, which not even root can put a folder in")
     with pytest.raises(RigbenchError, match=r"cannot write to .*home: .* set rigbench_home"):
-        Workspace(tmp_path / "home", "host", "run", None).create()
+        Workspace(job_in(tmp_path / "home")).create()

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from rigbench.agent.job import summarise
-from rigbench.agent.schedule import Schedule
+from rigbench.agent.schedule import Schedule, summarise
 from tests.support.runs import RunBuilder, phase
 
 
