@@ -32,9 +32,10 @@ def writing_in(home: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        file = f" ({error.filename})" if error.filename else ""
         raise RigbenchError(
-            f"cannot write to {error.filename or home}: {error.strerror}. Make room there "
-            "(`rigbench clean`), or set rigbench_home to a folder that this user can write."
+            f"cannot write to {home}: {error.strerror}{file}. Make room there (`rigbench clean`), "
+            "or set rigbench_home to a folder that this user can write."
         ) from error
 
 
