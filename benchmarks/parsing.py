@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from random import Random
 
-from rigbench.logs import read_log
+from rigbench.logs.parsing import read_log
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.support.log_writers import WRITERS

@@ -78,8 +78,8 @@ class Systemd(Service):
 
 
 class Lab:
-    def __init__(self, vendor, server, folder, runtime):
-        self.vendor, self.server, self.folder, self._runtime = vendor, server, folder, runtime
+    def __init__(self, vendor, server, folder, bundle):
+        self.vendor, self.server, self.folder, self._bundle = vendor, server, folder, bundle
         self.home, self.opt = folder / "home", folder / "opt"
         self.home.mkdir()
         os.chown(self.home, USER.pw_uid, USER.pw_gid)
@@ -97,7 +97,7 @@ class Lab:
         host = self.host = installation_type(account, self.service, self.opt, settings.url, run)
         runner = runner_type(settings, check)
         runner.check_access()
-        state = host.inspect(settings.unix_groups, self._runtime)
+        state = host.inspect(settings.unix_groups, self._bundle)
         self.returned += [settings.without_tokens(), state]
         if settings.state == "absent":
             if not check:
@@ -141,8 +141,8 @@ class Lab:
         return {str(path): jinja.get_template(x).render(variables) for path, x in templates.items()}
 
     def _install(self, state, files, release):
-        if not state.has_runtime:
-            shutil.copytree(self._runtime, self.opt / "lib", dirs_exist_ok=True)
+        if not state.has_bundle:
+            shutil.copytree(self._bundle, self.opt / "lib", dirs_exist_ok=True)
         for path, text in files.items():
             Path(path).write_text(text)
         if not release:

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from rigbench.logs import read_log
+from rigbench.logs.parsing import read_log
 
 
 def read(log, format_id="auto"):

@@ -115,7 +115,7 @@ class Preparer:
         """
         folder = self.journal.fresh_folder()
         with self.interruption.deferred():
-            result = self.bench.run_unmeasured(dataclasses.replace(request, folder=folder))
+            result = self.bench.run(dataclasses.replace(request, folder=folder), measured=False)
         self.interruption.check()
         if result["status"] != "ok":
             said = _tail(folder / layout.STDERR) or _tail(folder / layout.STDOUT)

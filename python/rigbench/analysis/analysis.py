@@ -37,6 +37,3 @@ class Analysis:
 
     def on_host(self, text: str, series: Series) -> str:
         return text if len(self.hosts) == 1 else f"{text} on {series.host.label}"
-
-
-analyse = Analysis

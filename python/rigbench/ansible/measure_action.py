@@ -14,7 +14,7 @@ from rigbench.ansible.transport import host_access
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.transport import Unreachable
 from rigbench.errors import RigbenchError
-from rigbench.spec import single_plan
+from rigbench.spec.experiment import single_plan
 from rigbench.store import layout
 from rigbench.store.files import read_end
 

@@ -100,7 +100,7 @@ class Convergence(ABC, Generic[S]):
         )
         needs = {
             f"install version {self.settings.version}": plan.release,
-            "copy rigbench's runtime": not state.has_runtime,
+            "copy rigbench's bundle": not state.has_bundle,
             **{f"write {path}": state.files.get(path) != text for path, text in files.items()},
             f"register as {self.settings.name}": plan.register,
             f"start {state.unit}": not state.running,

@@ -19,7 +19,7 @@ def command(as_json: bool) -> None:
       rigbench list
       rigbench run frameworks
     """
-    from rigbench.spec import load
+    from rigbench.spec.experiment import load
     from rigbench.spec.studies import shipped_studies
 
     records, rows = [], []

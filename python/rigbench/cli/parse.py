@@ -10,7 +10,7 @@ import click
 
 from rigbench.cli.main import EXIT_BAD_INPUT
 from rigbench.errors import InputError
-from rigbench.logs import format_ids
+from rigbench.logs.format import format_ids
 from rigbench.report.document import Table, one_line
 from rigbench.report.log_tables.files import LogFiles, logs_under
 from rigbench.report.markdown import render_table

@@ -19,7 +19,9 @@ from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
-from rigbench.spec import Experiment, describe, find_spec, load
+from rigbench.spec.description import describe
+from rigbench.spec.experiment import Experiment, load
+from rigbench.spec.studies import find_spec
 from rigbench.store import layout
 from rigbench.store.files import utc_now
 

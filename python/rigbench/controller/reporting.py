@@ -9,7 +9,7 @@ from rigbench.store.files import utc_now
 
 def write_report(run: RunFolder) -> str:
     """Returns the summary for the terminal."""
-    from rigbench.report import write_all
+    from rigbench.report.writing import write_all
 
     try:
         with run.editing() as record:

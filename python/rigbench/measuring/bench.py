@@ -47,7 +47,10 @@ class Bench(Hardware):
         self._host.subreaper(MAIN)
 
     def run(self, request: TrialRequest, *, measured: bool = True) -> Measurement:
-        """A workload's fault is a status, never an exception. A full disk is an OSError."""
+        """A workload's fault is a status, never an exception. A full disk is an OSError.
+
+        Of a step that is not `measured`, only the outcome and the logs are kept.
+        """
         if self._cancelled.is_set:
             return unmeasured("cancelled", CANCELLED)
         if self._probe and not self._probe.reuse(request.run_as):
@@ -55,10 +58,6 @@ class Bench(Hardware):
             self._probe = None
         self._probe = self._probe or ProbeFolder(request.run_as)
         return TrialRun(request, self, self._host, self._probe, self._cancelled, measured).run()
-
-    def run_unmeasured(self, request: TrialRequest) -> Measurement:
-        """For steps that prepare a trial: only the outcome and the logs are kept."""
-        return self.run(request, measured=False)
 
     def cancel(self) -> None:
         """Stop what runs, and all later runs. Safe in a signal handler or another thread."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from rigbench.logs import TrialLogs
+from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
 from rigbench.measuring.sampler import Sampler, WindowSetup

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 from rigbench.errors import RigbenchError
 from rigbench.gpu.selection import resolve
 from rigbench.linux.pipes import Latch
-from rigbench.logs import Transcript, read_transcript
+from rigbench.logs.transcript import Transcript
+from rigbench.logs.trial_metrics import read_transcript
 from rigbench.masking.redaction import Secrets, check_lengths, mask_record
 from rigbench.measuring import line_hook
 from rigbench.measuring.hardware import Hardware

@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from rigbench import probe
 from rigbench.linux.pipes import PIPE_BYTES
 from rigbench.linux.process_tree import ProcessTree
-from rigbench.logs import TrialLogs
+from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.observation import Observation
 from rigbench.measuring.open_blocks import open_blocks
 from rigbench.measuring.probe_folder import ProbeFolder

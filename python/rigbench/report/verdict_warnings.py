@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -16,7 +17,6 @@ from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean, significant
-from rigbench.analysis.uncertainty import has_unknown_error
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
 from rigbench.report.numbers import count, distinct, listed, number, sentence
@@ -185,7 +185,8 @@ def _of_check(check: Check) -> Iterator[str]:
         yield f"{check.metric} is null in {nulls} of the base's trials: {reason}"
     if found.shared_parts and set(found.base.energy_parts) < set(found.new.energy_parts):
         yield f"the base's energy covers only {parts_text(found.shared_parts)}, so that is compared"
-    if has_unknown_error(found.base, found.key) or has_unknown_error(found.new, found.new_key):
+    errors = found.base.shared_error(found.key), found.new.shared_error(found.new_key)
+    if any(error and math.isinf(error.standard_error) for error in errors):
         yield (
             "the error of the idle reading is not known, so net energy is less certain than shown; "
             "measure again, or judge energy_j"

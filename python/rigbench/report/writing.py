@@ -5,17 +5,24 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from rigbench.analysis.analysis import analyse
+from rigbench.analysis.analysis import Analysis
 from rigbench.report import contents, html, latex, markdown, terminal
 from rigbench.report.summary import summary_records
 from rigbench.store import layout
 from rigbench.store.files import write_text
+from rigbench.store.reader import read_run
 from rigbench.store.stored_run import StoredRun
 from rigbench.store.table import to_csv, trial_row
 
 
+def write_all(run_folder: Path) -> str:
+    """Write a run's tables and reports into its folder, and return the terminal's summary."""
+    run = read_run(run_folder)
+    return write_report([run], run.folder)
+
+
 def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = None) -> str:
-    analysis = analyse(runs)
+    analysis = Analysis(runs)
     values = {t: v for series in analysis.series for t, v in zip(series.trials, series.all_values)}
     rows = [trial_row(run, trial, values[trial]) for run in runs for trial in run.trials]
     # A record to a line: indenting takes json's slow path, and would triple the size.

@@ -118,7 +118,7 @@ def _work_phase(text: str) -> str:
 
 
 def _parser(text: str) -> str:
-    from rigbench.logs import format_ids  # Imports every format, which few specs need.
+    from rigbench.logs.format import format_ids  # Imports every format, which few specs need.
 
     names = ("auto", "none", *format_ids())
     spellings = {name.replace(old, new): name for name in names for old, new in ("_-", "-_")}

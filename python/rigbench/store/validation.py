@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import typing
 from functools import partial
@@ -16,7 +17,8 @@ from rigbench.store.reductions import REDUCE_PATTERN
 
 _Record = typing.TypeVar("_Record")
 _LARGEST = int(sys.float_info.max)
-# Version 0.1 stored no codes, and reports go by this reason's. These are its exact words.
+# Version 0.1 stored no codes, and reports go by those of these two. These are its exact words.
+_TRIALS_FAILED = re.compile(r"\d+ of \d+ trials failed")
 _UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
 
 # What a key means where it is absent or null. Besides, a required list or map is then empty, but
@@ -73,6 +75,9 @@ def validated(record: Any, kind: type[_Record]) -> _Record:
         raise ValueError(f"{'.'.join(path)}: {problem[0].lower()}{problem[1:]}") from None
     if kind is records.Trial and record["missing"].get("parser") == _UNRECOGNISED:
         record.setdefault("missing_codes", {}).setdefault("parser", "unrecognised_log")
+    for outcome in record["hosts"].values() if kind is records.Run else ():
+        if _TRIALS_FAILED.fullmatch(outcome["message"] or ""):
+            outcome.setdefault("code", "trials_failed")
     return cast(_Record, record)
 
 

@@ -1,13 +1,13 @@
 ---
-- name: Put the runtime in place
-  when: not __ci_runner_found.has_runtime
+- name: Put the bundle in place
+  when: not __ci_runner_found.has_bundle
   block:
-    - name: Remove the earlier runtime
+    - name: Remove the earlier bundle
       ansible.builtin.file:
         path: "{{ __ci_runner_folder }}/lib"
         state: absent
 
-    - name: Move the tested runtime into place
+    - name: Move the tested bundle into place
       ansible.builtin.command: mv -T {{ __ci_runner_staging }}/lib {{ __ci_runner_folder }}/lib
       changed_when: true
 

@@ -8,10 +8,10 @@
     - {path: "{{ __ci_runner_staging }}", mode: "0755"}
     - {path: "{{ __ci_runner_home }}", mode: "0700"}
 
-# The runtime itself may lie in root's home, and is a cache that gets cleaned.
-- name: Copy rigbench's runtime, by which jobs take the lock
+# The bundle itself may lie in root's home, and is a cache that gets cleaned.
+- name: Copy rigbench's bundle, by which jobs take the lock
   ansible.builtin.copy:
-    src: "{{ __ci_runner_found.runtime }}/"
+    src: "{{ __ci_runner_found.bundle }}/"
     dest: "{{ __ci_runner_staging }}/lib"
     remote_src: true
     mode: preserve

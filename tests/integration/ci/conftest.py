@@ -30,8 +30,8 @@ def machine(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def runtime(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runtime")
+def bundle(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
     target = {
         "python": "{}.{}".format(*sys.version_info),
         "machine": platform.machine(),
@@ -42,7 +42,7 @@ def runtime(tmp_path_factory):
 
 
 @contextmanager
-def _lab(vendor, monkeypatch, runtime):
+def _lab(vendor, monkeypatch, bundle):
     system_python = shutil.which("python3", path="/usr/bin")
     if not system_python or subprocess.run([system_python, "-ISc", "import tomllib"]).returncode:
         pytest.skip("the stand-in runners need Python 3.11 or later as /usr/bin/python3")
@@ -58,7 +58,7 @@ def _lab(vendor, monkeypatch, runtime):
         monkeypatch.setenv("RIGBENCH_LOCK", str(folder / "locks" / '100% "odd".lock'))
         monkeypatch.delenv("RIGBENCH_LOCK_TOKEN", raising=False)
         with {"github": GitHub, "gitlab": GitLab}[vendor]() as server:
-            lab = Lab(vendor, server, folder, runtime)
+            lab = Lab(vendor, server, folder, bundle)
             try:
                 yield lab
             finally:
@@ -66,18 +66,18 @@ def _lab(vendor, monkeypatch, runtime):
 
 
 @pytest.fixture(params=["github", "gitlab"])
-def lab(request, machine, monkeypatch, runtime):
-    with _lab(request.param, monkeypatch, runtime) as lab:
+def lab(request, machine, monkeypatch, bundle):
+    with _lab(request.param, monkeypatch, bundle) as lab:
         yield lab
 
 
 @pytest.fixture
-def github(machine, monkeypatch, runtime):
-    with _lab("github", monkeypatch, runtime) as lab:
+def github(machine, monkeypatch, bundle):
+    with _lab("github", monkeypatch, bundle) as lab:
         yield lab
 
 
 @pytest.fixture
-def gitlab(machine, monkeypatch, runtime):
-    with _lab("gitlab", monkeypatch, runtime) as lab:
+def gitlab(machine, monkeypatch, bundle):
+    with _lab("gitlab", monkeypatch, bundle) as lab:
         yield lab

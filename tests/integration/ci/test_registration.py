@@ -86,14 +86,14 @@ def test_an_unknown_version_stops_before_any_change(lab):
     assert lab.server.writes() == []
 
 
-def test_a_changed_unit_or_runtime_or_a_stopped_service_needs_no_more_than_that(lab):
+def test_a_changed_unit_or_bundle_or_a_stopped_service_needs_no_more_than_that(lab):
     lab.converge()
     lab.service.end()
     assert lab.converge().changes == ["start runner.service"]
     assert lab.converge(unix_groups=["daemon", "none"]).changes == [f"write {lab.service.file}"]
     assert "SupplementaryGroups=daemon\n" in lab.service.file.read_text()
     (lab.opt / "lib/rigbench/linux/lock.py").write_text("")
-    assert lab.converge(check=True).changes == ["copy rigbench's runtime"]
+    assert lab.converge(check=True).changes == ["copy rigbench's bundle"]
 
 
 def test_removal_deletes_only_our_runner_and_only_once(lab):

@@ -8,7 +8,7 @@ import pytest
 
 from rigbench.cli.main import main
 from rigbench.paths import PACKAGE
-from rigbench.spec import load
+from rigbench.spec.experiment import load
 from tests.support.docs import blocks
 from tests.support.lab import ROOT
 

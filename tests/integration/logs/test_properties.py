@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigbench.errors import InputError
-from rigbench.logs import format_ids
+from rigbench.logs.format import format_ids
 from rigbench.logs.lines import text_blocks
 from rigbench.logs.parsing import LogReader
 from tests.support.log_parsing import about, joined, read

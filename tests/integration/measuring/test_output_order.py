@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rigbench.logs import Transcript, read_transcript
+from rigbench.logs.transcript import Transcript
+from rigbench.logs.trial_metrics import read_transcript
 from tests.support.trials import python, rule
 
 PATTERN = {"x": r"x (\S+)"}

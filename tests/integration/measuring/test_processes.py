@@ -292,8 +292,8 @@ def test_end_orphans_takes_only_its_owners_processes(tmp_path):
 
 
 def test_an_unmeasured_step_keeps_only_its_outcome_and_logs(run):
-    step = run.bench.run_unmeasured(
-        run.request('echo begin a > "$RIGBENCH_EVENTS"; echo hi; exit 2')
+    step = run.bench.run(
+        run.request('echo begin a > "$RIGBENCH_EVENTS"; echo hi; exit 2'), measured=False
     )
     assert (step["status"], step["exit_code"], run.text()) == ("failed", 2, "hi\n")
     assert set(step["metrics"].values()) == {None}

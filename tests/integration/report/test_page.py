@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rigbench.report import write_all
+from rigbench.report.writing import write_all
 from tests.support import screenshot
 from tests.support.runs import PROFILE, everything, noisy, phase, write_samples
 

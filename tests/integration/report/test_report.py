@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from rigbench.cli.main import main
-from rigbench.report import write_all
+from rigbench.report.writing import write_all
 from tests.support.runs import NO_RAPL, RunBuilder, everything, noisy, phase, training
 
 NAMES = ["<script>alert(1)</script>", "a|b", "=1+1", "[x](y) *z* `t` \\", "1. $_&%#{}~^", "# é 名"]

@@ -15,7 +15,7 @@ from tests.support.runs import PROFILE, RunBuilder, noisy, training
 
 def test_no_slow_library_is_imported(run):
     run.series("w", [1, 2])
-    script = "import sys, rigbench.report as r; r.write_all(sys.argv[1]); print(*sys.modules)"
+    script = "import sys, rigbench.report.writing as r;r.write_all(sys.argv[1]);print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, run.folder], text=True).split()
     assert "scipy.special" in modules
     assert {"scipy.stats", "plotly", "pandas"}.isdisjoint(modules)

@@ -46,7 +46,7 @@ def test_a_volume_is_a_path_a_home_path_or_a_name():
 
 def test_an_absent_or_remote_engine_is_explained(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
-    assert "fix: rigbench provision --tags docker -e user=" in engine_problem()
+    assert "fix: `rigbench provision --tags docker -e user=" in engine_problem()
     monkeypatch.setenv("DOCKER_HOST", "tcp://127.0.0.1:9")
     assert "not on a local socket" in engine_problem()
 

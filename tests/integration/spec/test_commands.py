@@ -13,10 +13,10 @@ from click.testing import CliRunner
 from rigbench.cli.main import main
 from rigbench.errors import InputError
 from rigbench.paths import project_root
-from rigbench.spec import find_spec, load
 from rigbench.spec.copying import STARTER
+from rigbench.spec.experiment import load
 from rigbench.spec.model import Spec, Workload, json_schema
-from rigbench.spec.studies import shipped_studies
+from rigbench.spec.studies import find_spec, shipped_studies
 
 MANUAL = (project_root() / "docs/spec.md").read_text()
 VALIDATOR = jsonschema.Draft7Validator(json_schema())
@@ -122,7 +122,7 @@ def imported_by(code, *arguments):
 
 def test_a_spec_without_templates_loads_no_heavy_library(write):
     path = write("pip: torch==2.13.0\nworkloads: {name: a, command: b}")
-    loaded = imported_by("from rigbench.spec import load; load(sys.argv[1])", path)
+    loaded = imported_by("from rigbench.spec.experiment import load; load(sys.argv[1])", path)
     assert not {"jinja2", "ansible", "numpy", "psutil", "packaging"} & loaded
 
 

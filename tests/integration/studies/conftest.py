@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rigbench.spec import find_spec
+from rigbench.spec.studies import find_spec
 from tests.support.cpufreq import SimulatedCpufreq
 from tests.support.nvml import SimulatedNvml
 

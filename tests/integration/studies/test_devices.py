@@ -7,7 +7,7 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from rigbench.spec import find_spec
+from rigbench.spec.studies import find_spec
 
 WORKLOADS = find_spec("smoke").parent / "workloads"
 

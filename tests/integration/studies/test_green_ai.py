@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rigbench.spec import find_spec, load
+from rigbench.spec.experiment import load
+from rigbench.spec.studies import find_spec
 from tests.support.nvml import SimulatedNvml
 
 # The test image has no cp.

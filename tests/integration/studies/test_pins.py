@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from uv import find_uv_bin
 
-from rigbench.spec import load
+from rigbench.spec.experiment import load
 from rigbench.spec.studies import shipped_studies
 
 pytestmark = pytest.mark.slow

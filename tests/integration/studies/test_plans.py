@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from rigbench.spec import find_spec, load
+from rigbench.spec.experiment import load
+from rigbench.spec.studies import find_spec
 
 FOLDER = find_spec("smoke").parent
 SIZED = ["frameworks", "scaling", "models", "llm", "time_to_accuracy", "power_sweep"]

@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from rigbench.spec import find_spec
+from rigbench.spec.studies import find_spec
 
 OPTIONS = argparse.Namespace(task="train", batch=8, steps=4, warmup_steps=2)
 

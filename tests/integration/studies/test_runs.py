@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from rigbench.model.work import work_phase
-from rigbench.spec import find_spec, load
+from rigbench.spec.experiment import load
+from rigbench.spec.studies import find_spec
 from tests.support.nvml import SimulatedNvml
 from tests.support.rapl import SimulatedRapl
 

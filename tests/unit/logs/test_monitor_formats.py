@@ -5,8 +5,8 @@ from datetime import datetime
 import pytest
 
 from rigbench.errors import InputError
-from rigbench.logs import UnknownFormat
 from rigbench.logs.formats.pcm import csv_rows
+from rigbench.logs.parsing import UnknownFormat
 from tests.support.log_parsing import joined, read
 
 TITLE = " Performance counter stats for 'system wide':\n"

@@ -14,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigbench.errors import InputError
-from rigbench.logs import UnknownFormat, format_ids, formats, read_log
-from rigbench.logs.format import all_formats
+from rigbench.logs import formats
+from rigbench.logs.format import all_formats, format_ids
 from rigbench.logs.lines import UnreadableLog
 from rigbench.logs.numbers import to_decimal, to_number
+from rigbench.logs.parsing import UnknownFormat, read_log
 from rigbench.paths import project_root
 from tests.support.log_parsing import about, joined, read
 from tests.support.log_writers import WRITERS

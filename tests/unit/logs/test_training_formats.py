@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rigbench.errors import InputError
-from rigbench.logs import UnknownFormat
+from rigbench.logs.parsing import UnknownFormat
 from rigbench.model.reason import Reason
 from tests.support.log_parsing import about, joined, read
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from rigbench.logs import Transcript, read_transcript
+from rigbench.logs.transcript import Transcript
+from rigbench.logs.trial_metrics import read_transcript
 
 TOTAL = "total images/sec: 12.50\n"
 

@@ -6,7 +6,7 @@ import pytest
 
 from rigbench.model.metrics import GPU_METRICS
 from rigbench.model.reason import Reason, gaps
-from rigbench.report import write_all
+from rigbench.report.writing import write_all
 
 # As version 0.1 stored them, with no code.
 UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
@@ -73,6 +73,7 @@ def test_the_summary_keeps_each_code(run):
     ("outcome", "shown"),
     [
         ({"message": "any words", "code": "trials_failed"}, False),
+        ({"message": "2 of 2 trials failed"}, False),  # As version 0.1 stored it.
         ({"message": "the governor was not restored"}, True),
     ],
 )

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rigbench.analysis.quantities import quantity
 from rigbench.analysis.statistics import summarize
-from rigbench.report import write_all
 from rigbench.report.numbers import Scale
+from rigbench.report.writing import write_all
 from rigbench.store.values import Key
 from tests.support.runs import noisy
 

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from rigbench.report import write_all
 from rigbench.report.measured import summary
+from rigbench.report.writing import write_all
 from rigbench.store.reader import read_run
 from tests.support.runs import noisy, phase
 

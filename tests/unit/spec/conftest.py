@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from rigbench.errors import InputError
-from rigbench.spec import load
+from rigbench.spec.experiment import load
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigbench.model.plan import needs_placeholder
-from rigbench.spec import describe, load
+from rigbench.spec.description import describe
+from rigbench.spec.experiment import load
 from rigbench.spec.matrix import case_id
 from rigbench.store.layout import folder_name
 

@@ -1,7 +1,7 @@
 import pytest
 
-from rigbench.spec import load
 from rigbench.spec.description import describe
+from rigbench.spec.experiment import load
 
 
 def test_the_work_phase_and_the_reductions_reach_the_plan(plan, one_workload):

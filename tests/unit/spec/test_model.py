@@ -6,7 +6,8 @@ import pytest
 
 from rigbench.errors import InputError
 from rigbench.model.plan import PlannedCase, ProcessSpec
-from rigbench.spec import describe, load, single_plan
+from rigbench.spec.description import describe
+from rigbench.spec.experiment import load, single_plan
 from rigbench.spec.fields import Duration, key
 from rigbench.spec.model import Spec, Workload
 

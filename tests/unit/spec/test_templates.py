@@ -4,7 +4,7 @@ from collections.abc import Mapping
 import pytest
 
 from rigbench.errors import InputError
-from rigbench.spec import load
+from rigbench.spec.experiment import load
 
 VARS = """\
 vars:

@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from rigbench.errors import InputError
-from rigbench.spec import describe, load
+from rigbench.spec.description import describe
+from rigbench.spec.experiment import load
 
 SPEC = """\
 name: Réseau à deux

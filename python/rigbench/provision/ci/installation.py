@@ -54,7 +54,7 @@ class Installation(ABC):
         """Why the running service has no answer from its server, where the host can tell."""
         return None
 
-    def inspect(self, unix_groups: Sequence[str], runtime: Path) -> RunnerState:
+    def inspect(self, unix_groups: Sequence[str], bundle: Path) -> RunnerState:
         record = self._record()
         status = self.service.status()
         gpus, gpu_problem = gpu_names()
@@ -69,8 +69,8 @@ class Installation(ABC):
             lock=os.environ.get(PATH_VARIABLE, ""),
             # A local connection's Python may be in a home that the runner's user cannot enter.
             python=shutil.which("python3", path="/usr/bin") or sys.executable,
-            runtime=str(runtime),
-            has_runtime=_is_copy(runtime, self.folder / "lib"),
+            bundle=str(bundle),
+            has_bundle=_is_copy(bundle, self.folder / "lib"),
             files={str(path): text for path in files if (text := read(path)) is not None},
             release=record.get("release", {}) if self._program.exists() else {},
             registration=record.get("registration", {}),

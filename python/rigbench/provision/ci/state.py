@@ -16,8 +16,8 @@ class RunnerState:
     unix_groups: list[str]  # Of those asked for, the ones that exist.
     lock: str  # The lock's path, if it is not the default.
     python: str
-    runtime: str  # The folder of the runtime that was shipped for this run.
-    has_runtime: bool  # The runner's own copy equals that runtime.
+    bundle: str  # The folder of the bundle that was shipped for this run.
+    has_bundle: bool  # The runner's own copy equals that bundle.
     files: dict[str, str]  # The text of the unit and the hook, by path.
     release: dict[str, str]  # The version and checksum installed; empty without the program.
     registration: dict[str, Any]  # The settings of the last registration.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rigbench.errors import InputError
-from rigbench.logs import ParsedLog, UnknownFormat, read_log
+from rigbench.logs.parsing import ParsedLog, UnknownFormat, read_log
 from rigbench.report.document import Column, Table
 
 STANDARD_INPUT = Path("-")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from rigbench.logs import ParsedLog
+from rigbench.logs.parsing import ParsedLog
 from rigbench.report.document import Column, Table
 from rigbench.report.log_tables.files import LogFiles, add_rate, figure
 
