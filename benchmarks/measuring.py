@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from rigbench.linux.process_tree import cpu_s_of
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 from tests.support.nvml import STEP_S, SimulatedNvml
@@ -111,7 +111,7 @@ def overhead_rows(folder: Path) -> Iterator[Row]:
 def memory_rows(folder: Path) -> Iterator[Row]:
     nvml = SimulatedNvml(folder / "nvml", GPU_WATTS)
     source = (
-        "import pathlib, sys; from rigbench.measuring import Bench\n"
+        "import pathlib, sys; from rigbench.measuring.bench import Bench\n"
         "window = Bench().window(interval_s=1e-6, folder=pathlib.Path.cwd())\n"
         "window.open(); print(flush=True); sys.stdin.read(); window.close()"
     )

@@ -18,7 +18,7 @@ JOULES_PER_KWH = 3.6e6
 
 
 def rigbench(seconds: float) -> dict:
-    from rigbench.measuring import Bench
+    from rigbench.measuring.bench import Bench
     from rigbench.model.plan import main_process
     from rigbench.runtimes.request import TrialRequest
 

@@ -45,6 +45,22 @@ def guest(tmp_path):
         yield running
 
 
+@pytest.fixture
+def small_page(monkeypatch):
+    """Leaves Plotly's megabytes out of a page that no browser opens."""
+    monkeypatch.setattr("rigbench.report.html._plotly_js", str)
+
+
+@pytest.fixture
+def base(tmp_path):
+    return RunBuilder(tmp_path / "base")
+
+
+@pytest.fixture
+def new(tmp_path):
+    return RunBuilder(tmp_path / "new")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     """CI installs whatever the tests need, so there a skip means that something is broken."""

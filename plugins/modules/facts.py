@@ -45,7 +45,8 @@ def main() -> None:
     module = bundle_module({"examine": {"type": "bool", "default": False}})
     from rigbench.errors import RigbenchError
     from rigbench.linux.lock import HostLock
-    from rigbench.measuring import Bench, doctor, facts
+    from rigbench.measuring import doctor, facts
+    from rigbench.measuring.bench import Bench
 
     if module.params["examine"]:
         try:

@@ -27,7 +27,7 @@ RUNNER = """
 import json, pathlib, shutil, sys
 from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 folders = [pathlib.Path(name).absolute() for name in ("trial", "cwd", "out")]
 for folder in folders: folder.mkdir()
 container = {"image": "small", "build": None, "volumes": [], "options": {"network": "none"}}

@@ -16,7 +16,7 @@ from rigbench.agent.users import acting_as, environment_of
 from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import reopen
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.plan import (
     Command,
     Container,
@@ -28,9 +28,7 @@ from rigbench.model.plan import (
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import container_runtime
 from rigbench.store import layout
-from rigbench.store.files import read_end
-
-_TAIL_BYTES = 2000
+from rigbench.store.files import last_lines
 
 
 @dataclasses.dataclass
@@ -118,7 +116,7 @@ class Preparer:
             result = self.bench.run(dataclasses.replace(request, folder=folder), measured=False)
         self.interruption.check()
         if result["status"] != "ok":
-            said = _tail(folder / layout.STDERR) or _tail(folder / layout.STDOUT)
+            said = last_lines(folder / layout.STDERR) or last_lines(folder / layout.STDOUT)
             raise RigbenchError(f"{label} failed: {result['error']}\n{said}".strip())
         return "left_processes" in result["flags"]
 
@@ -212,7 +210,3 @@ def _fill(text: str, outputs: Mapping[str, object]) -> str:
     for case, path in outputs.items():
         text = text.replace(needs_placeholder(case), str(path))
     return text
-
-
-def _tail(log: Path) -> str:
-    return "\n".join(read_end(log, _TAIL_BYTES).strip().splitlines()[-10:])

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from rigbench.agent.interruption import Interruption
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.measuring.idle import IdleReading
 from rigbench.model.plan import Tuning
 from rigbench.model.reason import Reason

@@ -20,7 +20,8 @@ from rigbench.agent.trial_loop import TrialLoop
 from rigbench.agent.undo import UndoLog, recover_host
 from rigbench.agent.workspace import Workspace, remove_leftovers
 from rigbench.linux.lock import TOKEN_VARIABLE, HostLock
-from rigbench.measuring import Bench, facts
+from rigbench.measuring import facts
+from rigbench.measuring.bench import Bench
 from rigbench.model.same_host import merge_host
 from rigbench.store import layout
 from rigbench.store.files import write_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 import sys
 
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.plan import Requires
 from rigbench.model.records import TrialStatus
 from rigbench.runtimes.runtime import container_runtime

@@ -41,7 +41,4 @@ def acting_as(user: RunAs | None) -> Iterator[None]:
 def environment_of(user: RunAs | None) -> dict[str, str]:
     # On the local connection we have inherited the controller's private switches too.
     private = ("_RIGBENCH_", *(["SUDO_"] if user else []))
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}
-    if user is None:
-        return kept
-    return {**kept, "HOME": user.home, "USER": user.name, "LOGNAME": user.name}
+    return {name: value for name, value in os.environ.items() if not name.startswith(private)}

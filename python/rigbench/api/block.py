@@ -14,7 +14,7 @@ from rigbench.api.result import Result, as_record
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError
 from rigbench.linux.tree_memory import TreeMemory
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.measuring.delays import THREAD_NAME
 from rigbench.measuring.open_blocks import open_blocks
 from rigbench.monitors import Monitor

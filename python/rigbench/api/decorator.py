@@ -17,7 +17,7 @@ from rigbench.api.options import Options, listed
 from rigbench.api.result import FunctionCall, Result, as_record
 from rigbench.api.writers import Writer
 from rigbench.errors import InputError, RigbenchError
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.plan import main_process
 from rigbench.model.reason import Gaps, Reason, gaps
 from rigbench.model.records import Measurement, Phase, Scalar

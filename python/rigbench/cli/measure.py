@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 _SHORTEST_INTERVAL_S = 0.001
 _LONGEST_INTERVAL_S = 86400
-_STDERR_TAIL_BYTES = 2000
 
 
 @click.command("measure", context_settings={"allow_interspersed_args": False})
@@ -99,12 +98,12 @@ def _measure(
 
     gc.disable()  # Collecting during the imports only slows the start.
     from rigbench.linux.folders import remove_tree
-    from rigbench.measuring import Bench
+    from rigbench.measuring.bench import Bench
     from rigbench.model.plan import main_process
     from rigbench.runtimes.request import TrialRequest
     from rigbench.runtimes.scratch import Scratch
     from rigbench.store import layout
-    from rigbench.store.files import read_end
+    from rigbench.store.files import last_lines
     from rigbench.store.trials import trial_record, unmeasured
 
     trials: list[Trial] = []
@@ -151,8 +150,7 @@ def _measure(
                 )
             )
             if measurement["status"] == "failed":
-                end = read_end(folder / layout.STDERR, _STDERR_TAIL_BYTES)
-                stderr_tail = "\n".join(end.splitlines()[-10:])
+                stderr_tail = last_lines(folder / layout.STDERR)
             if measurement["status"] == "cancelled" or not can_go_on:
                 break
     _on_interrupt(signal.default_int_handler)  # Writing to a pipe may block.

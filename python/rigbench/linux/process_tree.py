@@ -15,8 +15,10 @@ from rigbench.linux.subreaper import descendants
 from rigbench.linux.sysfs import read_bytes
 from rigbench.linux.system import TICKS_PER_S
 from rigbench.linux.tree_memory import TreeMemory
+from rigbench.model.reason import Reason
 
 _IGNORES_SIGCHLD = 1 << (signal.SIGCHLD - 1)
+_UNSETTLED = Reason("unreadable", "the workload's memory could not be read just then")
 
 
 class Process(NamedTuple):
@@ -65,7 +67,7 @@ class ProcessTree:
             self._cpu_s = max(self._cpu_s, self._scan() - self._before_s)
             return self._cpu_s
 
-    def memory_bytes(self) -> int | None:
+    def memory_bytes(self) -> int | Reason:
         """Memory now, of the processes that `cpu_s` found last."""
         with self._lock:
             # Until it execs, a child of vfork has its parent's very memory.
@@ -75,7 +77,7 @@ class ProcessTree:
                 if (self._with_root or pid != self._root)
                 and process.size != getattr(self.processes.get(process.parent), "size", None)
             ]
-            return self.memory.read(pids)
+            return _UNSETTLED if (size := self.memory.read(pids)) is None else size
 
     def pids(self) -> set[int]:
         with self._lock:

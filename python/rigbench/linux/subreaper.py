@@ -176,9 +176,8 @@ def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
             return content, descriptors
 
 
-def _serve_one(channel: socket.socket, trial: _Trial, scratch: list[str]) -> None:
+def _serve_one(channel: socket.socket, trial: _Trial) -> None:
     request, descriptors = _expect(channel, "spawn")
-    scratch[:] = request["scratch"]
     try:
         trial.spawn(request, descriptors)
     except (OSError, ValueError) as error:
@@ -214,18 +213,13 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _exit)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     channel = socket.socket(fileno=0)
-    scratch: list[str] = []
     with suppress(EOFError, OSError):
         while True:
-            _serve_one(channel, _Trial(wakeup), scratch)
+            _serve_one(channel, _Trial(wakeup))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     last = _Trial(wakeup)
     if last.reap():
         last.end_all(lambda: False)
-    for folder in filter(os.path.isdir, scratch):
-        import shutil
-
-        shutil.rmtree(folder, ignore_errors=True)
 
 
 if __name__ == "__main__":

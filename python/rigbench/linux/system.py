@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import pwd
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -97,3 +98,11 @@ class Cpus:
                 paths.append(kind.with_name("temp"))
         readings = [value for value in map(read_number, paths) if value is not None]
         return [plausible.CHIP_CELSIUS.check(r / 1000, "a CPU's thermometer") for r in readings]
+
+
+def user_name() -> str:
+    """Or the uid, if the user has no entry, as in some containers."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return str(os.getuid())

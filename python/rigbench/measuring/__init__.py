@@ -1,5 +1,1 @@
 """The measuring core: runs one command, or watches one span of time, and says what it cost."""
-
-from rigbench.measuring.bench import Bench
-
-__all__ = ["Bench"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rigbench.gpu.selection import Selection, resolve
@@ -23,7 +24,7 @@ from rigbench.runtimes.request import TrialRequest
 from rigbench.store.trials import unmeasured
 
 
-class Bench(Hardware):
+class Bench(Hardware, AbstractContextManager["Bench"]):
     """A context manager. It runs one command at a time, and keeps what its trials share."""
 
     def __init__(self) -> None:
@@ -31,9 +32,6 @@ class Bench(Hardware):
         self._cancelled = Latch()
         self._host = ProcessRuntime()
         self._probe: ProbeFolder | None = None
-
-    def __enter__(self) -> Bench:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self._host.close()

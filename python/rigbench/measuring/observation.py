@@ -44,13 +44,13 @@ class Observation:
         sampler, begin, end = self.sampler, self._begin, self._end
         energy, reports = sampler.energy, sampler.phases.reports
         wall_s = end.moment - begin.moment
-        cpu_s = _used(usage.cpu_s, usage, "cpu_s")
+        cpu_s = usage.cpu_s
         if not isinstance(cpu_s, Reason):
             cpu_s = plausible.cpu_time(wall_s).check(cpu_s, "the workload's CPU time")
         values: dict[str, Value] = {
             "wall_s": wall_s,
             "cpu_s": cpu_s,
-            "peak_memory_bytes": _used(usage.memory_bytes, usage, "peak_memory_bytes"),
+            "peak_memory_bytes": usage.memory_bytes,
             **energy.totals(begin, end),
             **sampler.resources.host_values(),
         }
@@ -99,8 +99,3 @@ class Observation:
             "flags": sorted(details),
             "flag_details": details,
         }
-
-
-def _used(value: float | None, usage: Usage, name: str) -> Value:
-    unread = Reason("unreadable", "it could not be read")
-    return usage.missing.get(name, unread) if value is None else value

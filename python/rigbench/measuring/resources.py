@@ -32,15 +32,15 @@ class Resources:
         now = time.monotonic()
         usage = self._workload.usage()
         cpu_percent, memory_bytes = samples.WORKLOAD
-        self._cpu_is_known = usage.cpu_s is not None
-        if usage.cpu_s is not None:
+        self._cpu_is_known = not isinstance(usage.cpu_s, Reason)
+        if not isinstance(usage.cpu_s, Reason):
             self._cpu.points.append((now, usage.cpu_s))
             then, before = self._cpu_row
             if row is not None and now - then > _SHORTEST_CPU_SPAN_S:
                 if plausible.cpu_time(now - then).holds(used_s := max(usage.cpu_s - before, 0.0)):
                     row[cpu_percent] = 100 * used_s / (now - then)
                 self._cpu_row = (now, usage.cpu_s)
-        if row is not None and usage.memory_bytes is not None:
+        if row is not None and not isinstance(usage.memory_bytes, Reason):
             row[memory_bytes] = usage.memory_bytes
 
     def cpu_s_at(self, moment: float) -> float | None:

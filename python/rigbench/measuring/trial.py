@@ -143,21 +143,19 @@ class TrialRun:
         folders: list[Path] = []
         if self._profiler and is_main:
             env, folders = self._profiler.environment(env), [self._profiler.folder]
-        gpu_env = {}
         # A user's own list is left alone where it can be, as some programs take only numbers.
         needs_ids = request.gpu_uuids is not None or driver.numbering_problem(env)
-        if needs_ids and selection.ids is not None:
-            gpu_env[driver.visibility_variable] = ",".join(selection.ids)
+        if process["container"]:
+            env.pop(driver.visibility_variable, None)  # It holds only its own GPUs.
+        elif needs_ids and selection.ids is not None:
+            env[driver.visibility_variable] = ",".join(selection.ids)
         launch = Launch(
             request,
             process,
             env,
             gpu_ids=[g.uuid for g in selection.gpus] if selection.ids is None else selection.ids,
-            gpu_variable=driver.visibility_variable,
-            gpu_env=gpu_env,
             output=(output.stdout, output.stderr),
             shared=[self.probe.shared, *folders],
-            temporary=[self.probe.root, *folders],
             artifacts=self._artifacts if is_main else None,
         )
         return runtime.launch(launch)

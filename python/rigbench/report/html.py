@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
 
 from rigbench._version import __version__
-from rigbench.errors import RigbenchError
 from rigbench.report.document import Chart, Document, printable
 
 _PAGE = Path(__file__).with_name("page")
@@ -51,8 +50,5 @@ def _script_json(value: object) -> Markup:
 
 def _plotly_js() -> str:
     """Found without importing plotly."""
-    spec = find_spec("plotly")
-    if spec is None or spec.origin is None:
-        raise RigbenchError("the report's charts need plotly; run: pip install plotly")
-    script = Path(spec.origin).parent / "package_data" / "plotly.min.js"
+    script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
     return script.read_text(encoding="utf-8")

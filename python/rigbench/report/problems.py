@@ -16,6 +16,7 @@ from rigbench.report import causes
 from rigbench.report.document import Block, CodeBlock, one_line
 from rigbench.report.numbers import amount, count, distinct, listed, percent, sentence, span_text
 from rigbench.store import layout
+from rigbench.store.files import last_lines
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key
 
@@ -221,7 +222,7 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
         return trial.record["case"], trial.profiled, trial.record["status"], why
 
     by_case = grouped(failed_trials(analysis), way).values()
-    tails = {hits[-1][1]: hits[-1][1].stderr_tail(lines) for hits in by_case}
+    tails = {hits[-1][1]: last_lines(hits[-1][1].folder / layout.STDERR, lines) for hits in by_case}
 
     def error(hits: list[Placed]) -> tuple[object, ...]:
         # What a case printed before its traceback is its own, as are sizes and addresses.

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from rigbench.model.reading import all_known, total
+from rigbench.model.reason import Reason
 from rigbench.runtimes.runtime import Launcher, Usage
 
 
@@ -37,9 +39,9 @@ class ProcessGroup:
 
     def usage(self) -> Usage:
         usages = [self._main.usage(), *(self._at_end or (each.usage() for each in self._others))]
-        sizes = [usage.memory_bytes for usage in usages if usage.memory_bytes is not None]
-        self.note_peak(sum(sizes))
-        return Usage(_total_cpu_s(usages), sum(sizes) if len(sizes) == len(usages) else None)
+        if not isinstance(memory_bytes := total(each.memory_bytes for each in usages), Reason):
+            self.note_peak(memory_bytes := int(memory_bytes))
+        return Usage(total(each.cpu_s for each in usages), memory_bytes)
 
     def pids(self) -> set[int]:
         return {pid for member in self._members.values() for pid in member.pids()}
@@ -67,16 +69,10 @@ class ProcessGroup:
                 flags[flag] = "; ".join(filter(None, [flags.get(flag), f"{name}: {detail}"]))
         usages = list(totals.values())
         # The members need not peak together, so their peaks are not added up.
-        peaks = [usage.memory_bytes for usage in usages if usage.memory_bytes is not None]
+        peaks = all_known(usage.memory_bytes for usage in usages)
         return Usage(
-            _total_cpu_s([usages[0], *(self._at_end or usages[1:])]),
-            max(self._peak_bytes, *peaks) if len(peaks) == len(usages) else None,
-            {metric: reason for usage in usages for metric, reason in usage.missing.items()},
+            total(usage.cpu_s for usage in (usages[0], *(self._at_end or usages[1:]))),
+            peaks if isinstance(peaks, Reason) else max(self._peak_bytes, *peaks),
             flags,
             (first, exit_codes[first]) if self.ended and ends[first] < self.ended else None,
         )
-
-
-def _total_cpu_s(usages: Sequence[Usage]) -> float | None:
-    known = [usage.cpu_s for usage in usages if usage.cpu_s is not None]
-    return sum(known) if len(known) == len(usages) else None

@@ -21,6 +21,8 @@ from rigbench.runtimes.ranks import shared_node_flags
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import Launch, Launcher, LaunchError, Usage
 
+_ENDED = Reason("not_measured", "the command has ended")
+
 
 class ProcessRuntime:
     def __init__(self) -> None:
@@ -104,10 +106,9 @@ class ProcessLauncher:
         paths = {name: os.path.abspath(folder) for name, folder in folders.items() if folder}
         spawn = {
             "argv": launch.argv,
-            "env": {**launch.env, **paths, **launch.gpu_env, OWNER_VARIABLE: self._owner},
+            "env": {**launch.env, **paths, OWNER_VARIABLE: self._owner},
             "cwd": os.path.abspath(request.cwd),
             "identity": request.run_as.for_popen() if request.run_as else {},
-            "scratch": [str(folder) for folder in launch.temporary],
         }
         self._barrier, theirs = socket.socketpair()
         try:
@@ -139,7 +140,7 @@ class ProcessLauncher:
 
     def usage(self) -> Usage:
         if self._cpu_s is not None:
-            return Usage(self._cpu_s, None)
+            return Usage(self._cpu_s, _ENDED)
         return Usage(self._tree.cpu_s(), self._tree.memory_bytes())
 
     def pids(self) -> set[int]:
@@ -163,7 +164,7 @@ class ProcessLauncher:
             self._parent.close()
             end_orphans(self._owner)
             reason = Reason("unreadable", str(error))
-            return Usage(None, None, dict.fromkeys(("cpu_s", "peak_memory_bytes"), reason))
+            return Usage(reason, reason)
         except BaseException:
             self._parent.close()
             raise

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import Container, ProcessSpec
-from rigbench.model.reason import Reason
+from rigbench.model.reading import Value
 from rigbench.model.records import Image
 from rigbench.runtimes.request import RunAs, TrialRequest
 
@@ -31,11 +31,8 @@ class Launch:
     process: ProcessSpec
     env: Mapping[str, str]  # All of it: the inherited, the process's own, secrets and ours.
     gpu_ids: Sequence[str] = ()
-    gpu_variable: str = ""  # The one that selects among the host's GPUs,
-    gpu_env: Mapping[str, str] = field(default_factory=dict)  # and its value where we set it.
     output: Sequence[int] = ()  # The writing ends of the pipes for stdout and stderr.
     shared: Sequence[Path] = ()  # Our folders that it needs, at the same paths.
-    temporary: Sequence[Path] = ()  # To be removed if rigbench is killed.
     artifacts: Artifacts | None = None
 
     @property
@@ -48,9 +45,8 @@ class Launch:
 class Usage:
     """CPU time so far and memory now; or, at the end, the total and the peak."""
 
-    cpu_s: float | None
-    memory_bytes: int | None
-    missing: Mapping[str, Reason] = field(default_factory=dict)  # By cpu_s or peak_memory_bytes.
+    cpu_s: Value
+    memory_bytes: Value
     flags: Mapping[str, str] = field(default_factory=dict)  # Name: what happened.
     ended_early: tuple[str, int] | None = None  # A process that did, with its exit code.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from rigbench.linux.folders import remove_tree
@@ -17,8 +17,8 @@ _REMOVER = """trap '' HUP INT TERM; exec 3<&0
 echo $!"""
 
 
-class Scratch:
-    """A context manager. Only we may enter `path`, and `user`, who cannot change it."""
+class Scratch(AbstractContextManager["Scratch"]):
+    """Only we may enter `path`, and `user`, who cannot change it."""
 
     def __init__(self, prefix: str = "rigbench-", user: RunAs | None = None) -> None:
         self.path = Path(tempfile.gettempdir(), prefix + os.urandom(6).hex())
@@ -43,9 +43,6 @@ class Scratch:
         except BaseException:
             self.close()
             raise
-
-    def __enter__(self) -> Scratch:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 _WORTH_SYNCING_S = 0.5
+_TAIL_BYTES = 4096
 
 
 def write_text(path: Path, text: str, *, durable: bool = False) -> None:
@@ -57,10 +58,16 @@ def file_digest(path: Path) -> str:
 
 
 def read_end(log: Path, most_bytes: int) -> str:
-    """The end of a log of any size; empty if there is no such file."""
+    """The end of a log of any size; empty if it cannot be read."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - most_bytes))
             return file.read().decode(errors="replace")
-    except FileNotFoundError:
+    except OSError:
         return ""
+
+
+def last_lines(log: Path, count: int = 10) -> str:
+    """For a message. As on a terminal, a progress bar's last state is all that is left of it."""
+    shown = [line.rstrip().rpartition("\r")[2] for line in read_end(log, _TAIL_BYTES).split("\n")]
+    return "\n".join([line for line in shown if line.strip()][-count:])

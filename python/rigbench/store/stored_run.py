@@ -9,10 +9,6 @@ from pathlib import Path
 from typing import cast
 
 from rigbench.model.records import Host, Run, Trial
-from rigbench.store import layout
-from rigbench.store.files import read_end
-
-_TAIL_BYTES = 4096
 
 
 @dataclass(eq=False)
@@ -29,15 +25,6 @@ class StoredTrial:
     def counted(self) -> bool:
         """Whether it enters statistics."""
         return self.record["status"] == "ok" and not self.profiled and not self.superseded
-
-    def stderr_tail(self, lines: int) -> str:
-        try:
-            text = read_end(self.folder / layout.STDERR, _TAIL_BYTES)
-        except OSError:
-            return ""
-        # As on a terminal, a progress bar's last state is all that is left of it.
-        shown = [line.rstrip().rpartition("\r")[2] for line in text.split("\n")]
-        return "\n".join([line for line in shown if line.strip()][-lines:])
 
 
 @dataclass(eq=False)

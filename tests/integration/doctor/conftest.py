@@ -9,7 +9,7 @@ _PROGRAM = """
 import json, sys
 from rigbench.measuring import doctor
 from rigbench.measuring import facts
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 with Bench() as bench:
     print(json.dumps({"facts": facts.gather, "doctor": doctor.examine}[sys.argv[1]](bench)))
 """

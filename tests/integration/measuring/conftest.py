@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from tests.support.trials import Runner
 
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from tests.support.rapl import AMD, INTEL, SimulatedRapl, dies, laptop, server
 from tests.support.trials import PAUSE, Runner, measure, paused, python
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from rigbench.linux import system
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from tests.support.trials import Runner, python
 
 

@@ -167,7 +167,7 @@ print(flush=True); time.sleep(60)
 def test_a_hold_up_that_falls_in_a_reading_is_flagged():
     source = """if True:
         import os, time
-        from rigbench.measuring import Bench
+        from rigbench.measuring.bench import Bench
         from rigbench.measuring.sampler import Sampler
 
         stops = [f"kill -STOP {os.getpid()}; sleep 2; kill -CONT {os.getpid()}"]

@@ -128,7 +128,8 @@ def test_a_number_among_unlike_gpus_is_never_left_to_cudas_own_order(nvml, tmp_p
     measure(tmp_path, env, 'printf %s "$CUDA_VISIBLE_DEVICES" > seen')
     assert (tmp_path / "seen").read_text() == nvml.gpus[1].uuid
 
-    source = "from rigbench.measuring import *; w = Bench().window(); w.open(); print(w.close())"
+    source = "from rigbench.measuring.bench import Bench\n"
+    source += "w = Bench().window(); w.open(); print(w.close())"
     in_process = subprocess.check_output([sys.executable, "-c", source], env={**os.environ, **env})
     assert b"'gpu_energy_j': None" in in_process
     assert b"set CUDA_DEVICE_ORDER=PCI_BUS_ID" in in_process
@@ -190,7 +191,7 @@ def test_the_time_that_counters_take_to_read_is_in_no_figure(tmp_path):
     nvml = SimulatedNvml(tmp_path / "nvml", watts=[100] * 8)
     source = """
 import json, time
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 with Bench() as bench:
     window = bench.window(gpu_uuids=[gpu.uuid for gpu in bench.gpus])
     window.open()
@@ -221,7 +222,7 @@ def test_a_long_interval_still_sees_the_gpu_at_work(nvml, tmp_path):
 def test_the_time_that_monitors_take_to_start_is_in_no_mean(nvml):
     source = """
 import itertools, time, types
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.gpu import state
 started_s, ticks, readings = [], itertools.count(), iter([0])
 state.time = types.SimpleNamespace(monotonic=lambda: sum(started_s) + next(ticks))
@@ -338,7 +339,7 @@ def test_the_specs_choice_of_gpus_idle_power_and_temperature(nvml):
     source = """
 import json, sys
 from rigbench.errors import RigbenchError
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 def select(*arguments):
     try:
         return bench.select_gpus(*arguments)

@@ -11,7 +11,7 @@ import pytest
 
 from rigbench.api import Gauge, MonitorResult
 from rigbench.linux import system
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.reason import Reason
 from tests.support.nvml import NOT_SUPPORTED, STEP_S, SimulatedNvml
 from tests.support.rapl import SimulatedRapl, Zone, laptop
@@ -97,7 +97,7 @@ def test_a_gpus_impossible_state_reaches_no_figure_sample_fact_or_cool_down(nvml
     source = """
 import json, pathlib, time
 from rigbench.measuring import facts
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 with Bench() as bench:
     window = bench.window(folder=pathlib.Path(), gpu_uuids=[bench.gpus[0].uuid])
     window.open()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from rigbench import metric, phase, probe
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.measuring.phases import MOST_REPEATS
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB, Runner, python, rule

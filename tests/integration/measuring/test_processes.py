@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from rigbench.linux.orphans import end_orphans
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.metrics import METRICS
 from rigbench.runtimes.request import RunAs
 from tests.support.trials import MIB, PAUSE, Runner, is_running, paused, python, wait_for

@@ -1,7 +1,7 @@
 import time
 import tracemalloc
 
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model import reading
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB, python

@@ -7,7 +7,8 @@ import pytest
 
 import rigbench
 from rigbench.agent.idle_power import UNTUNED, Baselines
-from rigbench.measuring import Bench, doctor, facts
+from rigbench.measuring import doctor, facts
+from rigbench.measuring.bench import Bench
 from tests.support.docs import blocks
 from tests.support.lab import ROOT
 from tests.support.meters import constant_meter

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from rigbench.measuring import Bench, doctor
+from rigbench.measuring import doctor
+from rigbench.measuring.bench import Bench
 from tests.support.meters import constant_meter
 from tests.support.trials import Runner
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from rigbench.measuring import Bench
+from rigbench.measuring.bench import Bench
 from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
 

@@ -53,7 +53,7 @@ def request_for(engine, tmp_path):
 @pytest.fixture
 def run(request_for, monkeypatch, tmp_path):
     """Run a trial; give its measurement, with the request and the output added."""
-    from rigbench.measuring import Bench
+    from rigbench.measuring.bench import Bench
 
     monkeypatch.setenv("RIGBENCH_SYSFS", str(tmp_path / "no-sensors"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

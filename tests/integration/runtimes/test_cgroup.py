@@ -107,8 +107,8 @@ def test_running_out_of_memory_is_flagged(tree):
 
 def test_a_cgroup_that_is_not_the_containers_gives_null(tree):
     totals = tree.open("cd34" * 16).totals()
-    assert (totals.cpu_s, totals.memory_bytes) == (None, None)
-    assert "no cgroup" in totals.missing["cpu_s"].text
+    assert totals.cpu_s == totals.memory_bytes
+    assert "no cgroup" in totals.cpu_s.text
 
 
 def test_a_cgroup_that_vanishes_gives_null_not_its_last_sample(tree):
@@ -117,8 +117,7 @@ def test_a_cgroup_that_vanishes_gives_null_not_its_last_sample(tree):
     for folder in {tree.cpu, tree.memory}:
         shutil.rmtree(folder)
     totals = cgroup.totals()
-    assert (totals.cpu_s, totals.memory_bytes) == (None, None)
-    assert set(totals.missing) == {"cpu_s", "peak_memory_bytes"}
+    assert (totals.cpu_s.code, totals.memory_bytes.code) == ("unreadable", "unreadable")
 
 
 def test_v2_without_the_peak_file_or_the_memory_controller(tmp_path):
@@ -127,12 +126,11 @@ def test_v2_without_the_peak_file_or_the_memory_controller(tmp_path):
     cgroup = tree.open()
     tree.sample(cgroup, processes="7\n8\n")  # Only the waiting shells.
     totals = cgroup.totals()
-    assert totals.memory_bytes is None
-    assert "too short to sample" in totals.missing["peak_memory_bytes"].text
+    assert "too short to sample" in totals.memory_bytes.text
     cgroup = tree.open()
     tree.sample(cgroup)
     assert cgroup.totals().memory_bytes == MIB
     (tree.memory / "memory.stat").unlink()
     totals = tree.open().totals()
-    assert (totals.cpu_s, totals.memory_bytes) == (0, None)
-    assert "memory controller is off" in totals.missing["peak_memory_bytes"].text
+    assert totals.cpu_s == 0
+    assert "memory controller is off" in totals.memory_bytes.text

@@ -7,6 +7,7 @@ import pytest
 
 from rigbench.errors import InputError
 from rigbench.model.reason import reason_of
+from rigbench.store.files import last_lines
 from rigbench.store.reader import find_run, read_run
 from tests.support.runs import RunBuilder
 
@@ -188,4 +189,4 @@ def test_measuring_does_without_the_readers_pydantic():
 
 def test_the_tail_of_stderr_shows_a_progress_bars_last_state(run):
     run.trial("w", 1, stderr="x" * 100_000 + "\n10%\r50%\r99%\r\n\nBoom\n")
-    assert read_run(run.folder).trials[0].stderr_tail(2) == "99%\nBoom"
+    assert last_lines(read_run(run.folder).trials[0].folder / "stderr.log", 2) == "99%\nBoom"

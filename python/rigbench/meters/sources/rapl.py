@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pwd
 import re
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
+from rigbench.linux.system import user_name
 from rigbench.meters.base import Machine, Meter, NoMeter, Recording
 from rigbench.meters.counter import CounterMeter, CounterRecording
 from rigbench.model import plausible
@@ -157,17 +157,10 @@ def _unreadable(counter: Path) -> Reason | None:
         read_bytes(counter)
     except PermissionError:
         why = "only root may read the RAPL counters, and a grant takes effect at the next login"
-        return Reason("no_permission", why, f"rigbench provision --tags msr -e user={_user()}")
+        return Reason("no_permission", why, f"rigbench provision --tags msr -e user={user_name()}")
     except OSError as error:
         return Reason("unreadable", f"cannot read {counter}: {error.strerror}")
     return None
-
-
-def _user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())
 
 
 def _frozen(meters: list[RaplMeter]) -> list[RaplMeter]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
+from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.runtimes.runtime import Usage
 
@@ -41,13 +42,15 @@ class _Memory(NamedTuple):
 
 
 class Cgroup:
-    """Usage since construction. What cannot be read is None, with the reason."""
+    """Usage since construction. What cannot be read has a reason in its place."""
 
     def __init__(self, pid: int, container_id: str, proc: Path = Path("/proc")) -> None:
         self._folders = _find_folders(pid, container_id, proc)
         self._missing: dict[str, Reason] = {}
-        self._cpu_before_s = self._attempt("cpu_s", self._read_cpu_s)
-        self._memory_before = self._attempt("peak_memory_bytes", self._read_memory)
+        cpu_s = self._attempt("cpu_s", self._read_cpu_s)
+        memory = self._attempt("peak_memory_bytes", self._read_memory)
+        self._cpu_before_s = 0.0 if isinstance(cpu_s, Reason) else cpu_s
+        self._mark_before = None if isinstance(memory, Reason) else memory.charged_peak
         self._sampled_peak = self._most_cache = 0
         self._cache_shrank = False
         self._waiting = self.pids()
@@ -59,13 +62,13 @@ class Cgroup:
         if not self._watched and self.pids() - self._waiting:
             self._first_seen = self._first_seen or time.monotonic()
             self._watched = time.monotonic() - self._first_seen >= _LEAST_WATCHED_S
-        return Usage(self._cpu_s(), memory.own if memory else None, dict(self._missing))
+        return Usage(self._cpu_s(), memory if isinstance(memory, Reason) else memory.own)
 
     def totals(self) -> Usage:
         memory = self._sample_memory()
-        peak = self._peak(memory) if memory else None
+        peak = memory if isinstance(memory, Reason) else self._peak(memory)
         flags = {"out_of_memory": _OUT_OF_MEMORY} if self._oom_kills() else {}
-        return Usage(self._cpu_s(), peak, dict(self._missing), flags)
+        return Usage(self._cpu_s(), peak, flags)
 
     def pids(self) -> set[int]:
         with suppress(OSError, ValueError, Unavailable):
@@ -76,41 +79,36 @@ class Cgroup:
     def _oom_kills(self) -> int:
         with suppress(OSError, ValueError, Unavailable):
             folder, version = self._folder("memory")
-            events = _read_table(
-                folder / ("memory.oom_control" if version == 1 else "memory.events")
-            )
-            return events.get("oom_kill", 0)
+            events = folder / ("memory.oom_control" if version == 1 else "memory.events")
+            return _read_table(events).get("oom_kill", 0)
         return 0
 
-    def _cpu_s(self) -> float | None:
+    def _cpu_s(self) -> Value:
         now_s = self._attempt("cpu_s", self._read_cpu_s)
-        return None if now_s is None or self._cpu_before_s is None else now_s - self._cpu_before_s
+        return now_s if isinstance(now_s, Reason) else now_s - self._cpu_before_s
 
-    def _sample_memory(self) -> _Memory | None:
+    def _sample_memory(self) -> _Memory | Reason:
         memory = self._attempt("peak_memory_bytes", self._read_memory)
-        if memory:
+        if not isinstance(memory, Reason):
             self._sampled_peak = max(self._sampled_peak, memory.own)
             self._most_cache = max(self._most_cache, memory.cache)
             self._cache_shrank |= memory.cache < self._most_cache - _CACHE_JITTER_BYTES
         return memory
 
-    def _peak(self, last: _Memory) -> int | None:
+    def _peak(self, last: _Memory) -> Value:
         """Samples miss a brief peak; the kernel's high-water mark does not, but counts the cache.
 
         While the cache only grows, the mark less its final size cannot exceed the true peak.
         """
         mark = last.charged_peak
-        mark_before = self._memory_before.charged_peak if self._memory_before else None
-        if mark is None or mark_before is None or self._cache_shrank:
-            if self._watched:
-                return self._sampled_peak
-            self._missing["peak_memory_bytes"] = _TOO_SHORT
-            return None
-        if mark <= mark_before:
+        if mark is None or self._mark_before is None or self._cache_shrank:
+            return self._sampled_peak if self._watched else _TOO_SHORT
+        if mark <= self._mark_before:
             return self._sampled_peak
         return max(self._sampled_peak, mark - max(last.charged - last.own, self._most_cache))
 
-    def _attempt(self, metric: str, read: Callable[[], _T]) -> _T | None:
+    def _attempt(self, metric: str, read: Callable[[], _T]) -> _T | Reason:
+        """What has failed once is not read again."""
         if metric not in self._missing:
             try:
                 return read()
@@ -119,7 +117,7 @@ class Cgroup:
             except (OSError, ValueError, KeyError) as error:
                 why = f"cannot read the container's cgroup: {error}"
                 self._missing[metric] = Reason("unreadable", why)
-        return None
+        return self._missing[metric]
 
     def _folder(self, controller: str) -> tuple[Path, int]:
         """The folder that holds a controller's files, and its cgroup version."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import json
 import os
 import socket
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
+from rigbench.linux.system import user_name
 from rigbench.model.reason import Reason, Unavailable
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def engine_problem() -> str | None:
 
 def engine_version() -> str:
     """Asks over the bare socket, as importing the SDK would slow every run down."""
-    path = _socket_path()
+    path, install = _socket_path(), f"rigbench provision --tags docker -e user={user_name()}"
     try:
         with closing(HTTPConnection("docker")) as connection:
             connection.sock = socket.socket(socket.AF_UNIX)
@@ -45,16 +45,13 @@ def engine_version() -> str:
             connection.request("GET", "/version")
             return str(json.load(connection.getresponse())["Version"])
     except FileNotFoundError:
-        raise Unavailable(
-            Reason("not_installed", f"there is no Docker engine at {path}", _install_fix())
-        ) from None
+        why = Reason("not_installed", f"there is no Docker engine at {path}", install)
     except PermissionError:
-        raise Unavailable(
-            Reason("no_permission", f"this user may not open {path}", _install_fix())
-        ) from None
+        why = Reason("no_permission", f"this user may not open {path}", install)
     except (OSError, HTTPException, ValueError, KeyError) as error:
         problem = f"the Docker engine at {path} does not answer ({error})"
-        raise Unavailable(Reason("unreadable", problem, "sudo systemctl restart docker")) from None
+        why = Reason("unreadable", problem, "sudo systemctl restart docker")
+    raise Unavailable(why)
 
 
 def connect() -> DockerClient:
@@ -111,11 +108,3 @@ def _context_address() -> str | None:
         meta = folder / "contexts" / "meta" / sha256(name.encode()).hexdigest() / "meta.json"
         return str(json.loads(meta.read_bytes())["Endpoints"]["docker"]["Host"])
     return None
-
-
-def _install_fix() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):
-        user = "NAME"
-    return f"rigbench provision --tags docker -e user={user}"

@@ -53,9 +53,6 @@ class Entrypoint:
         # for writing too, so that they never read as closed.
         self.output = [_pipe(folder / name, "r+") for name in ("stdout", "stderr")]
         self.left = 0  # Processes that outlived the command.
-        self._send_secrets(secrets)
-
-    def _send_secrets(self, secrets: Mapping[str, str]) -> None:
         exports = (f"export {name}={shlex.quote(value)};" for name, value in secrets.items())
         line = os.fsencode("".join(exports).replace("\n", "'\"$_rigbench_newline\"'") + ":\n")
         if secrets:

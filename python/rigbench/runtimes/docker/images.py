@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 from collections import deque
 from collections.abc import Iterable
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
+from rigbench.linux import programs
 from rigbench.model.plan import Build, Container
 from rigbench.runtimes.docker.engine import connect, explained
 from rigbench.runtimes.request import RunAs
@@ -123,24 +123,17 @@ def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> Non
     """Uses the user's git, not the engine's, so that their keys and settings apply."""
     if not shutil.which("git"):
         raise RigbenchError("building from a git URL needs git; fix: sudo apt-get install git")
-    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
+    env, identity = {"GIT_TERMINAL_PROMPT": "0"}, run_as.for_popen() if run_as else {}
     if run_as:
         os.chown(folder, run_as.uid, run_as.gid)
         env["HOME"] = run_as.home
 
     def git(*arguments: str) -> None:
-        done = subprocess.run(
-            ["git", *arguments],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            **(run_as.for_popen() if run_as else {}),
-        )
-        if done.returncode:
-            message = f"cannot check out {commit} of {url}: {done.stderr.strip()}"
-            raise RigbenchError(_URL_LOGIN.sub("", message))
+        try:
+            programs.run("git", *arguments, cwd=folder, env=env, timeout=None, **identity)
+        except programs.ProgramFailed as error:
+            message = f"cannot check out {commit} of {url}: {error}"
+            raise RigbenchError(_URL_LOGIN.sub("", message)) from None
 
     git("init", "--quiet")
     git("remote", "add", "--", "origin", url)

@@ -39,7 +39,7 @@ class ContainerLauncher:
     image: Image | None
 
     def __init__(self, launch: Launch) -> None:
-        self._launch, self._artifacts, request = launch, launch.artifacts, launch.request
+        self._launch, request = launch, launch.request
         self._created = time.time()
         self._finished = threading.Event()
         self._totals: Usage | None = None
@@ -50,14 +50,14 @@ class ContainerLauncher:
             # A shell can export only these names; the others go by way of the engine.
             piped = {k: v for k, v in request.secrets.items() if k.isascii() and k.isidentifier()}
             env = {name: value for name, value in launch.env.items() if name not in piped}
-            env.pop(launch.gpu_variable, None)  # The container holds only its own GPUs.
             self._entrypoint = undo.enter_context(
                 closing(entrypoint.Entrypoint(scratch / "control", piped))
             )
             self._container = self._create(env, scratch)
             undo.callback(cleanup.remove, self._client, self._container)
             self._workdir = self._container.attrs["Config"]["WorkingDir"] or "/"
-            mounted = [mount["Destination"] for mount in self._bind_mounts()]
+            mounts = self._container.attrs["Mounts"]
+            mounted = [mount["Destination"] for mount in mounts if mount["Type"] == "bind"]
             transfer.copy_in(self._container, request.cwd, self._workdir, mounted)
             self._container.start()
             if not self._entrypoint.await_ready(self._is_running):
@@ -110,10 +110,11 @@ class ContainerLauncher:
         # The measurement is complete, and trouble in tidying up must not lose it.
         try:
             with explained("cannot tidy up after the container"), self._undo:
-                self._keep_artifacts()
+                if artifacts := self._launch.artifacts:
+                    transfer.copy_out(self._container, self._workdir, artifacts, self._created)
         except RigbenchError as error:
             flags["container_cleanup"] = str(error)
-        return Usage(totals.cpu_s, totals.memory_bytes, totals.missing, flags)
+        return Usage(totals.cpu_s, totals.memory_bytes, flags)
 
     def _create(self, env: Mapping[str, str], scratch: Path) -> Container:
         launch, container = self._launch, self._launch.process["container"]
@@ -170,16 +171,9 @@ class ContainerLauncher:
             **given,
         )
 
-    def _bind_mounts(self) -> list[dict[str, Any]]:
-        return [mount for mount in self._container.attrs["Mounts"] if mount["Type"] == "bind"]
-
     def _is_running(self) -> bool:
         self._container.reload()
         return self._container.status == "running"
-
-    def _keep_artifacts(self) -> None:
-        if self._artifacts:
-            transfer.copy_out(self._container, self._workdir, self._artifacts, self._created)
 
 
 def _digest(name: str, image: Mapping[str, Any]) -> str:
