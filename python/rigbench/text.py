@@ -3,9 +3,9 @@
 import json
 
 
-def decode(data: bytes, errors: str = "strict") -> str:
+def decode(data: bytes) -> str:
     """UTF-8, 16 or 32, with or without a byte order mark."""
-    return data.decode(json.detect_encoding(data), errors)
+    return data.decode(json.detect_encoding(data))
 
 
 def to_float(text: str) -> float:

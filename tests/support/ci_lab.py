@@ -29,7 +29,7 @@ from rigbench.provision.ci.gitlab import GitLabInstallation
 from rigbench.provision.ci.service import Service, Status
 from tests.support.ci_standins.systemctl import launch
 from tests.support.roles import role_file
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 VENDORS = {
     "github": (GitHubSettings, GitHubRunner, GitHubInstallation),

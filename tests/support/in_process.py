@@ -19,7 +19,7 @@ from rigbench.agent.undo import recover
 from rigbench.controller import planning
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.transport import HostAccess
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 HOST = "localhost"
 LOCATION = {"user": "u", "become": False, "rigbench_home": "h", "rigbench_root_home": "r"}

@@ -12,7 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.sshd import IS_ROOT, UID, USER, Sshd, find_python, wait_until
+from tests.support.sshd import IS_ROOT, UID, USER, Sshd, find_python
+from tests.support.waiting import is_alive, wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(sys.executable).parent
@@ -174,13 +175,6 @@ class Lab:
                     wait_until(lambda pid=agent.pid: not is_alive(pid), "the agent has ended")
         if self.sshd:
             self.sshd.stop()
-
-
-def is_alive(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @contextlib.contextmanager

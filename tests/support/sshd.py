@@ -13,11 +13,12 @@ import shutil
 import signal
 import socket
 import subprocess
-import time
 from pathlib import Path
 
 import psutil
 import pytest
+
+from tests.support.waiting import wait_until
 
 USER, UID = "labuser", 23456
 IS_ROOT = os.geteuid() == 0
@@ -37,14 +38,6 @@ def find_python(version):
         if asked.returncode == 0:
             return Path(asked.stdout.strip()).resolve()
     return None
-
-
-def wait_until(condition, what, timeout_s=120):
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.05)
-    return value
 
 
 class Sshd:

@@ -6,14 +6,12 @@ import os
 import subprocess
 import sys
 import textwrap
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import psutil
-
 from rigbench.model.plan import main_process
 from rigbench.runtimes.request import TrialRequest
+from tests.support.waiting import wait_until
 
 MIB = 2**20
 # For a workload that waits while the test changes the world.
@@ -50,27 +48,13 @@ def rule(pattern=None, least=None, most=None):
     return {"pattern": pattern, "unit": None, "better": None, "min": least, "max": most}
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-
-
-def is_running(pid):
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
-
-
 @contextmanager
 def paused(folder, function, *arguments, **options):
     """Call `function`; the block runs while its workload is in PAUSE. Yields the future."""
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(function, *arguments, **options)
         try:
-            wait_for(lambda: (folder / "waiting").exists() or future.done())
+            wait_until(lambda: (folder / "waiting").exists() or future.done())
             yield future
         finally:
             (folder / "go").touch()

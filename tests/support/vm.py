@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.sshd import wait_until
 from tests.support.vm_guest import Guest
 from tests.support.vm_image import debian_disk, run
+from tests.support.waiting import wait_until
 
 _TOOLS = ("mmdebstrap", "qemu-system-x86_64", "qemu-img", "mke2fs", "gpg", "ssh")
 requires_guest = pytest.mark.skipif(

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from rigbench.paths import project_root
 from tests.support.apt_server import AptServer, debian_debs
-from tests.support.sshd import wait_until
 from tests.support.vm_image import USER, debian_root
+from tests.support.waiting import wait_until
 
 PROJECT = project_root()
 SSH_OPTIONS = [

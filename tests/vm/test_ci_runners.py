@@ -11,10 +11,10 @@ from tests.support.apt_server import AptServer
 from tests.support.ci_standins import systemctl
 from tests.support.ci_standins.github import GitHub
 from tests.support.ci_standins.gitlab import GitLab
-from tests.support.sshd import wait_until
 from tests.support.vm import VirtualMachine, requires_guest
 from tests.support.vm_chroot import Chroot
 from tests.support.vm_guest import PROJECT
+from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.vm, requires_guest, pytest.mark.timeout(3600)]
 ROLES = ("github_runner", "gitlab_runner")

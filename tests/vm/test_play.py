@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.sshd import wait_until
 from tests.support.vm import requires_guest
+from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.vm, pytest.mark.timeout(1800), requires_guest]
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.support.sshd import wait_until
 from tests.support.vm import VirtualMachine, requires_guest
+from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.vm, pytest.mark.slow, pytest.mark.timeout(1800), requires_guest]
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from rigbench.model.plan import Plan, Upload, containers
+from rigbench.store.files import replacing
 
 UPLOADS = "uploads"  # The folder in rigbench_home.
 CONTENT = "content"  # The name of the file or folder inside each archive.
@@ -28,9 +28,5 @@ def lacking(home: Path, plan: Plan) -> list[str]:
 
 def add(home: Path, digest: str, archive: str) -> None:
     (home / UPLOADS).mkdir(mode=0o700, parents=True, exist_ok=True)
-    partial = home / UPLOADS / f".{digest}.{os.urandom(4).hex()}"
-    try:
+    with replacing(home / UPLOADS / digest) as partial:
         shutil.copyfile(archive, partial)
-        partial.replace(partial.with_name(digest))
-    finally:
-        partial.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,18 +20,11 @@ import ansible_runner
 import psutil
 
 from rigbench.ansible import interrupt, messages, settings
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.paths import collection_root
 
 Event = dict[str, Any]
 _IDENT = "run"
-
-
-@dataclass
-class AnsibleOptions:
-    inventory: Sequence[str] = ()
-    arguments: Sequence[str] = ()
-    answers: Mapping[str, str] = field(default_factory=dict)  # By the pattern of a prompt.
-    verbose: bool = False
 
 
 @dataclass

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from rigbench.errors import InputError
@@ -25,6 +27,14 @@ _SEARCH_PATHS = {
     "DEFAULT_CALLBACK_PLUGIN_PATH": ("ANSIBLE_CALLBACK_PLUGINS", _ROOT / "callback_plugins"),
     "DEFAULT_LOOKUP_PLUGIN_PATH": ("ANSIBLE_LOOKUP_PLUGINS", _ROOT / "lookup_plugins"),
 }
+
+
+@dataclass
+class AnsibleOptions:
+    inventory: Sequence[str] = ()
+    arguments: Sequence[str] = ()
+    answers: Mapping[str, str] = field(default_factory=dict)  # By the pattern of a prompt.
+    verbose: bool = False
 
 
 @functools.cache

@@ -11,7 +11,7 @@ import click
 from click import Option
 
 from rigbench.ansible import settings
-from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.settings import AnsibleOptions
 
 _REST = "rigbench.ansible_arguments"
 _PROMPTS = (  # The flags that ask for a password, its setting, our prompt and Ansible's.

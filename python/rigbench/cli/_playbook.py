@@ -12,7 +12,8 @@ from typing import Any, NoReturn
 import click
 
 from rigbench.ansible import messages
-from rigbench.ansible.playbook import AnsibleOptions, Ending, Event, run_playbook
+from rigbench.ansible.playbook import Ending, Event, run_playbook
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._progress import Bars
 from rigbench.cli.main import EXIT_BAD_INPUT, EXIT_FAILED, EXIT_INTERRUPTED
 from rigbench.controller.locking import announcing_start

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand, json_option
 
 _KEYS = ("error", "removed", "freed_bytes", "uncollected")

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand, json_option
 
 _HEADINGS = {"ok": "Can measure", "missing": "Cannot measure", "noise": "Would add noise"}

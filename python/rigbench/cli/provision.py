@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from rigbench.ansible.playbook import AnsibleOptions, Event, run_playbook
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand
 from rigbench.errors import InputError
 
@@ -29,6 +29,7 @@ def command(tags: str, check: bool, ansible: AnsibleOptions) -> None:
       rigbench provision -i lab.yml -e user=bench -K
       rigbench provision -i lab.yml --tags docker,msr --check
     """
+    from rigbench.ansible.playbook import Event, run_playbook
     from rigbench.cli._playbook import exit_after
 
     for tag in map(str.strip, tags.split(",")):

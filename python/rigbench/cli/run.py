@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import click
 
-from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
 from rigbench.errors import InputError
 

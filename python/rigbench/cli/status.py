@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from rigbench.ansible.playbook import AnsibleOptions
+from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
 
 

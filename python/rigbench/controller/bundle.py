@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
-import zipfile
 from importlib import metadata
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from rigbench.controller.locking import locked
 from rigbench.paths import PACKAGE
+from rigbench.store.files import replacing
 
 _CONTROLLER_ONLY = ("analysis", "ansible", "api", "ci", "cli", "controller", "report", "spec")
 _NOT_SHIPPED = {*_CONTROLLER_ONLY, "_project", "__main__.py", "paths.py"}
@@ -47,11 +47,7 @@ def bundle_archive(with_docker: bool, target: dict[str, str], folder: Path) -> P
             files = _sources()
             for library in _libraries(with_docker):
                 files.update(library_files(library, Target(**target)))
-            partial = path.with_name(f"{path.name}.{os.getpid()}")
-            with zipfile.ZipFile(
-                partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False
-            ) as out:
+            with replacing(path) as partial, ZipFile(partial, "w", strict_timestamps=False) as out:
                 for name, file in files.items():
-                    out.write(file, name)
-            os.replace(partial, path)
+                    out.write(file, name, ZIP_DEFLATED)
     return path

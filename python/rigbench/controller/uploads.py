@@ -13,7 +13,7 @@ from pathlib import Path
 from rigbench.agent.shipped_files import CONTENT
 from rigbench.errors import InputError
 from rigbench.store import layout
-from rigbench.store.files import file_digest
+from rigbench.store.files import file_digest, replacing
 
 # By each member's name in the archive: its mode and the digest of its content.
 Listing = dict[str, str]
@@ -46,22 +46,20 @@ def archive(source: Path, listing: Listing, folder: Path) -> Path:
     path = folder / digest(listing)
     if path.exists():
         return path
-    partial = folder / f"{path.name}.{os.getpid()}"
     try:
-        with tarfile.open(partial, "w:gz", compresslevel=1, dereference=True) as tar:
+        with replacing(path) as new, tarfile.open(new, "w:gz", compresslevel=1) as tar:
+            tar.dereference = True
             for name, state in listing.items():
                 try:
                     tar.add(_path(source, name), name, recursive=False, filter=_plain)
                 finally:
                     _require_state(_path(source, name), state)
-        return partial.replace(path)
+        return path
     except OSError as error:
         raise InputError(
             f"cannot pack {source} in {folder}: {error.strerror}. "
             "Make room there, or set ANSIBLE_LOCAL_TEMP to another folder; then resume the run."
         ) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def output_files(pid: int) -> set[str]:

@@ -35,15 +35,12 @@ _MPI_START_S = 0.25  # Before this, it may not have started its ranks yet.
 
 
 class OutsideWork:
-    def __init__(self) -> None:
+    def __init__(self, command: Command = "", cwd: Path = Path()) -> None:
+        """The command is read for clients that end too soon for a scan to see them."""
         self._began = self._scanned = time.monotonic()
         self._known: dict[int, tuple[bytes, str, list[str]]] = {}  # Name, client and arguments.
         self._seconds: dict[str, float] = {}  # How long each client was seen to run.
-        self._written: list[str] = []
         self._in_tree: set[str] = set()  # Clients whose work was seen in the tree after all.
-
-    def read_command(self, command: Command, cwd: Path) -> None:
-        """For clients that end too soon for a scan to see them."""
         clients = map(_client, certain_calls(command, cwd))
         # Only a scan can tell where these run their work.
         self._written = [name for name in clients if name and name not in {*_MPI, "podman"}]

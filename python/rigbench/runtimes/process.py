@@ -99,8 +99,7 @@ class ProcessLauncher:
         self._parent, request = parent, launch.request
         self._owner = request.owner or os.urandom(8).hex()
         self._cpu_s: float | None = None
-        self._outside = OutsideWork()
-        self._outside.read_command(launch.process["command"], request.cwd)
+        self._outside = OutsideWork(launch.process["command"], request.cwd)
         self._flags = shared_node_flags(request.host_env)
         folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
         paths = {name: os.path.abspath(folder) for name, folder in folders.items() if folder}

@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -12,19 +14,25 @@ _WORTH_SYNCING_S = 0.5
 _TAIL_BYTES = 4096
 
 
-def write_text(path: Path, text: str, *, durable: bool = False) -> None:
-    """Replace `path` at once. A durable write also survives a power cut."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` at once if the block ends well."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            file.write(text)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+        yield partial
         partial.replace(path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
+
+
+def write_text(path: Path, text: str, *, durable: bool = False) -> None:
+    """A durable write also survives a power cut."""
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(text.encode(errors="backslashreplace"))
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def write_json(path: Path, value: object, *, durable: bool = False) -> None:

@@ -10,8 +10,7 @@ from rigbench.agent.journal import Journal
 from rigbench.agent.schedule import read_finished
 from rigbench.linux.lock import PATH_VARIABLE
 from tests.support.in_process import HOST
-from tests.support.lab import is_alive
-from tests.support.sshd import wait_until
+from tests.support.waiting import is_alive, wait_until
 
 SECRET = "hf_s3cr3tT0ken"
 

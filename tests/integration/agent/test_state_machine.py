@@ -11,7 +11,7 @@ from rigbench.measuring import facts
 from rigbench.schedulers.detached import DetachedScheduler
 from rigbench.store.reader import read_run
 from tests.support.in_process import HOST, LOCATION
-from tests.support.lab import is_alive
+from tests.support.waiting import is_alive
 
 OK = {"status": "ok", "message": None}
 ALL_OK = [(1, "ok"), (2, "ok"), (3, "ok")]

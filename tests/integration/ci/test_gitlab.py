@@ -3,7 +3,7 @@ import tomllib
 
 from rigbench.errors import RigbenchError
 from rigbench.provision.ci import service
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 
 def config_file(lab):

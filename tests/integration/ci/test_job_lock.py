@@ -12,7 +12,7 @@ import pytest
 
 from rigbench.linux.lock import HostLock, lock_path
 from tests.support.ci_lab import USER
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 
 def host_is_free():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 
 def play(lab, *options):

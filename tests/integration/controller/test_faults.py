@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from tests.support.cpufreq import SimulatedCpufreq
-from tests.support.lab import is_alive
-from tests.support.sshd import USER, needs_root, wait_until
+from tests.support.sshd import USER, needs_root
+from tests.support.waiting import is_alive, wait_until
 
 # Counts its runs, and holds the second until the test opens the gate.
 GATED = """cd {{ host.marks }}; echo $$ >> {{ host.label }}.runs

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 SECRET = "hf_s3cr3tT0ken"
 LITTER = """

@@ -11,8 +11,7 @@ import pytest
 
 from rigbench.controller.locking import announcing_start
 from rigbench.linux.lock import HostLock
-from tests.support.lab import is_alive
-from tests.support.sshd import wait_until
+from tests.support.waiting import is_alive, wait_until
 
 
 def held_workload(lab, **keys):

@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from rigbench.measuring.resources import Resources
-from tests.support.trials import PAUSE, python, wait_for
+from tests.support.trials import PAUSE, python
+from tests.support.waiting import wait_until
 
 
 def say(line):
@@ -28,7 +29,7 @@ def measuring(folder, command, *options):
     trials = []
     with psutil.Popen(words, cwd=folder, stdout=subprocess.PIPE) as process:
         try:
-            wait_for((folder / "waiting").exists)
+            wait_until((folder / "waiting").exists)
             yield process, trials
         finally:
             (folder / "go").touch()
@@ -116,7 +117,7 @@ def test_a_suspended_host_is_flagged(run, monkeypatch):
     monkeypatch.setattr(time, "clock_gettime", lambda clock: real(clock) + asleep_s[0])
     window = run.bench.window(folder=run.folder, interval_s=0.001)
     window.open()
-    wait_for(lambda: (run.folder / "samples.csv").stat().st_size > 500)
+    wait_until(lambda: (run.folder / "samples.csv").stat().st_size > 500)
     asleep_s[0] = 90
     assert "suspended for 90.0 s" in window.close()["flag_details"]["held_up"]
 
@@ -161,7 +162,7 @@ print(flush=True); time.sleep(60)
         made = os.listdir(folder)
         os.killpg(owner.pid, signal.SIGKILL)
     assert len(made) == 2
-    wait_for(lambda: not os.listdir(folder))
+    wait_until(lambda: not os.listdir(folder))
 
 
 def test_a_hold_up_that_falls_in_a_reading_is_flagged():

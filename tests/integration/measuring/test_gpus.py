@@ -20,7 +20,8 @@ from tests.support.nvml import (
     SimulatedNvml,
 )
 from tests.support.rapl import SimulatedRapl
-from tests.support.trials import PAUSE, measure, paused, wait_for
+from tests.support.trials import PAUSE, measure, paused
+from tests.support.waiting import wait_until
 
 GIB = 2**30
 MIG = "MIG-1c5c9a4e-0000-5000-8000-000000000001"
@@ -212,7 +213,7 @@ def test_a_long_interval_still_sees_the_gpu_at_work(nvml, tmp_path):
     env = {**nvml.env, "CUDA_VISIBLE_DEVICES": "0"}
     with paused(tmp_path, measure, tmp_path, env, PAUSE, "--interval", "3600") as future:
         gpu.memory_used, reads = 9 * GIB, gpu.counter_reads
-        wait_for(lambda: gpu.counter_reads >= reads + 3)
+        wait_until(lambda: gpu.counter_reads >= reads + 3)
         gpu.memory_used = gpu.utilization = 0
     metrics = future.result()["metrics"]
     assert metrics["gpu_peak_memory_bytes"] == 9 * GIB

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from tests.support.rapl import SimulatedRapl
-from tests.support.trials import is_running, measure, python, rigbench
+from tests.support.trials import measure, python, rigbench
+from tests.support.waiting import is_alive
 
 MEASURE = [sys.executable, "-m", "rigbench", "measure"]
 
@@ -74,7 +75,7 @@ def test_output_is_live_and_an_interrupt_keeps_the_records(tmp_path):
         measuring.send_signal(signal.SIGTERM)
         measuring.communicate()
     assert measuring.returncode == 130
-    assert not is_running(pid)
+    assert not is_alive(pid)
     assert [t["status"] for t in json.loads((tmp_path / "t.json").read_text())] == ["cancelled"]
 
 

@@ -14,9 +14,7 @@ from tests.support.trials import python
 
 
 def written(command, folder):
-    outside = OutsideWork()
-    outside.read_command(command, folder)
-    return outside.flags().get("work_outside", "")
+    return OutsideWork(command, folder).flags().get("work_outside", "")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,8 @@ import os
 
 import pytest
 
-from tests.support.trials import MIB, is_running, python
+from tests.support.trials import MIB, python
+from tests.support.waiting import is_alive
 
 READY = "until [ -e ready ]; do sleep 0.01; done"
 
@@ -19,7 +20,7 @@ def test_the_trial_ends_with_its_main_process_and_each_has_its_own_logs(run):
     assert (trial["status"], trial["exit_code"], trial["error"]) == ("ok", 0, None)
     [logs] = (run.folder / "processes").iterdir()
     assert (run.text(), (logs / "stdout.log").read_text()) == ("c\n", "s\n")
-    assert not is_running(run.text("pid"))
+    assert not is_alive(run.text("pid"))
     assert "left_processes" not in trial["flags"]
 
 
@@ -68,7 +69,7 @@ def test_a_process_that_ends_before_the_main_one_fails_the_trial_at_once(run, co
 def test_a_timeout_ends_them_all(run):
     trial = run("sleep 300", others=[process("s", "echo $$ > pid; exec sleep 300")], timeout_s=1)
     assert trial["status"] == "timeout"
-    assert not is_running(run.text("pid"))
+    assert not is_alive(run.text("pid"))
 
 
 def test_none_runs_if_one_cannot_be_launched(run):

@@ -14,7 +14,8 @@ from rigbench.linux.orphans import end_orphans
 from rigbench.measuring.bench import Bench
 from rigbench.model.metrics import METRICS
 from rigbench.runtimes.request import RunAs
-from tests.support.trials import MIB, PAUSE, Runner, is_running, paused, python, wait_for
+from tests.support.trials import MIB, PAUSE, Runner, paused, python
+from tests.support.waiting import is_alive, wait_until
 
 BURN = """
 import os, time
@@ -112,7 +113,7 @@ os.close(held); os.read(ended, 1)
 def test_our_other_children_are_neither_counted_nor_reaped(run):
     other = subprocess.Popen(python(BURN + "while time.process_time() < 0.2: pass\nos._exit(7)"))
     with paused(run.folder, run, PAUSE) as trial:
-        wait_for(lambda: not is_running(other.pid))
+        wait_until(lambda: not is_alive(other.pid))
     assert trial.result()["metrics"]["cpu_s"] < 0.2
     assert other.wait() == 7
 
@@ -160,7 +161,7 @@ def test_a_timeout_leaves_nothing_even_if_sigterm_is_ignored(run):
     trial = run(command, timeout_s=1)
     assert (trial["status"], trial["exit_code"]) == ("timeout", -9)
     assert "1 s" in trial["error"]
-    assert [is_running(pid) for pid in run.text().split()] == [False, False]
+    assert [is_alive(pid) for pid in run.text().split()] == [False, False]
 
 
 def test_a_timeout_asks_first_and_stays_a_timeout_after_a_clean_exit(run):
@@ -172,7 +173,7 @@ def test_the_trial_ends_with_its_command_and_the_background_is_ended(run):
     trial = run("sleep 300 & echo $!; exit 0")
     assert trial["status"] == "ok"
     assert "left_processes" in trial["flags"]
-    assert not is_running(run.text())
+    assert not is_alive(run.text())
 
 
 def test_a_gigabyte_of_output_neither_blocks_nor_grows_our_memory(run):
@@ -251,7 +252,7 @@ def test_cancel_stops_the_workload_and_all_later_ones(run):
 def test_an_interrupt_ends_the_workload_and_the_bench_goes_on(run):
     with pytest.raises(KeyboardInterrupt):
         run(f"echo $$; kill -INT {os.getpid()}; sleep 300")
-    assert not is_running(run.text())
+    assert not is_alive(run.text())
     assert run(["true"])["status"] == "ok"
 
 
@@ -261,7 +262,7 @@ def test_a_workload_that_kills_its_parent_fails_and_is_ended(run):
         "failed",
         "the workload's parent process was killed",
     )
-    assert not is_running(run.text())
+    assert not is_alive(run.text())
     assert run(["true"])["status"] == "ok"
 
 
@@ -271,10 +272,10 @@ def test_killing_the_measuring_process_leaves_nothing(tmp_path):
     with subprocess.Popen(
         command, cwd=tmp_path, env={**os.environ, "TMPDIR": str(tmp_path)}
     ) as measuring:
-        wait_for((tmp_path / "pids").exists)
+        wait_until((tmp_path / "pids").exists)
         measuring.kill()
     *pids, events = (tmp_path / "pids").read_text().split()
-    wait_for(lambda: not any(map(is_running, pids)) and not os.path.exists(events))
+    wait_until(lambda: not any(map(is_alive, pids)) and not os.path.exists(events))
 
 
 def test_end_orphans_takes_only_its_owners_processes(tmp_path):
@@ -283,7 +284,7 @@ def test_end_orphans_takes_only_its_owners_processes(tmp_path):
         for owner in (str(tmp_path), f"{tmp_path}-other")
     )
     try:
-        wait_for(lambda: "RIGBENCH_OWNER" in psutil.Process(ours.pid).environ())
+        wait_until(lambda: "RIGBENCH_OWNER" in psutil.Process(ours.pid).environ())
         end_orphans(str(tmp_path))
         assert (ours.wait(), theirs.poll()) == (-signal.SIGKILL, None)
     finally:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.sshd import wait_until
+from tests.support.waiting import wait_until
 
 _TAKE = "import json, sys; from rigbench.provision.lease import take; print(json.dumps(take({})))"
 

@@ -24,7 +24,7 @@ _MOST_PATHS = 200  # Beyond this many, one recursive chown of the folder is quic
 _CLOCK_SKEW_S = 300  # A network file system stamps files by its own clock.
 
 
-class Leftovers(TypedDict):
+class CleanupNote(TypedDict):
     """Kept in a label, so that a later agent can tidy up after one that was killed."""
 
     scratch: str
@@ -34,7 +34,7 @@ class Leftovers(TypedDict):
     since: float
 
 
-def labels(owner: str, leftovers: Leftovers) -> dict[str, str]:
+def labels(owner: str, leftovers: CleanupNote) -> dict[str, str]:
     return {_OWNER_LABEL: owner, _LEFTOVERS_LABEL: json.dumps(leftovers)}
 
 
@@ -53,14 +53,14 @@ def remove(client: DockerClient, container: Container) -> None:
 
     with suppress(NotFound):
         container.remove(force=True, v=True)
-    leftovers: Leftovers = json.loads(container.labels[_LEFTOVERS_LABEL])
+    leftovers: CleanupNote = json.loads(container.labels[_LEFTOVERS_LABEL])
     try:
         _hand_back(client, container, leftovers)
     finally:
         shutil.rmtree(leftovers["scratch"], ignore_errors=True)
 
 
-def _hand_back(client: DockerClient, finished: Container, leftovers: Leftovers) -> None:
+def _hand_back(client: DockerClient, finished: Container, leftovers: CleanupNote) -> None:
     """Only root may change an owner, and a container of the same image is our one way to root.
 
     It is a fresh one without the spec's volumes, so that `chown -R` cannot stray into them.
@@ -99,7 +99,7 @@ def _hand_back(client: DockerClient, finished: Container, leftovers: Leftovers) 
         helper.remove(force=True, v=True)
 
 
-def _foreign(folder: Path, leftovers: Leftovers) -> Iterator[Path]:
+def _foreign(folder: Path, leftovers: CleanupNote) -> Iterator[Path]:
     """The topmost new entries that belong to another user."""
     since = leftovers["since"] - _CLOCK_SKEW_S
     folders = [folder]

@@ -146,7 +146,7 @@ class ContainerLauncher:
             for folder in written.values():
                 os.chown(folder, -1, gid)
                 folder.chmod(folder.stat().st_mode | stat.S_IRWXG)
-        leftovers: cleanup.Leftovers = {
+        leftovers: cleanup.CleanupNote = {
             "scratch": str(scratch),
             "written": [str(folder) for folder in written.values()],
             "uid": uid,
