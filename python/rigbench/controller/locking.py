@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rigbench.errors import RigbenchError
+from rigbench.store.files import opened
 
 LOCK_FILE = ".lock"
 _BRIEF_S = 120.0
@@ -24,7 +24,7 @@ class Busy(Exception):
 def locked(folder: Path, patience_s: float | None = None) -> Iterator[None]:
     """An exclusive lock. Raises Busy after `patience_s`; without it, holders must be brief."""
     with contextlib.ExitStack() as stack:
-        descriptor = stack.enter_context(_opened(folder))
+        descriptor = stack.enter_context(opened(folder))
         try:
             _flock(descriptor, patience_s)
         except OSError:  # This disk cannot lock a folder.
@@ -40,7 +40,7 @@ def announcing_start(results_dir: Path, *, create: bool = True) -> Iterator[None
         with contextlib.suppress(OSError):  # Creating the run's folder says what is wrong.
             if is_new:
                 results_dir.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(_opened(results_dir)), fcntl.LOCK_SH)
+            fcntl.flock(stack.enter_context(opened(results_dir)), fcntl.LOCK_SH)
         try:
             yield
         finally:
@@ -50,21 +50,12 @@ def announcing_start(results_dir: Path, *, create: bool = True) -> Iterator[None
 
 
 def await_starts(results_dir: Path, say: Callable[[str], None]) -> None:
-    with contextlib.suppress(OSError), _opened(results_dir) as descriptor:
+    with contextlib.suppress(OSError), opened(results_dir) as descriptor:
         try:
             _flock(descriptor, 0)
         except Busy:
             say(f"Waiting for a run that is being planned in {results_dir}")
             _flock(descriptor, None)
-
-
-@contextlib.contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def _flock(descriptor: int, patience_s: float | None) -> None:

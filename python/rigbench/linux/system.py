@@ -73,6 +73,12 @@ def swapped_pages() -> int:
     return sum(keyed_number(data, key) or 0 for key in (b"\npswpin ", b"\npswpout "))
 
 
+def socket_count(root: Path) -> int:
+    """0 where sysfs does not tell."""
+    topology = root.glob("devices/system/cpu/cpu[0-9]*/topology/physical_package_id")
+    return len(set(map(read_number, topology)) - {None, -1})
+
+
 class Cpus:
     """The CPUs' files in sysfs, found once."""
 

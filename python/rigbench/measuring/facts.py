@@ -12,6 +12,7 @@ import psutil
 from rigbench.gpu.base import Gpu, limit_w, optional
 from rigbench.linux import cpufreq
 from rigbench.linux.sysfs import read_number, read_text, sysfs_root
+from rigbench.linux.system import socket_count
 from rigbench.measuring.hardware import Hardware
 from rigbench.model.reason import Reason, Unavailable, gaps
 from rigbench.model.records import Facts, GpuFacts, GpuSettings, HardwareFacts, HostSettings
@@ -24,8 +25,7 @@ def gather(hardware: Hardware) -> Facts:
         docker = engine_version()
     except Unavailable as error:
         docker, missing["docker"] = None, error.reason
-    folder = sysfs_root() / "devices/system/cpu"
-    settings = _cpu_settings(folder)
+    settings = _cpu_settings(sysfs_root() / "devices/system/cpu")
     settings["gpus"] = {gpu.uuid: _gpu_settings(gpu) for gpu in hardware.gpus}
     if settings["governor"] is None:
         missing["governor"] = Reason("no_driver", cpufreq.ABSENT)
@@ -34,7 +34,7 @@ def gather(hardware: Hardware) -> Facts:
         for gpu in hardware.gpus
     ]
     return {
-        "hardware": {**_cpu(folder), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
+        "hardware": {**_cpu(), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
         "software": {
             "hostname": platform.node(),
             "os": _os_name(),
@@ -51,15 +51,14 @@ def gather(hardware: Hardware) -> Facts:
     }
 
 
-def _cpu(folder: Path) -> HardwareFacts:
+def _cpu() -> HardwareFacts:
     cpuinfo = read_text("/proc/cpuinfo") or ""
     model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
     # Arm gives numbers in place of a name.
     arm = re.search(r"^CPU implementer\s*: (\S+).*?^CPU part\s*: (\S+)", cpuinfo, re.M | re.S)
-    topology = folder.glob("cpu[0-9]*/topology/physical_package_id")
     return {
         "cpu_model": " ".join(model[1].split()) if model else arm and f"Arm {arm[1]}:{arm[2]}",
-        "cpu_sockets": len(set(map(read_number, topology)) - {None, -1}) or None,
+        "cpu_sockets": socket_count(sysfs_root()) or None,
         "cpu_cores": psutil.cpu_count(logical=False),
         "cpu_threads": os.cpu_count(),
         "machine": platform.machine(),

@@ -45,16 +45,23 @@ def utc_now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@contextmanager
+def opened(path: Path) -> Iterator[int]:
+    """A descriptor to sync or lock. Unlike `open`, this takes a folder too."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def sync_trial(folder: Path, wall_s: float | None) -> None:
     """Make a trial's files survive a power cut, unless that costs more than running it again."""
     if wall_s is None or wall_s < _WORTH_SYNCING_S:
         return
     for path in (*folder.rglob("*"), folder):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
+        with opened(path) as descriptor:
             os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def file_digest(path: Path) -> str:

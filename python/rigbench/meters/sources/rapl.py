@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
-from rigbench.linux.system import user_name
+from rigbench.linux.system import socket_count, user_name
 from rigbench.meters.base import Machine, Meter, NoMeter, Recording
 from rigbench.meters.counter import CounterMeter, CounterRecording
 from rigbench.model import plausible
@@ -176,8 +176,7 @@ def _absent_zones(root: Path, found: list[tuple[Kind, str, Path]]) -> Iterator[N
     """The kernel makes no zone for a domain that read zero at boot, which would shrink a total."""
     packages = [zone_id for kind, zone_id, _ in found if kind == "cpu"]
     with_dram = [zone_id.split("/")[0] for kind, zone_id, _ in found if kind == "dram"]
-    topology = root.glob("devices/system/cpu/cpu[0-9]*/topology/physical_package_id")
-    sockets = len({read_number(path) for path in topology} - {None, -1})
+    sockets = socket_count(root)
     covered = len({package.split("-")[1] for package in packages})
     if not with_dram:
         yield NoMeter("dram", Reason("no_device", "this CPU has no DRAM domain"))
