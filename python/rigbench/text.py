@@ -1,4 +1,4 @@
-"""Reading what people type."""
+"""Reading what people type, and wording counts for them."""
 
 import json
 
@@ -11,3 +11,7 @@ def decode(data: bytes) -> str:
 def to_float(text: str) -> float:
     """With a decimal point or a decimal comma. Raises ValueError."""
     return float(text.replace(",", "."))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -9,6 +9,7 @@ from rigbench.measuring.bench import Bench
 from rigbench.model.plan import Requires
 from rigbench.model.records import TrialStatus
 from rigbench.runtimes.runtime import container_runtime
+from rigbench.text import plural
 
 _GIB = 2**30
 # A card sold as 8 GiB shows a little less, and ECC takes up to a sixteenth more.
@@ -33,17 +34,14 @@ def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
     count = len(bench.gpus)
     memory = requires["gpu_memory_bytes"]
     wanted = max(requires["gpus"], 1 if memory else 0)
+    gpus = plural(wanted, "GPU")
     if count < wanted:
-        return f"requires {_gpus(wanted)}, and this host has {count}"
+        return f"requires {gpus}, and this host has {count}"
     large = [gpu for gpu in bench.gpus if (gpu.memory_bytes or 0) >= memory * _NOMINAL_SHARE]
     if len(large) < wanted:
-        return f"requires {_gpus(wanted)} of {memory / _GIB:g} GiB, and this host has {len(large)}"
-    if requires["max_gpus"] is not None and count > requires["max_gpus"]:
-        return f"is for hosts with at most {_gpus(requires['max_gpus'])}, and this one has {count}"
+        return f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {len(large)}"
+    if (most := requires["max_gpus"]) is not None and count > most:
+        return f"is for hosts with at most {plural(most, 'GPU')}, and this one has {count}"
     if requires["docker"] and (problem := container_runtime().problem()):
         return f"requires Docker: {problem}"
     return None
-
-
-def _gpus(count: int) -> str:
-    return f"{count} GPU" if count == 1 else f"{count} GPUs"

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from rigbench._version import __version__
 from rigbench.agent.shipped_files import plan_uploads
+from rigbench.analysis.cases import grouped
 from rigbench.controller import secrets, uploads
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
@@ -49,12 +50,8 @@ class Planned:
     listings: dict[str, uploads.Listing]  # By source.
 
     def describe(self) -> str:
-        hosts_by_text: dict[str, list[str]] = {}
-        for host, plan in self.plans.items():
-            hosts_by_text.setdefault(describe(plan), []).append(host)
-        return "\n\n".join(
-            f"On {', '.join(hosts)}\n{text}" for text, hosts in hosts_by_text.items()
-        )
+        alike = grouped(self.plans, lambda host: describe(self.plans[host]))
+        return "\n\n".join(f"On {', '.join(hosts)}\n{text}" for text, hosts in alike.items())
 
 
 def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, RunFolder | None]:

@@ -15,6 +15,7 @@ from rigbench.model.reason import Reason
 # A Reason stands for a figure that this log should give and does not.
 # None leaves the figure out without comment: many logs simply do not print it.
 Figures = Mapping[str, Union[float, str, list[float], Reason, None]]
+NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
 class Match(enum.Enum):

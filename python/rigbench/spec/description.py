@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rigbench.model.plan import Command, Container, MetricRule, Plan, PlannedCase, needs_placeholder
+from rigbench.text import plural
 
 _KEY_WIDTH = 11
 _IN_HEADINGS = ("case", "workload", "task", "params", "selected", "warmup")
@@ -17,14 +18,14 @@ def describe(plan: Plan) -> str:
     selected = [case for case in plan["cases"] if case["selected"]]
     least, most = plan["repetitions"]["min"], plan["repetitions"]["max"]
     precision = plan["repetitions"]["precision"]
-    counts = f"{_count(most, 'repetition')} = {_count(most * len(selected), 'trial')}"
+    counts = f"{plural(most, 'repetition')} = {plural(most * len(selected), 'trial')}"
     if precision is not None:
         counts = (
             f"{least} to {most} repetitions (until within {precision * 100:g}%) = "
             f"{least * len(selected)} to {most * len(selected)} trials"
         )
-    warmups = _count(sum(case["warmup"] for case in selected), "warm-up run")
-    lines = [f"{plan['experiment']}: {_count(len(selected), 'case')} x {counts}, and {warmups}"]
+    warmups = plural(sum(case["warmup"] for case in selected), "warm-up run")
+    lines = [f"{plan['experiment']}: {plural(len(selected), 'case')} x {counts}, and {warmups}"]
     for case in plan["cases"]:
         note = "" if case["selected"] else "  (only for the cases that need its output)"
         title = f"{case['workload']} [{case['task']}] {_text(case['params'])}"
@@ -107,7 +108,3 @@ def _text(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return "" if value is None else str(value)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Format
+from rigbench.logs.format import NO_SUMMARY, Figures, Format
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
-from rigbench.model.reason import Reason
 
 # Each in order of preference. Other models count tokens or frames, under other names.
 _TRAINING_RATES = ("train.total_ips", "training_sequences_per_second", "throughput_train")
@@ -21,7 +20,6 @@ _JSON_SUMMARY = r'"step": ?(?:\[\]|"(?:Summary:? ?|\(\))?")'
 _PAIR = rf'(?<![^ "])([A-Za-z][\w./@-]{{0,80}})(?: : +|": ?"?)({NUMBER})'
 _LOSS_PAIR = rf'[ "](?:{"|".join(map(re.escape, _LOSSES))})(?: : |": )'
 _MAX_SUMMARY_KEYS = 1000
-_NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
 class Reader(Format):
@@ -64,7 +62,7 @@ class Reader(Format):
         rate = _first(self._summary, _TRAINING_RATES)
         if rate is None and self._loss is None:
             rate = _first(self._summary, _EVALUATION_RATES)
-        unfinished = None if self._summary else _NO_SUMMARY
+        unfinished = None if self._summary else NO_SUMMARY
         return {
             "samples_per_second": unfinished if rate is None else rate,
             "batch_size": next(filter(None, map(self._batches.get, _BATCHES)), None),

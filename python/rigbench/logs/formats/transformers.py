@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Format, Match
+from rigbench.logs.format import NO_SUMMARY, Figures, Format, Match
 from rigbench.logs.numbers import NUMBER, to_decimal
 from rigbench.logs.search import holds, lines_backwards
-from rigbench.model.reason import Reason
 
 _TABLE_TITLE = "***** train metrics *****"
 _TABLE_LINES = 20
 _CLOCK = r"train_runtime += +(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)\s"
-_NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
 
 
 class Reader(Format):
@@ -48,7 +46,7 @@ class Reader(Format):
 
     def figures(self) -> Figures:
         summary = {**self._from_table(), **self._summary}
-        unfinished = _NO_SUMMARY if self._step else None
+        unfinished = NO_SUMMARY if self._step else None
         return {
             "samples_per_second": summary.get("train_samples_per_second", unfinished),
             "elapsed_s": summary.get("train_runtime"),
