@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rigbench.model.metrics import PER_COUNT, Metric, direction, metric, part_energy, part_of
+from rigbench.model.metrics import PER_COUNT, Metric, direction, metric, part_energy, part_label
 from rigbench.model.records import MetricMeaning
 from rigbench.store.reductions import STATISTICS
 from rigbench.store.values import Key
@@ -71,4 +71,4 @@ def is_energy(key: Key) -> bool:
 
 
 def parts_text(parts: Iterable[str]) -> str:
-    return " + ".join(part_of(part).label for part in parts) or "nothing"
+    return " + ".join(part_label(part) for part in parts) or "nothing"

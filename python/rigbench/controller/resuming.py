@@ -9,7 +9,6 @@ from typing import Any
 from rigbench.errors import InputError
 
 _MOST_NAMED = 8
-_ABSENT = object()
 
 
 def refuse_changes(run: str, spec: str, what: str, changes: Iterable[str]) -> None:
@@ -44,7 +43,7 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[tuple[str, str]]:
             return
         for key in dict.fromkeys([*then, *now]):
             inner = f"{place}.{key}" if place else key
-            yield from _differences(inner, then.get(key, _ABSENT), now.get(key, _ABSENT))
+            yield from _differences(inner, then.get(key), now.get(key))  # A new key is null.
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for index, (old, new) in enumerate(zip(then, now)):
             name = (old.get("case") or old.get("name")) if isinstance(old, dict) else None
@@ -54,5 +53,5 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[tuple[str, str]]:
 
 
 def _show(value: Any) -> str:
-    text = "not set" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
+    text = "not set" if value is None else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 120 else f"{text[:117]}..."

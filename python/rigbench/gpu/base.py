@@ -25,6 +25,7 @@ class Gpu(Protocol):
     uuid: str
     index: int
     name: str
+    source: str  # What gives its energy, such as NVML.
     memory_bytes: int | None
     highest_limit_w: float | None  # The highest power limit that it can be given.
 

@@ -117,7 +117,7 @@ class Nvml(Driver):
 
 class NvidiaGpu(Gpu):
     def __init__(self, index: int, handle: object) -> None:
-        self.index, self._handle = index, handle
+        self.index, self._handle, self.source = index, handle, "NVML"
         self._versions = {query: list(versions) for query, versions in _VERSIONS.items()}
         self.uuid = _text(self._call("GetUUID"))
         self.name = _text(optional(self._call, "GetName")) or "NVIDIA GPU"

@@ -17,7 +17,7 @@ from rigbench.linux import system
 from rigbench.linux.sysfs import read_text, sysfs_root
 from rigbench.measuring import facts
 from rigbench.measuring.hardware import Hardware
-from rigbench.model.metrics import part_of
+from rigbench.model.metrics import part_label
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import Facts
 from rigbench.monitors.pcm import start_pcm
@@ -76,7 +76,7 @@ def _missing(topic: str, reason: Reason) -> Diagnosis:
 def _energy(hardware: Hardware, known: Facts) -> Iterator[Diagnosis]:
     meters = hardware.meters(hardware.all_gpus)
     for part in hardware.parts:
-        topic = f"{part_of(part).label} energy"
+        topic = f"{part_label(part)} energy"
         if part in hardware.readable:
             labels = ", ".join(meter.label for meter in meters if meter.part == part)
             note = "" if part in hardware.energy_parts else "; not in energy_j"

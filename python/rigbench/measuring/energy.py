@@ -125,6 +125,7 @@ class Energy:
                 "kind": meter.part,
                 "id": meter.id,
                 "column": meter.column,
+                "source": meter.source,
                 "energy_method": method,
                 "metrics": metrics,
                 "missing": stored["missing"],

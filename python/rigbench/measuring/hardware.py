@@ -11,9 +11,9 @@ from rigbench.gpu.selection import Selection, choose, resolve
 from rigbench.gpu.state import GpuState
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
-from rigbench.meters.base import GPU, STANDARD_PARTS, Machine, Meter
+from rigbench.meters.base import GPU, Machine, Meter
 from rigbench.meters.discovery import discover, summed_parts
-from rigbench.model.metrics import GPU_METRICS
+from rigbench.model.metrics import GPU_METRICS, PARTS
 from rigbench.model.reason import Reason
 
 NO_ENERGY = Reason("no_parts", "none of the CPU's, DRAM's or GPUs' energy can be read")
@@ -34,7 +34,7 @@ class Hardware:
         self._unmetered = {m.id: why for m in found.meters if m.part == GPU and (why := m.check())}
         measured = [meter.part for meter in found.meters if not meter.is_device_only]
         # Those that every record of this host names, with a figure or a reason.
-        self.parts = list(dict.fromkeys([*STANDARD_PARTS, *measured, *found.missing]))
+        self.parts = list(dict.fromkeys([*PARTS, *measured, *found.missing]))
         self.readable = self.readable_parts(self.all_gpus)
         self.energy_parts = summed_parts(self.readable)
         # The names in an IdleReading that must have a figure: energy_j's, else any that is read.

@@ -14,7 +14,6 @@ from rigbench.model.reason import Reason, Unavailable
 
 GPU = "gpu"  # Each meter of this part has a GPU's UUID as its id, and is read if that GPU is used.
 NODE = "node"  # The whole machine, which is never part of energy_j.
-STANDARD_PARTS = ("cpu", "dram", GPU)  # Every record has their energy, or a reason.
 Method = Literal["counter", "power"]
 
 
@@ -39,6 +38,7 @@ class Meter(Protocol):
     id: str
     most_watts: float  # A reading above this is impossible.
     refresh_s: float  # How often its reading changes.
+    source: str = "a meter"  # What is read, such as RAPL, for the report's methods.
     covers: Sequence[str] = ()  # Every other part whose whole energy this part includes.
     is_device_only: bool = False  # It has a device's record, and no metric, column or idle power.
 

@@ -26,26 +26,17 @@ class Metric(NamedTuple):
     resource: bool = False  # Summaries list it among the resources that a workload used.
 
 
-class Part(NamedTuple):
-    label: str
-    source: str  # For the report's methods.
+# Every record has the energy of these, or a reason. A meter may measure any other part too.
+PARTS = ("cpu", "dram", "gpu")
 
 
-# A meter may measure any other part too, which then goes by its name.
-PARTS = {
-    "cpu": Part("CPU", "RAPL for CPU packages"),
-    "dram": Part("DRAM", "RAPL for DRAM"),
-    "gpu": Part("GPU", "NVML for GPUs"),
-}
-
-
-def part_of(name: str) -> Part:
-    return PARTS.get(name) or Part(name, f"a meter of the {name}")
+def part_label(part: str) -> str:
+    return part.upper() if part in PARTS else part
 
 
 @cache
 def part_energy(part: str) -> Metric:
-    label = f"{part_of(part).label} energy"
+    label = f"{part_label(part)} energy"
     return Metric(f"{part}_energy_j", label, "J", "lower", additive=True, part=part)
 
 

@@ -31,6 +31,7 @@ class Device(Gaps):
     column: str  # The prefix of this device's columns in samples.csv, such as "gpu0".
     energy_method: Literal["counter", "power"] | None
     metrics: Metrics
+    source: NotRequired[str]  # What was read, for the report's methods.
     covers: NotRequired[list[str]]  # The parts that its reading includes; by default its `kind`.
 
 

@@ -9,7 +9,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, energy_key, parts_text, sums_parts
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_of
+from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_label
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
@@ -166,7 +166,7 @@ def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
     scale = Scale.fitting("J", (total.mean for total in totals if total))
     data = []
     for number, part in enumerate(dict.fromkeys(part for one in rows for part in one.parts)):
-        name, key = plots.text(part_of(part).label), energy_key(part)
+        name, key = plots.text(part_label(part)), energy_key(part)
         means = {at: one.summaries[key].mean for at, one in enumerate(rows) if part in one.parts}
         if summed := {at: mean for at, mean in means.items() if part in rows[at].energy_parts}:
             data.append(plots.bars(name, summed, scale, number))

@@ -8,7 +8,15 @@ from collections.abc import Callable, Collection, Iterator
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY, RATES, WALL, split_statistic
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric, metric, part_energy, part_of
+from rigbench.model.metrics import (
+    PARTS,
+    PER_COUNT,
+    REGISTRY,
+    Metric,
+    metric,
+    part_energy,
+    part_label,
+)
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
 from rigbench.model.work import outer_phases
@@ -129,7 +137,7 @@ def _metrics_text(keys: list[Key]) -> str:
     for part, same in grouped(shown, lambda one: one.part).items():
         if part and len(same) > _MOST_OF_A_PART:
             shown = [one for one in shown if one.part != part]
-            name, energy = part_of(part).label, part_energy(part)
+            name, energy = part_label(part), part_energy(part)
             with_energy = f"{energy.label} and every other {name} figure"
             rest.append(with_energy if energy in same else f"{name} figures")
     text = listed([*(one.label for one in shown), *rest])

@@ -12,7 +12,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import part_energy, part_of
+from rigbench.model.metrics import part_energy, part_label
 from rigbench.model.records import Host
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, listed, number, span_text
@@ -32,6 +32,8 @@ _TOTAL_ENERGY = (
     "parts over the same time and under the same settings, and its interval includes the error of "
     "the idle reading."
 )
+_FIRST_SOURCES = {"cpu": "RAPL", "dram": "RAPL", "gpu": "NVML"}  # Version 0.1 stored none.
+_NVIDIAS = ("nvidia_driver", "cuda_driver")
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
 
@@ -64,7 +66,7 @@ def _hardware(host: Host) -> dict[str, object]:
         "Memory": f"{number(memory / 2**30, 3)} GiB" if memory else None,
         "GPUs": ", ".join(f"{n} × {model}" for model, n in models.items()),
         "Energy counters": parts_text(host["energy_parts"]) if host["energy_parts"] else "none",
-        "Idle power": ", ".join(f"{part_of(p).label} {number(w, 3)} W" for p, w in idle.items()),
+        "Idle power": ", ".join(f"{part_label(p)} {number(w, 3)} W" for p, w in idle.items()),
     }
 
 
@@ -77,6 +79,7 @@ def _software(host: Host) -> dict[str, object]:
         "Python": software.get("python"),
         "NVIDIA driver": software.get("nvidia_driver"),
         "CUDA": software.get("cuda_driver"),
+        **{k: v for k, v in software.items() if k.endswith("_driver") and k not in _NVIDIAS},
         "Governor": settings.get("governor"),
         "Turbo": settings.get("turbo"),
         "SMT": settings.get("smt"),
@@ -128,16 +131,21 @@ def methods_section(analysis: Analysis) -> Section:
 
 
 def _energy(series: list[Series]) -> Iterator[str]:
-    summed = (part for one in series if ENERGY in one.by_repetition for part in one.energy_parts)
-    if sources := [part_of(part).source for part in dict.fromkeys(summed)]:
-        yield _TOTAL_ENERGY.format(sources=", ".join(sources))
     devices = [d for one in series for trial in one.counted for d in trial.record["devices"]]
+
+    def source(part: str) -> str:
+        stored = distinct(d.get("source", "") for d in devices if d["kind"] == part)
+        return stored or _FIRST_SOURCES.get(part, "a meter")
+
+    summed = (part for one in series if ENERGY in one.by_repetition for part in one.energy_parts)
+    if sources := [f"{source(part)} for the {part_label(part)}" for part in dict.fromkeys(summed)]:
+        yield _TOTAL_ENERGY.format(sources=", ".join(sources))
     for part in dict.fromkeys(part for one in series for part in one.other_parts):
         covers = (other for d in devices if d["kind"] == part for other in d.get("covers") or ())
-        others = [part_of(other).label for other in dict.fromkeys(covers) if other != part]
+        others = [part_label(other) for other in dict.fromkeys(covers) if other != part]
         includes = f", and includes that of the {listed(others)}" if others else ""
         yield (
-            f"The {part_energy(part).label} is read from {part_of(part).source}{includes}. "
+            f"The {part_energy(part).label} is read from {source(part)}{includes}. "
             "It is shown beside the total energy, and never added to it."
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
-from rigbench.model.metrics import part_of
+from rigbench.model.metrics import part_label
 from rigbench.model.records import Trial
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure, Section
@@ -90,7 +90,7 @@ def _line_names(trial: Trial, panel: _Panel, lines: dict[str, Line]) -> dict[str
     kinds = {part: part for part in trial["energy_parts"]}
     kinds |= {str(device.get("column")): device["kind"] for device in trial["devices"]}
     names = panel.others | {
-        f"{prefix}_{panel.of_devices}": f"{part_of(kind).label} {prefix.removeprefix(kind)}".strip()
+        f"{prefix}_{panel.of_devices}": f"{part_label(kind)} {prefix.removeprefix(kind)}".strip()
         for prefix, kind in kinds.items()
     }
     return {column: name for column, name in names.items() if column in lines}

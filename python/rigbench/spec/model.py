@@ -259,7 +259,7 @@ class Workload(Inherited, TuningKeys):
         case["params"] = {name: label(node) for name, node in self.params.items()}
         case["metrics"] = {name: metric.planned() for name, metric in self.metrics.items()}
         case["gpus"], case["gpu_ids"] = len(self.gpu_ids) or self.gpus, self.gpu_ids or None
-        # An optional key is absent unless given, so that older runs' plans still match on resume.
+        # These are absent unless given.
         for record, name in (case, "work_phase"), (case["requires"], "python"):
             if record[name] is None:
                 del record[name]

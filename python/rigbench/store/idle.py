@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import fsum
 
-from rigbench.model.metrics import part_of
+from rigbench.model.metrics import part_label
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, gaps, reason_of
 from rigbench.model.records import IdlePower, Trial, TrialIdle
@@ -46,7 +46,7 @@ def idle_of(trial: Trial, run: StoredRun) -> TrialIdle:
     for part in trial["energy_parts"]:
         devices = [device["id"] for device in trial["devices"] if device["kind"] == part]
         if not (readings := _readings(idle, part, devices)):
-            return no_idle(f"the host's idle reading lacks the {part_of(part).label}'s power")
+            return no_idle(f"the host's idle reading lacks the {part_label(part)}'s power")
         watts += readings
     no_error = gaps({"standard_error_w": _ONE_READING})
     return {"power_w": fsum(watts), "standard_error_w": None, "readings": 1, **no_error}

@@ -54,7 +54,7 @@ def test_the_docs_file_is_shipped_to_a_host_and_its_energy_is_reported(lab):
     [summary] = lab.stored("summary.json")
     assert summary["metrics"]["fpga_energy_j"]["mean"] == trial["metrics"]["fpga_energy_j"]
     assert "fpga" in said
-    assert "a meter of the fpga" in (lab.latest / "report.md").read_text()
+    assert "(sysfs for the fpga)" in (lab.latest / "report.md").read_text()
     assert re.search('"legendgroup": ?"fpga"', (lab.latest / "report.html").read_text())
     assert re.search("fpga energy.*card0, card1", lab.rigbench("doctor", "-i", "lab.yml"), re.I)
 

@@ -80,8 +80,8 @@ def test_the_tables_and_the_methods_show_both(run):
         assert "Npu energy (J)" in text and "Node energy (J)" in text
         assert "640 J (CPU + npu), with a node energy of 1,600 J" in text
         assert "CPU 20.0 W, npu 5.00 W, node 90.0 W" in text
-        assert "(RAPL for CPU packages, a meter of the npu)" in text
-        assert "node energy is read from a meter of the node, and includes that of the CPU" in text
+        assert "(RAPL for the CPU, a meter for the npu)" in text
+        assert "node energy is read from a meter, and includes that of the CPU" in text
 
 
 def test_the_charts_stack_only_what_the_total_sums(run):

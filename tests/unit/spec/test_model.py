@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from rigbench.controller.resuming import differences
 from rigbench.errors import InputError
 from rigbench.model.plan import PlannedCase, ProcessSpec
 from rigbench.spec.description import describe
@@ -359,12 +360,15 @@ def test_a_mistake_is_named_in_a_folder_whose_name_is_not_utf_8(tmp_path, one_wo
 
 def test_a_key_added_to_the_model_is_read_planned_and_described(plan, one_workload, monkeypatch):
     class Extended(Workload):
-        grace: Duration = key("How long it may take to stop.", 5.0, planned_as="grace_s")
+        grace: Duration | None = key("How long it may take to stop.", planned_as="grace_s")
 
+    earlier = plan(one_workload("warmup: 1"))
     for module in ("outline", "matrix"):
         monkeypatch.setattr(f"rigbench.spec.{module}.Workload", Extended)
-    assert plan(one_workload("warmup: 1"))["cases"][0]["grace_s"] == 5
+    now = plan(one_workload("warmup: 1"))
+    assert now["cases"][0]["grace_s"] is None
+    assert not list(differences(earlier, now))  # So an earlier run can be resumed.
     made = plan(one_workload("Grace: '{{ host.grace }}'"), host={"grace": "2m"})
     assert made["cases"][0]["grace_s"] == 120
     assert "  grace_s    120" in describe(made)
-    assert Extended.model_json_schema()["properties"]["grace"]["default"] == 5
+    assert Extended.model_json_schema()["properties"]["grace"]["description"].startswith("How")

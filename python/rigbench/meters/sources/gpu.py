@@ -32,7 +32,7 @@ class GpuMeter(Meter):
         self.gpu, self.id, self.column = gpu, gpu.uuid, gpu_prefix(gpu.index)
         self.name, self.label = f"GPU {gpu.index}", f"GPU {gpu.index} ({gpu.name})"
         self.most_watts = plausible.most_watts([gpu.highest_limit_w or 0], plausible.GPU_WATTS.most)
-        self.shortest_span_s = _SHORT_WINDOW_S
+        self.source, self.shortest_span_s = gpu.source, _SHORT_WINDOW_S
 
     def check(self) -> Reason | None:
         """A virtual GPU may give neither power nor energy."""

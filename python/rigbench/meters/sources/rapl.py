@@ -34,7 +34,7 @@ _DANGLING = (
 
 
 class RaplMeter(CounterMeter):
-    refresh_s = 0.001
+    source, refresh_s = "RAPL", 0.001
 
     def __init__(self, kind: Kind, id: str, path: Path, range_uj: int, most_watts: float) -> None:
         self.part, self.id = kind, id  # "package-0", "package-0/dram" or "psys"
