@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import getpass
 import os
-import pwd
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -32,9 +32,7 @@ class CpuTimes(NamedTuple):
         # Time that a hypervisor took may be counted as idle too, so the total can be double.
         most_s = 2 * plausible.cpu_time(self.moment - earlier.moment).most
         if not (-_ROUNDING_S <= busy <= elapsed + _ROUNDING_S and elapsed <= most_s):
-            return Reason(
-                "impossible_reading", "the host's CPU times in /proc/stat leapt or went back"
-            )
+            return Reason("impossible_reading", "the CPU times in /proc/stat leapt or went back")
         if elapsed <= 0:
             return Reason("too_short", "the window is shorter than the kernel's accounting tick")
         return min(100.0, 100 * max(busy, 0) / elapsed)
@@ -107,8 +105,8 @@ class Cpus:
 
 
 def user_name() -> str:
-    """Or the uid, if the user has no entry, as in some containers."""
+    """Or the uid, if the user has no name, as in some containers."""
     try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
+        return getpass.getuser()
+    except (KeyError, OSError):
         return str(os.getuid())

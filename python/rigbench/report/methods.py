@@ -33,7 +33,7 @@ _TOTAL_ENERGY = (
     "the idle reading."
 )
 _FIRST_SOURCES = {"cpu": "RAPL", "dram": "RAPL", "gpu": "NVML"}  # Version 0.1 stored none.
-_NVIDIAS = ("nvidia_driver", "cuda_driver")
+_DRIVERS = {"nvidia_driver": "NVIDIA driver", "cuda_driver": "CUDA"}
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
 
@@ -77,9 +77,7 @@ def _software(host: Host) -> dict[str, object]:
         "System": software.get("os"),
         "Kernel": software.get("kernel"),
         "Python": software.get("python"),
-        "NVIDIA driver": software.get("nvidia_driver"),
-        "CUDA": software.get("cuda_driver"),
-        **{k: v for k, v in software.items() if k.endswith("_driver") and k not in _NVIDIAS},
+        **{_DRIVERS.get(k, k): v for k, v in software.items() if k.endswith("_driver")},
         "Governor": settings.get("governor"),
         "Turbo": settings.get("turbo"),
         "SMT": settings.get("smt"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,11 +11,8 @@ from rigbench.model.reason import Reason
 from rigbench.runtimes.runtime import Launcher, Usage
 
 
-class ProcessGroup:
-    """A Launcher. It ends with its first member, the main one, which needs the others to last."""
-
-    ended: float | None = None
-    pipes: Sequence[int] = ()
+class ProcessGroup(Launcher):
+    """It ends with its first member, the main one, which needs the others to last."""
 
     def __init__(self, members: Mapping[str, Launcher]) -> None:
         self._members = members

@@ -15,7 +15,6 @@ from rigbench.linux import subreaper
 from rigbench.linux.orphans import OWNER_VARIABLE, end_orphans
 from rigbench.linux.process_tree import ProcessTree, cpu_s_of
 from rigbench.model.reason import Reason
-from rigbench.model.records import Image
 from rigbench.runtimes.outside_work import OutsideWork
 from rigbench.runtimes.ranks import shared_node_flags
 from rigbench.runtimes.request import TrialRequest
@@ -90,11 +89,7 @@ class Subreaper:
         self._process.wait()
 
 
-class ProcessLauncher:
-    ended: float | None = None
-    pipes: Sequence[int] = ()
-    image: Image | None = None
-
+class ProcessLauncher(Launcher):
     def __init__(self, parent: Subreaper, launch: Launch) -> None:
         self._parent, request = parent, launch.request
         self._owner = request.owner or os.urandom(8).hex()

@@ -65,9 +65,9 @@ class Measurable(Protocol):
 class Launcher(Measurable, Protocol):
     """One run of a process, made ready outside the measured window and held until `start`."""
 
-    ended: float | None  # By `time.monotonic()`, once `wait` has returned.
-    pipes: Sequence[int]  # Its own, for stdout and stderr, if it does not use `Launch.output`.
-    image: Image | None
+    ended: float | None = None  # By `time.monotonic()`, once `wait` has returned.
+    pipes: Sequence[int] = ()  # Its own, for stdout and stderr, in place of `Launch.output`.
+    image: Image | None = None
 
     def start(self) -> None:
         """Let the command run; the window opens just before this call."""

@@ -57,11 +57,9 @@ def image_id(name: str) -> str | None:
 def _is_present(client: DockerClient, image: str) -> bool:
     from docker.errors import NotFound
 
-    try:
-        client.images.get(image)
-    except NotFound:
-        return False
-    return True
+    with suppress(NotFound):
+        return bool(client.images.get(image))
+    return False
 
 
 def _build(

@@ -6,17 +6,16 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
-from rigbench.model.records import Image
 from rigbench.runtimes.docker import cleanup, entrypoint, options, transfer
 from rigbench.runtimes.docker.cgroup import Cgroup
 from rigbench.runtimes.docker.engine import connect, explained, has_security_option
-from rigbench.runtimes.runtime import UNBUFFERED, Launch, LaunchError, Usage
+from rigbench.runtimes.runtime import UNBUFFERED, Launch, Launcher, LaunchError, Usage
 from rigbench.runtimes.scratch import Scratch
 
 if TYPE_CHECKING:
@@ -32,11 +31,8 @@ _ADVICE = {
 }
 
 
-class ContainerLauncher:
+class ContainerLauncher(Launcher):
     """The constructor starts the container, whose entrypoint holds the command until `start`."""
-
-    ended: float | None = None
-    image: Image | None
 
     def __init__(self, launch: Launch) -> None:
         self._launch, request = launch, launch.request
@@ -63,9 +59,7 @@ class ContainerLauncher:
             if not self._entrypoint.await_ready(self._is_running):
                 said = self._container.logs().decode(errors="replace").strip()[-500:]
                 raise LaunchError(f"the container ended before its workload began: {said}")
-            self.pipes: Sequence[int] = [
-                pipe.fileno() for pipe in self._entrypoint.output
-            ]  # stdout and stderr
+            self.pipes = [pipe.fileno() for pipe in self._entrypoint.output]  # stdout and stderr
             self._container.reload()
             self._cgroup = Cgroup(self._container.attrs["State"]["Pid"], str(self._container.id))
             self._undo = undo.pop_all()
