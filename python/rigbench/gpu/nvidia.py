@@ -118,7 +118,10 @@ class Nvml(Driver):
 class NvidiaGpu(Gpu):
     def __init__(self, index: int, handle: object) -> None:
         self.index, self._handle, self.source = index, handle, "NVML"
-        self._versions = {query: list(versions) for query, versions in _VERSIONS.items()}
+        self._versions = {
+            query: [(f"nvmlDevice{name}", arguments) for name, *arguments in versions]
+            for query, versions in _VERSIONS.items()
+        }
         self.uuid = _text(self._call("GetUUID"))
         self.name = _text(optional(self._call, "GetName")) or "NVIDIA GPU"
         memory = optional(self._call, "GetMemoryInfo")
@@ -157,7 +160,7 @@ class NvidiaGpu(Gpu):
         return int(self._call("GetTotalEnergyConsumption"))
 
     def utilization_percent(self) -> tuple[int, int]:
-        rates = self._call("GetUtilizationRates")
+        rates = _call("nvmlDeviceGetUtilizationRates", self._handle)
         return rates.gpu, rates.memory
 
     def used_memory_bytes(self) -> int:
@@ -223,8 +226,9 @@ class NvidiaGpu(Gpu):
     def _call_newest(self, query: str) -> Any:
         versions = self._versions[query]
         while True:
+            function, arguments = versions[0]
             try:
-                return self._call(*versions[0])
+                return _call(function, self._handle, *arguments)
             except Unavailable as error:
                 if error.reason.code != "unsupported" or len(versions) == 1:
                     raise

@@ -19,6 +19,7 @@ _SHORTEST_CPU_SPAN_S = 0.04  # Below this, the kernel's ticks show as noise.
 class Resources:
     def __init__(self, workload: Measurable, gpus: Sequence[GpuState]) -> None:
         self._workload, self._gpus = workload, gpus
+        self._prefixes = [f"{samples.gpu_prefix(state.gpu.index)}_" for state in gpus]
         self._cpu = Track()
         self._cpu_is_known = True
         self._host_peak_bytes = system.used_memory_bytes()
@@ -69,12 +70,11 @@ class Resources:
 
     def poll_gpus(self, row: dict[str, float]) -> None:
         together: float = 0
-        for gpu in self._gpus:
+        for gpu, prefix in zip(self._gpus, self._prefixes):
             readings = gpu.poll()
-            prefix = samples.gpu_prefix(gpu.gpu.index)
             together += readings.get("memory_bytes", 0)
             for name, value in readings.items():
-                row[f"{prefix}_{name}"] = value
+                row[prefix + name] = value
         self._gpu_peak_bytes = max(self._gpu_peak_bytes, together)
 
     def all_processes_cpu_s(self) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -193,7 +193,7 @@ class TrialRun:
             if "reduction" in rule and rule["reduction"]["reduce"] != "last"
         }
         logs, flags = read_transcript(transcript, self.request.parser, patterns, counted_from)
-        usage = replace(usage, flags={**usage.flags, **flags})
+        usage = usage._replace(flags={**usage.flags, **flags})
         measurement = self._observation.measurement(usage, logs, in_process=False)
         apply_rules(measurement, rules)
         return measurement

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import io
 import textwrap
 from functools import partial
 
-import rich.table
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from rigbench.report.document import (
     Block,
@@ -24,7 +20,6 @@ from rigbench.report.document import (
 
 _WIDTH = 100
 _GAP = 2
-_UNLIMITED = 1_000_000  # A cell is never wrapped or cut, whatever the terminal's width.
 _fill = partial(textwrap.fill, width=_WIDTH - 2, break_long_words=False, break_on_hyphens=False)
 
 
@@ -76,15 +71,15 @@ def _split(table: Table) -> list[list[Column]]:
 
 
 def _grid(columns: list[Column]) -> str:
-    grid = rich.table.Table.grid(padding=(0, _GAP))
-    for column in columns:
-        grid.add_column(justify="right" if column.numeric else "left")
-    # A Text is never read as markup.
-    texts = ([column.title, "-" * _width(column), *column.cells] for column in columns)
-    grid.add_row(*(Text("\n".join(map(one_line, cells))) for cells in texts))
-    console = Console(file=io.StringIO(), width=_UNLIMITED, height=1)
-    lines = console.render_lines(grid, pad=False)
-    return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)
+    """Importing rich.table and its Console would add about 30 ms to `rigbench measure`."""
+    return "\n".join((" " * _GAP).join(row).rstrip() for row in zip(*map(_aligned, columns)))
+
+
+def _aligned(column: Column) -> list[str]:
+    width = _width(column)
+    cells = map(one_line, [column.title, "-" * width, *column.cells])
+    padded = ((cell, " " * (width - cell_len(cell))) for cell in cells)
+    return [gap + cell if column.numeric else cell + gap for cell, gap in padded]
 
 
 def _width(column: Column) -> int:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rigbench.model.plan import MetricRule, ProcessSpec
 
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from rigbench.monitors.base import Monitor
 
 
-@dataclass(frozen=True)
-class RunAs:
+class RunAs(NamedTuple):
     """The user that a privileged agent drops to."""
 
     name: str

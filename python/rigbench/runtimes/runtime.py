@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import Container, ProcessSpec
@@ -23,8 +22,7 @@ class LaunchError(RigbenchError):
     """The workload could not be started."""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(NamedTuple):
     """One process of a trial, with what the measuring core adds to it."""
 
     request: TrialRequest
@@ -41,13 +39,12 @@ class Launch:
         return ["/bin/sh", "-c", command] if isinstance(command, str) else list(command)
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     """CPU time so far and memory now; or, at the end, the total and the peak."""
 
     cpu_s: Value
     memory_bytes: Value
-    flags: Mapping[str, str] = field(default_factory=dict)  # Name: what happened.
+    flags: Mapping[str, str] = {}  # Name: what happened.
     ended_early: tuple[str, int] | None = None  # A process that did, with its exit code.
 
 
