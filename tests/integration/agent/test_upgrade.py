@@ -1,6 +1,7 @@
 """A run that the release 0de8c76 began is collected, cancelled and resumed by today's code.
 
 That release wrote release-0de8c76/run, with `run spec.yml --detach` and, in trial 2, `cancel`.
+Its paths are shortened to /lab.
 """
 
 import hashlib
