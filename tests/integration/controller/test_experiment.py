@@ -125,6 +125,7 @@ def test_a_wrong_inventory_or_limit_is_not_a_success(lab):
     assert "nobody" in lab.rigbench("run", "spec.yml", "-l", "nobody", expect=2)
 
 
+@pytest.mark.slow  # Builds two environments.
 def test_a_pip_environment_is_cached_by_content(lab):
     command = "python -c 'import tiny, rigbench; print(tiny.ANSWER)'"
     lab.spec({"name": "w", "command": command}, pip=["./tiny-1.0-py3-none-any.whl"])
