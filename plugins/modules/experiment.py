@@ -45,6 +45,16 @@ options:
   set:
     description: New values for the spec's variables, parameters or matrix axes.
     type: dict
+  python:
+    description: An existing environment on the hosts, in place of the spec's C(pip).
+    type: str
+  label:
+    description: Names and values by which to find the run later.
+    type: dict
+  amend:
+    description: A reopened run accepts a changed spec or file, and runs again what that affects.
+    type: bool
+    default: false
   no_skip:
     description: A case whose requirements a host does not meet fails there.
     type: bool

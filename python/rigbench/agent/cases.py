@@ -84,6 +84,9 @@ class Preparer:
             artifacts=case["artifacts"],
             parser=case["parser"],
             metrics=case["metrics"],
+            phases=case.get("phases", {}),
+            declared={name: case[name] for name in ("samples", "tokens") if name in case},
+            work_phase=case.get("work_phase"),
         )
         for needed in case["needs"].values():
             if step := self.left_running.get(needed):

@@ -12,7 +12,7 @@ from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
 from rigbench.agent.measurer import Measurer, TrialOutcome
 from rigbench.agent.schedule import PROFILE_REPETITION, Obstacle, Schedule, summarise, trial_id
-from rigbench.model.plan import PlannedCase
+from rigbench.model.plan import PlannedCase, revision
 from rigbench.model.records import Trial
 from rigbench.model.work import name_work_phase
 from rigbench.runtimes.request import TrialRequest
@@ -146,6 +146,8 @@ class TrialLoop:
             trial["profiled"] = True
         if "work_phase" in case:
             name_work_phase(trial, case["work_phase"])
+        if "source" in case:
+            trial["source"] = revision(case["source"])
         rules = case["metrics"].items()
         if reductions := {name: rule["reduction"] for name, rule in rules if "reduction" in rule}:
             trial["reductions"] = reductions

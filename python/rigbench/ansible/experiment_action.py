@@ -23,7 +23,7 @@ from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
 
 _ARGUMENTS = documented_options("experiment")
-_OPTIONS = ("repetitions", "task", "only", "set", "no_skip")
+_OPTIONS = ("repetitions", "task", "only", "set", "python", "no_skip")
 _NOT_GIVEN: tuple[object, ...] = (None, "", [], {})
 
 
@@ -60,6 +60,8 @@ class ExperimentAction(BundleAction):
             Path(arguments["results_dir"] or "results"),
             arguments["run"] or None,
             cast(RunOptions, given),
+            amend=arguments["amend"],
+            labels=arguments["label"] or {},
         )
         if choices.resume and not arguments["resume"]:
             # `rigbench cancel` has waited already, and `rigbench run` would wait for itself.
@@ -75,6 +77,8 @@ class ExperimentAction(BundleAction):
         elif self._task.check_mode:
             planned = planning.plan(choices, hosts, _own_output(), with_secrets=False)
             messages.emit("plan", planned.describe(), plans=planned.plans)
+            for note in planned.notes():
+                messages.emit_note(note)
             become = [host for host, plan in planned.plans.items() if _tunes(plan)]
             return {"changed": True, "run": None, "hosts": [], "become": become, "queue": False}
         else:
@@ -83,6 +87,8 @@ class ExperimentAction(BundleAction):
                 planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
                 run = planning.open_run(planned, choices.results_dir, self._inventory())
                 plans = planned.plans
+                for note in planned.notes():
+                    messages.emit_note(note)
                 for host in plans:
                     CancelRequests(run.host_folder(host), self.scratch).ignore_earlier()
         messages.emit("run", f"Results go to {run.path}", run=str(run.path), hosts=list(plans))

@@ -9,6 +9,7 @@ import click
 
 from rigbench.ansible.settings import AnsibleOptions
 from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
+from rigbench.cli._pairs import named_values
 from rigbench.errors import InputError
 
 
@@ -20,6 +21,10 @@ from rigbench.errors import InputError
 @click.option(
     "--set", "pairs", multiple=True, metavar="NAME=VALUE", help="Change a variable or parameter."
 )
+@click.option("--python", metavar="PATH", help="An environment on the hosts, in place of `pip:`.")
+@click.option(
+    "--label", "labels", multiple=True, metavar="NAME=VALUE", help="To find the run by; repeatable."
+)
 @results_option
 @click.option("--dry-run", is_flag=True, help="Print the plan, and contact no host.")
 @click.option(
@@ -28,18 +33,21 @@ from rigbench.errors import InputError
 @click.option("--detach", is_flag=True, help="Start the hosts and return.")
 @click.option("--resume", metavar="RUN", help="Go on with a run, or with `latest`.")
 @click.option("--retry-failed", is_flag=True, help="With --resume, run the failures again.")
+@click.option("--amend", is_flag=True, help="With --resume, accept a changed spec or script.")
 @click.option("--no-skip", is_flag=True, help="Fail a case on a host that lacks what it requires.")
 @json_option
 def command(
     *,
     spec: str | None,
     pairs: tuple[str, ...],
+    labels: tuple[str, ...],
     results_dir: str | None,
     dry_run: bool,
     check: bool,
     detach: bool,
     resume: str | None,
     retry_failed: bool,
+    amend: bool,
     as_json: bool,
     ansible: AnsibleOptions,
     **chosen: Any,
@@ -56,17 +64,21 @@ def command(
     """
     from rigbench.cli._playbook import play_experiment, with_inventory_of
     from rigbench.controller.planning import Choices, load_experiment
+    from rigbench.controller.provenance import checked_labels
     from rigbench.model.records import RunOptions
 
-    if retry_failed and not resume:
-        raise InputError("--retry-failed needs the run: add --resume latest, or --resume RUN")
-    chosen["set"] = dict(map(_split, pairs))
+    if (retry_failed or amend) and not resume:
+        flag = "--amend" if amend else "--retry-failed"
+        raise InputError(f"{flag} needs the run: add --resume latest, or --resume RUN")
+    chosen["set"] = named_values("--set", pairs, example="steps=100")
+    label = checked_labels(named_values("--label", labels, example="pr=123"))
     options = {name: value for name, value in chosen.items() if value}
     # The playbook checks this again; here a mistake is answered without starting Ansible.
     # With no spec and no run named, Ansible's variables may name one.
     folder = Path(results_dir or "results")
     if spec or resume:
-        *_, resumed = load_experiment(Choices(spec, folder, resume, cast(RunOptions, options)))
+        choices = Choices(spec, folder, resume, cast(RunOptions, options), amend=amend)
+        *_, resumed = load_experiment(choices)
         if resumed:
             resume, ansible = str(resumed.path), with_inventory_of(resumed, ansible)
             folder = resumed.results_dir
@@ -78,13 +90,8 @@ def command(
         "dry_run": dry_run,
         "detach": detach,
         "retry_failed": retry_failed,
+        "amend": amend,
+        "label": label,
     }
     starts_in = None if dry_run or check else folder
     play_experiment(ansible, variables, ["--check"] * check, as_json=as_json, starts_in=starts_in)
-
-
-def _split(pair: str) -> tuple[str, str]:
-    name, equals, value = pair.partition("=")
-    if not name or not equals:
-        raise InputError(f"--set {pair}: write NAME=VALUE, such as --set steps=100")
-    return name, value

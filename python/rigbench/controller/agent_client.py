@@ -16,10 +16,9 @@ from typing import Any, Unpack
 from rigbench.agent.control import Action, Reply, Request
 from rigbench.agent.job import ACTIVE, Finished, JobOptions, Progress, Submission
 from rigbench.agent.pack_results import Archive
-from rigbench.agent.shipped_files import plan_uploads
-from rigbench.controller import secrets, unpack_results, uploads
+from rigbench.controller import secrets, shipping, unpack_results
 from rigbench.controller.transport import FetchFailed, HostAccess, Interrupted, Unreachable
-from rigbench.errors import InputError, RigbenchError
+from rigbench.errors import RigbenchError
 from rigbench.model.plan import Plan
 
 # Progress comes soon at first, while someone is watching, and then seldom.
@@ -41,7 +40,7 @@ class AgentClient:
     finished: list[Finished]
     on_progress: Callable[[Progress], None] = lambda _: None
     is_cancelled: Callable[[], bool] = lambda: False
-    listing: Callable[[str], uploads.Listing | None] = lambda _: None
+    listing: shipping.StoredListing = lambda _: None
 
     def __post_init__(self) -> None:
         self.was_reached = self.did_cancel = False
@@ -147,11 +146,8 @@ class AgentClient:
         return reply
 
     def _upload(self, digest: str) -> str:
-        sources = {upload["digest"]: Path(upload["source"]) for upload in plan_uploads(self.plan)}
-        listing = self.listing(digest) or uploads.list_files(sources[digest])
-        if uploads.digest(listing) != digest:
-            raise InputError(f"{sources[digest]} has changed; start a new run")
-        return self._transport.put(uploads.archive(sources[digest], listing, self.access.scratch))
+        archive = shipping.archive(self.plan, digest, self.listing, self.access.scratch)
+        return self._transport.put(archive)
 
     def _fetch(self, archive: Archive) -> bool:
         """Returns whether to ask the host again."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
-from rigbench.model.records import CaseIdentity, MetricMeaning, Reduction
+from rigbench.model.records import CaseIdentity, MetricMeaning, Reduction, Revision
 
 if TYPE_CHECKING:
     from typing import NotRequired  # Python 3.9 lacks it, and never evaluates these annotations.
@@ -18,6 +18,17 @@ class Upload(TypedDict):
     source: str  # A file or folder on the controller; absolute.
     name: str  # Its relative path in the working directory.
     digest: NotRequired[str]  # Added by the controller when it ships the content.
+
+
+class Source(Revision):
+    digest: NotRequired[str]  # Of the tracked files; added by the controller, as for an Upload.
+
+
+class PhasePatterns(TypedDict):
+    """Regular expressions for the lines of output at which a phase opens and closes."""
+
+    begin: str | None  # None: as the process starts.
+    end: str | None  # None: as it ends.
 
 
 class Repetitions(TypedDict):
@@ -104,6 +115,15 @@ class PlannedCase(CaseIdentity):
     parser: str  # A format's id, "auto" or "none".
     metrics: dict[str, MetricRule]
     work_phase: NotRequired[str]
+    phases: NotRequired[dict[str, PhasePatterns]]
+    samples: NotRequired[float]  # The work, as the spec declares it.
+    tokens: NotRequired[float]
+    source: NotRequired[Source]  # Unpacked in the working directory, beneath `files`.
+    ignore: NotRequired[list[str]]  # Patterns of what `files` leaves out.
+    cwd: NotRequired[str]  # Where the commands start; relative to the working directory.
+    python: NotRequired[str]  # An existing environment. `pip` is then empty.
+    cpus: NotRequired[list[int]]
+    numa: NotRequired[list[int]]
 
 
 class Plan(TypedDict):
@@ -122,6 +142,10 @@ def main_process(
 
 def containers(case: PlannedCase) -> list[Container]:
     return [process["container"] for process in case["processes"] if process["container"]]
+
+
+def revision(source: Source) -> Revision:
+    return {"git": source["git"], "rev": source["rev"], "commit": source["commit"]}
 
 
 def needs_placeholder(case: str) -> str:

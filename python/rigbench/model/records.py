@@ -100,6 +100,14 @@ class AppliedTuning(TypedDict, total=False):
     gpu_clock_mhz: float  # As set.
 
 
+class Revision(TypedDict):
+    """The code that a workload's `source:` names."""
+
+    git: str  # A path on the controller, or a URL without credentials.
+    rev: str
+    commit: NotRequired[str]  # Known once the controller has read the repository.
+
+
 class CaseIdentity(TypedDict):
     case: str
     workload: str
@@ -125,6 +133,7 @@ class Trial(TrialIdentity, Measurement):
     idle: NotRequired[TrialIdle]
     profiled: NotRequired[bool]  # The extra run under cProfile, which enters no statistic.
     tuning: NotRequired[AppliedTuning]
+    source: NotRequired[Revision]
 
 
 class IdlePower(Gaps):
@@ -214,6 +223,7 @@ class MetricMeaning(TypedDict):
 
 class Case(CaseIdentity):
     metrics: dict[str, MetricMeaning]  # From the spec's `metrics:`.
+    source: NotRequired[Revision]
 
 
 class HostOutcome(TypedDict):
@@ -238,6 +248,7 @@ class RunOptions(TypedDict, total=False):
     task: str
     only: list[str]
     set: dict[str, object]
+    python: str
     no_skip: bool
     inventory: list[str]
     unshipped_logs: list[str]  # Files among those shipped that hold rigbench's own output.
@@ -249,6 +260,14 @@ class Versions(TypedDict, total=False):
     rigbench: str
     ansible_core: str
     python: str
+
+
+class Checkout(TypedDict):
+    """The git repository that holds the spec."""
+
+    commit: str
+    branch: str | None
+    dirty: bool  # Tracked files had changes that were not committed.
 
 
 class Run(TypedDict):
@@ -267,3 +286,5 @@ class Run(TypedDict):
     cases: list[Case]
     versions: Versions
     hosts: dict[str, HostOutcome]
+    labels: NotRequired[dict[str, str]]
+    git: NotRequired[Checkout]

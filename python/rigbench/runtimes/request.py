@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rigbench.model.plan import MetricRule, ProcessSpec
+from rigbench.model.plan import MetricRule, PhasePatterns, ProcessSpec
 
 if TYPE_CHECKING:
     from rigbench.monitors.base import Monitor
@@ -49,6 +49,9 @@ class TrialRequest:
     profile: bool = False
     parser: str = "auto"
     metrics: Mapping[str, MetricRule] = field(default_factory=dict)
+    phases: Mapping[str, PhasePatterns] = field(default_factory=dict)
+    declared: Mapping[str, float] = field(default_factory=dict)  # The work's samples and tokens.
+    work_phase: str | None = None
     show_output: bool = False
     # Marks every process and container of the trial, so that they can be found after a crash.
     owner: str = ""

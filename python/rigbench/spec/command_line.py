@@ -1,10 +1,11 @@
-"""Applies the command line's `--set`, `--task` and `--only` to a spec."""
+"""Applies the command line's `--set`, `--python`, `--task` and `--only` to a spec."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
 from rigbench.spec.matrix import Combination
+from rigbench.spec.matrix_entries import Row
 from rigbench.spec.model import TASKS, Spec
 from rigbench.spec.nodes import (
     ListNode,
@@ -29,16 +30,18 @@ def apply_overrides(spec: Spec, overrides: Mapping[str, object], source: str) ->
         variables = dict(_paths(spec.vars, ()))
         axes = {key for workload in spec.workloads for key in workload.matrix}
         params = {key for workload in spec.workloads for key in workload.params}
+        added = {key for each in spec.workloads for row in each.entries.include for key in row}
         path = variables.get(name) or variables.get(name.removeprefix("vars."))
-        if not path and name not in axes | params:
+        if not path and name not in (known := axes | params | added):
             raise place.error(
                 f"{source} has no variable, parameter or axis {quote(name)}; "
-                + suggest(name, [*variables, *sorted(axes | params)])
+                + suggest(name, [*variables, *sorted(known)])
             )
         if path:
             spec.vars = _replaced(spec.vars, path, node)
         for workload in spec.workloads:
             if name not in workload.matrix and name not in workload.params:
+                _set_included(workload.entries.include, name, node)
                 continue
             if name in workload.params and name not in axes:
                 _check_comma(workload.params[name], node)
@@ -47,11 +50,29 @@ def apply_overrides(spec: Spec, overrides: Mapping[str, object], source: str) ->
                 if name in axes or not isinstance(node, TextNode)
                 else [node]
             )
+            workload.entries.narrow(name, values)
             if name in workload.params and len(values) == 1:
                 workload.params[name] = values[0]
             else:
                 workload.params.pop(name, None)
                 workload.matrix[name] = values
+
+
+def use_python(spec: Spec, python: str) -> None:
+    """As if the spec had it at the top, and no workload had its own."""
+    spec.written.entries["python"] = from_data(python, Place("--python"))
+    for workload in spec.workloads:
+        workload.written.entries.pop("python", None)
+
+
+def _set_included(entries: list[Row], name: str, node: Node) -> None:
+    """A parameter that only `include` gives."""
+    for entry in entries:
+        if name in entry:
+            _check_comma(entry[name], node)
+            entry[name], *more = [node] if isinstance(node, TextNode) else axis(node, name)
+            if more:
+                raise node.place.error("only `include` gives this parameter, so it takes one value")
 
 
 def _paths(table: MapNode, above: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:

@@ -10,7 +10,7 @@ from typing import Any, cast
 
 from rigbench.model import records
 from rigbench.model.plan import Plan, Upload
-from rigbench.spec.command_line import apply_overrides, select
+from rigbench.spec.command_line import apply_overrides, select, use_python
 from rigbench.spec.matrix import expand_cases, read_keys
 from rigbench.spec.model import Inherited, Spec, Workload, fixed_repetitions
 from rigbench.spec.needs import link_needs, with_needed
@@ -98,11 +98,14 @@ def load(
     task: str | None = None,
     only: Iterable[str] = (),
     overrides: Mapping[str, object] | None = None,
+    python: str | None = None,
 ) -> Experiment:
     """Read and check a spec. Whatever is wrong with it or the options raises InputError."""
     path = Path(path)
     spec = outline(read_spec(path))
     apply_overrides(spec, overrides or {}, str(path))
+    if python:
+        use_python(spec, python)
     return Experiment(spec, path, repetitions, task, only)
 
 
@@ -133,6 +136,7 @@ def _resolved(spec: Spec) -> dict[str, Any]:
     resolved: dict[str, Any] = {"name": spec.name, "description": spec.description}
     resolved |= {key: getattr(spec, key) for key in Spec.key_names()}
     resolved["cooldown"] = 0  # The default, in its short form.
+    del resolved["python"]  # Absent unless given.
     for key, node in spec.written.entries.items():
         if key in Inherited.key_names() and (as_written := plain(node)) is not None:
             resolved[key] = as_written
@@ -152,4 +156,7 @@ def _resolved_workload(workload: Workload) -> dict[str, Any]:
             resolved[key] = plain(written[key], lambda node: node.text)  # `true` names a program.
     resolved["params"] = {name: label(node) for name, node in workload.params.items()}
     resolved["matrix"] = {name: list(map(label, nodes)) for name, nodes in workload.matrix.items()}
+    for word, rows in ("exclude", workload.entries.exclude), ("include", workload.entries.include):
+        if rows:
+            resolved["matrix"][word] = [{n: label(node) for n, node in row.items()} for row in rows]
     return resolved

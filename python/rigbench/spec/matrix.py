@@ -8,14 +8,15 @@ import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rigbench.model.plan import PlannedCase
+from rigbench.spec.matrix_entries import Row, same_value
 from rigbench.spec.model import SAME_ON_EVERY_HOST, TASKS, Inherited, Spec, TuningKeys, Workload
-from rigbench.spec.nodes import Node, TextNode, has_template, is_null, quote, same_name
-from rigbench.spec.parameters import Switch, for_templates, identity
+from rigbench.spec.nodes import Node, has_template, is_null, quote, same_name
+from rigbench.spec.parameters import Switch, for_templates
 from rigbench.spec.scope import HostNeeded, HostVariables, Scope
 
 MAX_CASES = 10_000
@@ -63,14 +64,10 @@ class Combination:
 
 
 def expand_cases(spec: Spec, scope: Scope) -> list[Combination]:
-    total = 0
+    rows: list[tuple[Workload, Row]] = []
     for workload in spec.workloads:
-        total += math.prod(len(values) for values in workload.matrix.values())
-        if total > MAX_CASES:
-            raise workload.written.place.error(
-                f"a spec may have {MAX_CASES:,} cases at most; shorten the matrix"
-            )
-    cases = [case for workload in spec.workloads for case in _combinations(workload, scope)]
+        rows += [(workload, row) for row in _rows(workload, MAX_CASES - len(rows))]
+    cases = [_combination(workload, row, scope) for workload, row in rows]
     first_named: dict[str, Workload] = {}
     for workload in (case.workload for case in cases):
         first = first_named.setdefault(workload.name, workload).written
@@ -128,31 +125,49 @@ def case_id(workload: str, task: str, identities: Mapping[str, str]) -> str:
     return f"{readable}-{digest[:8]}"
 
 
-def _combinations(workload: Workload, scope: Scope) -> Iterator[Combination]:
-    written = workload.written.entries
+def _rows(workload: Workload, room: int) -> list[Row]:
     axes = {**{name: [node] for name, node in workload.params.items()}, **workload.matrix}
-    choices = [_choices(name, nodes) for name, nodes in axes.items()]
-    for combination in itertools.product(*choices):
-        params = {name: node for name, (node, _, _) in zip(axes, combination)}
-        identities = {name: same for name, (_, same, _) in zip(axes, combination)}
-        values = {name: value for name, (_, _, value) in zip(axes, combination)}
-        inner = Scope(scope.folder, {**scope.names, **values, "params": values})
-        # With `matrix: {task: [train, infer]}`, inference must not be recorded as training.
-        param = params.get("task")
-        node = written.get("task", param if param and param.text.lower() in TASKS else None)
-        task = (node and Workload.read_key("task", node, inner)) or workload.task
-        inner.names.setdefault("task", task)
-        if (name := Workload.read_key("name", written["name"], inner)) is None:
-            raise written["name"].place.error("name: it is empty")
-        own = workload.model_copy(update={"name": same_name(name), "task": task, "params": params})
-        yield Combination(case_id(own.name, task, identities), own, identities, inner)
-
-
-def _choices(name: str, nodes: list[TextNode]) -> list[tuple[TextNode, str, object]]:
-    choices: dict[str, tuple[TextNode, str, object]] = {}
-    for node in nodes:
-        same = same_name(identity(node))
-        if same in choices:
+    for name, nodes in workload.matrix.items():
+        if twice := _repeated({name: node} for node in nodes):
+            node = twice[name]
             raise node.place.error(f"matrix.{name}: {quote(node.text)} is there twice; keep one")
-        choices[same] = node, same, Switch(node.text) if is_null(node) else for_templates(node)
-    return list(choices.values())
+    place = workload.written.place
+    fits = math.prod(map(len, axes.values())) <= room
+    rows = list(itertools.islice(workload.entries.rows(axes), room + 1)) if fits else []
+    if not fits or len(rows) > room:
+        raise place.error(f"a spec may have {MAX_CASES:,} cases at most; shorten the matrix")
+    if not rows:
+        raise place.error("matrix: no case is left; remove an entry of `exclude`, or a --set")
+    if workload.entries.include and (twice := _repeated(rows)):
+        case = ", ".join(f"{name}={node.text}" for name, node in twice.items())
+        last = max((node.place for node in twice.values()), key=lambda each: each.line or 0)
+        raise last.error(f"matrix.include: the case {case} is there twice; keep one")
+    return rows
+
+
+def _repeated(rows: Iterable[Row]) -> Row | None:
+    seen: set[frozenset[tuple[str, str]]] = set()
+    for row in rows:
+        if (same := frozenset((name, same_value(node)) for name, node in row.items())) in seen:
+            return row
+        seen.add(same)
+    return None
+
+
+def _combination(workload: Workload, params: Row, scope: Scope) -> Combination:
+    written = workload.written.entries
+    identities = {name: same_value(node) for name, node in params.items()}
+    values = {
+        name: Switch(node.text) if is_null(node) else for_templates(node)
+        for name, node in params.items()
+    }
+    inner = Scope(scope.folder, {**scope.names, **values, "params": values})
+    # With `matrix: {task: [train, infer]}`, inference must not be recorded as training.
+    param = params.get("task")
+    node = written.get("task", param if param and param.text.lower() in TASKS else None)
+    task = (node and Workload.read_key("task", node, inner)) or workload.task
+    inner.names.setdefault("task", task)
+    if (name := Workload.read_key("name", written["name"], inner)) is None:
+        raise written["name"].place.error("name: it is empty")
+    own = workload.model_copy(update={"name": same_name(name), "task": task, "params": params})
+    return Combination(case_id(own.name, task, identities), own, identities, inner)

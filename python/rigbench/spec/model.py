@@ -14,18 +14,26 @@ from rigbench.model import plan
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.work import WHOLE_PROCESS
 from rigbench.monitors import NAMES as MONITORS
-from rigbench.spec import fields, local_files, units
+from rigbench.spec import fields, local_files, placement_model, units
 from rigbench.spec.container_model import Build, ContainerKeys, Image, Volumes
 from rigbench.spec.fields import Items, Keys, ListOf, Record, Value, choice, key, quantity, whole
+from rigbench.spec.matrix_entries import MatrixEntries
 from rigbench.spec.metric_model import Metrics
-from rigbench.spec.nodes import MapNode, TextNode, quote
+from rigbench.spec.nodes import MapNode, TextNode, has_template, quote
 from rigbench.spec.parameters import FALSE_WORDS, label
+from rigbench.spec.phase_model import Count, Phases
+from rigbench.spec.source_model import GitSource, Ignored
 
 MAX_REPETITIONS = 1_000_000
 TASKS = {name: name for name in ("train", "infer", "other")}  # By spelling.
 TASKS |= {"training": "train", "inference": "infer", "test": "infer"}
 FOREIGN_KEYS = r"^(x-|\$schema$)"  # At the top: holders of YAML anchors, and an editor's pointer.
-SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase")  # Besides name, task and needs.
+# Besides name, task and needs.
+SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase", "phases", "source")
+_ABSENT_UNLESS_GIVEN = (
+    *("work_phase", "phases", "samples", "tokens", "source", "ignore"),
+    *("cwd", "python", "cpus", "numa"),
+)
 _GOVERNORS = ("performance", "powersave", "ondemand", "conservative", "schedutil", "userspace")
 _MAX_GPUS = 1024
 _REPETITIONS = 5
@@ -131,13 +139,16 @@ def _gpu_ids(text: str) -> list[str]:
     return [str(int(each)) if each.isdigit() else each for each in ids]
 
 
-def _as_nodes(values: fields.Schema) -> WithJsonSchema:
+def _as_nodes(values: fields.Schema, **special: fields.Schema) -> WithJsonSchema:
     """For a map that is never rendered, and that the outline keeps as nodes."""
-    return WithJsonSchema({"type": "object", "additionalProperties": values})
+    named = {"properties": special} if special else {}
+    return WithJsonSchema({"type": "object", **named, "additionalProperties": values})
 
 
 _SCALAR: fields.Schema = {"type": ["string", "number", "boolean", "null"]}
 _AXIS: fields.Schema = {"anyOf": [{"type": "array", "items": _SCALAR, "minItems": 1}, _SCALAR]}
+_ENTRY: fields.Schema = {"type": "object", "additionalProperties": _SCALAR}
+_ENTRIES: fields.Schema = {"anyOf": [{"type": "array", "items": _ENTRY}, _ENTRY, *_AXIS["anyOf"]]}
 _Requirement = Annotated[str | plan.Upload, Value(local_files.pip_arguments, local=True)]
 _File = Annotated[plan.Upload, Value(local_files.files, local=True)]
 _REPETITIONS_OR_COUNT = Record(fixed_repetitions, whole(1, MAX_REPETITIONS).schemas)
@@ -161,6 +172,7 @@ class Inherited(Keys):
     pip: Annotated[list[_Requirement], ListOf(unique=False)] = key(
         "Requirements or local paths, installed in a cached environment on the host.", []
     )
+    python: placement_model.Python | None = key("An environment on the host, in place of pip.")
 
 
 class TuningKeys(Keys):
@@ -184,10 +196,14 @@ class Workload(Inherited, TuningKeys):
     params: Annotated[dict[str, TextNode], _as_nodes(_SCALAR)] = key(
         "Labels by which cases compare across workloads.", {}
     )
-    matrix: Annotated[dict[str, list[TextNode]], _as_nodes(_AXIS)] = key(
-        "Lists of values. Each combination joins params, and is a case.", {}
-    )
+    matrix: Annotated[
+        dict[str, list[TextNode]], _as_nodes(_AXIS, exclude=_ENTRIES, include=_ENTRIES)
+    ] = key("Lists of values. Each combination joins params, and is a case.", {})
+    entries: SkipJsonSchema[MatrixEntries] = Field(exclude=True)  # `exclude` and `include`.
+    source: GitSource | None = key("A git revision, whose files fill the working directory.")
     files: Items[_File] = key("Files or folders for the working directory.", [])
+    ignore: Ignored = key("Patterns of what files leaves out.", [])
+    cwd: placement_model.Folder | None = key("The folder in which the commands start.")
     env: fields.Variables = key("Environment variables.", {})
     secrets: fields.Secrets = key(
         "Names, or a map from environment variable to inventory variable.", {}
@@ -198,6 +214,8 @@ class Workload(Inherited, TuningKeys):
     gpu_ids: Items[Annotated[str, Value(_gpu_ids)]] = key(
         "Which GPUs it sees, by index or UUID.", []
     )
+    cpus: placement_model.Numbers = key("The CPUs that it may run on, such as 0-3.", [])
+    numa: placement_model.Numbers = key("The NUMA nodes whose CPUs and memory it may use.", [])
     setup: fields.CommandLine | None = key("An unmeasured step, once per host.")
     before: fields.CommandLine | None = key("An unmeasured step ahead of each trial.")
     needs: Items[fields.Name] = key(
@@ -217,6 +235,9 @@ class Workload(Inherited, TuningKeys):
     work_phase: Annotated[str | None, Value(_work_phase)] = key(
         "The phase by which the case is judged, or none for the whole process."
     )
+    phases: Phases = key("By name: the lines of output at which a phase begins and ends.", {})
+    samples: Count | None = key("How many samples the work processes.")
+    tokens: Count | None = key("How many tokens the work processes.")
     metrics: Metrics = key(
         "By name: a regular expression over the output, or a map of its settings.", {}
     )
@@ -228,6 +249,19 @@ class Workload(Inherited, TuningKeys):
             yield "build", "give either `image:` or `build:`"
         if (self.image or self.build) and self.pip and "pip" in written:
             yield "pip", "a container brings its own packages; install them in its image"
+        if (self.image or self.build) and self.python and "python" in written:
+            yield "python", "a container brings its own Python; name it in `command:`"
+        # A template may leave `python` out on some hosts, and `pip` then serves those.
+        both = self.python and self.pip and {"python", "pip"} <= written.keys()
+        if both and not has_template(written["python"]):
+            yield "python", "rigbench installs nothing into it; give either `python:` or `pip:`"
+        for name in PER_COUNT.keys() & written.keys():
+            if getattr(self, name) is None and name not in waiting:
+                continue
+            if name in self.metrics and self.metrics[name].pattern:
+                yield name, "a pattern under `metrics:` finds it too; keep one"
+            if len(self.phases) > 1 and not self.work_phase:
+                yield name, "there are several phases; say whose it is with `work_phase:`"
         for name, given in ("volumes", self.volumes), ("container", self.container.planned()):
             # A template that leaves the image out, as for a quick local run, leaves these unused.
             if (given or name in waiting) and not {"image", "build"} & written.keys():
@@ -247,22 +281,28 @@ class Workload(Inherited, TuningKeys):
 
     def planned(self, **others: object) -> plan.PlannedCase:
         """Each key under its name in a plan, with the `others` that no key gives."""
-        case = self.model_dump(by_alias=True, exclude={"params", "matrix", "container", "metrics"})
+        apart = {"params", "matrix", "container", "metrics", "phases", "source"}
+        case = self.model_dump(by_alias=True, exclude=apart)
         container = {name: case.pop(name) for name in ("image", "build", "volumes")}
         main = {"name": plan.MAIN, "command": case.pop("command"), "env": case.pop("env")}
         main["container"] = None
         if self.image or self.build:
             main["container"] = {**container, "options": self.container.planned()}
+            case["pip"], case["python"] = [], None
+        elif self.python:
             case["pip"] = []
         case["processes"] = [main]
         case["tuning"] = {name: case.pop(name) for name in plan.Tuning.__annotations__}
         case["params"] = {name: label(node) for name, node in self.params.items()}
         case["metrics"] = {name: metric.planned() for name, metric in self.metrics.items()}
         case["gpus"], case["gpu_ids"] = len(self.gpu_ids) or self.gpus, self.gpu_ids or None
-        # These are absent unless given.
-        for record, name in (case, "work_phase"), (case["requires"], "python"):
-            if record[name] is None:
-                del record[name]
+        case["phases"] = {name: phase.planned() for name, phase in self.phases.items()}
+        case["source"] = self.source and self.source.planned()
+        for name in _ABSENT_UNLESS_GIVEN:
+            if case[name] in (None, [], {}):
+                del case[name]
+        if case["requires"]["python"] is None:
+            del case["requires"]["python"]
         return cast(plan.PlannedCase, case | others)
 
 

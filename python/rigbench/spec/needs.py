@@ -12,6 +12,8 @@ from rigbench.spec.model import Workload
 from rigbench.spec.nodes import Place, quote, same_name, suggest
 from rigbench.spec.scope import Scope
 
+_Names = tuple[str, ...]
+
 
 def link_needs(cases: list[Combination]) -> None:
     finder = _Finder(cases)
@@ -50,33 +52,41 @@ def with_needed(cases: Iterable[Combination]) -> set[str]:
 
 class _Finder:
     def __init__(self, cases: list[Combination]) -> None:
-        self._by_name: dict[str, list[Combination]] = defaultdict(list)
+        # By workload, then by the names of their parameters, which `include` can vary.
+        self._by_name: dict[str, dict[_Names, list[Combination]]] = defaultdict(dict)
         for case in cases:
-            self._by_name[case.workload.name].append(case)
-        # By workload and shared parameters, then by their values: matrices can be large.
-        self._indexes: dict[tuple[str, ...], dict[tuple[str, ...], list[Combination]]] = {}
+            groups = self._by_name[case.workload.name]
+            groups.setdefault(tuple(case.identities), []).append(case)
+        # By group and shared parameters, then by their values: matrices can be large.
+        self._indexes: dict[tuple[str, _Names, _Names], dict[_Names, list[Combination]]] = {}
 
     def find(self, name: str, case: Combination, place: Place) -> Combination:
         if name not in self._by_name:
             raise place.error(f"needs: no workload {quote(name)}; {suggest(name, self._by_name)}")
-        candidates = self._by_name[name]
-        shared = [key for key in candidates[0].identities if key in case.identities]
-        if (name, *shared) not in self._indexes:
-            index = self._indexes[(name, *shared)] = defaultdict(list)
-            for other in candidates:
-                index[tuple(other.identities[key] for key in shared)].append(other)
-        found = self._indexes[(name, *shared)][tuple(case.identities[key] for key in shared)]
+        groups = self._by_name[name]
+        found = [other for keys in groups for other in self._agreeing(name, keys, case)]
         if len(found) == 1:
             return found[0]
         if found:
             first, second = found[0].identities, found[1].identities
-            differing = ", ".join(key for key in first if first[key] != second[key])
+            differing = ", ".join(
+                key for key in first | second if first.get(key) != second.get(key)
+            )
             raise place.error(
                 f"needs: {len(found)} cases of {name} fit {case}; "
                 f"choose by giving this workload the parameter {differing}"
             )
+        shared = [key for key in case.identities if any(key in keys for keys in groups)]
         wanted = ", ".join(f"{key}={case.workload.params[key].text}" for key in shared)
         raise place.error(
             f"needs: {name} has no case with {wanted}; add one, or if the parameter means "
             "something else in each workload, give it another name in one"
         )
+
+    def _agreeing(self, name: str, keys: _Names, case: Combination) -> list[Combination]:
+        shared = tuple(key for key in keys if key in case.identities)
+        if (name, keys, shared) not in self._indexes:
+            index = self._indexes[name, keys, shared] = defaultdict(list)
+            for other in self._by_name[name][keys]:
+                index[tuple(other.identities[key] for key in shared)].append(other)
+        return self._indexes[name, keys, shared][tuple(case.identities[key] for key in shared)]

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from rigbench.spec.matrix_entries import MatrixEntries, Row
 from rigbench.spec.metric_model import MetricKeys
 from rigbench.spec.model import FOREIGN_KEYS, Spec, Workload
-from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null, mismatch, quote
+from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null, mismatch, quote, suggest
 
 _RESERVED = ("vars", "host", "needs", "params")
 # What other tools call our keys.
@@ -49,14 +50,41 @@ def _workload(node: Node) -> Workload:
         raise mismatch("a workload is a map with a name and a command", node)
     written = MapNode(node.place, Workload.by_key(node, "a workload", _FIXES))
     params, matrix = _take_table(written, "params"), _take_table(written, "matrix")
-    for name in matrix.entries:
+    exclude, include = _entries(matrix, "exclude"), _entries(matrix, "include")
+    axes = {name: each for name, each in matrix.entries.items() if not _holds_entries(name, each)}
+    for name in axes:
         if name in params.entries:
             raise matrix.place_of(name).error(f"{quote(name)} is in params and matrix; keep one")
+    known = [*axes, *params.entries]
+    for name, value in (pair for entry in exclude for pair in entry.items()):
+        if name not in known:
+            raise value.place.error(
+                f"matrix.exclude: there is no axis {quote(name)}; {suggest(name, known)}"
+            )
     return Workload.model_construct(
         written=written,
+        entries=MatrixEntries(tuple(axes), exclude, include),
         params={name: _one_value(each, f"params.{name}") for name, each in params.entries.items()},
-        matrix={name: axis(each, f"matrix.{name}") for name, each in matrix.entries.items()},
+        matrix={name: axis(each, f"matrix.{name}") for name, each in axes.items()},
     )
+
+
+def _holds_entries(name: str, node: Node) -> bool:
+    """With plain values, `exclude` and `include` are axes like any other."""
+    items = node.items if isinstance(node, ListNode) else [node]
+    has_maps = not items or any(isinstance(item, MapNode) for item in items)
+    return has_maps and name.lower() in ("exclude", "include")
+
+
+def _entries(matrix: MapNode, word: str) -> list[Row]:
+    key, rows = f"matrix.{word}", []
+    for name, node in matrix.entries.items():
+        if name.lower() == word and _holds_entries(name, node):
+            for item in node.items if isinstance(node, ListNode) else [node]:
+                if not (entry := _table(item, key)).entries:
+                    raise item.place.error(f"{key}: an entry is empty; name a parameter in it")
+                rows.append({n: _one_value(v, f"{key}.{n}") for n, v in entry.entries.items()})
+    return rows
 
 
 def _take_table(written: MapNode, key: str) -> MapNode:
@@ -64,6 +92,10 @@ def _take_table(written: MapNode, key: str) -> MapNode:
     node = written.entries.pop(key, None)
     if node is None or is_null(node):
         return MapNode(written.place)
+    return _table(node, key)
+
+
+def _table(node: Node, key: str) -> MapNode:
     if not isinstance(node, MapNode):
         raise mismatch(f"{key}: expected a map such as {{name: value}}", node)
     for name, value in node.entries.items():

@@ -25,6 +25,12 @@ argument_specs:
       rigbench_set:
         description: New values for the spec's variables, parameters or matrix axes.
         type: dict
+      rigbench_python:
+        description: An existing environment on the hosts, in place of the spec's C(pip).
+        type: str
+      rigbench_label:
+        description: Names and values by which to find the run later.
+        type: dict
       rigbench_no_skip:
         description: A case whose requirements a host does not meet fails there.
         type: bool
@@ -39,6 +45,9 @@ argument_specs:
         type: str
       rigbench_retry_failed:
         description: When resuming, also run again the trials that did not succeed.
+        type: bool
+      rigbench_amend:
+        description: When resuming, accept a changed spec or file, and run again what that affects.
         type: bool
       rigbench_status:
         description: A run whose finished trials are to be collected, without waiting for the rest.

@@ -22,7 +22,8 @@ def test_the_smallest_spec_gets_every_default(plan):
         "idle_s": 2,
         "interval_s": 0.1,
     }
-    assert {*case, "work_phase"} == {*PlannedCase.__annotations__, *ProcessSpec.__annotations__}
+    keys = PlannedCase.__annotations__ | ProcessSpec.__annotations__
+    assert {*case} == {name for name, kind in keys.items() if "NotRequired" not in str(kind)}
     assert {name: value for name, value in case.items() if value} == {
         "case": case["case"],
         "workload": "a",
