@@ -10,14 +10,14 @@ TYPE_CHECKING = False  # Importing `typing` for this would slow every workload's
 if TYPE_CHECKING:
     from rigbench.api import benchmark, measure
     from rigbench.probe import metric, phase
-    from rigbench.store.loading import load
+    from rigbench.report.loading import load
 
 _HOMES = {
     "benchmark": "rigbench.api",
     "measure": "rigbench.api",
     "metric": "rigbench.probe",
     "phase": "rigbench.probe",
-    "load": "rigbench.store.loading",
+    "load": "rigbench.report.loading",
 }
 
 

@@ -18,9 +18,9 @@ _LONGEST_LABEL = 1000
 def checked_labels(given: Mapping[str, object]) -> dict[str, str]:
     labels = {}
     for name, value in given.items():
-        if not re.fullmatch(r"\w[\w.:/-]{0,99}", str(name)):
+        if not re.fullmatch(r"\w[\w.-]{0,99}", str(name)):
             raise InputError(
-                f"the label {name!r} needs a name of up to 100 letters, digits and _ . : / -"
+                f"the label {name!r} needs a name of up to 100 letters, digits and _ . -"
             )
         if not isinstance(value, (str, int, float)):
             raise InputError(f"the label {name} needs one value, as in {name}=text")

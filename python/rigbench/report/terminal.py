@@ -53,7 +53,7 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _table(table: Table) -> str:
-    body = "\n\n".join(map(_grid, _split(table)))
+    body = "\n\n".join(map(grid, _split(table)))
     return "\n".join(filter(None, [one_line(table.title), body, _wrap(table.footnote)]))
 
 
@@ -70,7 +70,7 @@ def _split(table: Table) -> list[list[Column]]:
     return parts
 
 
-def _grid(columns: list[Column]) -> str:
+def grid(columns: list[Column]) -> str:
     """Importing rich.table and its Console would add about 30 ms to `rigbench measure`."""
     return "\n".join((" " * _GAP).join(row).rstrip() for row in zip(*map(_aligned, columns)))
 

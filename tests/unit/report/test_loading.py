@@ -1,9 +1,13 @@
 """What `rigbench.load` and trials.csv hold, with answers worked out by hand."""
 
+import json
+
 import pandas
 import pytest
 
 import rigbench
+from rigbench.errors import InputError
+from rigbench.report.writing import write_all
 from tests.support.runs import RunBuilder, phase, write_samples
 
 WATTS = {"cpu": 100.0, "gpu": 260.0}
@@ -85,3 +89,39 @@ def test_a_notebook_is_warned_of_a_damaged_trial(run):
     (run.trial("w", 1) / "trial.json").write_text("")
     with pytest.warns(UserWarning, match="t00001/trial.json is damaged"):
         assert rigbench.load(run.folder).trials == []
+
+
+def test_the_summary_is_that_of_the_report_even_where_none_was_written(run):
+    run.series("w", [1, 2, 3])
+    run.series("v", [4, 6, 8])
+    summary = rigbench.load(run.folder).summary
+    assert [record["metrics"]["wall_s"]["mean"] for record in summary] == [2, 6]
+    write_all(run.folder)
+    assert summary == json.loads((run.folder / "summary.json").read_text())
+
+
+def test_several_runs_are_joined_and_never_pooled(base, new):
+    for each, walls, params in (base, [1, 3], {}), (new, [5, 7], {"batch": 8}):
+        for folder in each.series("w", walls, params=params):
+            write_samples(folder, 1, rows=5)
+    again = new.folder / "run.json"
+    for results in (
+        rigbench.load(base.folder, new.folder),
+        rigbench.load([base.folder, new.folder, again]),
+    ):
+        assert [each.folder for each in results.runs] == [base.folder, new.folder]
+        assert [row["params.batch"] for row in results.trials] == [None, None, 8, 8]
+        means = {record["run"]: record["metrics"]["wall_s"]["mean"] for record in results.summary}
+        assert means == {base.record["id"]: 2, new.record["id"]: 6}
+        trials = pandas.DataFrame(results.trials)
+        assert (
+            len(pandas.DataFrame(results.samples()).merge(trials, on=["run", "host", "id"])) == 20
+        )
+
+
+def test_a_list_of_runs_may_hold_one_but_not_none(run):
+    (run.trial("w", 1) / "trial.json").write_text("")
+    with pytest.warns(UserWarning, match=f"{run.folder}: .*trial.json is damaged"):
+        assert len(rigbench.load(iter([run.folder])).runs) == 1
+    with pytest.raises(InputError, match="the list of runs is empty"):
+        rigbench.load([])

@@ -1,0 +1,52 @@
+"""A run's labels, and the commit of its spec's folder."""
+
+import pytest
+
+from rigbench.controller import planning
+from rigbench.controller.git import git
+from rigbench.controller.provenance import checked_labels, checkout
+from rigbench.errors import InputError
+from tests.support.programs import require
+
+
+@pytest.fixture
+def repository(tmp_path):
+    require("git")
+    (tmp_path / "bench").mkdir()
+    (tmp_path / "bench/spec.yml").write_text("workloads: [{name: w, command: x}]")
+    git(tmp_path, "init", "-b", "trunk")
+    assert checkout(tmp_path) is None
+    git(tmp_path, "add", ".")
+    git(tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "a")
+    return tmp_path
+
+
+def test_only_changes_to_tracked_files_make_a_checkout_dirty(repository):
+    commit = git(repository, "rev-parse", "HEAD")
+    (repository / "notes").touch()
+    assert checkout(repository / "bench") == {"commit": commit, "branch": "trunk", "dirty": False}
+    git(repository, "checkout", "--detach")
+    (repository / "bench/spec.yml").write_text("")
+    assert checkout(repository) == {"commit": commit, "branch": None, "dirty": True}
+
+
+def test_a_folder_outside_a_repository_has_no_commit(tmp_path):
+    assert checkout(tmp_path) is None
+
+
+def test_a_run_records_both_and_a_resume_adds_labels(repository):
+    def start(resume, **labels):
+        spec, results = str(repository / "bench/spec.yml"), repository / "results"
+        choices = planning.Choices(spec, results, resume, labels=labels)
+        planned = planning.plan(choices, {"a": {}}, (), with_secrets=False)
+        return planning.open_run(planned, results, []).record()
+
+    first = start(None, pr=12, nightly=True)
+    assert first["git"]["commit"] == git(repository, "rev-parse", "HEAD")
+    assert start("latest", pr="13")["labels"] == {"pr": "13", "nightly": "true"}
+
+
+@pytest.mark.parametrize("labels", [{"a b": "x"}, {"a": ["x"]}, {"a": None}, {"a": "x" * 1001}])
+def test_a_wrong_label_is_refused(labels):
+    with pytest.raises(InputError, match="the label '?a"):
+        checked_labels(labels)
