@@ -38,9 +38,8 @@ class Results:
         from rigbench.analysis.analysis import Analysis  # Imports SciPy.
         from rigbench.report.summary import summary_records
 
-        records: list[dict[str, Any]]
-        records = json.loads(json.dumps(summary_records(Analysis([self._stored]))))
-        return records
+        records = summary_records(Analysis([self._stored]))
+        return list(json.loads(json.dumps(records)))  # Plain lists and maps, as in the file.
 
     def samples(self, monitor: str | None = None) -> list[Row]:
         """Every trial's time series, or a monitor's; `host` and `id` join them to `trials`."""

@@ -1,17 +1,19 @@
 """A run's labels, and the commit of its spec's folder."""
 
+import shutil
+
 import pytest
 
 from rigbench.controller import planning
 from rigbench.controller.git import git
 from rigbench.controller.provenance import checked_labels, checkout
 from rigbench.errors import InputError
-from tests.support.programs import require
 
 
 @pytest.fixture
 def repository(tmp_path):
-    require("git")
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
     (tmp_path / "bench").mkdir()
     (tmp_path / "bench/spec.yml").write_text("workloads: [{name: w, command: x}]")
     git(tmp_path, "init", "-b", "trunk")
@@ -48,5 +50,5 @@ def test_a_run_records_both_and_a_resume_adds_labels(repository):
 
 @pytest.mark.parametrize("labels", [{"a b": "x"}, {"a": ["x"]}, {"a": None}, {"a": "x" * 1001}])
 def test_a_wrong_label_is_refused(labels):
-    with pytest.raises(InputError, match="the label '?a"):
+    with pytest.raises(InputError, match=r"the label '?a"):
         checked_labels(labels)
