@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import platform
-import sys
+import re
 
 from rigbench.measuring.bench import Bench
 from rigbench.model.plan import Requires
@@ -16,18 +16,29 @@ _GIB = 2**30
 _NOMINAL_SHARE = 0.92
 
 
-def unmet(requires: Requires, bench: Bench) -> tuple[TrialStatus, str] | None:
-    """If the case cannot run here: the status that its trials get, and why."""
+def unmet(
+    requires: Requires, bench: Bench, python: str | None = None
+) -> tuple[TrialStatus, str] | None:
+    """If the case cannot run here: the status that its trials get, and why.
+
+    The version of a case's own `python` is checked when the case is prepared.
+    """
     if reason := _missing_equipment(requires, bench):
         return "skipped", reason
-    oldest = requires.get("python")
-    if oldest and sys.version_info < tuple(map(int, oldest.split("."))):
+    if not python and (oldest := wants_newer(requires, platform.python_version())):
         # It bars a whole study, and a run of nothing but skipped cases would exit 0.
         return "failed", (
             f"requires Python {oldest} or later, and this host uses {platform.python_version()}; "
             "install a newer one there, and set ansible_python_interpreter to its path"
         )
     return None
+
+
+def wants_newer(requires: Requires, version: str) -> str | None:
+    """The oldest Python that will do, if this version is older."""
+    oldest = requires.get("python", "")
+    has, needs = ([int(part) for part in re.findall(r"\d+", each)] for each in (version, oldest))
+    return oldest if has < needs else None
 
 
 def _missing_equipment(requires: Requires, bench: Bench) -> str | None:

@@ -20,12 +20,17 @@ from contextlib import suppress
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
-    from typing import Any
+    from typing import Any, TypeVar
+
+    _T = TypeVar("_T")
 
 LINGER_S = 0.1  # For helpers such as `tee`, which end by themselves just after the workload.
 GRACE_S = 2.0  # Between SIGTERM and SIGKILL.
 GIVE_UP_S = 10.0  # A process stuck in a driver outlives SIGKILL.
 _PR_SET_CHILD_SUBREAPER = 36
+_MPOL_BIND = 2
+# The C library has no wrapper for this system call.
+_SET_MEMPOLICY = {"x86_64": 238, "aarch64": 237, "riscv64": 237, "ppc64le": 261, "s390x": 270}
 
 # A process starts with its parent's peak memory as its own, so the workload is forked by a small
 # shell and not by us. That subshell kills its parent, to be adopted; tells us its id; waits until
@@ -52,6 +57,37 @@ def receive(channel: socket.socket) -> tuple[Any, list[int]]:
             raise EOFError
         data += chunk
     return marshal.loads(data), descriptors
+
+
+def call_pinned(cpus: Sequence[int], nodes: Sequence[int], function: Callable[[], _T]) -> _T:
+    """In a thread of its own: what it starts inherits the pin, and nothing of ours keeps it."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def pinned() -> _T:
+        os.sched_setaffinity(0, cpus)
+        if nodes:
+            _bind_memory(nodes)
+        return function()
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(pinned).result()
+
+
+def _bind_memory(nodes: Sequence[int]) -> None:
+    import ctypes
+
+    bits = 8 * ctypes.sizeof(ctypes.c_ulong)
+    mask = (ctypes.c_ulong * (max(nodes) // bits + 1))()
+    for node in nodes:
+        mask[node // bits] |= 1 << node % bits
+    number = ctypes.c_long(_SET_MEMPOLICY.get(os.uname().machine, -1))
+    size = ctypes.c_ulong(len(mask) * bits + 1)  # The kernel reads one bit fewer.
+    if ctypes.CDLL(None, use_errno=True).syscall(number, ctypes.c_long(_MPOL_BIND), mask, size):
+        why = os.strerror(ctypes.get_errno())
+        with open("/proc/self/status", "rb") as status:
+            others = b"Mems_allowed_list:\t%d\n" % nodes[0] not in status.read()
+        if others and os.path.isdir("/sys/devices/system/node"):  # Else there is no other memory.
+            raise OSError(f"numa: this host does not let memory be bound ({why}); use `cpus:`")
 
 
 class _Trial:
@@ -179,7 +215,10 @@ def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
 def _serve_one(channel: socket.socket, trial: _Trial) -> None:
     request, descriptors = _expect(channel, "spawn")
     try:
-        trial.spawn(request, descriptors)
+        if request["cpus"]:
+            call_pinned(request["cpus"], request["numa"], lambda: trial.spawn(request, descriptors))
+        else:
+            trial.spawn(request, descriptors)
     except (OSError, ValueError) as error:
         send(channel, str(error))
         return

@@ -35,17 +35,19 @@ class Artifacts:
         self._patterns = {each: PurePosixPath(each).parts for each in request.artifacts}
         self._found: set[str] = set()  # The patterns that matched something.
         self._problems: list[str] = []
+        self.folder: Path | None = request.start_folder  # None if only a container has it.
 
     def wants(self, name: PurePath) -> bool:
         return any(matches(name.parts, pattern) for pattern in self._patterns.values())
 
     def collect(self, since: float) -> None:
-        """Take the matches in $RIGBENCH_OUT and the working folder.
+        """Take the matches in $RIGBENCH_OUT and the folder in which the command started.
 
-        The working folder outlives a trial, so only what changed there after `since` (as
+        That folder outlives a trial, so only what changed there after `since` (as
         `time.time()` gives it) is this trial's.
         """
-        self._collect(self._request.cwd, since - _CLOCK_TICK_S)
+        if self.folder:
+            self._collect(self.folder, since - _CLOCK_TICK_S)
         if not self._request.out.is_symlink():
             self._collect(self._request.out, 0.0)
 

@@ -94,14 +94,16 @@ class ProcessLauncher(Launcher):
         self._parent, request = parent, launch.request
         self._owner = request.owner or os.urandom(8).hex()
         self._cpu_s: float | None = None
-        self._outside = OutsideWork(launch.process["command"], request.cwd)
+        self._outside = OutsideWork(launch.process["command"], request.start_folder)
         self._flags = shared_node_flags(request.host_env)
         folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
         paths = {name: os.path.abspath(folder) for name, folder in folders.items() if folder}
         spawn = {
             "argv": launch.argv,
             "env": {**launch.env, **paths, OWNER_VARIABLE: self._owner},
-            "cwd": os.path.abspath(request.cwd),
+            "cwd": os.path.abspath(request.start_folder),
+            "cpus": list(request.cpus),
+            "numa": list(request.numa),
             "identity": request.run_as.for_popen() if request.run_as else {},
         }
         self._barrier, theirs = socket.socketpair()

@@ -36,6 +36,9 @@ class TrialRequest:
     cwd: Path
     out: Path  # $RIGBENCH_OUT. Exists, and the workload may write there.
     data: Path | None = None  # $RIGBENCH_DATA
+    start_in: str = ""  # The spec's `cwd:`: below `cwd`, absolute, or under ~.
+    cpus: Sequence[int] = ()  # None listed: not pinned.
+    numa: Sequence[int] = ()  # The nodes that its memory is bound to. It needs `cpus` too.
     host_env: Mapping[str, str] = field(default_factory=dict)  # Inherited, but not by containers.
     secrets: Mapping[str, str] = field(default_factory=dict)  # Variables kept out of results.
     other_secrets: Sequence[str] = ()  # Of other workloads, whose files this one may print.
@@ -55,3 +58,14 @@ class TrialRequest:
     show_output: bool = False
     # Marks every process and container of the trial, so that they can be found after a crash.
     owner: str = ""
+
+    @property
+    def start_folder(self) -> Path:
+        """Where the command starts on the host."""
+        return self.cwd / expand_home(self.start_in, self.run_as)
+
+
+def expand_home(path: str, user: RunAs | None) -> str:
+    if user and path.partition("/")[0] == "~":
+        return user.home + path[1:]
+    return os.path.expanduser(path)

@@ -41,10 +41,18 @@ exec 5>&- 6>&-
 read -r _ <&3
 """
 ENTRYPOINT = ["/bin/sh", "-c", _SCRIPT, "rigbench"]
+# The engine's own working directory would be made if missing, and so hide a typo.
+_ENTER = (
+    '_rigbench_in={}; cd "$_rigbench_in" 2>/dev/null || {{ _rigbench_up=$_rigbench_in; '
+    'while _rigbench_up=${{_rigbench_up%/*}}; ! cd "$_rigbench_up/" 2>/dev/null; '
+    'do [ "$_rigbench_up" ] || break; done; '
+    'set -- *; [ -e "$1" ] || set -- nothing; '
+    'printf "%.480s" "cwd: there is no folder $_rigbench_in to enter; $PWD has $*"; exit 1; }}'
+)
 
 
 class Entrypoint:
-    def __init__(self, folder: Path, secrets: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, secrets: Mapping[str, str], start_in: str = "") -> None:
         folder.mkdir()
         folder.chmod(0o755)
         self._commands, self._stop = (_pipe(folder / name, "r+") for name in ("commands", "stop"))
@@ -54,7 +62,8 @@ class Entrypoint:
         self.output = [_pipe(folder / name, "r+") for name in ("stdout", "stderr")]
         self.left = 0  # Processes that outlived the command.
         exports = (f"export {name}={shlex.quote(value)};" for name, value in secrets.items())
-        line = os.fsencode("".join(exports).replace("\n", "'\"$_rigbench_newline\"'") + ":\n")
+        first = "".join(exports) + (_ENTER.format(shlex.quote(start_in)) if start_in else ":")
+        line = os.fsencode(first.replace("\n", "'\"$_rigbench_newline\"'") + "\n")
         if secrets:
             enlarge(self._commands.fileno())
         os.set_blocking(self._commands.fileno(), False)  # Nobody reads it yet.

@@ -8,18 +8,22 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
+from rigbench.linux import pinning
 from rigbench.runtimes.docker import cleanup, entrypoint, options, transfer
 from rigbench.runtimes.docker.cgroup import Cgroup
 from rigbench.runtimes.docker.engine import connect, explained, has_security_option
+from rigbench.runtimes.request import TrialRequest, expand_home
 from rigbench.runtimes.runtime import UNBUFFERED, Launch, Launcher, LaunchError, Usage
 from rigbench.runtimes.scratch import Scratch
 
 if TYPE_CHECKING:
     from docker.models.containers import Container
+
+    from rigbench.runtimes.artifacts import Artifacts
 
 _GRACE_S = 5.0
 _KILLED = -9
@@ -46,21 +50,27 @@ class ContainerLauncher(Launcher):
             # A shell can export only these names; the others go by way of the engine.
             piped = {k: v for k, v in request.secrets.items() if k.isascii() and k.isidentifier()}
             env = {name: value for name, value in launch.env.items() if name not in piped}
-            self._entrypoint = undo.enter_context(
-                closing(entrypoint.Entrypoint(scratch / "control", piped))
-            )
-            self._container = self._create(env, scratch)
-            undo.callback(cleanup.remove, self._client, self._container)
-            self._workdir = self._container.attrs["Config"]["WorkingDir"] or "/"
-            mounts = self._container.attrs["Mounts"]
-            mounted = [mount["Destination"] for mount in mounts if mount["Type"] == "bind"]
-            transfer.copy_in(self._container, request.cwd, self._workdir, mounted)
+            assert launch.process["container"] and launch.process["container"]["image"]
+            image = self._client.images.get(launch.process["container"]["image"]).attrs
+            workdir = (image.get("Config") or {}).get("WorkingDir") or "/"
+            wanted = expand_home(request.start_in, request.run_as)
+            self._start = PurePosixPath("/", workdir, wanted)
+            control = entrypoint.Entrypoint(scratch / "control", piped, wanted and str(self._start))
+            self._entrypoint = undo.enter_context(closing(control))
+            self._container = self._create(image, env, scratch)
+            undo.callback(lambda: cleanup.remove(self._client, self._container))
+            if self._is_from_host(wanted):
+                without = self._container
+                self._container = self._create(image, env, scratch, options.bind(wanted, wanted))
+                cleanup.remove(self._client, without)
+            transfer.copy_in(self._container, request.cwd, workdir, list(self._bound()))
             self._container.start()
             if not self._entrypoint.await_ready(self._is_running):
                 said = self._container.logs().decode(errors="replace").strip()[-500:]
                 raise LaunchError(f"the container ended before its workload began: {said}")
             self.pipes = [pipe.fileno() for pipe in self._entrypoint.output]  # stdout and stderr
             self._container.reload()
+            _check_pin(self._container.attrs["State"]["Pid"], request)
             self._cgroup = Cgroup(self._container.attrs["State"]["Pid"], str(self._container.id))
             self._undo = undo.pop_all()
 
@@ -105,17 +115,41 @@ class ContainerLauncher(Launcher):
         try:
             with explained("cannot tidy up after the container"), self._undo:
                 if artifacts := self._launch.artifacts:
-                    transfer.copy_out(self._container, self._workdir, artifacts, self._created)
+                    self._fetch(artifacts)
         except RigbenchError as error:
             flags["container_cleanup"] = str(error)
         return Usage(totals.cpu_s, totals.memory_bytes, flags)
 
-    def _create(self, env: Mapping[str, str], scratch: Path) -> Container:
+    def _bound(self) -> dict[str, str]:
+        """The host's folders, by their paths in the container."""
+        mounts = self._container.attrs["Mounts"]
+        return {each["Destination"]: each["Source"] for each in mounts if each["Type"] == "bind"}
+
+    def _is_from_host(self, folder: str) -> bool:
+        """An absolute `cwd:` is the container's own folder if it has one. ~ is the host's."""
+        if not os.path.isabs(folder) or not os.path.isdir(folder):
+            return False
+        if any(map(self._start.is_relative_to, self._bound())):
+            return False
+        is_home = self._launch.request.start_in.startswith("~")
+        return is_home or not transfer.has(self._container, folder)
+
+    def _fetch(self, artifacts: Artifacts) -> None:
+        bound, artifacts.folder = self._bound(), None
+        around = [target for target in bound if self._start.is_relative_to(target)]
+        if target := max(around, key=len, default=None):
+            artifacts.folder = Path(bound[target], self._start.relative_to(target))
+        else:
+            transfer.copy_out(self._container, str(self._start), artifacts, self._created)
+
+    def _create(
+        self, image: Mapping[str, Any], env: Mapping[str, str], scratch: Path, *more: options.Mount
+    ) -> Container:
         launch, container = self._launch, self._launch.process["container"]
         request, run_as, gpus = launch.request, launch.request.run_as, launch.gpu_ids
         assert container and container["image"]
         name = container["image"]
-        image, info = self._client.images.get(name).attrs, self._client.info()
+        info = self._client.info()
         self.image = {"name": name, "digest": _digest(name, image)}
         config = image.get("Config") or {}
         if UNBUFFERED not in launch.process["env"] and UNBUFFERED in options.variables(config):
@@ -133,6 +167,7 @@ class ContainerLauncher(Launcher):
             *(mount for folder in launch.shared for mount in options.shared_mounts(folder)),
             *(options.bind(folder, folder, read_only=True) for folder in set(request.inputs)),
             *(options.volume_mount(volume, home) for volume in container["volumes"]),
+            *more,
         ]
         uid, gid = (run_as.uid, run_as.gid) if run_as else (os.geteuid(), os.getegid())
         if not options.is_root(given.get("user") or config.get("User")):
@@ -148,6 +183,7 @@ class ContainerLauncher(Launcher):
             "since": self._created,
         }
         given.update(
+            options.cpuset(request.cpus, request.numa),
             mounts=mounts,
             device_requests=options.gpu_requests(gpus, info),
             log_config={"type": "json-file"},  # Readable by us, whatever the engine's default.
@@ -168,6 +204,17 @@ class ContainerLauncher(Launcher):
     def _is_running(self) -> bool:
         self._container.reload()
         return self._container.status == "running"
+
+
+def _check_pin(pid: int, request: TrialRequest) -> None:
+    """An engine that cannot use cpusets, such as a rootless one, only warns."""
+    if (request.cpus and os.sched_getaffinity(pid) != set(request.cpus)) or (
+        request.numa and pinning.allowed_nodes(pid) != set(request.numa)
+    ):
+        raise LaunchError(
+            "the engine did not pin the container as `cpus:` or `numa:` asks; "
+            "it needs the cpuset controller, which a rootless engine must be delegated"
+        )
 
 
 def _digest(name: str, image: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rigbench.linux import cpu_lists
 from rigbench.runtimes.runtime import LaunchError
 
 Mount = dict[str, Any]
@@ -52,6 +53,11 @@ def option_arguments(options: Mapping[str, Any]) -> dict[str, Any]:
             for name, (soft, hard) in options["ulimits"].items()
         ]
     return arguments
+
+
+def cpuset(cpus: Sequence[int], nodes: Sequence[int]) -> dict[str, str]:
+    given = {"cpuset_cpus": cpus, "cpuset_mems": nodes}
+    return {name: cpu_lists.text(numbers) for name, numbers in given.items() if numbers}
 
 
 def is_root(user: str | None) -> bool:

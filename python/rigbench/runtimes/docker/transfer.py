@@ -39,8 +39,14 @@ def copy_in(container: Container, source: Path, workdir: str, mounted: Sequence[
         container.put_archive(workdir, archive)
 
 
+def has(container: Container, path: str) -> bool:
+    api = container.client.api  # type: ignore[union-attr]
+    url = f"{api.base_url}/v{api.api_version}/containers/{container.id}/archive"
+    return bool(api.head(url, params={"path": path}).ok)  # The SDK can only download it.
+
+
 def copy_out(container: Container, workdir: str, artifacts: Artifacts, since: float) -> None:
-    """Fetch the matching files that the workload wrote under the WORKDIR."""
+    """Fetch the matching files that the workload wrote under `workdir`."""
     changes = container.diff() or []
     changed = {
         PurePosixPath(str(change["Path"])) for change in changes if change["Kind"] != _DELETED
