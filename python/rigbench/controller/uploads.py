@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
-import stat
 import tarfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from rigbench.agent.shipped_files import CONTENT
+from rigbench.controller.own_output import output_files as output_files
 from rigbench.errors import InputError
 from rigbench.store import layout
 from rigbench.store.files import file_digest, replacing
@@ -60,34 +60,6 @@ def archive(source: Path, listing: Listing, folder: Path) -> Path:
             f"cannot pack {source} in {folder}: {error.strerror}. "
             "Make room there, or set ANSIBLE_LOCAL_TEMP to another folder; then resume the run."
         ) from error
-
-
-def output_files(pid: int) -> set[str]:
-    """The files that take a process's output, by `>` or through a pipe, as with `| tee`."""
-    found: set[str] = set()
-    seen: set[str] = set()
-    streams = [Path(f"/proc/{pid}/fd/{number}") for number in (1, 2)]
-    while streams:
-        stream = streams.pop()
-        target = _target(stream)
-        with contextlib.suppress(OSError):
-            if target in seen or not stream.lstat().st_mode & stat.S_IWUSR:
-                continue
-            seen.add(target)
-            if stream.is_file():
-                found.add(target)
-            elif stream.is_fifo():
-                for process in filter(str.isdigit, os.listdir("/proc")):
-                    if _target(Path("/proc", process, "fd/0")) == target:
-                        streams += Path("/proc", process, "fd").iterdir()
-    return found
-
-
-def _target(link: Path) -> str:
-    try:
-        return os.readlink(link)
-    except OSError:
-        return ""
 
 
 def _require_state(path: Path, expected: str) -> None:

@@ -18,6 +18,7 @@ from rigbench.spec.nodes import Place, TextNode, from_data, has_template
 from rigbench.spec.outline import outline
 from rigbench.spec.parameters import for_templates, label, plain
 from rigbench.spec.scope import HostVariables, Scope
+from rigbench.spec.url_logins import Logins
 from rigbench.spec.yaml_file import read_spec
 
 
@@ -48,7 +49,9 @@ class Experiment:
         self._secrets = {name for case in self._cases for name in case.workload.secrets.values()}
         self.name = spec.name = spec.name or path.stem
         self.seed = spec.seed
-        self.resolved = _resolved(spec)  # With defaults and overrides; itself a valid spec.
+        self.logins = Logins(case.workload for case in cases)
+        # With defaults and overrides; itself a valid spec.
+        self.resolved = self.logins.hidden_in_spec(_resolved(spec))
 
     @property
     def cases(self) -> list[records.Case]:

@@ -1,0 +1,59 @@
+"""Keeps the logins of a spec's URLs out of what a run stores of the spec and of `--set`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from rigbench.masking.logins import HIDDEN, login_of, secret_parts, without_logins
+from rigbench.spec.model import Workload
+
+
+class Logins:
+    def __init__(self, workloads: Iterable[Workload]) -> None:
+        self._logins: set[str] = set()
+        for workload in workloads:
+            for login in filter(None, map(login_of, _urls(workload))):
+                self._logins.add(login)
+                _check_params(workload, login)
+        self._parts = {part for login in self._logins for part in secret_parts(login)}
+
+    def hidden_in_spec(self, spec: dict[str, Any]) -> dict[str, Any]:
+        """Of the form that run.json stores."""
+        return dict(_each_value({**spec, "vars": self.hidden(spec.get("vars", {}))}, _public))
+
+    def hidden(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """Any other URL stays whole, since a resumed run reads `--set` from its record."""
+        return dict(_each_value(variables, self._hide))
+
+    def _hide(self, value: object) -> object:
+        text = str(value)
+        if text in self._parts:
+            return HIDDEN
+        return _public(value) if any(f"//{login}@" in text for login in self._logins) else value
+
+
+def _urls(workload: Workload) -> Iterator[str]:
+    yield from (entry for entry in workload.pip if isinstance(entry, str))
+    yield from (each.git for each in (workload.source, workload.build) if each and each.git)
+
+
+def _check_params(workload: Workload, login: str) -> None:
+    for name, node in workload.params.items():
+        if node.text in secret_parts(login):
+            raise node.place.error(
+                f"{name} is a URL's password, and a parameter labels the results; "
+                f"put it under `vars:`, and write {{{{ vars.{name} }}}}"
+            )
+
+
+def _public(value: object) -> object:
+    return without_logins(value) if isinstance(value, str) else value
+
+
+def _each_value(value: Any, change: Callable[[object], object]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _each_value(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_value(item, change) for item in value]
+    return change(value)
