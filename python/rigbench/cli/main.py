@@ -23,6 +23,7 @@ COMMANDS = (
     "init",
     "status",
     "cancel",
+    "runs",
     "report",
     "compare",
     "parse",
