@@ -31,8 +31,9 @@ class Obstacle(NamedTuple):
     given_up: bool  # It has run, and its last trial failed.
 
 
-def trial_id(case: str, repetition: int, attempt: int) -> str:
+def trial_id(case: str, repetition: int, attempt: int, amendment: int = 0) -> str:
     name = "profile" if repetition == PROFILE_REPETITION else f"r{repetition:03}"
+    name += f"-amend{amendment}" if amendment else ""
     return f"{case}-{name}" + (f"-a{attempt}" if attempt > 1 else "")
 
 
@@ -46,6 +47,8 @@ def summarise(trial: Trial) -> Finished:
         "wall_s": trial["metrics"].get("wall_s"),
         "energy_j": trial["metrics"].get("energy_j"),
     }
+    if "amendment" in trial:
+        finished["amendment"] = trial["amendment"]
     if phase := work_phase([trial]):
         finished["work"] = {
             "phase": phase,
@@ -55,15 +58,27 @@ def summarise(trial: Trial) -> Finished:
     return finished
 
 
-def last_attempts(trials: list[Finished]) -> dict[tuple[str, int], Finished]:
-    ordered = sorted(trials, key=lambda trial: trial["attempt"])
+def amendment_of(plan: Plan, case: str) -> int:
+    """The amendment that added the case or started it afresh; 0 if none has."""
+    return plan.get("amendments", {}).get(case, 0)
+
+
+def last_attempts(
+    trials: list[Finished], plan: Plan | None = None
+) -> dict[tuple[str, int], Finished]:
+    """Of the plan's cases, as they are defined now."""
+    if plan is None:
+        return {(t["case"], t["repetition"]): t for t in sorted(trials, key=lambda t: t["attempt"])}
+    wanted = {c["case"]: amendment_of(plan, c["case"]) for c in plan["cases"] if c["selected"]}
+    current = (trial for trial in trials if trial.get("amendment", 0) == wanted.get(trial["case"]))
+    ordered = sorted(current, key=lambda trial: trial["attempt"])
     return {(trial["case"], trial["repetition"]): trial for trial in ordered}
 
 
-def read_finished(folder: Path) -> list[Finished]:
+def read_finished(folder: Path, within: str = layout.TRIALS) -> list[Finished]:
     """The trials in a journal, or in a host's folder of a run."""
     found = []
-    for path in sorted(folder.glob(f"{layout.TRIALS}/*/{layout.TRIAL}")):
+    for path in sorted(folder.glob(f"{within}/*/{layout.TRIAL}")):
         with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
             found.append(summarise(json.loads(path.read_bytes())))
     return found
@@ -74,7 +89,7 @@ class Schedule:
         self.cases = [case for case in plan["cases"] if case["selected"]]
         self._repetitions = plan["repetitions"]
         self._seed = seed
-        self._earlier = last_attempts(finished)
+        self._earlier = last_attempts(finished, plan)
         self._settled: dict[str, dict[int, Finished]] = {case["case"]: {} for case in self.cases}
         self._durations: dict[str, list[float]] = {case["case"]: [] for case in plan["cases"]}
         self._obstacles: dict[str, Obstacle] = {}

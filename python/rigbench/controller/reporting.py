@@ -13,6 +13,7 @@ def write_report(run: RunFolder) -> str:
 
     try:
         with run.editing() as record:
+            run.tidy(record)
             statuses = {outcome["status"] for outcome in record["hosts"].values()}
             if not statuses & {"running", "pending"}:
                 record["finished"] = record["finished"] or utc_now()

@@ -21,7 +21,8 @@ def refuse_changes(run: str, spec: str, what: str, changes: Iterable[str]) -> No
     raise InputError(
         f"cannot resume {run}, because {what} changed:\n"
         + "".join(f"  {line}\n" for line in lines)
-        + f"Its trials would not be comparable. Start a new run of {spec}, without --resume."
+        + "Add --amend (in a playbook, rigbench_amend=true) to keep the finished cases and run "
+        f"what the change affects, or start a new run of {spec}."
     )
 
 

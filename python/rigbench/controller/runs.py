@@ -21,6 +21,7 @@ from rigbench.errors import InputError
 from rigbench.model.plan import MAIN, Plan
 from rigbench.model.records import HostOutcome, Run
 from rigbench.store import layout
+from rigbench.store.amendments import amendments_by_case, is_replaced
 from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
@@ -107,16 +108,44 @@ class RunFolder:
         self.host_folder(host).mkdir(parents=True, exist_ok=True)
         write_json(self.host_folder(host) / layout.PLAN, plan)
 
-    def plan(self, host: str) -> Plan:
-        path = self.host_folder(host) / layout.PLAN
+    def stage_plan(self, host: str, plan: Plan, amendment: int) -> None:
+        """It holds from the moment that run.json has this amendment, on all hosts at once."""
+        write_json(self._staged_plan(host, amendment), plan)
+
+    def _staged_plan(self, host: str, amendment: int) -> Path:
+        return self.host_folder(host) / f".plan-{amendment}.json"
+
+    def tidy(self, record: Run) -> None:
+        """Moves plans and trials to where the last amendment puts them. Hold the run's lock."""
+        for host in record.get("history", ()):
+            folder = self.host_folder(host)
+            with contextlib.suppress(FileNotFoundError):
+                self._staged_plan(host, len(record["amendments"])).replace(folder / layout.PLAN)
+            for trial in [*folder.glob(f"{layout.TRIALS}/*"), *folder.glob(f"{layout.REPLACED}/*")]:
+                replaced = is_replaced(record, host, trial.name)
+                place = folder / (layout.REPLACED if replaced else layout.TRIALS) / trial.name
+                if place != trial:
+                    place.parent.mkdir(exist_ok=True)
+                    with contextlib.suppress(OSError):  # It was fetched twice; readers take one.
+                        trial.rename(place)
+
+    def plan(self, host: str, record: Run | None = None) -> Plan:
+        record = record or self.record()
+        path = self._staged_plan(host, len(record.get("amendments", ())))
         try:
-            plan = json.loads(path.read_bytes())
+            try:
+                plan = json.loads(path.read_bytes())
+            except FileNotFoundError:
+                path = self.host_folder(host) / layout.PLAN
+                plan = json.loads(path.read_bytes())
             for case in plan["cases"]:
                 if "processes" not in case:  # An earlier release wrote it.
                     main = {key: case.pop(key) for key in ("command", "env", "container")}
                     case["processes"] = [{"name": MAIN, **main}]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"cannot read {path} ({error}); start a new run") from error
+        if history := record.get("history", {}).get(host):
+            plan["amendments"] = amendments_by_case(history)
         return cast(Plan, plan)
 
     def write_listing(self, digest: str, listing: Listing) -> None:
@@ -128,4 +157,6 @@ class RunFolder:
         return listing
 
     def finished(self, host: str) -> list[Finished]:
-        return read_finished(self.host_folder(host))
+        """With those that an amendment has replaced, which `last_attempts` leaves out."""
+        folder = self.host_folder(host)
+        return [*read_finished(folder), *read_finished(folder, layout.REPLACED)]

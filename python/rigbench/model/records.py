@@ -134,6 +134,7 @@ class Trial(TrialIdentity, Measurement):
     profiled: NotRequired[bool]  # The extra run under cProfile, which enters no statistic.
     tuning: NotRequired[AppliedTuning]
     source: NotRequired[Revision]
+    amendment: NotRequired[int]  # The one that added its case, or started it afresh.
 
 
 class IdlePower(Gaps):
@@ -270,6 +271,22 @@ class Checkout(TypedDict):
     dirty: bool  # Tracked files had changes that were not committed.
 
 
+class Amendment(TypedDict):
+    """One `--amend`, with the keys of run.json as they were before it."""
+
+    time: str
+    before: dict[str, Any]
+
+
+class CaseHistory(TypedDict, total=False):
+    """What amending has done to one case on one host."""
+
+    amendment: int  # Only the trials with this `amendment` count; 0 stands for none.
+    earlier: dict[str, str]  # By KEY:NAME, the digest or commit that they ran, if it is outdated.
+    differences: list[str]  # The same in words, as "an earlier version of train.py".
+    removed: str  # The digest of its keys, by which it is known if it returns to the spec.
+
+
 class Run(TypedDict):
     """run.json."""
 
@@ -288,3 +305,7 @@ class Run(TypedDict):
     hosts: dict[str, HostOutcome]
     labels: NotRequired[dict[str, str]]
     git: NotRequired[Checkout]
+    amendments: NotRequired[list[Amendment]]
+    history: NotRequired[dict[str, dict[str, CaseHistory]]]  # By host, then by case.
+    # The hosts whose journal, and perhaps agent, is of a plan that has been amended since.
+    outdated_agents: NotRequired[list[str]]

@@ -19,6 +19,7 @@ HOSTS = "hosts"
 HOST = "host.json"
 PLAN = "plan.json"
 TRIALS = "trials"
+REPLACED = "replaced"  # Trials that no longer count, since the run was amended.
 
 TRIAL = "trial.json"
 SAMPLES = "samples.csv"

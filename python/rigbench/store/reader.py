@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TypeVar
 from rigbench.errors import InputError
 from rigbench.model.records import Host, Run, Trial
 from rigbench.store import layout
+from rigbench.store.amendments import is_replaced
 from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.validation import validated
 
@@ -48,19 +50,32 @@ def read_run(text: str | os.PathLike[str]) -> StoredRun:
     """Damaged host and trial files are left out and listed; a newer format is refused."""
     folder = find_run(text)
     run = StoredRun(folder, read_record(folder))
+    amended = {layout.host_folder(folder, host): host for host in run.record.get("history", ())}
     for host_folder in _folders(run, folder / layout.HOSTS):
         path = host_folder / layout.HOST
         earlier = len(run.trials)
-        for trial_folder in _folders(run, host_folder / layout.TRIALS):
-            if trial := _read_or_note(run, trial_folder / layout.TRIAL, Trial):
-                run.trials.append(StoredTrial(trial, trial_folder))
+        _read_trials(run, host_folder, amended.get(host_folder))
         # Only a host that was never reached has no host.json.
         expected = len(run.trials) > earlier or os.path.lexists(path)
         if expected and (host := _read_or_note(run, path, Host)):
             run.hosts[host["host"]] = host
     _mark_superseded(run.trials)
-    run.trials.sort(key=lambda t: (t.record["host"], t.record["started"], t.record["repetition"]))
+    for trials in (run.trials, run.replaced):
+        trials.sort(key=lambda t: (t.record["host"], t.record["started"], t.record["repetition"]))
     return run
+
+
+def _read_trials(run: StoredRun, host_folder: Path, amended_host: str | None) -> None:
+    """run.json says which are replaced, since their folders are moved only afterwards."""
+    places = (layout.REPLACED, layout.TRIALS) if amended_host else (layout.TRIALS,)
+    folders = {each.name: each for place in places for each in _folders(run, host_folder / place)}
+    for name, folder in folders.items():
+        if amended_host and is_replaced(run.record, amended_host, name):
+            with contextlib.suppress(ValueError):  # No figure rests on it.
+                trial = _read(folder / layout.TRIAL, Trial)
+                run.replaced.append(StoredTrial(trial, folder, replaced=True))
+        elif found := _read_or_note(run, folder / layout.TRIAL, Trial):
+            run.trials.append(StoredTrial(found, folder))
 
 
 def _folders(run: StoredRun, parent: Path) -> list[Path]:

@@ -16,6 +16,7 @@ class StoredTrial:
     record: Trial
     folder: Path
     superseded: bool = False  # A later attempt took its place.
+    replaced: bool = False  # An amendment removed its case, or started it afresh.
 
     @property
     def profiled(self) -> bool:
@@ -24,7 +25,8 @@ class StoredTrial:
     @property
     def counted(self) -> bool:
         """Whether it enters statistics."""
-        return self.record["status"] == "ok" and not self.profiled and not self.superseded
+        is_out = self.profiled or self.superseded or self.replaced
+        return self.record["status"] == "ok" and not is_out
 
 
 @dataclass(eq=False)
@@ -35,6 +37,7 @@ class StoredRun:
     trials: list[StoredTrial] = field(default_factory=list)
     # By its path in the run's folder, a sentence for each file that was left out.
     damage: dict[str, str] = field(default_factory=dict)
+    replaced: list[StoredTrial] = field(default_factory=list)  # They are not among `trials`.
 
     @property
     def damaged(self) -> list[str]:
@@ -56,8 +59,10 @@ class StoredRun:
             for image in images
             if image and not str(image.get("name")).startswith("rigbench-build:")
         }
-        chosen = [spec.get(key) or None for key in ("vars", "workloads", "pip")]
-        parts = [self.record["files"], chosen, sorted(pulled)]
+        chosen = [spec.get(key) or None for key in ("vars", "workloads", "pip", "python")]
+        # A branch can move, too.
+        commits = {case.get("source", {}).get("commit", "") for case in self.record["cases"]}
+        parts = [self.record["files"], chosen, sorted(pulled), sorted(commits - {""})]
         return json.dumps(parts, sort_keys=True)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Final
 
 from rigbench.model.records import Scalar
+from rigbench.store.amendments import case_history
 from rigbench.store.cells import text_cell
 from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Values
@@ -17,6 +18,7 @@ Row = dict[str, Scalar]  # By column: a trial's flat values, after what identifi
 _KEYS: Final = "id", "host", "case", "workload", "task", "repetition", "attempt", "started"
 _OUTCOME = "status", "counted", "profiled", "exit_code", "error", "flags", "energy_parts"
 _FIRST = ("run", *_KEYS, *_OUTCOME)
+_VERSION = "commit", "amendment", "replaced", "earlier"
 
 
 def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
@@ -33,6 +35,13 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
         "energy_parts": " ".join(record["energy_parts"]),
     }
     row.update((f"params.{name}", value) for name, value in record["params"].items())
+    row.update((f"labels.{name}", value) for name, value in run.record.get("labels", {}).items())
+    if "source" in record:
+        row["commit"] = record["source"].get("commit")
+    if run.record.get("amendments"):
+        history = case_history(run.record, record["host"], record["case"])
+        row["amendment"], row["replaced"] = record.get("amendment", 0), trial.replaced
+        row["earlier"] = "" if trial.replaced else "; ".join(history.get("differences", ()))
     row.update((str(key), value) for key, value in values.items())
     said = record["reported"].items()
     row.update((f"reported.{name}", value) for name, value in said if isinstance(value, str))
@@ -40,12 +49,14 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
 
 
 def columns(rows: Iterable[Row]) -> list[str]:
-    """Identity, parameters, measurements, reported values, then phases."""
+    """Identity, parameters, labels, versions, measurements, reported values, then phases."""
     names = dict.fromkeys(name for row in rows for name in row if name not in _FIRST)
-    ranked = sorted(
-        names, key=lambda n: (not n.startswith("params."), "/" in n, n.startswith("reported."))
-    )
-    return [*_FIRST, *ranked]
+    return [*_FIRST, *sorted(names, key=_rank)]
+
+
+def _rank(name: str) -> tuple[bool, ...]:
+    later = (not name.startswith("params."), not name.startswith("labels."), name not in _VERSION)
+    return (*later, "/" in name, name.startswith("reported."))
 
 
 def to_csv(rows: list[Row]) -> str:

@@ -32,7 +32,7 @@ def test_a_refused_resume_names_each_file_once_and_advises_a_new_run(lab):
     _, *changes, advice = str(refusal.value).splitlines()
     told = ["old.py is gone", "train.py has changed", "new.py is new"]
     assert changes == [f"  {lab.cwd}/code/{each}" for each in told]
-    assert "Start a new run" in advice
+    assert advice.startswith("Add --amend") and "start a new run" in advice
 
 
 @pytest.mark.parametrize("content", ["", "longer", None])

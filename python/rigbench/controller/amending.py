@@ -1,0 +1,270 @@
+"""Decides what a changed spec means for each case of a run, and stores that.
+
+A case on a host either keeps all of its trials or starts afresh. Its trials then carry the
+amendment's number, so those that an earlier plan still yields are never taken for them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from rigbench.agent.job import Finished
+from rigbench.agent.schedule import Schedule, last_attempts
+from rigbench.analysis.cases import case_labels, grouped
+from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
+from rigbench.controller.locking import Busy, locked
+from rigbench.controller.resuming import differences
+from rigbench.controller.runs import RunFolder
+from rigbench.controller.shipping import StoredListing
+from rigbench.errors import InputError
+from rigbench.model.plan import Plan
+from rigbench.model.records import Case, CaseHistory, HostOutcome, Run
+from rigbench.report.numbers import count, listed
+from rigbench.store.amendments import amendments_by_case
+
+_KILLED_HOLDER_S = 3.0
+_MOST_NAMED = 8
+_WENT_WRONG = ("failed", "timeout")
+_KEEPS, _GOES_ON, _AGAIN, _NEW, _GONE = _VERDICTS = (
+    "Keeps",
+    "Goes on with",
+    "Runs again",
+    "Adds",
+    "Removes",
+)
+
+
+@dataclass
+class Review:
+    """What amending a run to these plans would do. Nothing is stored."""
+
+    run: RunFolder
+    spec: Mapping[str, Any]
+    cases: list[Case]
+    plans: dict[str, Plan]  # Of every host of the run.
+    listings: Mapping[str, Mapping[str, str]]  # Of the new plans' files, by digest.
+    history: dict[str, dict[str, CaseHistory]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.record = self.run.record()
+        self.number = len(self.record.get("amendments", ())) + 1
+        self.has_changed_plans = False
+        self.changed_hosts: list[str] = []  # Where that changes what runs.
+        self._said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
+        self._phrases: dict[tuple[str, str, str], list[str]] = {}
+        for host, plan in self.plans.items():
+            self._review_host(host, plan)
+
+    def _review_host(self, host: str, plan: Plan) -> None:
+        stored = self.run.plan(host, self.record)
+        then, now = definitions(stored, self.record["spec"]), definitions(plan, self.spec)
+        had, has = (_selected(each) for each in (stored, plan))
+        before = self.record.get("history", {}).get(host, {})
+        history = self.history[host] = dict(before)
+        stored.pop("amendments", None)
+        self.has_changed_plans |= any(differences(stored, plan))
+        if (stored["repetitions"], had, then) != (plan["repetitions"], has, now):
+            self.changed_hosts.append(host)
+        amendments = amendments_by_case(before)
+        progress = _Progress({**plan, "amendments": amendments}, self.run.finished(host))
+        uncollected = _may_hold_trials(self.record, host)
+        for case in has:
+            old = then[case] if case in had else None
+            history[case], verdict, why = self._decide(
+                case, old, now[case], before.get(case, {}), progress, uncollected
+            )
+            self._said[verdict, why].setdefault(case, []).append(host)
+        for case in (case for case in had if case not in has):
+            ran = _ran(then[case], before.get(case, {}))
+            history[case] = {"earlier": ran, "removed": then[case].digest}
+            history[case]["amendment"] = amendments.get(case, 0)
+            self._said[_GONE, "their trials stay, uncounted"].setdefault(case, []).append(host)
+
+    def _decide(
+        self,
+        case: str,
+        old: Definition | None,
+        new: Definition,
+        history: CaseHistory,
+        progress: _Progress,
+        uncollected: bool,
+    ) -> tuple[CaseHistory, str, str]:
+        afresh: CaseHistory = {"amendment": self.number}
+        if old is None and history.get("removed") != new.digest:
+            return afresh, _NEW, ""
+        if old and (keys := new.changed_keys(old)):
+            return afresh, _AGAIN, f"{listed(keys)} changed"
+        ran = _ran(old, history) if old else history["earlier"]
+        earlier = {
+            item: ran.get(item, "")
+            for item in {**ran, **new.versions}
+            if ran.get(item) != new.versions.get(item)
+        }
+        phrases = self._differences(earlier, new)
+        kept: CaseHistory = {"amendment": history.get("amendment", 0)}
+        if earlier:
+            kept |= {"earlier": earlier, "differences": phrases}
+        if progress.is_finished(case):
+            return kept, _KEEPS, f"finished, with {listed(phrases)}" if earlier else "finished"
+        failed = progress.has_failed(case)
+        if failed and old and (conditions := new.changed_conditions(old)):
+            return afresh, _AGAIN, f"failed, and {listed(conditions)} changed"
+        if earlier and uncollected:  # `restart_unfinished` decides, once they are here.
+            return kept, _AGAIN, f"unless the host has finished them with {listed(phrases)}"
+        if earlier:
+            how = "failed" if failed else "not finished"
+            return afresh, _AGAIN, f"{how} with {listed(phrases)}"
+        if progress.has_trials_left(case):
+            return kept, _GOES_ON, "not finished, and nothing changed"
+        how = "failed" if failed else "skipped"
+        return kept, _KEEPS, f"{how}, and nothing changed; --retry-failed tries again"
+
+    def _differences(self, earlier: Mapping[str, str], now: Definition) -> list[str]:
+        phrases = []
+        for item, version in earlier.items():
+            key = (item, version, now.versions.get(item, ""))
+            if key not in self._phrases:
+                self._phrases[key] = _phrases(*key, self._listing)
+            phrases += self._phrases[key]
+        return list(dict.fromkeys(phrases))
+
+    def _listing(self, digest: str) -> Any:
+        return self.listings.get(digest) or self.run.listing(digest)
+
+    def notes(self) -> list[str]:
+        known = {case["case"]: case for case in (*self.record["cases"], *self.cases)}
+        labels = case_labels(list(known.values()))
+        lines = []
+        for verdict, why in sorted(self._said, key=lambda said: _VERDICTS.index(said[0])):
+            alike = grouped(self._said[verdict, why].items(), lambda item: tuple(item[1]))
+            for hosts, some in alike.items():
+                where = "" if len(hosts) == len(self.plans) else f" on {listed(hosts)}"
+                names = listed([labels[case] for case, _ in some], _MOST_NAMED)
+                reason = f" ({why})" if why else ""
+                lines.append(f"{verdict} {count(len(some), 'case')}{where}{reason}: {names}.")
+        if running := [h for h in self.changed_hosts if _may_hold_trials(self.record, h)]:
+            lines.append(
+                f"First, whatever still runs on {listed(running)} is stopped and collected."
+            )
+        return lines
+
+    def apply(self, record: Run) -> None:
+        """To run.json, while its new plans are staged."""
+        record["history"] = self.history
+        outdated = {*record.get("outdated_agents", ())}
+        for host in self.changed_hosts:
+            if _may_hold_trials(record, host):
+                outdated.add(host)
+                if record["hosts"][host]["status"] not in ("running", "unreachable"):
+                    record["hosts"][host] = {"status": "pending", "message": None}
+            else:
+                numbers = amendments_by_case(self.history[host])
+                plan: Plan = {**self.plans[host], "amendments": numbers}
+                record["hosts"][host] = _Progress(plan, self.run.finished(host)).outcome()
+            if record["hosts"][host]["status"] in ("pending", "running"):
+                record["finished"] = None
+        record["outdated_agents"] = sorted(outdated)
+
+
+class _Progress:
+    """How far a host's cases have come, by the trials that count."""
+
+    def __init__(self, plan: Plan, trials: list[Finished]) -> None:
+        self._cases = {case["case"]: case for case in plan["cases"]}
+        self._resumed = Schedule(plan, 0, trials, retry_failed=False)
+        self._retried = Schedule(plan, 0, trials, retry_failed=True)
+        self._last = last_attempts(trials, plan).values()
+        self._failed = grouped(
+            (trial for trial in self._last if trial["status"] in _WENT_WRONG), lambda t: t["case"]
+        )
+
+    def has_failed(self, case: str) -> bool:
+        return case in self._failed
+
+    def has_trials_left(self, case: str) -> bool:
+        return self._resumed.next_repetition(self._cases[case]) is not None
+
+    def is_finished(self, case: str) -> bool:
+        """Neither a resume nor a retry would add a trial."""
+        is_settled = self._retried.next_repetition(self._cases[case]) is None
+        return is_settled and not self.has_trials_left(case) and not self.has_failed(case)
+
+    def outcome(self) -> HostOutcome:
+        if not self._resumed.is_complete():
+            return {"status": "pending", "message": None}
+        if failed := sum(map(len, self._failed.values())):
+            message = f"{failed} of {len(self._last)} trials failed"
+            return {"status": "failed", "message": message, "code": "trials_failed"}
+        return {"status": "ok", "message": None}
+
+
+@contextlib.contextmanager
+def as_only_controller(run: RunFolder) -> Iterator[None]:
+    """One that follows a host would go on with the old plan."""
+    with contextlib.ExitStack() as stack:
+        for host in run.record()["hosts"]:
+            try:
+                stack.enter_context(locked(run.host_folder(host), _KILLED_HOLDER_S))
+            except Busy:
+                raise InputError(
+                    f"another rigbench is following this run on {host}. Let it end, or stop it "
+                    f"with `{run.command('cancel')}`; then amend the run."
+                ) from None
+        yield
+
+
+def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) -> list[str]:
+    """Before a host starts: a case that ran earlier files cannot go on with the present ones.
+
+    With `collected`, its outdated agent has ended and all that it ran is here.
+    Returns what to say. Hold the host's lock.
+    """
+    history = run.record().get("history", {}).get(host, {})
+    if not collected and not any(one.get("differences") for one in history.values()):
+        return []
+    progress = _Progress(run.plan(host), run.finished(host))
+    earlier = (case for case, one in history.items() if one.get("differences"))
+    cases = [case for case in earlier if not progress.is_finished(case)]
+    if not cases and not collected:
+        return []
+    with run.editing() as record:
+        for case in cases:
+            record["history"][host][case] = {"amendment": len(record["amendments"])}
+        record["outdated_agents"] = [other for other in record["outdated_agents"] if other != host]
+        plan = run.plan(host, record)
+        record["hosts"][host] = _Progress(plan, run.finished(host)).outcome()
+    labels = case_labels(record["cases"])
+    names = listed([labels[case] for case in cases], _MOST_NAMED)
+    return [f"{host}: runs again what was not finished with earlier files: {names}."] * bool(cases)
+
+
+def _selected(plan: Plan) -> dict[str, None]:
+    return {case["case"]: None for case in plan["cases"] if case["selected"]}
+
+
+def _may_hold_trials(record: Run, host: str) -> bool:
+    has_journal = host in record["options"].get("journals", {})
+    return has_journal or record["hosts"][host]["status"] == "running"
+
+
+def _ran(definition: Definition, history: CaseHistory) -> dict[str, str]:
+    """The versions that a case's trials ran."""
+    versions = definition.versions | history.get("earlier", {})
+    return {item: version for item, version in versions.items() if version}
+
+
+def _phrases(item: str, then: str, now: str, listing: StoredListing) -> list[str]:
+    key, _, name = item.partition(":")
+    if key == INTERVAL:
+        return [f"an earlier sampling interval ({then})"]
+    if key == SOURCE:
+        return [f"an earlier commit ({listed([commit[:10] for commit in then.split()])})"]
+    old, new = ((listing(digest) if digest else None) or {} for digest in (then, now))
+    members = [member for member in {**old, **new} if old.get(member) != new.get(member)]
+    paths = [str(PurePosixPath(name, *member.split("/")[1:])) for member in members if old and new]
+    return [f"an earlier version of {listed(paths or [name], _MOST_NAMED)}"]
