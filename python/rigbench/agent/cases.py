@@ -7,15 +7,18 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from rigbench.agent.environments import PipEnvironment, own_python_folder
+from rigbench.agent.environments import PipEnvironment
 from rigbench.agent.interruption import Interruption
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal
 from rigbench.agent.outputs import Outputs
+from rigbench.agent.pythons import Pythons
 from rigbench.agent.users import acting_as, environment_of
 from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
 from rigbench.errors import RigbenchError
-from rigbench.linux.folders import reopen
+from rigbench.linux.folders import listed, reopen
+from rigbench.linux.pinning import usable_cpus
+from rigbench.masking import logins
 from rigbench.measuring.bench import Bench
 from rigbench.model.plan import (
     Command,
@@ -46,7 +49,6 @@ class Preparer:
         self.left_running: dict[str, str] = {}  # By case: the step that left a process running.
         self._images: dict[str, str] = {}
         self._broken: dict[str, RigbenchError] = {}
-        self._with_packages: set[str] = set()
         self._base = TrialRequest(
             [],
             folder=self.journal.folder,
@@ -57,6 +59,10 @@ class Preparer:
             run_as=self.workspace.user,
             owner=self.owner,
         )
+        cases, inherited = self.job["plan"]["cases"], self._base.host_env
+        self._pythons = Pythons(
+            cases, self.workspace, self.journal, inherited, self._once, self._install
+        )
 
     def select_gpus(self, case: PlannedCase) -> list[str] | None:
         env = {**self._base.host_env, **case["processes"][0]["env"]}
@@ -65,14 +71,17 @@ class Preparer:
     def prepare(self, case: PlannedCase) -> TrialRequest:
         """The request for this case's trials. The cases that it needs must have their output."""
         outputs, gpus = self.outputs.needed_by(case), self.select_gpus(case)
-        host_env = dict(self._base.host_env)
-        if not all(process["container"] for process in case["processes"]):
-            host_env.update(self._python(case))
+        cpus = usable_cpus(case.get("cpus", ()), case.get("numa", ()))
+        on_host = not all(process["container"] for process in case["processes"])
+        host_env = self._pythons.variables(case) if on_host else self._base.host_env
         cwd = self.job.get("cwd") or self.workspace.working_directory(case)
         request = dataclasses.replace(
             self._base,
             processes=[self._prepared(process, outputs) for process in case["processes"]],
             cwd=Path(cwd),
+            start_in=case.get("cwd", ""),
+            cpus=cpus,
+            numa=case.get("numa", ()),
             data=self.workspace.data,
             host_env=host_env,
             secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
@@ -93,6 +102,9 @@ class Preparer:
                 self.left_running[case["case"]] = step
         if case["setup"]:
             self._set_up(case, fill_command(case["setup"], outputs), request)
+        self._pythons.note_packages(case, request)
+        if problem := self._missing_folder(request):
+            raise RigbenchError(problem)
         return request
 
     def with_fresh_folders(self, request: TrialRequest) -> TrialRequest:
@@ -136,8 +148,17 @@ class Preparer:
         def set_up() -> None:
             self.announce(f"setting up {case['workload']}")
             # `timeout` is sized for a trial; a download may take far longer.
-            setup = dataclasses.replace(_as_step(request, command), timeout_s=None)
-            left = self.run_step(self.with_fresh_folders(setup), "setup")
+            # Cases with other pins may share its result.
+            setup = dataclasses.replace(
+                _as_step(request, command), timeout_s=None, cpus=(), numa=()
+            )
+            label = "setup"
+            if problem := self._missing_folder(request):  # It may be about to make the folder.
+                setup = dataclasses.replace(setup, start_in="")
+                label = f"{problem}. So setup started in the working directory, and"
+            left = self.run_step(self.with_fresh_folders(setup), label)
+            if not request.processes[0]["container"]:
+                self._pythons.refuse_shared_install(case, request)
             self.workspace.mark_set_up(request.cwd, "left_processes" if left else "")
 
         if self.workspace.setup_note(request.cwd) is None:
@@ -145,26 +166,30 @@ class Preparer:
         if self.workspace.setup_note(request.cwd):
             self.left_running[case["case"]] = f"`setup:` of {case['workload']}"
 
-    def _python(self, case: PlannedCase) -> dict[str, str]:
-        path = os.environ.get("PATH", os.defpath)
-        if not case["pip"]:
-            return {"PATH": f"{own_python_folder(self.workspace)}:{path}"}
-        environment = PipEnvironment(case["pip"], self.workspace)
+    def _install(self, environment: PipEnvironment) -> None:
+        self.announce(f"installing {environment}")
+        with self.interruption.allowed():
+            environment.build(self._run_installer)
 
-        def install() -> None:
-            self.announce(f"installing {environment}")
-            with self.interruption.allowed():
-                environment.build(self._run_installer)
-
-        if not environment.is_ready():
-            self._once(environment.folder.name, install)
-        if case["workload"] not in self._with_packages:
-            self._with_packages.add(case["workload"])
-            self.journal.note_packages(case["workload"], environment.packages())
-        return {"PATH": f"{environment.folder}/bin:{path}", "VIRTUAL_ENV": str(environment.folder)}
+    def _missing_folder(self, request: TrialRequest) -> str | None:
+        """Why the commands cannot start in `cwd:`. A container sees to that itself."""
+        if not request.start_in or request.processes[0]["container"]:
+            return None
+        folder = request.start_folder
+        with acting_as(self.workspace.user):
+            if _may_enter(folder):
+                return None
+            above = next(filter(_may_enter, folder.parents))
+            named = str(above)
+            if above.is_relative_to(request.cwd):
+                inside = above.relative_to(request.cwd)
+                named = str(inside) if inside.name else "the working directory"
+            there = listed(above)
+        return f"cwd: there is no folder {request.start_in} to enter; {named} has {there}"
 
     def _run_installer(self, command: list[str], label: str) -> None:
-        env = {"TMPDIR": str(self.workspace.empty(TEMPORARY))}  # A stopped pip leaves its own.
+        command, env = logins.for_pip(command, self.job["secrets"])
+        env["TMPDIR"] = str(self.workspace.empty(TEMPORARY))  # A stopped pip leaves its own.
         processes, out = [main_process(command, env)], self.workspace.empty("out")
         self.run_step(dataclasses.replace(self._base, processes=processes, out=out), label)
 
@@ -189,12 +214,22 @@ class Preparer:
             if build and build["folder"]:
                 folder = self.workspace.unpack(build["folder"], self.workspace.empty("build"))
             scratch = self.workspace.empty(TEMPORARY)
+            given = wanted.copy()
+            if build and build["git"]:
+                given["build"] = {
+                    **build,
+                    "git": logins.restored(build["git"], self.job["secrets"]),
+                }
             with self.interruption.allowed():
-                self._images[key] = container_runtime().prepare_image(wanted, folder, user, scratch)
+                self._images[key] = container_runtime().prepare_image(given, folder, user, scratch)
 
         if key not in self._images:
             self._once(key, fetch)
         return self._images[key]
+
+
+def _may_enter(folder: Path) -> bool:
+    return os.path.isdir(f"{folder}/.")
 
 
 def _as_step(request: TrialRequest, command: Command) -> TrialRequest:

@@ -1,51 +1,42 @@
-"""The Python that a workload gets: a cached `pip:` environment, or the agent's own."""
+"""The cached environments that `pip:` builds."""
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import platform
+import shutil
 import sys
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 
+from rigbench.agent.interpreters import installed
+from rigbench.agent.pip_paths import CODE, PipArguments
 from rigbench.agent.users import acting_as
 from rigbench.agent.workspace import Workspace, fingerprint
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
-from rigbench.model.plan import Upload
+from rigbench.linux.sysfs import read_text
+from rigbench.model.plan import PlannedCase
 
-READY = "rigbench-ready"
+READY = "rigbench-ready"  # It holds a digest of all that was installed but local projects' code.
+_SITE = "lib/*/site-packages"
 
 # Runs a command as the user, and raises RigbenchError with its output if it fails.
 RunStep = Callable[[list[str], str], None]
 
 
-def own_python_folder(workspace: Workspace) -> Path:
-    """A folder for PATH in which `python` is the interpreter that runs us."""
-    if sys.prefix != sys.base_prefix:
-        return Path(sys.executable).parent  # A link from elsewhere would leave the environment.
-    folder = workspace.scratch / "bin"
-    with acting_as(workspace.user):
-        folder.mkdir(exist_ok=True)
-        for name in ("python", "python3"):
-            (folder / name).unlink(missing_ok=True)
-            (folder / name).symlink_to(sys.executable)
-    return folder
-
-
 class PipEnvironment:
-    def __init__(self, requirements: list[str | Upload], workspace: Workspace) -> None:
-        self._requirements = requirements
+    def __init__(self, case: PlannedCase, workspace: Workspace) -> None:
+        self._arguments = PipArguments(case, workspace)
         self._workspace = workspace
-        python = (os.path.realpath(sys.executable), sys.version, platform.machine())
-        self.folder = workspace.home / "environments" / fingerprint(python, requirements)
+        self._python = (os.path.realpath(sys.executable), sys.version, platform.machine())
+        name = fingerprint(self._python, self._arguments.content)
+        self.folder = workspace.home / "environments" / name
 
     def __str__(self) -> str:
-        return " ".join(
-            entry if isinstance(entry, str) else entry["name"] for entry in self._requirements
-        )
+        return self._arguments.text
 
     def is_ready(self) -> bool:
         with acting_as(self._workspace.user):
@@ -54,6 +45,11 @@ class PipEnvironment:
             except FileNotFoundError:
                 return False
         return True
+
+    def discard(self) -> None:
+        """It is built again when it is next needed."""
+        with acting_as(self._workspace.user):
+            (self.folder / READY).unlink(missing_ok=True)
 
     def build(self, run: RunStep) -> None:
         with acting_as(self._workspace.user):
@@ -78,25 +74,70 @@ class PipEnvironment:
 
     def packages(self) -> dict[str, str]:
         with acting_as(self._workspace.user):
-            path = [str(folder) for folder in self.folder.glob("lib/*/site-packages")]
-            found = [package.metadata for package in metadata.distributions(path=path)]
-        return dict(sorted((package["Name"], package["Version"]) for package in found))
+            return installed(map(str, self.folder.glob(_SITE)))
 
     def _install(self, run: RunStep) -> None:
-        try:
-            run([sys.executable, "-m", "venv", "--clear", str(self.folder)], "python -m venv")
-        except RigbenchError as error:
-            hint = "`pip:` needs venv on the host: apt install python3-venv, or provision the host"
-            raise RigbenchError(f"{hint}. {error}") from error
-        sources = self._workspace.empty("pip")
-        unpack = self._workspace.unpack
-        arguments = [
-            entry if isinstance(entry, str) else str(unpack(entry, sources / str(n)))
-            for n, entry in enumerate(self._requirements)
-        ]
-        pip = [str(self.folder / "bin/python"), "-m", "pip", "install", "--no-input"]
-        run([*pip, "--disable-pip-version-check", *arguments], f"pip install {self}")
+        family = fingerprint(self._python, self._arguments.stage())
+        pip = [str(self.folder / "bin/python"), "-m", "pip", "--disable-pip-version-check"]
+        with acting_as(self._workspace.user):
+            is_copy = self._copy_relative(family)
+            projects = _local_projects(self.folder) if is_copy else []
+        if projects:
+            run([*pip, "uninstall", "--yes", *projects], "pip uninstall")
+        if not is_copy:
+            try:
+                run([sys.executable, "-m", "venv", "--clear", str(self.folder)], "python -m venv")
+            except RigbenchError as error:
+                fix = "apt install python3-venv, or provision the host"
+                raise RigbenchError(f"`pip:` needs venv on the host: {fix}. {error}") from error
+        arguments = self._arguments.for_pip(self.folder)
+        run([*pip, "install", "--no-input", *arguments], f"pip install {self}")
         # Or the kernel writes gigabytes back during the first trials.
         run(["sync", "-f", str(self.folder)], "sync")
         with acting_as(self._workspace.user):
-            (self.folder / READY).touch()
+            (self.folder / READY).write_text(family)
+
+    def _copy_relative(self, family: str) -> bool:
+        """Start from an environment that differs only in local projects' code, if there is one.
+
+        PyTorch is then not installed again for each edit, and revisions get the same versions.
+        """
+        for ready in sorted(self.folder.parent.glob(f"[!.]*/{READY}")):
+            # pip changes the checkouts in src, of `-e git+...`, in place.
+            if read_text(ready) == family and not ready.with_name("src").exists():
+                remove_tree(self.folder)
+                with contextlib.suppress(OSError):
+                    os.utime(ready)
+                    _link_copy(ready.parent, self.folder)
+                    return True
+        return False
+
+
+def _link_copy(old: Path, new: Path) -> None:
+    """pip replaces files and never writes into them, so the two can share most of theirs."""
+
+    def copy(source: str, target: str) -> None:
+        path = Path(source)
+        if path.parent in (old, old / "bin") or path.suffix == ".pth":
+            # The two names are of one length, so this is safe in a binary too.
+            Path(target).write_bytes(path.read_bytes().replace(*names))
+            shutil.copymode(source, target)
+            return
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        if Path(folder) == old:
+            return [READY, CODE]
+        return [name for name in names if name.endswith((".egg-link", "easy-install.pth"))]
+
+    names = old.name.encode(), new.name.encode()
+    shutil.copytree(old, new, symlinks=True, ignore=left_out, copy_function=copy)
+
+
+def _local_projects(folder: Path) -> list[str]:
+    notes = folder.glob(f"{_SITE}/*.dist-info/direct_url.json")
+    local = [note for note in notes if '"dir_info"' in (read_text(note) or "")]
+    return [note.parent.name.partition("-")[0] for note in local]

@@ -37,6 +37,18 @@ def walk(root: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator
                 folders.append(path)
 
 
+def listed(folder: Path, most: int = 20) -> str:
+    """What a folder holds, for a message."""
+    try:
+        names = [name + "/" * os.path.isdir(folder / name) for name in os.listdir(folder)]
+    except OSError as error:
+        return f"what cannot be listed ({error.strerror})"
+    names.sort(key=lambda name: (name.startswith("."), not name.endswith("/"), name))
+    shown = [name if name.isprintable() else ascii(name) for name in names[:most]]
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(shown) + more or "nothing"
+
+
 def reopen(folder: Path) -> bool:
     """Restore the owner's rwx on a folder. False if it is no folder, or a link to one."""
     mode = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import getpass
 import os
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,6 +49,13 @@ def cpu_times() -> CpuTimes:
         ticks / TICKS_PER_S for ticks in (busy + idle + iowait, busy, by_processes)
     )
     return CpuTimes(total, busy_s, by_processes_s, time.monotonic())
+
+
+def cpu_s_outside(cpus: Collection[int]) -> float:
+    """`CpuTimes.by_processes` of all the other CPUs."""
+    rows = (line.split() for line in read_bytes(f"{PROC}/stat").splitlines()[1:])
+    others = (row for row in rows if row[0].startswith(b"cpu") and int(row[0][3:]) not in cpus)
+    return sum(int(row[column]) for row in others for column in (1, 2, 3, 8)) / TICKS_PER_S
 
 
 def used_memory_bytes() -> int | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from rigbench.gpu.state import GpuState
-from rigbench.linux import system
+from rigbench.linux import cpu_lists, system
 from rigbench.model import plausible
 
 # Other processes may use this many cores, and this share of the machine, on average.
@@ -25,6 +25,8 @@ class Disturbance:
         self._throttle_events = cpus.throttle_events()
         self._swapped_pages = system.swapped_pages()
         self._flags: dict[str, str] = {}
+        self._pin: set[int] = set()
+        self._outside_pin_s = 0.0
         # The driver gives the host's process ids, which mean nothing inside a container.
         self._ids_match = False
         with suppress(OSError):
@@ -34,6 +36,10 @@ class Disturbance:
         """The workload has not begun, so any process on its GPUs is another's."""
         for gpu in self._gpus:
             self._flag_other_users(gpu, gpu.compute_pids())
+        with suppress(OSError):
+            pin = {cpu for pid in self._ours() for cpu in os.sched_getaffinity(pid)}
+            if 0 < len(pin) < (os.cpu_count() or 1):
+                self._pin, self._outside_pin_s = pin, system.cpu_s_outside(pin)
 
     def check(self) -> None:
         for before, now in zip(self._governors, self._cpus.governors()):
@@ -50,12 +56,20 @@ class Disturbance:
 
     def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
         flags = list(self._flags.items())
-        quiet_cores = _QUIET_CORES + _QUIET_SHARE * (os.cpu_count() or 1)
-        if others_cpu_s is not None and others_cpu_s > quiet_cores * wall_s + _LEAST_CPU_S:
+        if others_cpu_s is not None and _is_busy(others_cpu_s, wall_s, os.cpu_count() or 1):
             is_possible = plausible.cpu_time(wall_s).holds(others_cpu_s)
             cores = f"{others_cpu_s / wall_s:.1f}" if is_possible else "an unknown number of"
             effect = "which adds to the energy and may add to the time; measure on a quiet host"
             flags.append(("cpu_busy", f"other processes kept {cores} cores busy, {effect}"))
+        elif others_cpu_s is not None and self._pin:
+            # What is little for a large host may be half of the few CPUs that the workload has.
+            inside_s = others_cpu_s - max(system.cpu_s_outside(self._pin) - self._outside_pin_s, 0)
+            if _is_busy(inside_s, wall_s, len(self._pin)):
+                detail = (
+                    f"other processes took {inside_s / wall_s:.1f} of the workload's CPUs "
+                    f"({cpu_lists.text(self._pin)}), which adds to the time; pin it to others"
+                )
+                flags.append(("cpu_busy", detail))
         if (events := self._cpus.throttle_events() - self._throttle_events) > 0:
             detail = f"the CPUs slowed down {events} times for heat; check the cooling"
             flags.append(("cpu_throttled", detail))
@@ -76,3 +90,7 @@ class Disturbance:
                 "to its figures; end it, or choose another GPU"
             )
             self._flags.setdefault("gpu_busy", detail)
+
+
+def _is_busy(others_cpu_s: float, wall_s: float, cpus: int) -> bool:
+    return others_cpu_s > (_QUIET_CORES + _QUIET_SHARE * cpus) * wall_s + _LEAST_CPU_S

@@ -14,7 +14,7 @@ from rigbench.model import plan
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.work import WHOLE_PROCESS
 from rigbench.monitors import NAMES as MONITORS
-from rigbench.spec import fields, local_files, placement_model, units
+from rigbench.spec import fields, local_files, pip_entries, placement_model, units
 from rigbench.spec.container_model import Build, ContainerKeys, Image, Volumes
 from rigbench.spec.fields import Items, Keys, ListOf, Record, Value, choice, key, quantity, whole
 from rigbench.spec.matrix_entries import MatrixEntries
@@ -149,7 +149,6 @@ _SCALAR: fields.Schema = {"type": ["string", "number", "boolean", "null"]}
 _AXIS: fields.Schema = {"anyOf": [{"type": "array", "items": _SCALAR, "minItems": 1}, _SCALAR]}
 _ENTRY: fields.Schema = {"type": "object", "additionalProperties": _SCALAR}
 _ENTRIES: fields.Schema = {"anyOf": [{"type": "array", "items": _ENTRY}, _ENTRY, *_AXIS["anyOf"]]}
-_Requirement = Annotated[str | plan.Upload, Value(local_files.pip_arguments, local=True)]
 _File = Annotated[plan.Upload, Value(local_files.files, local=True)]
 _REPETITIONS_OR_COUNT = Record(fixed_repetitions, whole(1, MAX_REPETITIONS).schemas)
 _Governor = Annotated[str, choice(*_GOVERNORS, aliases=SHORT_NAMES, unset=True)]
@@ -169,7 +168,7 @@ class Inherited(Keys):
     timeout: Annotated[float | None, quantity(_positive_seconds, unset=True)] = key(
         "The longest trial, or none.", planned_as="timeout_s"
     )
-    pip: Annotated[list[_Requirement], ListOf(unique=False)] = key(
+    pip: Annotated[list[pip_entries.Requirement], ListOf(unique=False)] = key(
         "Requirements or local paths, installed in a cached environment on the host.", []
     )
     python: placement_model.Python | None = key("An environment on the host, in place of pip.")
@@ -242,9 +241,16 @@ class Workload(Inherited, TuningKeys):
         "By name: a regular expression over the output, or a map of its settings.", {}
     )
 
+    def pip_arguments(self) -> list[str | plan.Upload]:
+        """Raises SpecError for a wrong path. A container and `python:` leave `pip:` unused."""
+        if self.image or self.build or self.python:
+            return []
+        return pip_entries.arguments(self.pip, self.source.git if self.source else None)
+
     def conflicts(self, waiting: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each key that does not fit the others, and why. Those `waiting` are not read yet."""
         written = self.written.entries
+        self.pip_arguments()
         if self.image and self.build:
             yield "build", "give either `image:` or `build:`"
         if (self.image or self.build) and self.pip and "pip" in written:
@@ -281,16 +287,15 @@ class Workload(Inherited, TuningKeys):
 
     def planned(self, **others: object) -> plan.PlannedCase:
         """Each key under its name in a plan, with the `others` that no key gives."""
-        apart = {"params", "matrix", "container", "metrics", "phases", "source"}
+        apart = {"params", "matrix", "container", "metrics", "phases", "source", "pip"}
         case = self.model_dump(by_alias=True, exclude=apart)
         container = {name: case.pop(name) for name in ("image", "build", "volumes")}
         main = {"name": plan.MAIN, "command": case.pop("command"), "env": case.pop("env")}
         main["container"] = None
         if self.image or self.build:
             main["container"] = {**container, "options": self.container.planned()}
-            case["pip"], case["python"] = [], None
-        elif self.python:
-            case["pip"] = []
+            case["python"] = None
+        case["pip"] = self.pip_arguments()
         case["processes"] = [main]
         case["tuning"] = {name: case.pop(name) for name in plan.Tuning.__annotations__}
         case["params"] = {name: label(node) for name, node in self.params.items()}

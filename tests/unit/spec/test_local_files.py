@@ -68,8 +68,6 @@ def test_a_build_folder_is_shipped(cases, tmp_path):
         ("pip: torch numpy", "one an entry"),
         ("pip: [numpy>=1,<3]", "'<3' is not a requirement"),
         ("pip: ./absent", "not found"),
-        ("pip: ./src[gpu]", "extras"),
-        ("pip: -e ./src", "give the path alone"),
         ("build: src", "there is no src/Dockerfile"),
         ("build: box/Dockerfile", "name the folder"),
     ],

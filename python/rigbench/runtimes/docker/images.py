@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
 from rigbench.linux import programs
+from rigbench.masking import logins
 from rigbench.model.plan import Build, Container
 from rigbench.runtimes.docker.engine import connect, explained
 from rigbench.runtimes.request import RunAs
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from docker import DockerClient
 
 _FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
-_URL_LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
 _LOG_TAIL_CHUNKS = 20
 
 
@@ -36,8 +36,8 @@ def prepare_image(
 ) -> str:
     """Pull the image if it is absent, or build it; return the name that it has here."""
     with closing(connect()) as client:
-        if user and (logins := Path(user.home, ".docker", "config.json")).is_file():
-            client.api.reload_config(str(logins))
+        if user and (config := Path(user.home, ".docker", "config.json")).is_file():
+            client.api.reload_config(str(config))
         if container["build"]:
             return _build(client, container["build"], source, user, scratch)
         image = str(container["image"])
@@ -69,7 +69,7 @@ def _build(
     run_as: RunAs | None,
     scratch: Path | None,
 ) -> str:
-    recipe = json.dumps([build, str(folder)], sort_keys=True)
+    recipe = logins.without_logins(json.dumps([build, str(folder)], sort_keys=True))
     tag = f"rigbench-build:{hashlib.sha256(recipe.encode()).hexdigest()[:16]}"
     with explained("cannot build the image"):
         if folder is not None:
@@ -122,6 +122,8 @@ def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> Non
     if not shutil.which("git"):
         raise RigbenchError("building from a git URL needs git; fix: sudo apt-get install git")
     env, identity = {"GIT_TERMINAL_PROMPT": "0"}, run_as.for_popen() if run_as else {}
+    env |= logins.git_environment([url])
+    url = logins.without_logins(url)
     if run_as:
         os.chown(folder, run_as.uid, run_as.gid)
         env["HOME"] = run_as.home
@@ -131,7 +133,7 @@ def _check_out(url: str, commit: str, folder: Path, run_as: RunAs | None) -> Non
             programs.run("git", *arguments, cwd=folder, env=env, timeout=None, **identity)
         except programs.ProgramFailed as error:
             message = f"cannot check out {commit} of {url}: {error}"
-            raise RigbenchError(_URL_LOGIN.sub("", message)) from None
+            raise RigbenchError(logins.without_logins(message)) from None
 
     git("init", "--quiet")
     git("remote", "add", "--", "origin", url)
