@@ -18,13 +18,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
 from rigbench.linux.process_tree import cpu_s_of
 from rigbench.measuring.bench import Bench
-from rigbench.model.plan import main_process
+from rigbench.model.plan import Container, main_process
 from rigbench.runtimes.request import TrialRequest
+from tests.support.docker_engine import find_dockerd, private_engine
+from tests.support.line_edges import PHASES, edge_errors_s, marking
 from tests.support.nvml import STEP_S, SimulatedNvml
 from tests.support.rapl import AMD, INTEL, SimulatedRapl, Zone, dies, laptop, server
 
@@ -42,6 +45,8 @@ SAMPLES = 1_000_000
 MOST_GROWTH_MIB = 1.0
 MOST_WALL_GAP_MS = 1.0
 MOST_START_S = 0.3
+EDGES = 200
+MOST_EDGE_MS = 10.0
 
 # What is measured, rigbench, the peers, the target, and whether it is met.
 Row = tuple[str, str, str, str, bool]
@@ -173,6 +178,32 @@ def time_rows(folder: Path) -> Iterator[Row]:
     yield title, f"{took_s:.3f} s", "", target, took_s < MOST_START_S
 
 
+def edge_rows(folder: Path) -> Iterator[Row]:
+    yield from _edge_rows("a process", sys.executable, None, folder)
+    if dockerd := find_dockerd():
+        with private_engine(dockerd) as engine, patch.dict(os.environ, engine.env):
+            options = {"network": "none"}
+            container = {"image": engine.image, "build": None, "volumes": [], "options": options}
+            yield from _edge_rows("a container", "python", container, folder)
+    else:
+        yield "A phase's edge, a container", "needs root and dockerd", "", "", False
+
+
+def _edge_rows(where: str, python: str, container: Container | None, folder: Path) -> Iterator[Row]:
+    for how, title in {"print": "quiet", "chatty": "amid thousands of lines a second"}.items():
+        process = main_process([python, "-c", marking(how, EDGES // 2, 0.06)], None, container)
+        with Bench() as bench:
+            trial = bench.run(TrialRequest([process], folder, folder, folder, phases=PHASES))
+        errors_ms = [1000 * abs(error) for error in edge_errors_s(trial, folder)]
+        yield (
+            f"A phase's edge after its line, {where}, {title}",
+            f"median {statistics.median(errors_ms):.2f} ms, worst {max(errors_ms):.2f} ms",
+            "",
+            f"all {EDGES} within {MOST_EDGE_MS:g} ms",
+            max(errors_ms) <= MOST_EDGE_MS,
+        )
+
+
 def _result(tool: str, env: dict[str, str], folder: Path) -> dict | None:
     with _measuring(tool, TRIAL_S, env, folder) as process:
         lines = [line for line in process.stdout if line.startswith("{")]
@@ -213,16 +244,23 @@ def _install_peers() -> None:
         stamp.write_text(" ".join(PEERS))
 
 
-PARTS = {"energy": energy_rows, "overhead": overhead_rows, "memory": memory_rows, "time": time_rows}
+PARTS = {
+    "energy": energy_rows,
+    "overhead": overhead_rows,
+    "memory": memory_rows,
+    "time": time_rows,
+    "edges": edge_rows,
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
     chosen = parser.parse_args().only or list(PARTS)
-    if lacking := [name for name in ("cc", "hyperfine", "unshare") if not shutil.which(name)]:
-        parser.error(f"install {', '.join(lacking)} first")
-    _install_peers()
+    if chosen != ["edges"]:
+        if lacking := [name for name in ("cc", "hyperfine", "unshare") if not shutil.which(name)]:
+            parser.error(f"install {', '.join(lacking)} first")
+        _install_peers()
     print("| Measure | rigbench | Peers | Target | Met |\n|---|---|---|---|---|")
     all_met = True
     for name in chosen:

@@ -42,11 +42,21 @@ class Engine:
         return self.client.containers.list(all=True)
 
 
+def find_dockerd() -> str | None:
+    """None too for a user who could not run it."""
+    return None if os.geteuid() else shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
 @pytest.fixture(scope="session")
 def docker_engine():
-    dockerd = shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin")
-    if os.geteuid() or not dockerd:
+    if not (dockerd := find_dockerd()):
         pytest.skip("a private Docker engine needs root and dockerd")
+    with private_engine(dockerd) as engine:
+        yield engine
+
+
+@contextmanager
+def private_engine(dockerd: str):
     # Not under pytest's folder: a socket's path is limited to about 100 bytes.
     with (
         tempfile.TemporaryDirectory(prefix="rbd-") as folder,

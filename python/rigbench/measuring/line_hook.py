@@ -8,6 +8,7 @@ import os
 import sys
 
 BY_LINES = "lines"  # To Python itself, as good a value of PYTHONUNBUFFERED as 1.
+FORCED = "RIGBENCH_FLUSH_LINES"  # Set where phases are timed by lines, which must then never wait.
 
 
 def _buffer_lines():  # type: () -> None
@@ -34,6 +35,8 @@ def _run_displaced_sitecustomize():  # type: () -> None
 
 
 if __name__ == "sitecustomize":
-    if os.environ.get("PYTHONUNBUFFERED") == BY_LINES and os.path.exists("/proc/self"):
+    _is_forced = FORCED in os.environ and not getattr(sys.stdout, "write_through", True)
+    _is_wanted = _is_forced or os.environ.get("PYTHONUNBUFFERED") == BY_LINES
+    if _is_wanted and os.path.exists("/proc/self"):
         _buffer_lines()
     _run_displaced_sitecustomize()

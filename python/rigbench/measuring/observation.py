@@ -12,7 +12,8 @@ from rigbench.model import plausible
 from rigbench.model.metrics import GPU_METRICS, METRICS
 from rigbench.model.reading import Value, ratio, split
 from rigbench.model.reason import Reason, gaps
-from rigbench.model.records import Measurement
+from rigbench.model.records import Measurement, Phase
+from rigbench.model.work import NOT_TIMED_KEY
 from rigbench.runtimes.runtime import Measurable, Usage
 from rigbench.store.files import utc_now
 
@@ -66,8 +67,9 @@ class Observation:
         metrics |= {k: v for k, v in self.monitors.metrics.items() if k not in metrics}
         reasons = {k: v for k, v in logs.reasons.items() if k not in metrics and k not in reported}
         reasons |= reports.missing | self.monitors.missing | self._setup.hardware.failed_sources
+        phases, untimed, phase_flags = self._phases()
+        reasons |= {name + NOT_TIMED_KEY: why for name, why in untimed.items()}
         stored = gaps({k: v for k, v in reasons.items() if metrics.get(k) is None} | missing)
-        phases = sampler.phases.records(energy, sampler.opened)
 
         others_cpu_s = None
         if not isinstance(cpu_s, Reason):
@@ -78,6 +80,7 @@ class Observation:
             *energy.flags(begin, end),
             *(flag for gpu in sampler.gpus for flag in gpu.flags()),
             *sampler.phases.flags.items(),
+            *phase_flags,
             *usage.flags.items(),
             *([("bad_event", sampler.events.problem)] if sampler.events.problem else []),
         ]
@@ -99,3 +102,19 @@ class Observation:
             "flags": sorted(details),
             "flag_details": details,
         }
+
+    def _phases(self) -> tuple[list[Phase], dict[str, Reason], list[tuple[str, str]]]:
+        """The workload's and the spec's, why any of the spec's has no record, and more flags."""
+        sampler, lines = self.sampler, self._setup.lines
+        marked = sampler.phases.records(sampler.energy, sampler.opened)
+        if not lines:
+            return marked, {}, []
+        sampler.finish_lines()
+        records, untimed, flags = lines.records(sampler.energy, sampler.opened)
+        for name in sorted({phase["name"] for phase in marked}.intersection(lines.names)):
+            detail = (
+                f"the workload marks a phase {name!r} too, which is left out; rename the spec's"
+            )
+            flags.append(("phase_name_taken", detail))
+        records += [phase for phase in marked if phase["name"] not in lines.names]
+        return sorted(records, key=lambda phase: phase["start_s"]), untimed, flags

@@ -13,14 +13,15 @@ import select
 import sys
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TextIO
 
 from rigbench.linux.pipes import PIPE_BYTES, Latch, Watch, enlarge
 from rigbench.logs.transcript import MASK, Log, Transcript
 from rigbench.masking.redaction import Secrets, masked
+from rigbench.measuring.delays import LONGEST_SLEEP_S, WakeTimer
 from rigbench.runtimes.request import RunAs
 from rigbench.store import layout
 
@@ -28,6 +29,7 @@ _READ_BYTES = 2**16
 _TRICKLE_BYTES = 4096
 _TRICKLE_BYTES_PER_S = 2**23
 _PAUSE_S = 0.01  # Lets a steady trickle of lines gather, so that each does not wake us.
+_TIMED_PAUSE_S = 0.003  # In its place, where lines are timed.
 _BURST = 200  # So many small writes are read at once before the pauses begin.
 _FIRST_LINE = re.compile(rb"[\r\n]*[^\r\n]*[\r\n]*")
 
@@ -39,12 +41,13 @@ class _Stream:
         self._held, self._written = b"", 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._read_at = self._busy_until = 0.0
+        self.emptied = time.monotonic()  # Kept up only where lines are timed.
         self.error: OSError | None = None
         self.reader, self.writer = os.pipe()
 
-    def read(self) -> bytes:
+    def read(self, most: int) -> bytes:
         try:
-            return os.read(self.reader, _READ_BYTES)
+            return os.read(self.reader, most)
         except BlockingIOError:
             return b""
 
@@ -103,6 +106,9 @@ class Output:
         if user and os.geteuid() == 0:
             for stream in self._streams:  # Or that user could not open /dev/stdout.
                 os.fchown(stream.writer, user.uid, user.gid)
+        # Set before `start`, it gets each piece unmasked and must not block. With it come the
+        # stream's number, the moment of reading, and the longest that it may have waited.
+        self.listener: Callable[[int, bytes, float, float], None] | None = None
         self._done = Latch()
         # Counted once the workload has ended, since a process may outlive every signal.
         self._reads_left = 6 * PIPE_BYTES // _READ_BYTES
@@ -134,6 +140,13 @@ class Output:
                 raise stream.error
 
     def _pump(self) -> None:
+        if self.listener:
+            with closing(WakeTimer()) as timer:
+                self._loop(_TIMED_PAUSE_S, lambda: self._ready(0) or self._sleep(timer))
+        else:
+            self._loop(_PAUSE_S, lambda: self._ready(None))
+
+    def _loop(self, pause_s: float, wait: Callable[[], list[int]]) -> None:
         trickling: list[_Stream] = []
         while self._reads_left > 0:
             is_over = self._done.is_set
@@ -143,8 +156,8 @@ class Output:
                 return
             if trickling and self._may_pause:
                 others = (stream.reader for stream in self._streams if stream not in trickling)
-                Watch(self._done.descriptor, *others).wait(_PAUSE_S)
-            if ready := waiting or self._ready(None):
+                Watch(self._done.descriptor, *others).wait(pause_s)
+            if ready := waiting or wait():
                 sizes = self._carry(ready[0], began_first=len(waiting) < 2)
                 trickling = [each for each, n in zip(self._streams, sizes) if each.is_trickling(n)]
 
@@ -153,14 +166,34 @@ class Output:
         events = self._arrivals.poll(seconds, len(readers) + 1)
         return [readers.index(descriptor) for descriptor, _ in events if descriptor in readers]
 
+    def _sleep(self, timer: WakeTimer) -> list[int]:
+        """Wait for output, noting until when there surely was none."""
+        asleep = time.monotonic()
+        timer.sleeps_until(asleep + LONGEST_SLEEP_S)
+        ready = self._ready(LONGEST_SLEEP_S)
+        quiet_until = max(time.monotonic() - timer.woke(to_input=bool(ready)), asleep)
+        for stream in self._streams:
+            stream.emptied = quiet_until
+        return ready
+
+    def _read(self, place: int) -> bytes:
+        stream = self._streams[place]
+        if not self.listener:
+            return stream.read(_READ_BYTES)
+        since, stream.emptied = stream.emptied, time.monotonic()
+        if data := stream.read(PIPE_BYTES):  # All of it, so that no line waits behind others.
+            now = time.monotonic()
+            self.listener(place, data, now, now - since)
+        return data
+
     def _carry(self, first: int, *, began_first: bool) -> list[int]:
         """Read the pipes by turns, until all that was read must be older than all that was not."""
         sizes, place = [0, 0], first
-        opening = data = self._streams[place].read()
+        opening = data = self._read(place)
         while self._reads_left > 0:
             self._reads_left -= self._done.is_set
             # Before the slow writing, so that little can be written in between.
-            following = self._streams[1 - place].read()
+            following = self._read(1 - place)
             if data:
                 self._streams[place].write(data)
                 sizes[place] += len(data)

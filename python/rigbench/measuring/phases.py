@@ -25,6 +25,10 @@ _MOST_REPLAYED = 4000
 _TOLERATED_LAG_S, _TOLERATED_SHARE = 0.05, 0.1
 
 
+def is_too_late(lag_s: float, wall_s: float) -> bool:
+    return lag_s > max(_TOLERATED_LAG_S, _TOLERATED_SHARE * wall_s)
+
+
 class Edge(NamedTuple):
     energy: Marks
     cpu_s: float | None
@@ -123,6 +127,18 @@ class Phases:
                         "and its counts too low"
                     )
 
+    def add_run(self, name: str, edge: Edge) -> None:
+        """For a phase that is known by its whole name, and is not entered by any process."""
+        self._begin(Event("begin", name), edge, self._latest.get(name), 0.0)
+
+    def end_run(self, name: str, edge: Edge) -> None:
+        """It may be called again, with a later edge."""
+        span = self._latest[name]
+        span.entered, span.end = 0, max(edge, span.end, key=lambda each: each.energy.moment)
+
+    def forget(self, name: str) -> None:
+        self._spans = [span for span in self._spans if span.name != name]
+
     def close(self, edge: Edge) -> None:
         for span in self._latest.values():
             if span.entered:
@@ -145,7 +161,7 @@ class Phases:
                 used_s = max(end.cpu_s - begin.cpu_s, 0.0)
                 cpu_s = plausible.cpu_time(wall_s).check(used_s, "the phase's CPU time")
             values = {"wall_s": wall_s, "cpu_s": cpu_s, **energy.totals(begin.energy, end.energy)}
-            if span.lag_s > max(_TOLERATED_LAG_S, _TOLERATED_SHARE * wall_s):
+            if is_too_late(span.lag_s, wall_s):
                 why = (
                     f"rigbench was held up and read an edge of {span.name!r} up to "
                     f"{span.lag_s:.2f} s late, so the phase has no figures; run it again"

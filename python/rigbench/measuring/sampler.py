@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rigbench.gpu.clock import recorded_clock
 from rigbench.gpu.selection import Selection
@@ -27,15 +27,20 @@ from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.phases import Edge, Phases
 from rigbench.measuring.resources import Resources
 from rigbench.measuring.token_bucket import TokenBucket
+from rigbench.model.reading import RECENT_READINGS
 from rigbench.monitors import Monitor
 from rigbench.runtimes.runtime import Measurable
 from rigbench.store import layout, samples
+
+if TYPE_CHECKING:
+    from rigbench.measuring.line_phases import LinePhases
 
 _DISTURBANCE_PERIOD_S = 5.0
 # However long the interval, peaks and means are read about once a second: at the end alone, the
 # workload would already have exited.
 _LONGEST_TICK_S = 0.5
 _SLOW_PERIOD_S = 0.9
+_QUICKEST_METER_S = 0.02  # A meter with a thread of its own is read no more often.
 
 
 class WindowSetup(NamedTuple):
@@ -44,13 +49,14 @@ class WindowSetup(NamedTuple):
     interval_s: float
     folder: Path | None  # For samples.csv and the monitors' files.
     monitors: Sequence[str | Monitor]
+    lines: LinePhases | None = None
 
 
 class Sampler:
     """Holds nothing for each sample, so that its memory stays flat however long a trial runs."""
 
     def __init__(self, setup: WindowSetup, workload: Measurable, events: int) -> None:
-        hardware, selection, interval_s, folder, _ = setup
+        hardware, selection, interval_s, folder, _, self._lines = setup
         self._hardware, self._selection, self._workload = hardware, selection, workload
         self._interval_s = interval_s
         # Power is read for every row. The rest moves slowly and costs more, so it skips rows.
@@ -59,6 +65,8 @@ class Sampler:
         self._rows = 0
         self._next_check = self._next_slow = 0.0
         self._waiting: list[Line] = []
+        self._lines_wait = False
+        self._tick_s = interval_s
         self._edge_readings = TokenBucket(burst=32, per_second=10)
         self._lock = threading.Lock()
         self._error: Exception | None = None
@@ -96,6 +104,8 @@ class Sampler:
         for gpu in self.gpus:
             gpu.begin()
         self.opened = time.monotonic()
+        if self._lines:
+            self._lines.mark_window(self.opened)
         return self.opened
 
     def close(self, closed: float) -> tuple[Marks, Marks]:
@@ -115,6 +125,7 @@ class Sampler:
                 self._waiting += self.events.parse(b"\n", closed)
                 begin = self._place_events()
                 end = Edge(self.energy.last_marks(closed), self.resources.cpu_s_at(closed))
+                self._end = end
                 self.phases.close(end)
                 if self._table:
                     self._table.write_last(closed - self.opened, row)
@@ -125,6 +136,12 @@ class Sampler:
         if detail := self._delays.detail(self.opened):
             self.phases.flags["held_up"] = detail
         return begin, end.energy
+
+    def finish_lines(self) -> None:
+        """After `close`, once all the output has been read."""
+        if self._lines:
+            self._lines.finish(self._closed)
+            self._place_lines()
 
     def abandon(self) -> None:
         self._done.set()
@@ -169,9 +186,10 @@ class Sampler:
     def _run(self) -> None:
         pipes = [pipe for pipe in (self.events.descriptor, self.events.stamped) if pipe is not None]
         listening = Watch(self._done.descriptor, *pipes)
+        lines = [self._lines.matcher.descriptor] if self._lines else []
         try:
             with self._delays.timer() as timer:
-                self._loop(listening, timer)
+                self._loop(Watch(self._done.descriptor, *pipes, *lines), timer)
         except Exception as error:
             self._error = error
             # The workload must not block on a pipe that nobody reads.
@@ -184,13 +202,13 @@ class Sampler:
         # Counters may need reading between rows, or they would wrap unseen.
         longest_s = min(self.energy.longest_gap_s(), _LONGEST_TICK_S)
         ticks_a_row = max(math.ceil(self._interval_s / longest_s), 1)
-        tick_s = self._interval_s / ticks_a_row
+        tick_s = self._tick_s = self._interval_s / ticks_a_row
         plain_only = Watch(self._done.descriptor, self.events.descriptor)
         start, tick, row = time.monotonic(), 0, 0
         while True:
             now = time.monotonic()
             wake, watch = min(start + (tick + 1) * tick_s, now + LONGEST_SLEEP_S), listening
-            if self._waiting:
+            if self._waiting or self._lines_wait:
                 wake = min(wake, self._edge_readings.next_at)
                 watch = plain_only if self.events.trusts_stamps else listening
             self._asleep_until = now if self.events.has_more() else wake
@@ -206,9 +224,11 @@ class Sampler:
                     self.events.was_quiet(self._asleep_until)
                 if self.events.has_more():
                     self._waiting += self.events.read()
+                if self._lines:
+                    self._lines_wait = self._lines.receive()
                 now = time.monotonic()
                 due = int((now - start) / tick_s)
-                prompt = bool(self._waiting) and self._edge_readings.take(now)
+                prompt = bool(self._waiting or self._lines_wait) and self._edge_readings.take(now)
                 if not self.opened or (due == tick and not prompt):
                     tick = due
                     continue
@@ -218,7 +238,9 @@ class Sampler:
                     self.sample(now)
                 else:
                     self._between_rows(now)
-                at_edge = prompt and any(line.verb != "value" for line in self._waiting)
+                at_edge = prompt and (
+                    self._lines_wait or any(line.verb != "value" for line in self._waiting)
+                )
                 self.energy.poll_costly(now, phase_edge=at_edge)
                 if at_edge:
                     self.events.keep_up()
@@ -235,7 +257,22 @@ class Sampler:
         if events:
             lines, self._waiting = self._waiting, []
             self.phases.add(lines, self.events, self._edge_at)
+            if self._closed == math.inf:
+                self._place_lines()
         return self._begin
+
+    def _place_lines(self) -> None:
+        if self._lines:
+            remembered_s = RECENT_READINGS / 2 * min(self._tick_s, _QUICKEST_METER_S)
+            now = min(time.monotonic(), self._closed)
+            self._lines.place(self._line_edge_at, now - remembered_s)
+            self._lines_wait = False
+
+    def _line_edge_at(self, moment: float) -> Edge:
+        """A phase with no `begin` or no `end` shares that edge with the window."""
+        if self._begin and moment <= self.opened:
+            return Edge(self._begin, self.resources.cpu_s_at(self.opened))
+        return self._end if moment >= self._closed else self._edge_at(moment)
 
     def _edge_at(self, moment: float) -> Edge:
         moment = min(max(moment, self.opened), self._closed)

@@ -16,6 +16,7 @@ from rigbench.logs.transcript import Transcript
 from rigbench.logs.trial_metrics import read_transcript
 from rigbench.masking.redaction import Secrets, check_lengths, mask_record
 from rigbench.measuring import line_hook
+from rigbench.measuring.declared import declare
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.observation import Observation
 from rigbench.measuring.outcome import Outcome, ended_early, exited
@@ -88,6 +89,12 @@ class TrialRun:
             from rigbench.runtimes.artifacts import Artifacts
 
             self._artifacts = Artifacts(request, self._secrets)
+        if request.phases and self.measured:
+            from rigbench.measuring.line_phases import LinePhases
+
+            lines = LinePhases(request.phases)
+            stack.callback(lines.matcher.close)
+            self._setup = self._setup._replace(lines=lines)
         with ExitStack() as logs:
             launcher, transcript = self._launch_all(logs)
             try:
@@ -118,6 +125,8 @@ class TrialRun:
                     folder.mkdir(parents=True, exist_ok=True)
                 output = Output(folder, self._secrets, request.show_output, request.run_as)
                 logs.callback(output.close)
+                if self._setup.lines and not members:
+                    output.listener = self._setup.lines.matcher.put
                 member = members[process["name"]] = self._launch(process, output)
                 on_failure.callback(member.close)
                 output.start(member.pipes)
@@ -140,6 +149,10 @@ class TrialRun:
         if not self.measured:
             env[EVENTS_VARIABLE] = os.devnull
         is_main = process is request.processes[0]
+        if self._setup.lines and is_main:
+            from rigbench.measuring.line_buffering import flushing
+
+            process, env = flushing(process, env)
         folders: list[Path] = []
         if self._profiler and is_main:
             env, folders = self._profiler.environment(env), [self._profiler.folder]
@@ -195,6 +208,7 @@ class TrialRun:
         logs, flags = read_transcript(transcript, self.request.parser, patterns, counted_from)
         usage = usage._replace(flags={**usage.flags, **flags})
         measurement = self._observation.measurement(usage, logs, in_process=False)
+        declare(measurement, self.request.declared, self.request.work_phase)
         apply_rules(measurement, rules)
         return measurement
 

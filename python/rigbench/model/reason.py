@@ -20,6 +20,7 @@ Code = Literal[
     "impossible_reading",
     "too_short",
     "held_up",
+    "buffered_output",
     "no_parts",
     "no_idle",
     "not_reported",

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.records import Phase, Trial
+from rigbench.model.reason import Reason, reason_of
+from rigbench.model.records import Measurement, Phase, Trial
 
 WHOLE_PROCESS = "none"  # As the value of `work_phase`.
+NOT_TIMED = "phase_not_timed"  # The flag for a phase under `phases:` that has no record.
+NOT_TIMED_KEY = "/wall_s"  # After its name, where the trial's `missing` says why.
 _MOST_NAMED = 5
 
 
@@ -17,9 +20,18 @@ def work_phase(trials: Sequence[Trial]) -> str | None:
         if named := trial.get("work_phase"):
             return None if named == WHOLE_PROCESS else named
     phases = [phase for trial in trials for phase in trial["phases"]]
-    outer = set(outer_phases({phase["name"] for phase in phases}))
+    untimed = {name for trial in trials for name in untimed_phases(trial)}
+    outer = set(outer_phases({phase["name"] for phase in phases} | untimed))
     counting = outer & {phase["name"] for phase in phases if _counts(phase)}
     return next((found.pop() for found in (counting, outer) if len(found) == 1), None)
+
+
+def untimed_phases(trial: Measurement) -> dict[str, Reason]:
+    """The phases under `phases:` that gave no figure, and why."""
+    if NOT_TIMED not in trial["flags"]:
+        return {}
+    keys = (key for key in trial["missing"] if key.endswith(NOT_TIMED_KEY))
+    return {key.removesuffix(NOT_TIMED_KEY): why for key in keys if (why := reason_of(trial, key))}
 
 
 def outer_phases(names: Collection[str]) -> list[str]:
@@ -31,7 +43,7 @@ def name_work_phase(trial: Trial, named: str) -> None:
     """Record the spec's choice, with a flag if a trial that succeeded never entered that phase."""
     trial["work_phase"] = named
     names = list(dict.fromkeys(phase["name"] for phase in trial["phases"]))
-    if trial["status"] != "ok" or named in (WHOLE_PROCESS, *names):
+    if trial["status"] != "ok" or named in (WHOLE_PROCESS, *names, *untimed_phases(trial)):
         return
     nearest = sorted(names, key=lambda name: not name.endswith(f"/{named}"))[:_MOST_NAMED]
     others = f"its phases include {', '.join(map(repr, nearest))}" if names else "it marked none"

@@ -10,6 +10,7 @@ from rigbench.spec import fields, units
 from rigbench.spec.fields import Keys, MapOf, Record, Value, Verbatim, choice, key, whole
 from rigbench.spec.nodes import quote
 from rigbench.spec.parameters import FALSE_WORDS, TRUE_WORDS, as_number
+from rigbench.spec.patterns import check_pattern
 from rigbench.store.reductions import LAST, REDUCE_PATTERN
 from rigbench.store.trials import MOST_VALUES
 
@@ -36,18 +37,9 @@ def _short_form(text: str) -> MetricKeys:
 
 
 def _check_pattern(text: str) -> None:
-    if not text:
-        raise ValueError(f"the pattern is empty; give one such as {_EXAMPLE}")
-    if "\b" in text:
-        raise ValueError("in double quotes \\b is a backspace; put the pattern in 'single quotes'")
+    check_pattern(text, _EXAMPLE)
     if re.fullmatch(r"[^\d\\.(\[]*", text):
         raise ValueError(f"{quote(text)} can match no number; add a group, as in {_EXAMPLE}")
-    try:
-        re.compile(text)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"{quote(text)} is not a regular expression: {error}") from None
-    if re.search(r"[*+?]\+|[0-9,]\}\+|\(\?>", re.sub(r"\\.|\[(\\.|[^]\\])*\]", "x", text)):
-        raise ValueError("hosts with Python 3.9 lack possessive quantifiers and atomic groups")
 
 
 def _reduce(text: str) -> str:

@@ -11,6 +11,7 @@ from rigbench.model.metrics import PER_COUNT, metric
 from rigbench.model.reading import Value, total
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Phase, Reduction, Trial
+from rigbench.model.work import untimed_phases
 from rigbench.store.idle import idle_power_w
 from rigbench.store.reductions import (
     NOT_REPORTED,
@@ -61,13 +62,16 @@ def trial_values(trial: Trial, run: StoredRun) -> Values:
                 values[_key(name, span)] = None
         for name, reduced in reported.items():
             values[_key(name, span, True)] = _number(reduced.figure)
+    for span in untimed_phases(trial):
+        values[_key("wall_s", span)] = None
     return values
 
 
 def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     """Why the trial has no number under this key; None if it has one."""
     if not (records := _spans(trial).get(key.phase)):
-        return Reason("not_reported", f"the phase {key.phase!r} did not occur")
+        absent = Reason("not_reported", f"the phase {key.phase!r} did not occur")
+        return untimed_phases(trial).get(key.phase, absent)
     reported = _reported(trial, records)
     if not key.reported:
         measured = _measured(records)

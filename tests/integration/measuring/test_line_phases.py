@@ -1,0 +1,150 @@
+"""Phases from lines of output, and declared counts, with real programs."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from rigbench.measuring import matcher_process
+from rigbench.measuring.bench import Bench
+from rigbench.model.work import untimed_phases, work_phase
+from tests.support.line_edges import PHASES, edge_errors_s, marking
+from tests.support.rapl import SimulatedRapl
+from tests.support.trials import Runner, python
+
+PYTHON = shlex.quote(sys.executable)
+STEPS = "echo begin; sleep 0.15; echo end"
+C_SOURCE = """#include <stdio.h>
+#include <unistd.h>
+int main(int chatty, char **_) {
+    puts("begin");
+    for (int i = 0; i < 30; i++) { usleep(8000); if (chatty > 1) printf("%0400d\\n", i); }
+    puts("end");
+    usleep(100000);
+}"""
+
+
+def seconds(trial):
+    return [(phase["name"], phase["metrics"]["wall_s"]) for phase in trial["phases"]]
+
+
+@pytest.mark.timing
+@pytest.mark.parametrize(
+    ("command", "how", "options"),
+    [
+        (f"{PYTHON} w.py | tee copy", "print", {"secrets": {"TOKEN": "s3cret" * 20}}),
+        (f"cd . && {PYTHON} -I w.py", "print", {}),
+        (f"env -u PYTHONUNBUFFERED {PYTHON} w.py | grep -v noise | sed s/x/y/", "print", {}),
+        (f"{PYTHON} w.py", "bar", {"env": {"PYTHONUNBUFFERED": ""}}),
+        (f"{PYTHON} w.py", "chatty", {}),
+    ],
+)
+def test_an_edge_is_within_10_ms_of_its_line(run, command, how, options):
+    (run.folder / "w.py").write_text(marking(how, runs=3, seconds=0.04))
+    trial = run(command, phases=PHASES, **options)
+    errors = sorted(map(abs, edge_errors_s(trial, run.folder)))
+    assert len(errors) == 6 and errors[-2] < 0.01  # A busy machine may delay one.
+
+
+@pytest.mark.timing
+def test_a_phase_has_its_own_energy_and_the_declared_work(sysfs, tmp_path):
+    phases = {"load": {"begin": None, "end": "^begin"}, **PHASES}
+    phases["save"] = {"begin": "^end", "end": None}
+    with SimulatedRapl(sysfs) as rapl, Bench() as bench:
+        trial = Runner(bench, tmp_path)(
+            "sleep 0.1; echo begin; sleep 0.4; echo end >&2; sleep 0.1",
+            phases=phases,
+            declared={"samples": 50},
+            work_phase="train",
+        )
+    load, train, save = (phase["metrics"] for phase in trial["phases"])
+    assert train["cpu_energy_j"] == pytest.approx(rapl.watts("cpu") * 0.4, rel=0.1)
+    for name in ("wall_s", "energy_j"):
+        assert load[name] + train[name] + save[name] == pytest.approx(trial["metrics"][name])
+    for span in (train, trial["metrics"]):
+        assert span["energy_per_sample_j"] == pytest.approx(span["energy_j"] / 50)
+    assert [phase["reported"] for phase in trial["phases"]] == [{}, {"samples": 50}, {}]
+
+
+@pytest.mark.skipif(not all(map(shutil.which, ("cc", "perl", "stdbuf"))), reason="needs cc, perl")
+def test_programs_that_buffer_are_timed_or_give_no_figure(run):
+    subprocess.run(["cc", "-xc", "-o", run.folder / "c", "-"], input=C_SOURCE.encode(), check=True)
+    perl = ["perl", "-E", "say 'begin'; select undef, undef, undef, 0.24; say 'end'"]
+    for command in ("./c", perl):
+        assert seconds(run(command, phases=PHASES)) == [("train", pytest.approx(0.27, abs=0.1))]
+    for command, code in {"./c": "too_short", "./c chatty": "buffered_output"}.items():
+        trial = run(command, env={"_STDBUF_O": ""}, phases=PHASES, declared={"samples": 5})
+        why = untimed_phases(trial)["train"]
+        assert (trial["phases"], trial["reported"], why.code) == ([], {}, code)
+        assert "stdbuf -oL" in why.text
+
+
+def test_without_phases_the_workload_is_left_alone(run):
+    run("env")
+    assert not {"_STDBUF_O", "PERL5OPT", "RIGBENCH_FLUSH_LINES"} & {
+        line.partition("=")[0] for line in run.text().splitlines()
+    }
+
+
+def test_a_pattern_that_never_matches_gives_no_figure_and_no_other_span_its_work(run):
+    source = "import rigbench\nwith rigbench.phase('own'): print('begin')"
+    trial = run(python(source), phases=PHASES, declared={"tokens": 9}, work_phase="train")
+    assert (trial["status"], trial["reported"]) == ("ok", {})
+    assert [phase["name"] for phase in trial["phases"]] == ["own"]
+    assert "matches its end, `^end`" in trial["flag_details"]["phase_not_timed"]
+    assert trial["missing"]["tokens"] == trial["missing"]["train/wall_s"]
+    assert "energy_per_token_j" not in trial["metrics"] and work_phase([trial]) is None
+
+
+def test_a_flood_or_a_slow_pattern_does_not_hold_the_workload_up(run, monkeypatch):
+    monkeypatch.setattr(matcher_process, "MOST_WAITING_BYTES", 2**22)
+    phases = {"train": {"begin": "^(y+)+z", "end": None}}
+    trial = run(f"yes {'y' * 60} | head -c 20000000", phases=phases)
+    assert trial["metrics"]["wall_s"] < 3
+    assert "could not keep up" in untimed_phases(trial)["train"].text
+
+
+def test_a_slow_pattern_does_not_move_an_edge(run):
+    phases = {"train": {"begin": "^begin", "end": "^(y+)+z|^end"}}
+    trial = run(f"echo begin; sleep 0.05; echo {'y' * 22}; sleep 0.1; echo end", phases=phases)
+    assert seconds(trial) == [("train", pytest.approx(0.17, abs=0.06))]
+
+
+def marks(*names, samples=None):
+    inside = f"metric('samples', {samples})" if samples else "pass"
+    blocks = (f"with phase({name!r}): {inside}" for name in names)
+    return python("\n".join(["from rigbench import *", *blocks]))
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "whole", "by_phase", "flag"),
+    [
+        ("true", {}, 60, [], None),
+        (marks("a"), {}, 60, [60], None),
+        (marks("a", "a", "a"), {}, 60, [20, 20, 20], None),
+        (marks("a", samples=60), {}, 60, [60], None),
+        (marks("a", samples=70), {}, 70, [60], "count_disagrees"),
+        (marks("a", "b", samples=60), {"work_phase": "b"}, 120, [60, 60], None),
+        (marks("a", "b"), {}, None, [None, None], "work_phase_unclear"),
+        (marks("a", "b"), {"work_phase": "none"}, 60, [None, None], None),
+        (marks("a"), {"work_phase": "b"}, None, [None], None),
+        (f"{STEPS}; echo metric samples 60 >$RIGBENCH_EVENTS", {"phases": PHASES}, 60, [60], None),
+    ],
+)
+def test_whose_the_declared_samples_are(run, command, options, whole, by_phase, flag):
+    trial = run(command, declared={"samples": 60}, **options)
+    assert trial["reported"].get("samples") == whole
+    assert ("samples" in trial["missing"]) == (whole is None)
+    assert [phase["reported"].get("samples") for phase in trial["phases"]] == by_phase
+    assert {"count_disagrees", "work_phase_unclear"} & {*trial["flags"]} == {flag} - {None}
+
+
+def test_the_specs_phase_replaces_the_workloads_of_that_name_and_no_secret_is_quoted(run):
+    events = "echo begin train >$RIGBENCH_EVENTS; sleep 0.3; echo end >$RIGBENCH_EVENTS"
+    phases = {**PHASES, "other": {"begin": "^hunter2222", "end": None}}
+    trial = run(f"{events}; {STEPS}; echo . $T", phases=phases, secrets={"T": "hunter2222"})
+    assert seconds(trial) == [("train", pytest.approx(0.17, abs=0.08))]
+    assert "phase_name_taken" in trial["flags"] and "hunter2222" not in json.dumps(trial)
