@@ -65,4 +65,5 @@ def case_labels(cases: list[Case], chosen: Collection[str] = ()) -> dict[str, st
 
 def varying_params(all_params: list[dict[str, Scalar]]) -> list[str]:
     names = dict.fromkeys(name for params in all_params for name in params)
-    return [name for name in names if len({repr(params.get(name)) for params in all_params}) > 1]
+    # A case may lack a parameter, which is not the same as null.
+    return [name for name in names if len({repr(own.get(name, ...)) for own in all_params}) > 1]

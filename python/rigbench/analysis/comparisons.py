@@ -33,6 +33,8 @@ class Factor:
 
     def side(self, series: Series) -> str:
         if self.is_param:
+            if self.name not in series.params:
+                return f"no {self.name}"
             value = value_text(series.params[self.name])
             return value if self.name in _NAMED_BY_VALUE else f"{self.name}={value}"
         return series.host.label if self == HOSTS else series.label
@@ -79,8 +81,23 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
 
 def alike_but_for(series: list[Series], names: Collection[str]) -> list[list[Series]]:
     """Groups of two or more that differ only in these parameters."""
-    having = [one for one in series if not one.params.keys().isdisjoint(names)]
-    groups = comparable(having, names, lambda one: repr([one.params.get(name) for name in names]))
+
+    def has(one: Series) -> bool:
+        return not one.params.keys().isdisjoint(names)
+
+    def side(one: Series) -> str:
+        return repr([one.params.get(name, ...) for name in names])
+
+    def place(one: Series) -> object:
+        return one.case["workload"], one.setting(names)
+
+    # A matrix's `include` can give a parameter to only some cases of a workload.
+    lacking = {place(one): one for one in series if not has(one)}
+    groups = []
+    for group in comparable(list(filter(has, series)), names, side):
+        places = set(map(place, group))
+        without = lacking.get(places.pop()) if len(places) == 1 else None
+        groups.append([without, *group] if without else group)
     return [group for group in groups if len(group) > 1]
 
 

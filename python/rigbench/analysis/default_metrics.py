@@ -11,6 +11,7 @@ from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
 from rigbench.model.metrics import PER_COUNT
+from rigbench.model.work import untimed_phases
 from rigbench.store.values import Key
 
 Phases = tuple[str, str]  # The base's and the new side's; empty for the whole process.
@@ -67,6 +68,18 @@ def work_rate_keys(base: Series, new: Series, key: Key) -> tuple[Key, Key] | Non
 
 
 def work_gaps(base: Series, new: Series) -> Iterator[Gap]:
+    for name, side in (("new", new), ("base", base)):
+        reasons = (why for trial in side.counted for why in untimed_phases(trial.record).values())
+        if untimed := next(reasons, None):
+            yield Gap(f"in a {name} trial, {untimed}", "Measure again.")
+            return
+    # The declared count is the one that is used, so a new disagreement may hide less work.
+    before, after = (
+        {trial.record["flag_details"].get("count_disagrees", "") for trial in side.counted}
+        for side in (base, new)
+    )
+    if disagreements := after - before - {""}:
+        yield Gap(min(disagreements), "Measure again.")
     if isinstance(matched := matched_phases(base, new), Gap):
         yield matched
         return

@@ -16,7 +16,7 @@ from rigbench.analysis.quantities import (
     split_statistic,
     sums_parts,
 )
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import Series, same_versions
 from rigbench.model.metrics import metric
 from rigbench.store import layout
 from rigbench.store.reductions import LAST
@@ -120,6 +120,10 @@ def case_gap(pair: Pair) -> Gap | None:
         return Gap(f"it vanished: {why}", AGAIN)
     if not base.counted:
         return Gap("no trial of the base ended well", "Measure the base again.")
+    if base.host.run is new.host.run and not same_versions((base, new)):
+        side, series = ("new side", new) if new.earlier else ("base", base)
+        reason = f"the run was amended, and only the {side} ran {' and '.join(series.earlier)}"
+        return Gap(reason, "Measure both sides in a new run.")
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -25,14 +25,16 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
 from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
 from rigbench.model.reason import Reason
-from rigbench.model.records import Case, Host, Reduction, Scalar, Trial
+from rigbench.model.records import Case, CaseHistory, Host, Reduction, Revision, Scalar, Trial
 from rigbench.model.work import work_phase
+from rigbench.store.amendments import case_history
 from rigbench.store.idle import idle_of
 from rigbench.store.stored_run import StoredRun, StoredTrial
 from rigbench.store.values import Key, Values, missing_reason, series_keys, trial_values
 
 # Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
 _LARGEST = 1e60
+EARLIER_MARK = "†"  # After the label of a series that ran an earlier version of a file.
 
 
 @dataclass(eq=False)
@@ -58,6 +60,20 @@ class Series:
     @property
     def params(self) -> dict[str, Scalar]:
         return self.case["params"]
+
+    @property
+    def history(self) -> CaseHistory:
+        return case_history(self.host.run.record, self.host.name, self.case["case"])
+
+    @property
+    def earlier(self) -> list[str]:
+        """What its trials ran in place of the run's present files, in words."""
+        return self.history.get("differences", []) if self.trials else []
+
+    @property
+    def source(self) -> Revision | None:
+        """As its trials ran it."""
+        return (self.trials[-1].record if self.trials else self.case).get("source")
 
     def setting(self, ignored: Collection[str] = ()) -> tuple[object, ...]:
         """Equal for series on one host whose task and parameters agree, but for those ignored."""
@@ -272,6 +288,12 @@ class Series:
         return {key: found for key in keys if (found := irregularities(self.values(key)))}
 
 
+def same_versions(series: Iterable[Series]) -> bool:
+    """Whether amending left them all with the same versions of their files."""
+    first, *others = (one.history.get("earlier", {}) for one in series)
+    return all(other == first for other in others)
+
+
 def hosts_of(runs: list[StoredRun]) -> list[HostInRun]:
     return [
         HostInRun(run, name, name if len(runs) == 1 else f"{name} (run {number})")
@@ -292,4 +314,6 @@ def series_of(hosts: list[HostInRun]) -> list[Series]:
         ran = grouped(trials[host.run].get(host.name, []), lambda t: t.record["case"])
         known = cases[host.run].items()
         series += [Series(host, case, labels[at], ran[at]) for at, case in known if at in ran]
+    for one in series:
+        one.label += f" {EARLIER_MARK}" if one.earlier else ""
     return series

@@ -26,8 +26,12 @@ def stragglers(series: list[Series]) -> list[Straggler]:
     hardware = {host: hardware_of(host) for host in {one.host for one in series}}
     known = [one for one in series if WALL in one.by_repetition and hardware[one.host]]
     family: list[Contrast] = []
-    alike = grouped(known, lambda one: (hardware[one.host], one.case["case"], one.host.run.work))
-    for peers in alike.values():
+
+    def kind(one: Series) -> tuple[object, ...]:
+        earlier = sorted(one.history.get("earlier", {}).items())
+        return hardware[one.host], one.case["case"], one.host.run.work, *earlier
+
+    for peers in grouped(known, kind).values():
         spans = spans_of(peers)
         # In a workload that runs for a fixed time, a slow host shows only in what it gets done.
         keys = rate_keys(spans) or {one: Key(WALL.name, span) for one, span in spans.items()}

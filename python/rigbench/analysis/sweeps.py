@@ -59,7 +59,8 @@ class Sweep:
         return (1 / mean if mean else math.inf) if self.item and total == WALL else mean
 
     def setting(self, series: Series) -> str:
-        return params_text({name: series.params.get(name) for name in self.params})
+        own = {name: series.params[name] for name in self.params if name in series.params}
+        return params_text(own) or f"no {' or '.join(self.params)}"
 
 
 def sweeps(series: list[Series]) -> list[Sweep]:

@@ -61,12 +61,11 @@ class Review:
             self._review_host(host, plan)
 
     def _review_host(self, host: str, plan: Plan) -> None:
-        stored = self.run.plan(host, self.record)
+        stored = self.run.comparable_plan(host, self.record)
         then, now = definitions(stored, self.record["spec"]), definitions(plan, self.spec)
         had, has = (_selected(each) for each in (stored, plan))
         before = self.record.get("history", {}).get(host, {})
         history = self.history[host] = dict(before)
-        stored.pop("amendments", None)
         self.has_changed_plans |= any(differences(stored, plan))
         if (stored["repetitions"], had, then) != (plan["repetitions"], has, now):
             self.changed_hosts.append(host)

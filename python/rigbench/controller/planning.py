@@ -24,6 +24,7 @@ from rigbench.spec.command_line import apply_overrides
 from rigbench.spec.description import describe
 from rigbench.spec.experiment import Experiment, load
 from rigbench.spec.outline import outline
+from rigbench.spec.placement_model import interpreter
 from rigbench.spec.studies import find_spec
 from rigbench.spec.yaml_file import read_spec
 from rigbench.store import layout
@@ -56,6 +57,7 @@ class Planned:
     resumed: RunFolder | None
     shipment: shipping.Shipment
     labels: dict[str, str]
+    logins: dict[str, dict[str, str]]  # By host: those taken out of its plan's URLs.
     amendments: int = 0  # How many the resumed run had when it was planned.
     review: amending.Review | None = None  # With --amend.
 
@@ -73,6 +75,8 @@ class Planned:
 def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, RunFolder | None]:
     """All that can be checked without an inventory."""
     resumed, options = None, choices.options
+    if python := options.get("python"):
+        options = {**options, "python": interpreter(str(python), Path.cwd())}
     spec_file = find_spec(choices.spec)
     if choices.resume:
         name = _load(spec_file, options).name if choices.spec else None
@@ -88,7 +92,8 @@ def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, Run
                 f"{experiment.name}; give it `name: {record['experiment']}`, or start a new run"
             )
     elif resumed:
-        then = {**record["spec"], "cases": [case["case"] for case in record["cases"]]}
+        stored = experiment.logins.hidden_in_spec(record["spec"])
+        then = {**stored, "cases": [case["case"] for case in record["cases"]]}
         now = {**experiment.resolved, "cases": [case["case"] for case in experiment.cases]}
         # The cases follow from the rest, so they are named only if nothing else explains them.
         changes = [*differences({**then, "cases": now["cases"]}, now)] or differences(then, now)
@@ -126,20 +131,22 @@ def plan(
     results = (results_dir, results_dir / layout.folder_name(experiment.name))
     shipment = shipping.Shipment(spec_file.parent, {*logs, *map(os.path.realpath, results)})
     record = resumed.record() if resumed else None
-    plans = {}
+    plans, logins = {}, {}
     for host in hosts_of(resumed, hosts) if resumed else hosts:
         plans[host] = experiment.plan(hosts[host], host)
-        then = resumed.plan(host, record) if resumed and not choices.amend else None
+        logins[host] = secrets.take_logins(plans[host])
+        then = resumed.comparable_plan(host, record) if resumed and not choices.amend else None
         shipment.add(plans[host], pinned=then)
         if with_secrets:
             secrets.resolve(plans[host], host, hosts[host])
         if resumed and then:
-            then.pop("amendments", None)
             about = (str(resumed.path), str(spec_file))
             changes = shipment.changes(then, plans[host], resumed.listing)
             refuse_changes(*about, "the files that it ships", changes)
             refuse_changes(*about, f"the plan for {host}", differences(then, plans[host]))
-    planned = Planned(spec_file, experiment, options, plans, resumed, shipment, labels)
+    if "set" in options:
+        options = {**options, "set": experiment.logins.hidden(options["set"])}
+    planned = Planned(spec_file, experiment, options, plans, resumed, shipment, labels, logins)
     if resumed and record:
         planned.amendments = len(record.get("amendments", ()))
         if choices.amend:
@@ -157,6 +164,7 @@ def _review(planned: Planned, run: RunFolder, choices: Choices) -> amending.Revi
             plans[host] = planned.plans[host]
         elif host in choices.inventory:
             plans[host] = planned.experiment.plan(choices.inventory[host], host)
+            secrets.take_logins(plans[host])
             planned.shipment.add(plans[host])
         else:
             raise InputError(
@@ -250,8 +258,8 @@ def _amend(planned: Planned, review: amending.Review, record: Run) -> None:
         record["options"].update(cast(RunOptions, chosen))
         return
     before = {key: stored[key] for key in ("spec", "files", "git") if key in stored}
+    before["spec"] = planned.experiment.logins.hidden_in_spec(before["spec"])
     before["spec_file"] = spec_file
-    before["options"] = {key: value for key, value in stored["options"].items() if key in _CHOSEN}
     for host, host_plan in review.plans.items():
         review.run.stage_plan(host, host_plan, review.number)
     review.apply(record)

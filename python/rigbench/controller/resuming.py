@@ -40,7 +40,7 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[tuple[str, str]]:
     if isinstance(then, dict) and isinstance(now, dict):
         if "digest" in then and "digest" in now:  # An upload: it may move, but not change.
             if then["digest"] != now["digest"]:
-                yield place, f"the content of {now['source']}"
+                yield place, f"the content of {now.get('source') or now['git']}"
             return
         for key in dict.fromkeys([*then, *now]):
             inner = f"{place}.{key}" if place else key

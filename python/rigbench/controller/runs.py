@@ -16,6 +16,7 @@ from rigbench.agent.job import Finished
 from rigbench.agent.journal import read_json
 from rigbench.agent.schedule import read_finished
 from rigbench.controller.locking import await_starts, locked
+from rigbench.controller.secrets import take_logins
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
 from rigbench.model.plan import MAIN, Plan
@@ -147,6 +148,13 @@ class RunFolder:
         if history := record.get("history", {}).get(host):
             plan["amendments"] = amendments_by_case(history)
         return cast(Plan, plan)
+
+    def comparable_plan(self, host: str, record: Run | None = None) -> Plan:
+        """As planning gives it today. The last release kept the logins of URLs."""
+        plan = self.plan(host, record)
+        plan.pop("amendments", None)
+        take_logins(plan)
+        return plan
 
     def write_listing(self, digest: str, listing: Listing) -> None:
         (self.path / _LISTINGS).mkdir(exist_ok=True)

@@ -213,7 +213,9 @@ class Host(Facts):
     format: int
     host: str
     idle: IdlePower | None
-    packages: dict[str, dict[str, str | None]]  # By workload. A broken one has no version.
+    # By workload, and by case where its cases differ in them. A broken one has no version.
+    # Those of an existing environment include "python" itself.
+    packages: dict[str, dict[str, str | None]]
     earlier: NotRequired[list[EarlierFacts]]
 
 

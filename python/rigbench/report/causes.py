@@ -19,7 +19,7 @@ from rigbench.model.metrics import (
 )
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
-from rigbench.model.work import outer_phases
+from rigbench.model.work import outer_phases, untimed_phases
 from rigbench.report.numbers import capital, count, listed, sentence
 from rigbench.store.reductions import Span
 from rigbench.store.values import Key, missing_reason
@@ -157,6 +157,11 @@ def work_trouble(series: Series) -> list[str]:
             f"None of the phases {listed(sorted(outer))} stands out as the work, so the whole "
             "process is judged. Name one with `work_phase:` in the spec."
         ]
+    if not series.span and any(phase in untimed_phases(trial) for trial in trials):
+        return [
+            f"The work phase {phase} was not timed, so the work has no figures; those shown are of "
+            "the whole process."
+        ]
     if not series.span:
         others = f"The phases that ran are {listed(series.phases)}" if series.phases else ""
         return [
@@ -176,7 +181,7 @@ def work_trouble(series: Series) -> list[str]:
         )
     found += [
         f"The {item} were not counted in the work phase {phase}, so their rate and energy are of "
-        "the whole process. Report them inside that phase."
+        f"the whole process. Report them inside that phase, or declare them with `{item}:`."
         for item in PER_COUNT
         if series.counts(item, "") and not series.counts(item, phase)
     ]

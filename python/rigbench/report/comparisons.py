@@ -7,7 +7,7 @@ from rigbench.analysis.cases import params_text
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import parts_text
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
 from rigbench.report import numbers
 from rigbench.report.document import MOST_ROWS, Block, Section, Table, columns_of
 from rigbench.report.numbers import Scale
@@ -55,7 +55,9 @@ def new_is_better(found: Contrast) -> bool:
 
 
 def context(factor: Factor, found: Contrast) -> str:
-    return found.base.label if factor == HOSTS else shared_label([found.base, found.new])
+    if factor == HOSTS:
+        return (found.new if found.base.earlier else found.base).label
+    return shared_label([found.base, found.new])
 
 
 def shared_label(group: list[Series]) -> str:
@@ -64,7 +66,7 @@ def shared_label(group: list[Series]) -> str:
     same = {
         name: value
         for name, value in first.params.items()
-        if all(one.params.get(name) == value for one in group)
+        if all(one.params.get(name, ...) == value for one in group)
     }
     if all(one.case["workload"] == first.case["workload"] for one in group):
         named = {name: value for name, value in same.items() if f" {name}=" in first.label}
@@ -86,6 +88,8 @@ def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
         verdict = "too few trials"
     elif not found.significant:
         verdict = "not significant"
+    if not same_versions((found.base, found.new)):
+        verdict = f"different versions {EARLIER_MARK}"
     return {
         "For": context(factor, found),
         "Host": found.base.host.label if factor != HOSTS and len(analysis.hosts) > 1 else "",

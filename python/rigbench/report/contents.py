@@ -6,7 +6,16 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text
 from rigbench.analysis.series import Series
-from rigbench.report import case_charts, comparisons, methods, problems, scaling, sweeps, tables
+from rigbench.report import (
+    case_charts,
+    comparisons,
+    methods,
+    problems,
+    scaling,
+    sweeps,
+    tables,
+    versions,
+)
 from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
 from rigbench.report.numbers import Scale, count, distinct, listed, span_text
@@ -55,6 +64,7 @@ def full_report(analysis: Analysis) -> Document:
     sections = [
         Section("Findings", [Bullets(findings, _MOST_FINDINGS)], "findings"),
         Section("Warnings", [Bullets(warnings)], "warning"),
+        versions.section(analysis),
         Section("Not measured", [Bullets(missing)], "note"),
         Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
         Section("Results", results),
@@ -82,6 +92,7 @@ def short_report(analysis: Analysis) -> Document:
         *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
         Section("Metrics", [tables.stated_table(analysis)]),
         Section("Scaling", [scaling.table(analysis)]),
+        versions.section(analysis, short=True),
         Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
         Section("Not measured", [Bullets(problems.not_measured(analysis))]),
         Section("Not run", [Bullets(problems.skipped(analysis))]),
@@ -128,4 +139,7 @@ def _document(analysis: Analysis, sections: list[Section]) -> Document:
     if len(starts) > 1:
         starts = [f"run {number} from {start}" for number, start in enumerate(starts, 1)]
     title = distinct(run.record["experiment"] for run in analysis.runs)
-    return Document(title, f"{trials} of {cases} on {hosts}, {listed(starts)}", sections)
+    subtitle = f"{trials} of {cases} on {hosts}, {listed(starts)}{versions.amended(analysis)}"
+    if len(analysis.runs) == 1 and (labels := methods.labels(analysis.runs[0])):
+        subtitle += f"; {labels}"
+    return Document(title, subtitle, sections)

@@ -15,7 +15,7 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import spans_of, unequal_count
 from rigbench.analysis.stragglers import Straggler, slowness
 from rigbench.model.metrics import PER_COUNT
-from rigbench.report import numbers
+from rigbench.report import numbers, versions
 from rigbench.report.comparisons import MODELS, context, in_order, new_is_better, only_parts
 from rigbench.report.document import Finding
 from rigbench.report.numbers import amount, capital, count, listed, percent, span_text
@@ -88,6 +88,7 @@ class _FactorFindings:
             f"By {self.factor.name}, {len(clear):,} of {count(len(tested), 'test')} find a "
             "difference."
         )
+        tally += _mixed(tested)
         return [Finding(f"{tally} The largest: {example.claim}", example.evidence), *undecided]
 
     def _too_few(self, open_: list[Contrast]) -> Finding:
@@ -103,7 +104,7 @@ class _FactorFindings:
         if others := len(set(map(_pair, open_))) - 1:
             claim += f" The same holds for {count(others, 'other pair')} by {self.factor.name}."
         more = max(5, 2 * min(widest.counts))
-        return Finding(f"{claim} Run more, as with -r {more}.", _evidence(widest))
+        return Finding(f"{claim} Run more, as with -r {more}.{_mixed(open_)}", _evidence(widest))
 
     def _no_difference(self, tested: list[Contrast]) -> Finding:
         phases = [k.phase for one in tested if not one.key.reported for k in (one.key, one.new_key)]
@@ -126,7 +127,7 @@ class _FactorFindings:
                 f"{self._where(widest)}{_start_up(widest)}.{_unequal(widest)}"
             )
         tests = capital(count(len(tested), "test"))
-        return Finding(claim, f"{tests}; the intervals are under Comparisons.")
+        return Finding(claim + _mixed(tested), f"{tests}; the intervals are under Comparisons.")
 
     def _tally(self, tested: list[Contrast]) -> str:
         """Where the same two sides are compared in many cases, how often each is better."""
@@ -179,7 +180,7 @@ class _FactorFindings:
         devices = [one.said("device") for one in both]
         if all(devices) and devices[0] != devices[1]:
             text += f" They ran on different devices: {devices[0]} and {devices[1]}."
-        return text + _unequal(told[0])
+        return text + _unequal(told[0]) + _mixed(told)
 
     def _sides(self, found: Contrast) -> tuple[str, str]:
         return self.factor.side(found.new), self.factor.side(found.base)
@@ -188,6 +189,10 @@ class _FactorFindings:
         shared = context(self.factor, found)
         host = f" on {found.base.host.label}" if self.several_hosts else ""
         return (f" for {shared}" if shared else "") + host
+
+
+def _mixed(family: list[Contrast]) -> str:
+    return next(filter(None, (versions.caveat(_pair(one)) for one in family)), "")
 
 
 def _unequal(found: Contrast) -> str:

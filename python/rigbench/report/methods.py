@@ -16,6 +16,7 @@ from rigbench.model.metrics import part_energy, part_label
 from rigbench.model.records import Host
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, listed, number, span_text
+from rigbench.store import layout
 from rigbench.store.idle import idle_by_part
 from rigbench.store.stored_run import StoredRun
 
@@ -115,7 +116,8 @@ def methods_section(analysis: Analysis) -> Section:
     blocks: list[Block] = []
     for number_, run in enumerate(analysis.runs, 1):
         prefix = f"Run {number_}. " if len(analysis.runs) > 1 else ""
-        blocks += [prefix + _protocol(run), CodeBlock(_command(run), "To repeat it:")]
+        blocks += [prefix + _protocol(run), _provenance(run)]
+        blocks.append(CodeBlock(_command(run), "To repeat it:"))
     blocks += [_spans(analysis), _STATISTICS, *_energy(analysis.measured)]
     for number_, run in enumerate(analysis.runs, 1):
         whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
@@ -196,6 +198,30 @@ def _protocol(run: StoredRun) -> str:
     return text
 
 
+def labels(run: StoredRun) -> str:
+    return ", ".join(f"{name}={value}" for name, value in run.record.get("labels", {}).items())
+
+
+def _provenance(run: StoredRun) -> str:
+    said = [f"Its labels are {given}."] if (given := labels(run)) else []
+    if checkout := run.record.get("git"):
+        branch = f" of {checkout['branch']}" if checkout["branch"] else ""
+        dirty = ", with changes that were not committed" if checkout["dirty"] else ""
+        said.append(f"The spec's folder was at commit {checkout['commit']}{branch}{dirty}.")
+    if amendments := run.record.get("amendments"):
+        times = distinct(when(amendment["time"]) for amendment in amendments)
+        said.append(
+            f"The run was amended on {times}. The command and spec below are the amended ones. "
+            "Cases that were kept did not run in the same rounds as the others."
+        )
+        if run.replaced:
+            said.append(
+                f"Of earlier definitions and removed cases, {layout.TRIALS_TABLE} lists "
+                f"{count(len(run.replaced), 'trial')} that no figure counts."
+            )
+    return " ".join(said)
+
+
 def _setting(value: object) -> str:
     """A bare number is seconds."""
     if isinstance(value, dict):
@@ -206,8 +232,8 @@ def _setting(value: object) -> str:
 def _command(run: StoredRun) -> str:
     options = run.record["options"]
     words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
-    for flag, given in (("-r", options.get("repetitions")), ("-t", options.get("task"))):
-        words += [flag, str(given)] if given else []
+    for flag, name in (("-r", "repetitions"), ("-t", "task"), ("--python", "python")):
+        words += [flag, str(given)] if (given := options.get(name)) else []
     words += ["--no-skip"] if options.get("no_skip") else []
     words += [word for workload in options.get("only") or () for word in ("--only", workload)]
     for name, value in (options.get("set") or {}).items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
-from rigbench.report import numbers, plots
+from rigbench.report import numbers, plots, versions
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
@@ -24,6 +24,7 @@ def findings(analysis: Analysis) -> list[str]:
             f"{_name(analysis, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
             f"{last.workers} {_NOUNS[scaling.param]} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
+            + versions.caveat(step.series for step in scaling.steps)
         )
     return found
 
@@ -48,6 +49,8 @@ def table(analysis: Analysis, title: str = "") -> Table:
         rows.of_keys(whole, "Whole process"),
     ]
     note = f"Efficiency is the speed-up over the ideal one, by {_bases(analysis)}. {PLUS_MINUS}"
+    mixed = (versions.caveat(step.series for step in one.steps) for one in analysis.scalings)
+    note += "".join(dict.fromkeys(mixed))
     return Table(title, columns, note, len(every) - len(shown))
 
 

@@ -9,7 +9,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import Series, same_versions
 from rigbench.model.reason import gaps, reason_of
 from rigbench.store import layout
 
@@ -32,6 +32,7 @@ def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
                 "speedup": step.speedup,
                 "ci95": step.ci95,
                 "efficiency": step.efficiency,
+                "same_versions": same_versions((scaling.steps[0].series, step.series)),
             }
     for sweep in analysis.sweeps:
         for key, best in sweep.best.items():
@@ -63,6 +64,7 @@ def _comparison(factor: Factor, found: Contrast) -> dict[str, Any]:
         "metric": str(found.new_key),
         "against_metric": str(found.key),
         **contrast_record(found),
+        "same_versions": same_versions((found.base, found.new)),
     }
 
 
@@ -82,6 +84,8 @@ def _record(series: Series) -> dict[str, Any]:
         "workload": series.case["workload"],
         "task": series.case["task"],
         "params": series.params,
+        "source": series.source,
+        "earlier": series.earlier,
         "n": len(series.counted),
         "statuses": Counter(trial.record["status"] for trial in final),
         "energy_parts": series.energy_parts,

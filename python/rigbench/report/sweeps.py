@@ -7,7 +7,7 @@ from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
-from rigbench.report import plots
+from rigbench.report import plots, versions
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
@@ -75,7 +75,7 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
         whole = [key for key in (WALL, ENERGY) if key in best.summaries]
         costs = [amount(best.summaries[key].mean, best.metric(key)) for key in whole]
         text += f" With {sweep.setting(best)} the whole process takes {listed(costs)}."
-    return text + _clock_caveats(sweep)
+    return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
 
 
 def _clock_caveats(sweep: Sweep) -> str:
@@ -112,7 +112,8 @@ def _table(analysis: Analysis) -> Table:
         Column("Best", best),
         rows.of_keys([WALL if span else None for span in rows.spans], "Whole process"),
     ]
-    return rows.table("Settings", columns, PLUS_MINUS, len(analysis.hosts))
+    mixed = "".join(dict.fromkeys(versions.caveat(sweep.members) for sweep in analysis.sweeps))
+    return rows.table("Settings", columns, PLUS_MINUS + mixed, len(analysis.hosts))
 
 
 def _figure(sweep: Sweep) -> Figure:

@@ -14,7 +14,7 @@ from rigbench.analysis.quantities import (
     split_statistic,
 )
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import EARLIER_MARK, Series
 from rigbench.model.metrics import PER_COUNT, RESOURCES
 from rigbench.report.document import MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, count
@@ -96,6 +96,7 @@ def throughput_table(analysis: Analysis) -> Table:
     told_apart = len(set(zip(*(column.cells for column in columns)))) == len(rows.series)
     if not first or not told_apart:
         columns.insert(0, Column("Workload", [one.case["workload"] for one in rows.series]))
+    columns.append(Column("Earlier", [EARLIER_MARK if one.earlier else "" for one in rows.series]))
     columns.append(Column("Device", [one.said("device") for one in rows.series]))
     columns += [column for name in SPEEDS for column in rows.reported(name)]
     derived = [rows.derived_rates(item) for item in PER_COUNT]

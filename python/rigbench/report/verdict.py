@@ -11,11 +11,13 @@ from rigbench.analysis.checks import Check, Verdict, change, change_ci95
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pairing
+from rigbench.analysis.series import Series
 from rigbench.report import numbers
 from rigbench.report.comparisons import only_parts
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
 from rigbench.report.numbers import Scale, count, distinct, listed, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
+from rigbench.report.versions import SHORT_COMMIT
 from rigbench.store.stored_run import StoredRun
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
@@ -51,8 +53,21 @@ def gate_document(gate: Gate) -> Document:
         Section("Not compared", [said(("skipped",), False)]),
         Section("What changed", [_changes_table(pairing)]),
     ]
-    subtitle = f"{pairing.new_name} against {pairing.base_name}{how}"
+    new, base = (_commit(side) for side in _sides(pairing)[::-1])
+    subtitle = f"{pairing.new_name}{new} against {pairing.base_name}{base}{how}"
     return Document(_headline(gate, len(warnings)), subtitle, sections)
+
+
+def _sides(pairing: Pairing) -> tuple[list[Series], list[Series]]:
+    pairs = pairing.pairs
+    return [pair.base for pair in pairs if pair.base], [pair.new for pair in pairs if pair.new]
+
+
+def _commit(side: list[Series]) -> str:
+    """Named if the whole side ran one."""
+    commits = {one.source.get("commit") if one.source else None for one in side}
+    commit = commits.pop() if len(commits) == 1 else None
+    return f" ({commit[:SHORT_COMMIT]})" if commit else ""
 
 
 def explain(check: Check) -> str:
@@ -202,7 +217,15 @@ def _experiment(run: StoredRun) -> dict[str, Any]:
         if (image := trial.record["image"])
     }
     files = {name: digest[:12] for name, digest in run.record["files"].items()}
-    return {**run.record["versions"], "spec": spec, "file": files, "image of": images}
+    ran = (trial.record for trial in run.trials if "source" in trial.record)
+    commits = {
+        f"{workload} at {rev}": sorted({t["source"].get("commit", "")[:SHORT_COMMIT] for t in same})
+        for (workload, rev), same in grouped(
+            ran, lambda t: (t["workload"], t["source"]["rev"])
+        ).items()
+    }
+    found = {"spec": spec, "file": files, "image of": images, "commit of": commits}
+    return {**run.record["versions"], **found}
 
 
 def _changes_table(pairing: Pairing) -> Table:

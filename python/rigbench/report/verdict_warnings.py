@@ -15,7 +15,7 @@ from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import Series, same_versions
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
@@ -89,6 +89,9 @@ def _of_case(pair: Pair) -> Iterator[str]:
         yield "the new side's profiled run failed; it enters no statistic"
     if stopped := sum(t.superseded and t.record["status"] == "cancelled" for t in new.trials):
         yield f"the new side was interrupted, and ran {count(stopped, 'trial')} again"
+    for side, series in (("base", base), ("new side", new)):
+        if series.earlier and (base.host.run is not new.host.run or same_versions((base, new))):
+            yield f"the {side} is from before its run was amended, and ran {listed(series.earlier)}"
     yield from _of_work(base, new)
     devices = base.said("device"), new.said("device")
     if all(devices) and devices[0] != devices[1]:
