@@ -147,10 +147,15 @@ class Rig:
         (self.folder / "spec.yml").write_text(json.dumps(spec))
         self.open()
 
-    def open(self, resume=None):
-        choices = planning.Choices(str(self.folder / "spec.yml"), self.folder / "results", resume)
-        planned = planning.plan(choices, {HOST: self.variables}, (), with_secrets=True)
-        self.run = planning.open_run(planned, choices.results_dir, [])
+    def dry_run(self, resume=None, amend=False, **options):
+        spec, results = str(self.folder / "spec.yml"), self.folder / "results"
+        choices = planning.Choices(spec, results, resume, options, amend)
+        return planning.plan(choices, {HOST: self.variables}, (), with_secrets=True)
+
+    def open(self, resume=None, **choices):
+        planned = self.dry_run(resume, **choices)
+        self.run = planning.open_run(planned, self.folder / "results", [])
+        return planned
 
     def perform(self, goal, location=LOCATION, **options):
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
