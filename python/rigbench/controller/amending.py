@@ -7,6 +7,7 @@ amendment's number, so those that an earlier plan still yields are never taken f
 from __future__ import annotations
 
 import contextlib
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -23,7 +24,8 @@ from rigbench.controller.runs import RunFolder
 from rigbench.controller.shipping import StoredListing
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan
-from rigbench.model.records import Case, CaseHistory, HostOutcome, Run
+from rigbench.model.records import Case, CaseHistory, HostOutcome, Run, RunOptions
+from rigbench.report.methods import option_words
 from rigbench.report.numbers import count, listed
 from rigbench.store.amendments import amendments_by_case
 
@@ -56,6 +58,7 @@ class Review:
         self.has_changed_plans = False
         self.changed_hosts: list[str] = []  # Where that changes what runs.
         self._said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
+        self._remade: dict[str, None] = {}
         self._phrases: dict[tuple[str, str, str], list[str]] = {}
         for host, plan in self.plans.items():
             self._review_host(host, plan)
@@ -78,6 +81,14 @@ class Review:
                 case, old, now[case], before.get(case, {}), progress, uncollected
             )
             self._said[verdict, why].setdefault(case, []).append(host)
+        with_output = {case["case"] for case in stored["cases"] if case["keep_output"]}
+        for planned in plan["cases"]:
+            if history.get(planned["case"], {}).get("amendment") == self.number:
+                for needed in (case for case in planned["needs"].values() if case in has):
+                    is_kept = history[needed]["amendment"] < self.number
+                    lacks = needed not in with_output or "earlier" in history[needed]
+                    if is_kept and lacks and progress.is_finished(needed):
+                        self._remade[needed] = None
         for case in (case for case in had if case not in has):
             ran = _ran(then[case], before.get(case, {}))
             history[case] = {"earlier": ran, "removed": then[case].digest}
@@ -135,7 +146,7 @@ class Review:
     def _listing(self, digest: str) -> Any:
         return self.listings.get(digest) or self.run.listing(digest)
 
-    def notes(self) -> list[str]:
+    def notes(self, options: RunOptions) -> list[str]:
         known = {case["case"]: case for case in (*self.record["cases"], *self.cases)}
         labels = case_labels(list(known.values()))
         lines = []
@@ -146,6 +157,11 @@ class Review:
                 names = listed([labels[case] for case, _ in some], _MOST_NAMED)
                 reason = f" ({why})" if why else ""
                 lines.append(f"{verdict} {count(len(some), 'case')}{where}{reason}: {names}.")
+        if self._remade:
+            names = listed([labels[case] for case in self._remade], _MOST_NAMED)
+            lines.append(f"Runs {names} once more, unmeasured, for the output that others need.")
+        if words := option_words(options):  # Those of an earlier command may hide an edit.
+            lines.append(f"These options override the spec: {shlex.join(words)}")
         if running := [h for h in self.changed_hosts if _may_hold_trials(self.record, h)]:
             lines.append(
                 f"First, whatever still runs on {listed(running)} is stopped and collected."

@@ -68,7 +68,7 @@ class Planned:
 
     def notes(self) -> list[str]:
         """What is said before any host starts, and with a dry run's plan."""
-        notes = self.review.notes() if self.review else []
+        notes = self.review.notes(self.options) if self.review else []
         return [*notes, *self.shipment.warnings()]
 
 

@@ -13,7 +13,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_energy, part_label
-from rigbench.model.records import Host
+from rigbench.model.records import Host, RunOptions
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, listed, number, span_text
 from rigbench.store import layout
@@ -230,17 +230,23 @@ def _setting(value: object) -> str:
 
 
 def _command(run: StoredRun) -> str:
-    options = run.record["options"]
     words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
+    words += option_words(run.record["options"])
+    if run.host_names not in ([], ["localhost"]):
+        words += ["-i", "INVENTORY", "-l", ",".join(run.host_names)]
+    return shlex.join(words)
+
+
+def option_words(options: RunOptions) -> list[str]:
+    """As on the command line."""
+    words = []
     for flag, name in (("-r", "repetitions"), ("-t", "task"), ("--python", "python")):
         words += [flag, str(given)] if (given := options.get(name)) else []
     words += ["--no-skip"] if options.get("no_skip") else []
     words += [word for workload in options.get("only") or () for word in ("--only", workload)]
     for name, value in (options.get("set") or {}).items():
         words += ["--set", f"{name}={value if isinstance(value, str) else json.dumps(value)}"]
-    if run.host_names not in ([], ["localhost"]):
-        words += ["-i", "INVENTORY", "-l", ",".join(run.host_names)]
-    return shlex.join(words)
+    return words
 
 
 def when(stamp: str) -> str:

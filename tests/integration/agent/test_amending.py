@@ -164,7 +164,10 @@ def test_a_removed_case_fails_nothing_and_returns_with_its_trials(rig):
     assert amend(rig, set={"n": "1"})[1].startswith("Removes 2 cases")
     assert rig.run.record()["hosts"][HOST]["status"] == "ok"
     assert (list(counted(rig)), len(read_run(rig.run.path).replaced)) == (["w1"], 2)
-    assert amend(rig, set={"n": "1,3"}) == ["Keeps 2 cases (finished): w n=1 and w n=3."]
+    assert amend(rig, set={"n": "1,3"}) == [
+        "Keeps 2 cases (finished): w n=1 and w n=3.",
+        "These options override the spec: --set n=1,3",
+    ]
     assert (rig.perform("finished")["status"], counted(rig)) == ("ok", before)
 
 
@@ -186,7 +189,17 @@ def test_a_case_runs_again_with_the_one_that_it_needs(rig):
     assert (rig.perform("finished")["status"], counted(rig)["r"]) == ("ok", ["new"])
 
 
-@pytest.mark.parametrize("rig", ["detached"], indirect=True)
+def test_needed_output_is_never_that_of_an_earlier_file(rig):
+    reader = {"name": "r", "needs": ["w"], "command": "cat {{ needs.w }}/typo"}
+    assert begin(rig, "echo old | tee $RIGBENCH_OUT/model", reader, repetitions=1) == "failed"
+    reader["command"] = "cat {{ needs.w }}/model"
+    write(rig, "echo new | tee $RIGBENCH_OUT/model", reader, repetitions=1)
+    assert "Runs w once more, unmeasured, for the output that others need." in amend(rig)
+    assert rig.perform("finished")["status"] == "ok"
+    assert counted(rig) == {"w1": ["old"], "r": ["new"]}
+
+
+@pytest.mark.parametrize("rig", ["child"], indirect=True)
 def test_a_running_agent_is_stopped_and_its_working_directory_not_used(rig):
     write(rig, "", repetitions=3, command=f"touch left; echo old; {HELD}")
     rig.open()
