@@ -1,6 +1,7 @@
 """Reading what people type, and wording counts for them."""
 
 import json
+from collections.abc import Iterable
 
 
 def decode(data: bytes) -> str:
@@ -15,3 +16,11 @@ def to_float(text: str) -> float:
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """As in "a, b and c". A name with a control character is quoted, which escapes it."""
+    shown = [name if name.isprintable() else repr(name) for name in names]
+    if len(shown) > most:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))

@@ -1,4 +1,4 @@
-"""The spec's files on a host: one archive for each file or folder, named by its content."""
+"""What is shipped to a host: an archive for each revision, file or folder, named by content."""
 
 from __future__ import annotations
 
@@ -6,23 +6,31 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from rigbench.model.plan import Plan, Upload, containers
+from rigbench.model.plan import Plan, PlannedCase, Source, Upload, containers
 from rigbench.store.files import replacing
 
 UPLOADS = "uploads"  # The folder in rigbench_home.
 CONTENT = "content"  # The name of the file or folder inside each archive.
 
 
+def case_uploads(case: PlannedCase) -> Iterator[Upload]:
+    yield from case["files"]
+    yield from (entry for entry in case["pip"] if not isinstance(entry, str))
+    builds = [container["build"] for container in containers(case) if container["build"]]
+    yield from (build["folder"] for build in builds if build["folder"])
+
+
 def plan_uploads(plan: Plan) -> Iterator[Upload]:
-    for case in plan["cases"]:
-        yield from case["files"]
-        yield from (entry for entry in case["pip"] if not isinstance(entry, str))
-        builds = [container["build"] for container in containers(case) if container["build"]]
-        yield from (build["folder"] for build in builds if build["folder"])
+    return (upload for case in plan["cases"] for upload in case_uploads(case))
+
+
+def plan_sources(plan: Plan) -> Iterator[Source]:
+    return (case["source"] for case in plan["cases"] if "source" in case)
 
 
 def lacking(home: Path, plan: Plan) -> list[str]:
     digests = {upload["digest"] for upload in plan_uploads(plan)}
+    digests |= {source["digest"] for source in plan_sources(plan)}
     return sorted(digest for digest in digests if not (home / UPLOADS / digest).exists())
 
 

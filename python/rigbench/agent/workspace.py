@@ -16,11 +16,15 @@ from rigbench.agent.journal import host_area, writing_in
 from rigbench.agent.shipped_files import CONTENT, UPLOADS
 from rigbench.agent.users import acting_as, user_to_drop_to
 from rigbench.linux.folders import clear_away, remove_tree, reopen
-from rigbench.model.plan import PlannedCase, Upload
+from rigbench.model.plan import PlannedCase, Source, Upload
 from rigbench.store.layout import folder_name
 
 BEGAN = "began"  # In a run's scratch folder, while an agent may be at work there.
 TEMPORARY = "tmp"  # There too: for installing and building, in place of /tmp.
+_PLACES = {
+    frozenset(Upload.__annotations__): ("source",),
+    frozenset(Source.__annotations__): ("git", "rev"),
+}
 
 
 class Leftovers(TypedDict):
@@ -35,8 +39,8 @@ def fingerprint(*values: object) -> str:
 
     def content(value: object) -> object:
         if isinstance(value, dict):
-            ignored = "source" if value.keys() == Upload.__annotations__.keys() else None
-            return {key: content(item) for key, item in value.items() if key != ignored}
+            ignored = _PLACES.get(frozenset(value), ())
+            return {key: content(item) for key, item in value.items() if key not in ignored}
         return list(map(content, value)) if isinstance(value, (list, tuple)) else value
 
     return hashlib.sha256(json.dumps(content(values), sort_keys=True).encode()).hexdigest()[:16]
@@ -92,23 +96,42 @@ class Workspace:
 
     def unpack(self, upload: Upload, folder: Path) -> Path:
         """Put a copy that the user owns at `folder`/name, and return that path."""
-        stored = self._uploads / upload["digest"]
+        self._extract(upload["digest"], folder, Path(upload["name"]))
+        return folder / upload["name"]
+
+    def _extract(self, digest: str, folder: Path, name: Path) -> None:
+        """It replaces what is in its way, and never writes through a link that a revision has."""
+        stored = self._uploads / digest
         stored.touch()  # For `rigbench clean`, which goes by last use.
+        made = {Path()}
         with tarfile.open(stored) as archive, acting_as(self.user):
+            folder.mkdir(parents=True, exist_ok=True)
             for member in archive:
-                path = folder / upload["name"] / Path(member.name).relative_to(CONTENT)
-                (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-                if source := archive.extractfile(member):
+                inner = name / Path(member.name).relative_to(CONTENT)
+                for above in (*reversed(inner.parents), *([inner] if member.isdir() else [])):
+                    if above not in made and not reopen(folder / above):
+                        (folder / above).unlink(missing_ok=True)
+                        (folder / above).mkdir()
+                    made.add(above)
+                if member.isdir():
+                    continue
+                if os.path.lexists(path := folder / inner):
+                    remove_tree(path)
+                    made = {Path()}
+                if member.issym():
+                    path.symlink_to(member.linkname)
+                elif source := archive.extractfile(member):
                     with path.open("wb") as copy:
                         shutil.copyfileobj(source, copy)
                     path.chmod(member.mode)
-        return folder / upload["name"]
 
     def working_directory(self, case: PlannedCase) -> Path:
         """Kept for the whole run. Cases share one only if `setup` would build the same in it."""
-        seen = ("setup", "env", "secrets", "pip", "container", "needs")
+        seen = ("setup", "env", "secrets", "pip", "python", "cwd", "container", "needs")
         given = {**case, **case["processes"][0]}
         built = {key: value for key, value in given.items() if key in seen and case["setup"]}
+        if source := case.get("source"):
+            built["source"] = source
         folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
         with acting_as(self.user):
             if reopen(folder):
@@ -116,6 +139,8 @@ class Workspace:
             clear_away(folder)
             _mark_of(folder).unlink(missing_ok=True)
         staging = self.empty("new-cwd")
+        if source:
+            self._extract(source["digest"], staging, Path())
         for upload in case["files"]:
             self.unpack(upload, staging)
         with acting_as(self.user):

@@ -6,14 +6,14 @@ import contextlib
 import hashlib
 import os
 import tarfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from rigbench.agent.shipped_files import CONTENT
 from rigbench.controller.own_output import output_files as output_files
 from rigbench.errors import InputError
 from rigbench.store import layout
-from rigbench.store.files import file_digest, replacing
+from rigbench.store.files import file_digest
 
 # By each member's name in the archive: its mode and the digest of its content.
 Listing = dict[str, str]
@@ -21,10 +21,18 @@ Listing = dict[str, str]
 _NEVER_SHIPPED = {".git", ".hg", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
-def list_files(source: Path, left_out: Collection[str] = ()) -> Listing:
+def list_files(
+    source: Path, left_out: Collection[str] = (), is_ignored: Callable[[Path], bool] | None = None
+) -> Listing:
     """`left_out` has real paths."""
+
+    def is_shipped(path: Path, real: str) -> bool:
+        return not (
+            real in left_out or (is_ignored and is_ignored(path)) or _is_never_shipped(path)
+        )
+
     try:
-        return {name: _state(path) for name, path in _members(source, CONTENT, (), left_out)}
+        return {name: _state(path) for name, path in _members(source, CONTENT, (), is_shipped)}
     except OSError as error:
         raise InputError(f"cannot ship {error.filename}: {error.strerror}") from error
 
@@ -41,25 +49,19 @@ def changes(source: Path, then: Listing, now: Listing) -> Iterator[str]:
             yield f"{_path(source, name)} {what}"
 
 
-def archive(source: Path, listing: Listing, folder: Path) -> Path:
+def pack(source: Path, listing: Listing, tar: tarfile.TarFile) -> None:
     """Packs what was listed, so a file that has appeared since does no harm."""
-    path = folder / digest(listing)
-    if path.exists():
-        return path
-    try:
-        with replacing(path) as new, tarfile.open(new, "w:gz", compresslevel=1) as tar:
-            tar.dereference = True
-            for name, state in listing.items():
-                try:
-                    tar.add(_path(source, name), name, recursive=False, filter=_plain)
-                finally:
-                    _require_state(_path(source, name), state)
-        return path
-    except OSError as error:
-        raise InputError(
-            f"cannot pack {source} in {folder}: {error.strerror}. "
-            "Make room there, or set ANSIBLE_LOCAL_TEMP to another folder; then resume the run."
-        ) from error
+    tar.dereference = True
+    for name, state in listing.items():
+        try:
+            tar.add(_path(source, name), name, recursive=False, filter=_plain)
+        finally:
+            _require_state(_path(source, name), state)
+
+
+def files_of(source: Path, listing: Listing) -> Iterator[Path]:
+    """Without the folders."""
+    return (_path(source, name) for name, state in listing.items() if not state.endswith("\0"))
 
 
 def _require_state(path: Path, expected: str) -> None:
@@ -68,7 +70,7 @@ def _require_state(path: Path, expected: str) -> None:
             return
     raise InputError(
         f"{path} changed while it was being shipped. Start a new run when nothing writes to it, "
-        "or keep it out of `files:`."
+        "or leave it out with `ignore:`."
     )
 
 
@@ -77,7 +79,7 @@ def _path(source: Path, name: str) -> Path:
 
 
 def _members(
-    path: Path, name: str, parents: tuple[Path, ...], left_out: Collection[str]
+    path: Path, name: str, parents: tuple[Path, ...], is_shipped: Callable[[Path, str], bool]
 ) -> Iterator[tuple[str, Path]]:
     """Links are followed, because their targets do not exist on the host."""
     if path.is_file():
@@ -86,8 +88,8 @@ def _members(
         yield name, path
         for child in sorted(path.iterdir()):
             place = os.path.realpath(child) if child.is_symlink() else str(real / child.name)
-            if place not in left_out and not _is_never_shipped(child):
-                yield from _members(child, f"{name}/{child.name}", (*parents, real), left_out)
+            if is_shipped(child, place):
+                yield from _members(child, f"{name}/{child.name}", (*parents, real), is_shipped)
 
 
 def _is_never_shipped(path: Path) -> bool:

@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from rigbench.model.plan import Command, Container, MetricRule, Plan, PlannedCase, needs_placeholder
+from rigbench.masking.logins import without_logins
+from rigbench.model.plan import (
+    Command,
+    Container,
+    MetricRule,
+    PhasePatterns,
+    Plan,
+    PlannedCase,
+    Source,
+    needs_placeholder,
+)
 from rigbench.text import plural
 
 _KEY_WIDTH = 11
@@ -57,11 +68,17 @@ def _details(case: PlannedCase) -> dict[str, Any]:
         "needs": list(case["needs"].values()),
         "env": main["env"],
         "secrets": list(case["secrets"]),
+        "source": describe_source(case["source"]) if "source" in case else None,
+        "cwd": case.get("cwd"),
         "files": [upload["name"] for upload in case["files"]],
+        "ignore": case.get("ignore"),
+        "python": case.get("python"),
         "pip": " ".join(each if isinstance(each, str) else each["source"] for each in case["pip"]),
         **(_container(main["container"]) if main["container"] else {}),
         "gpu_ids": case["gpu_ids"],
         "gpus": None if case["gpu_ids"] else case["gpus"],
+        "cpus": _ranges(case.get("cpus", [])),
+        "numa": _ranges(case.get("numa", [])),
         "requires": {
             "gpus": requires["gpus"] or None,
             "max_gpus": requires["max_gpus"],
@@ -75,8 +92,27 @@ def _details(case: PlannedCase) -> dict[str, Any]:
         "profile": "one more run, under cProfile" if case["profile"] else None,
         "parser": None if case["parser"] == "auto" else case["parser"],
         "metrics": [_metric(name, rule) for name, rule in case["metrics"].items()],
+        "phases": "\n".join(_phase(name, ends) for name, ends in case.get("phases", {}).items()),
+        **{name: f"{case[name]:,.15g}" for name in ("samples", "tokens") if name in case},
     }
     return worded | {key: each for key, each in case.items() if key not in (*worded, *_NO_ROW)}
+
+
+def describe_source(source: Source) -> str:
+    rev, commit = source["rev"], source.get("commit", "")
+    named = f"{rev} ({commit[:12]})" if commit and commit != rev else rev
+    return f"{without_logins(source['git'])} at {named}"
+
+
+def _phase(name: str, patterns: PhasePatterns) -> str:
+    begin, end = (f"/{text}/" if text else "" for text in (patterns["begin"], patterns["end"]))
+    return f"{name}: from {begin or 'the start'} to {end or 'the end'}"
+
+
+def _ranges(numbers: list[int]) -> str:
+    runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
+    groups = ([number for _, number in run] for _, run in runs)
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in groups)
 
 
 def _metric(name: str, rule: MetricRule) -> str:

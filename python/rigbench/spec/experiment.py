@@ -18,6 +18,7 @@ from rigbench.spec.nodes import Place, TextNode, from_data, has_template
 from rigbench.spec.outline import outline
 from rigbench.spec.parameters import for_templates, label, plain
 from rigbench.spec.scope import HostVariables, Scope
+from rigbench.spec.source_model import WrittenSource
 from rigbench.spec.url_logins import Logins
 from rigbench.spec.yaml_file import read_spec
 
@@ -91,7 +92,12 @@ class Experiment:
                 case.planned(host, selected=case.id in self._selected) for case in self._cases
             ],
         }
-        return cast(Plan, json.loads(json.dumps(plan)))  # A copy, which the caller may add to.
+        copy = cast(Plan, json.loads(json.dumps(plan)))  # Which the caller may add to.
+        for case, planned in zip(self._cases, copy["cases"]):
+            if "source" in planned:
+                place = case.workload.written.place_of("source")
+                cast(WrittenSource, planned["source"])["place"] = f"{place.source}:{place.line}"
+        return copy
 
 
 def load(

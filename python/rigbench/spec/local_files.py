@@ -15,8 +15,7 @@ _PINNED = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?(==[0-9]+(\.[0-9]+)*)?", 
 _OPTIONS_WITH_FILES = ("-r", "--requirement", "-c", "--constraint")
 
 
-def upload(text: str, folder: Path) -> Upload:
-    """A path under the spec's folder keeps its place; any other arrives under its last name."""
+def existing(text: str, folder: Path) -> Path:
     path = os.path.expanduser(text)
     if not os.path.exists(folder / path):
         path = path.replace("\\", "/")
@@ -29,6 +28,12 @@ def upload(text: str, folder: Path) -> Upload:
         raise ValueError(f"{quote(text)} is not found in {source.parent}; {fix}")
     if not (source.is_file() or source.is_dir()) or not os.access(source, os.R_OK):
         raise ValueError(f"{source} is not a readable file or folder")
+    return source
+
+
+def upload(text: str, folder: Path) -> Upload:
+    """A path under the spec's folder keeps its place; any other arrives under its last name."""
+    source = existing(text, folder)
     inside = source.is_relative_to(folder)
     name = source.relative_to(folder).as_posix() if inside else source.name
     if not name:

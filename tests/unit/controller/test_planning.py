@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigbench.controller import planning, uploads
+from rigbench.controller import planning, shipping, uploads
 from rigbench.errors import InputError
 
 
@@ -39,7 +39,10 @@ def test_a_refused_resume_names_each_file_once_and_advises_a_new_run(lab):
 def test_a_file_that_changes_while_it_is_shipped_is_named(lab, content):
     file = lab.write("code/notes.txt", "one")
     listing = uploads.list_files(file.parent)
+    digest = uploads.digest(listing)
+    upload = {"source": str(file.parent), "name": "code", "digest": digest}
+    plan = {"cases": [{"files": [upload], "pip": [], "processes": []}]}
     file.unlink() if content is None else file.write_text(content)
     with pytest.raises(InputError, match=r"code/notes\.txt changed while"):
-        uploads.archive(file.parent, listing, lab.marks)
-    assert list(lab.marks.iterdir()) == []
+        shipping.archive(plan, digest, lambda _: listing, lab.marks)
+    assert not any(path.is_file() for path in lab.marks.iterdir())

@@ -1,0 +1,112 @@
+"""Gives each `source:` of a run its commit and digest. Each revision is read once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+from rigbench.controller.git import git_or_none
+from rigbench.controller.repositories import Local, Repository, repository_at
+from rigbench.controller.revisions import TrackedFiles
+from rigbench.errors import InputError
+from rigbench.linux.programs import ProgramFailed
+from rigbench.masking.logins import without_logins
+from rigbench.model.plan import PlannedCase, Source
+from rigbench.spec.description import describe_source
+from rigbench.spec.source_model import WrittenSource
+from rigbench.text import listed
+
+
+@dataclass
+class Sources:
+    files: dict[str, TrackedFiles] = field(default_factory=dict)  # By digest.
+    _read: dict[tuple[str, str, str | None], Source] = field(default_factory=dict)
+    _repositories: dict[str, Repository] = field(default_factory=dict)
+    _digests: dict[tuple[str, str], str] = field(default_factory=dict)  # By place and commit.
+    _untracked: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    _warnings: list[str] = field(default_factory=list)
+
+    def add(self, case: PlannedCase, pinned: Source | None) -> None:
+        written = cast(WrittenSource, case["source"])
+        if pinned and pinned["rev"] != written["rev"]:
+            pinned = None
+        key = (written["git"], written["rev"], pinned["commit"] if pinned else None)
+        if key not in self._read:
+            source: Source = {"git": without_logins(written["git"]), "rev": written["rev"]}
+            try:
+                self._complete(source, written["git"], pinned)
+            except (InputError, ProgramFailed) as error:
+                if not pinned:
+                    raise InputError(f"{written['place']}: source: {error}") from None
+                source.update({"commit": pinned["commit"], "digest": pinned["digest"]})
+                self._warnings.append(
+                    f"{describe_source(source)} cannot be read now, which matters only to a host "
+                    f"that lacks it: {error}"
+                )
+            self._read[key] = source
+        case["source"] = self._read[key].copy()
+        self._check_command(case)
+
+    def all(self) -> list[Source]:
+        return list(self._read.values())
+
+    def warnings(self) -> Iterator[str]:
+        yield from self._warnings
+        yield from (warning for files in self.files.values() for warning in files.warnings)
+        revs: dict[tuple[str, str], dict[str, None]] = {}
+        for source in self._read.values():
+            revs.setdefault((source["git"], source["commit"]), {})[source["rev"]] = None
+        for (name, commit), same in revs.items():
+            if len(same) > 1:
+                yield f"{listed(same)} of {name} are the same commit, {commit[:12]}."
+
+    def _complete(self, source: Source, location: str, pinned: Source | None) -> None:
+        if location not in self._repositories:
+            self._repositories[location] = repository_at(location)
+        repository = self._repositories[location]
+        commit = source["commit"] = repository.commit(pinned["commit"] if pinned else source["rev"])
+        if (location, commit) not in self._digests:
+            try:
+                files = TrackedFiles.of(repository, commit)
+            except (InputError, ProgramFailed) as error:
+                raise InputError(f"{describe_source(source)}: {error}") from None
+            self._digests[location, commit] = files.digest()
+            self.files[files.digest()] = files
+            if isinstance(repository, Local) and not pinned:
+                self._check_work_tree(repository, commit)
+        source["digest"] = self._digests[location, commit]
+        now = repository.find(source["rev"]) if pinned and isinstance(repository, Local) else None
+        if now and now != commit:
+            self._warnings.append(
+                f"{source['rev']} of {source['git']} has moved to {now[:12]}. This run keeps "
+                f"{commit[:12]}; add --amend to take the new commit."
+            )
+
+    def _check_work_tree(self, repository: Local, commit: str) -> None:
+        """Whoever names the commit that is checked out may think that their edits go too."""
+        if not repository.work_tree or repository.find("HEAD") != commit:
+            return
+        asked = ("status", "--porcelain", "-z", "--no-renames", "-unormal", "--", ".")
+        lines = (git_or_none(Path(repository.name), *asked) or "").split("\0")[:-1]
+        paths = {line[3:].removeprefix(repository.prefix): line[:2] == "??" for line in lines}
+        self._untracked[repository.name, commit] = [path for path in paths if paths[path]]
+        if changed := [path for path in paths if not paths[path]]:
+            self._warnings.append(
+                f"{repository.name} has uncommitted changes to {listed(changed)}, which `source:` "
+                "does not ship. Commit them, or put those files under `files:`."
+            )
+
+    def _check_command(self, case: PlannedCase) -> None:
+        untracked = self._untracked.get((case["source"]["git"], case["source"]["commit"]), [])
+        command = case["processes"][0]["command"]
+        for word in re.findall(r"[\w./-]+", str(command)) if untracked else ():
+            path = Path(case.get("cwd", ""), word)
+            is_new = any(map(path.is_relative_to, untracked))
+            if is_new and not any(path.is_relative_to(each["name"]) for each in case["files"]):
+                file = Path(case["source"]["git"], path)
+                warning = f"{file} is not committed, so `source:` does not ship it."
+                if file.is_file() and warning not in self._warnings:
+                    self._warnings.append(warning)
