@@ -47,8 +47,6 @@ jobs:
 
       - name: Measure both revisions, interleaved
         run: |
-          git archive --prefix=revisions/base/ HEAD^1 | tar -x
-          git archive --prefix=revisions/new/ HEAD | tar -x
           # A failed trial is for the next step to explain.
           rigbench run benchmark.yml || test $? -eq 1
 

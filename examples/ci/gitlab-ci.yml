@@ -20,10 +20,8 @@ benchmark:
     - .rigbench/bin/pip install --quiet "$RIGBENCH_SOURCE"
     - export PATH="$PWD/.rigbench/bin:$PATH"
   script:
-    - git archive --prefix=revisions/base/ "$CI_MERGE_REQUEST_DIFF_BASE_SHA" | tar -x
-    - git archive --prefix=revisions/new/ HEAD | tar -x
     # A failed trial is for the next command to explain.
-    - rigbench run benchmark.yml || test $? -eq 1
+    - rigbench run benchmark.yml --set "base=$CI_MERGE_REQUEST_DIFF_BASE_SHA" || test $? -eq 1
     - >-
       rigbench compare results/pull-request --between rev=base,new --fail-above 5
       --markdown verdict.md --junit verdict.xml

@@ -18,9 +18,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def listed(names: Iterable[str], most: int = 5) -> str:
+def listed(names: Iterable[str], most: int = 6) -> str:
     """As in "a, b and c". A name with a control character is quoted, which escapes it."""
     shown = [name if name.isprintable() else repr(name) for name in names]
-    if len(shown) > most:
+    if len(shown) > most + 1:
         shown[most:] = [f"{len(shown) - most:,} more"]
     return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))

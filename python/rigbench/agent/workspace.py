@@ -55,6 +55,7 @@ class Workspace:
     def __init__(self, job: Job) -> None:
         self.home = Path(job["home"])
         self._uploads = self.home / UPLOADS
+        self._amendments = job["plan"].get("amendments", {})
         self.user = user_to_drop_to(job["user"])
         if self.user:  # The job's home is then root's.
             own = job["user_home"] or "~/.cache/rigbench"
@@ -132,6 +133,8 @@ class Workspace:
         built = {key: value for key, value in given.items() if key in seen and case["setup"]}
         if source := case.get("source"):
             built["source"] = source
+        if amendment := self._amendments.get(case["case"]):  # What it left before is not its own.
+            built["amendment"] = amendment
         folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
         with acting_as(self.user):
             if reopen(folder):

@@ -169,7 +169,7 @@ def archive(plan: Plan, digest: str, stored: StoredListing, folder: Path) -> Pat
         name = next(each["source"] for each in plan_uploads(plan) if each["digest"] == digest)
         listing = listing or uploads.list_files(Path(name))
         if uploads.digest(listing) != digest:
-            raise InputError(f"{name} has changed; start a new run")
+            raise InputError(f"{name} has changed; resume with --amend")
         pack = partial(uploads.pack, Path(name), listing)
     try:
         (lock := path.with_suffix(".lock")).mkdir(exist_ok=True)

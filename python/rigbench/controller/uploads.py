@@ -27,9 +27,8 @@ def list_files(
     """`left_out` has real paths."""
 
     def is_shipped(path: Path, real: str) -> bool:
-        return not (
-            real in left_out or (is_ignored and is_ignored(path)) or _is_never_shipped(path)
-        )
+        is_left_out = real in left_out or (is_ignored and is_ignored(path))
+        return not is_left_out and not _is_never_shipped(path)
 
     try:
         return {name: _state(path) for name, path in _members(source, CONTENT, (), is_shipped)}
@@ -69,8 +68,8 @@ def _require_state(path: Path, expected: str) -> None:
         if _state(path) == expected:
             return
     raise InputError(
-        f"{path} changed while it was being shipped. Start a new run when nothing writes to it, "
-        "or leave it out with `ignore:`."
+        f"{path} changed while it was being shipped. Resume with --amend when nothing writes to "
+        "it, or leave it out with `ignore:`."
     )
 
 

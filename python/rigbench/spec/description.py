@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
 import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from rigbench.linux import cpu_lists
 from rigbench.masking.logins import without_logins
 from rigbench.model.plan import (
     Command,
@@ -77,8 +77,8 @@ def _details(case: PlannedCase) -> dict[str, Any]:
         **(_container(main["container"]) if main["container"] else {}),
         "gpu_ids": case["gpu_ids"],
         "gpus": None if case["gpu_ids"] else case["gpus"],
-        "cpus": _ranges(case.get("cpus", [])),
-        "numa": _ranges(case.get("numa", [])),
+        "cpus": cpu_lists.text(case.get("cpus", [])),
+        "numa": cpu_lists.text(case.get("numa", [])),
         "requires": {
             "gpus": requires["gpus"] or None,
             "max_gpus": requires["max_gpus"],
@@ -107,12 +107,6 @@ def describe_source(source: Source) -> str:
 def _phase(name: str, patterns: PhasePatterns) -> str:
     begin, end = (f"/{text}/" if text else "" for text in (patterns["begin"], patterns["end"]))
     return f"{name}: from {begin or 'the start'} to {end or 'the end'}"
-
-
-def _ranges(numbers: list[int]) -> str:
-    runs = itertools.groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0])
-    groups = ([number for _, number in run] for _, run in runs)
-    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in groups)
 
 
 def _metric(name: str, rule: MetricRule) -> str:

@@ -76,7 +76,11 @@ class Experiment:
         """The local files and folders that go to every host."""
         found: dict[str, Upload] = {}
         for workload in (case.workload for case in self._cases):
-            for entry in (*workload.files, *workload.pip, workload.build and workload.build.folder):
+            for entry in (
+                *workload.files,
+                *workload.pip_arguments(),
+                workload.build and workload.build.folder,
+            ):
                 if isinstance(entry, dict):
                     found[entry["source"]] = entry.copy()
         return list(found.values())
@@ -95,7 +99,7 @@ class Experiment:
         copy = cast(Plan, json.loads(json.dumps(plan)))  # Which the caller may add to.
         for case, planned in zip(self._cases, copy["cases"]):
             if "source" in planned:
-                place = case.workload.written.place_of("source")
+                place = case.workload.written.entries["source"].place
                 cast(WrittenSource, planned["source"])["place"] = f"{place.source}:{place.line}"
         return copy
 

@@ -57,7 +57,7 @@ class Bench:
             archive = shipping.archive(plan, digest, self.run.listing, scratch)
             shipped_files.add(self.home, digest, archive)
         job = {"home": str(self.home), "user": None, "host": "a", "secrets": {}}
-        workspace = Workspace({**job, "run": scratch.name})
+        workspace = Workspace({**job, "run": scratch.name, "plan": plan})
         workspace.create()
         return [workspace.working_directory(case) for case in plan["cases"]]
 

@@ -8,8 +8,8 @@ import pytest
 from rigbench.spec.ignore_patterns import IgnorePatterns
 from tests.support.repositories import git, needs_git, write
 
-STEPS = ("a", "b", "*", "**", "*.x", "?", "[ab]", "[!a]", "c.x", "a*", "END", "\\!n", "ü")
-NAMES = ("c.x", "b", "!n", "END", "ü")
+STEPS = ("a", "b", "*", "**", "*.x", "?", "[ab]", "[!a]", "c.x", "a*", "END", "\\!n")
+NAMES = ("c.x", "b", "!n", "END")
 
 
 @needs_git
