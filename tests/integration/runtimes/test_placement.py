@@ -1,0 +1,31 @@
+import os
+
+CPU = max(os.sched_getaffinity(0))
+
+
+def kept(result):
+    return os.listdir(result["request"].folder / "artifacts")
+
+
+def test_a_container_starts_in_its_folder_and_pinned(run, tmp_path):
+    (tmp_path / "cwd/it's").mkdir()
+    (tmp_path / "cwd/it's/given").write_text("given\n")
+    command = "cat given | tee made; grep allowed_list /proc/self/status | cut -f2"
+    result = run(command, start_in="it's", artifacts=["made"], cpus=[CPU], numa=[0])
+    assert result["stdout"].split() == ["given", str(CPU), "0"]
+    assert kept(result) == ["made"]
+
+
+def test_an_absolute_folder_is_the_images_or_else_the_hosts(run, tmp_path):
+    assert run("ls", start_in="/etc")["stdout"].split() != sorted(os.listdir("/etc"))
+    (tmp_path / "mine").mkdir()
+    result = run("pwd | tee made", start_in=str(tmp_path / "mine"), artifacts=["made"])
+    assert result["stdout"] == (tmp_path / "mine/made").read_text() == f"{tmp_path}/mine\n"
+    assert kept(result) == ["made"]
+
+
+def test_a_missing_folder_is_not_made(run, tmp_path):
+    (tmp_path / "cwd/code/small").mkdir(parents=True)
+    error = run("true", start_in="code/smal/x")["error"]
+    assert "there is no folder" in error
+    assert error.endswith("/code has small")
