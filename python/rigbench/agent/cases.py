@@ -102,6 +102,7 @@ class Preparer:
                 self.left_running[case["case"]] = step
         if case["setup"]:
             self._set_up(case, fill_command(case["setup"], outputs), request)
+        self._pythons.refuse_stand_in(case, request)
         self._pythons.note_packages(case, request)
         if problem := self._missing_folder(request):
             raise RigbenchError(problem)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -35,7 +36,10 @@ class Pythons:
         self._packages: dict[str, dict[str, str]] = {}
         self._noted: dict[str, dict[str, str]] = {}
         self._asked: dict[str, dict[str, str]] = {}  # By workload and case.
+        self._revisions: dict[str, set[str]] = {}  # By environment.
         for case in self.cases:
+            if "source" in case:
+                self._revisions.setdefault(_asked_for(case), set()).add(case["source"]["digest"])
             self._asked.setdefault(case["workload"], {})[case["case"]] = _recorded_as(case)
 
     def variables(self, case: PlannedCase) -> dict[str, str]:
@@ -73,10 +77,7 @@ class Pythons:
 
     def refuse_shared_install(self, case: PlannedCase, request: TrialRequest) -> None:
         """After `setup: pip install -e .`, every revision would run the code of the last."""
-        if "source" not in case:
-            return
-        others = (c for c in self.cases if "source" in c and _asked_for(c) == _asked_for(case))
-        if all(other["source"]["digest"] == case["source"]["digest"] for other in others):
+        if not self._serves_other_revisions(case):
             return
         found = self._interpreter(request)
         with acting_as(self.workspace.user):
@@ -88,6 +89,26 @@ class Pythons:
             f"setup installed this revision into {found.prefix}, which other revisions use too; "
             "write `pip: [-e .]`, which gives each its own, or set PYTHONPATH under `env:`"
         )
+
+    def refuse_stand_in(self, case: PlannedCase, request: TrialRequest) -> None:
+        """A package under src is imported only as installed, so every revision would be the same."""
+        main = request.processes[0]
+        may_find_it = re.search(r"PYTHONPATH|\bsrc\b", f"{main} {request.start_in}")
+        if "python" not in case or may_find_it or not self._serves_other_revisions(case):
+            return
+        search_path = self._existing[case["python"]].interpreter.search_path
+        with acting_as(self.workspace.user):
+            names = [file.parent.name for file in request.cwd.glob("src/*/__init__.py")]
+            copies = (Path(folder, name) for name in names for folder in search_path)
+            copy = next((each for each in copies if os.path.exists(each / "__init__.py")), None)
+        if copy:
+            raise RigbenchError(
+                f"every revision would import {copy}, and not its own src/{copy.name}; "
+                "add `env: {PYTHONPATH: src}`, or write `pip: [-e .]` in place of `python:`"
+            )
+
+    def _serves_other_revisions(self, case: PlannedCase) -> bool:
+        return "source" in case and len(self._revisions[_asked_for(case)]) > 1
 
     def _note(self, name: str, packages: dict[str, str]) -> None:
         if self._noted.get(name) != packages:

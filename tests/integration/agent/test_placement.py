@@ -156,6 +156,8 @@ def revisions(tmp_path):
 
     for number in (1, 2):
         write_project(repo, number)
+        (repo / "src/package").mkdir(exist_ok=True)
+        (repo / "src/package/__init__.py").write_text(f"print({number})")
         (repo / "plain.txt").write_text("--no-index\n./tiny-1.0-py3-none-any.whl\n")
         if number == 1:
             write_wheel(repo, 7)
@@ -194,6 +196,15 @@ def test_a_setup_may_not_install_one_revision_for_all(run, revisions, tmp_path):
         w={**revisions, "python": "./env", "setup": f"pwd > {site}/a.egg-link", "command": "true"}
     )
     assert ["which other revisions use too" in error for error in said.values()] == [True, True]
+
+
+def test_an_installed_copy_may_not_stand_in_for_the_revisions(run, revisions, tmp_path):
+    [site] = environment(tmp_path / "env", 1).glob("lib/*/site-packages")
+    (site / "editable.pth").write_text(str(tmp_path / "repo/src"))
+    keys = {**revisions, "python": "./env", "command": "python -c 'import package'"}
+    said = run(bare=keys, mended={**keys, "env": {"PYTHONPATH": "src"}})
+    assert said["bare v1"].startswith(f"every revision would import {tmp_path}/repo/src/package")
+    assert (said["mended v1"], said["mended v2"]) == ("1", "2")
 
 
 @pytest.mark.slow

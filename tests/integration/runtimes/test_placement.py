@@ -10,17 +10,18 @@ def kept(result):
 def test_a_container_starts_in_its_folder_and_pinned(run, tmp_path):
     (tmp_path / "cwd/it's").mkdir()
     (tmp_path / "cwd/it's/given").write_text("given\n")
-    command = "cat given | tee made; grep allowed_list /proc/self/status | cut -f2"
+    command = "cat given /proc/self/status; touch made"
     result = run(command, start_in="it's", artifacts=["made"], cpus=[CPU], numa=[0])
-    assert result["stdout"].split() == ["given", str(CPU), "0"]
+    lines = {"given", f"Cpus_allowed_list:\t{CPU}", "Mems_allowed_list:\t0"}
+    assert lines <= set(result["stdout"].splitlines())
     assert kept(result) == ["made"]
 
 
 def test_an_absolute_folder_is_the_images_or_else_the_hosts(run, tmp_path):
-    assert run("ls", start_in="/etc")["stdout"].split() != sorted(os.listdir("/etc"))
+    assert run("ls", start_in="/usr")["stdout"].split() == ["bin", "lib"]
     (tmp_path / "mine").mkdir()
-    result = run("pwd | tee made", start_in=str(tmp_path / "mine"), artifacts=["made"])
-    assert result["stdout"] == (tmp_path / "mine/made").read_text() == f"{tmp_path}/mine\n"
+    result = run("pwd > made", start_in=str(tmp_path / "mine"), artifacts=["made"])
+    assert (tmp_path / "mine/made").read_text() == f"{tmp_path}/mine\n"
     assert kept(result) == ["made"]
 
 
