@@ -91,7 +91,7 @@ class Pythons:
         )
 
     def refuse_stand_in(self, case: PlannedCase, request: TrialRequest) -> None:
-        """A package under src is imported only as installed, so every revision would be the same."""
+        """A package under src is imported only as installed, whatever the revision."""
         main = request.processes[0]
         may_find_it = re.search(r"PYTHONPATH|\bsrc\b", f"{main} {request.start_in}")
         if "python" not in case or may_find_it or not self._serves_other_revisions(case):

@@ -62,7 +62,7 @@ class ContainerLauncher(Launcher):
             if self._is_from_host(wanted):
                 without = self._container
                 self._container = self._create(image, env, scratch, options.bind(wanted, wanted))
-                cleanup.remove(self._client, without)
+                without.remove(v=True)
             transfer.copy_in(self._container, request.cwd, workdir, list(self._bound()))
             self._container.start()
             if not self._entrypoint.await_ready(self._is_running):
