@@ -31,9 +31,14 @@ TRAINING_LOGS = {
     "cntk": r"Finished Epoch.*epochTime=([\d.]+)",
     "dllogger": r"train\.loss : (\S+)",
     "keras": r"(\d+)s \S+/step - .*loss: (\S+)",
+    "lightning": r"Epoch (\d+): 100%.*train_loss=([\d.]+)",
+    "megatron": r"elapsed time per iteration \(ms\): ([\d.]+)",
     "mlperf": r'"time_ms": (\d+).*"key": "run_st',
+    "nanogpt": r"iter (\d+): loss (\S+), time ([\d.]+)ms",
     "tensorflow": r"\(([\d.]+) examples/sec; ([\d.]+) sec/batch",
     "tf_cnn_benchmarks": r"\(jitter = \S+\)\s+(\S+)",
+    "timm": r"Train: .*\(([\d.]+)s, +([\d.]+)/s\)",
+    "torchtitan": r"step: +(\d+) .*tps: ([\d,]+)",
     "transformers": r"'loss': '?([\d.]+)",
 }
 LONG_LINES = {"letters": b"x", "digits": b"1", "a log's words": b"Epoch 1/2 3/3 - loss: 1 DLL 2 "}

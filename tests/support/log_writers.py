@@ -4,9 +4,8 @@ import json
 from datetime import datetime, timedelta
 from statistics import fmean
 
-
-def _value(random, low, high, decimals):
-    return round(random.uniform(low, high), decimals)
+from tests.support import log_writers_large
+from tests.support.log_writers_large import figure
 
 
 def caffe(random, steps):
@@ -21,7 +20,7 @@ def caffe(random, steps):
         "    batch_size: 50",
     ]
     for step in range(steps + 2):
-        loss = _value(random, 0.01, 7, 5)
+        loss = figure(random, 0.01, 7, 5)
         stamp, iteration = f"I{now:%m%d %H:%M:%S.%f}  77", step * display
         lines += [
             f"{stamp} solver.cpp:228] Iteration {iteration}, loss = {loss}",
@@ -43,7 +42,7 @@ def cntk(random, steps):
         "    ]",
     ]
     for epoch in range(1, steps // 40 + 3):
-        loss, seconds = _value(random, 1, 8, 8), _value(random, 1, 99, 4)
+        loss, seconds = figure(random, 1, 8, 8), figure(random, 1, 99, 4)
         lines += [
             f" Epoch[{epoch:2} of 9999]-Minibatch[{n:4}-{n:4}, {n * 2.5:.2f}%]: ce = 6.99826050 * "
             f"{batch}; errs = 0.99938965 * {batch}; time = 0.2329s; samplesPerSecond = 35175.1"
@@ -61,7 +60,7 @@ def tensorflow(random, steps):
     lines = ["2017-03-28 19:15:55.320405: step 0, loss = 4.68 (2.0 examples/sec; 64.221 sec/batch)"]
     times = [random.choice([0.1, 0.125, 0.25]) for _ in range(steps)]
     for step, seconds in enumerate(times, 1):
-        loss = _value(random, 0.1, 4, 2)
+        loss = figure(random, 0.1, 4, 2)
         lines.append(
             f"2017-03-28 19:15:57.503903: step {step}0, loss = {loss:.2f} "
             f"({128 / seconds:.1f} examples/sec; {seconds:.3f} sec/batch)"
@@ -71,7 +70,7 @@ def tensorflow(random, steps):
 
 
 def torch7(random, steps):
-    seconds, rate = _value(random, 0.01, 2, 6), _value(random, 10, 70_000, 6)
+    seconds, rate = figure(random, 0.01, 2, 6), figure(random, 10, 70_000, 6)
     lines = ["Running on device: Some GPU\t"]
     lines += [f"Used time for \t[copy]\t : \t{random.random()}\t" for _ in range(steps)]
     lines += [
@@ -84,11 +83,11 @@ def torch7(random, steps):
 def gnmt(random, steps):
     lines, lists = [], {}
     for epoch in range(1, steps + 1):
-        bleu = _value(random, 1, 30, 2)
+        bleu = figure(random, 1, 30, 2)
         lists.setdefault("bleu", []).append(bleu)
         lines.append(f"bleu is {bleu:.2f}")
         for task in ("training", "eval"):
-            sentences, tokens = _value(random, 10, 4000, 2), _value(random, 100, 200_000, 2)
+            sentences, tokens = figure(random, 10, 4000, 2), figure(random, 100, 200_000, 2)
             lists.setdefault(f"{task}_sentences_per_sec", []).append(sentences)
             lists.setdefault(f"{task}_tokens_per_sec", []).append(tokens)
             lines.append(
@@ -100,8 +99,8 @@ def gnmt(random, steps):
 
 
 def dllogger(random, steps):
-    batch, rate = random.choice([32, 160]), _value(random, 10, 9000, 2)
-    loss = _value(random, 1, 8, 5)
+    batch, rate = random.choice([32, 160]), figure(random, 10, 9000, 2)
+    loss = figure(random, 1, 8, 5)
     stamp = "DLL 2021-03-03 10:15:31.544009 -"
     lines = [f"{stamp} PARAMETER optimizer_batch_size : 999  batch_size : {batch}  lr : 0.1"]
     lines += [
@@ -133,14 +132,14 @@ def mlperf(random, steps):
 
 
 def tf_cnn_benchmarks(random, steps):
-    batch, rate = random.choice([64, 2048]), _value(random, 10, 9000, 2)
+    batch, rate = random.choice([64, 2048]), figure(random, 10, 9000, 2)
     lines = [
         f"Batch size:  {batch} global",
         "             16 per device",
         "Step\tImg/sec\ttotal_loss",
     ]
     for step in range(1, steps + 1):
-        loss = _value(random, 1, 9, 3)
+        loss = figure(random, 1, 9, 3)
         lines.append(f"{step}\timages/sec: 351.3 +/- 0.1 (jitter = 0.6)\t{loss:.3f}\t0.000\t0.016")
     lines.append(f"total images/sec: {rate:.2f}")
     return lines, {"samples_per_second": rate, "batch_size": batch, "final_loss": loss}
@@ -150,13 +149,13 @@ def transformers(random, steps):
     show = random.choice([float, str])  # Version 5 quotes its numbers.
     lines = []
     for step in range(steps):
-        loss = _value(random, 0.01, 5, 4)
+        loss = figure(random, 0.01, 5, 4)
         record = {"loss": show(loss), "learning_rate": show(9.7e-06), "epoch": show(0.06)}
         lines += [
             f" 21%|██▏       | {step}/{steps} [00:36<02:13,  2.79it/s]",
             f" 21%|██▏       | {step}/{steps} [00:37<02:12,  2.79it/s]{record}",
         ]
-    seconds, rate = _value(random, 1, 99_999, 4), _value(random, 0.1, 5000, 3)
+    seconds, rate = figure(random, 1, 99_999, 4), figure(random, 0.1, 5000, 3)
     summary = {"train_runtime": seconds, "train_samples_per_second": rate}
     summary |= {"train_loss": 7.25, "epoch": 2.5}
     lines.append(str({name: show(value) for name, value in summary.items()}))
@@ -172,7 +171,7 @@ def keras(random, steps):
     lines, total_s = ["9000/9000 [==============================] - 1s 0us/step"], 0
     version = random.choice([2, 3])
     for epoch in range(1, steps // 100 + 3):
-        loss, seconds = _value(random, 0.01, 3, 4), random.randrange(5, 4000)
+        loss, seconds = figure(random, 0.01, 3, 4), random.randrange(5, 4000)
         total_s += seconds
         lines.append(f"Epoch {epoch}/9999")
         for step in range(401 - min(steps, 100), 401):
@@ -193,8 +192,8 @@ def perf_stat(random, steps):
     local = str.maketrans(",.", marks)
     lines, sums = [], {"package_energy_j": 0, "dram_energy_j": 0, "elapsed_s": 0}
     for _ in range(steps):
-        package, dram = _value(random, 1, 3e6, 2), _value(random, 1, 2000, 2)
-        seconds = _value(random, 0.1, 9000, 9)
+        package, dram = figure(random, 1, 3e6, 2), figure(random, 1, 2000, 2)
+        seconds = figure(random, 0.1, 9000, 9)
         sums = dict(zip(sums, map(sum, zip(sums.values(), (package, dram, seconds)))))
         lines += [
             " Performance counter stats for 'system wide':",
@@ -206,7 +205,7 @@ def perf_stat(random, steps):
 
 
 def nvidia_smi(random, steps):
-    watts = [_value(random, 5, 700, 2) for _ in range(steps)]
+    watts = [figure(random, 5, 700, 2) for _ in range(steps)]
     percents = [random.randrange(101) for _ in range(steps)]
     form = random.choice(["units", "nounits", "dmon"])
     if form == "dmon":
@@ -224,7 +223,7 @@ def nvidia_smi(random, steps):
 
 
 def pcm(random, steps):
-    joules = [[_value(random, 1, 300, 2) for _ in range(4)] for _ in range(steps)]
+    joules = [[figure(random, 1, 300, 2) for _ in range(4)] for _ in range(steps)]
     package, dram = "Proc Energy (Joules)", "DRAM Energy (Joules)"
     if random.random() < 0.5:
         lines = [
@@ -252,7 +251,7 @@ def pcm(random, steps):
 
 
 def top(random, steps):
-    idle, mark = [100.0] + [_value(random, 0, 100, 1) for _ in range(steps)], random.choice(".,")
+    idle, mark = [100.0] + [figure(random, 0, 100, 1) for _ in range(steps)], random.choice(".,")
     lines = []
     for value in idle:
         lines += [
@@ -265,7 +264,7 @@ def top(random, steps):
 
 
 def sar(random, steps):
-    idle, mark = [_value(random, 0, 100, 2) for _ in range(steps)], random.choice(".,")
+    idle, mark = [figure(random, 0, 100, 2) for _ in range(steps)], random.choice(".,")
     time = random.choice(["20:57:24   ", "08:57:24 PM", "20時57分24秒"])
     lines = ["Linux 6.1.0 (lab) \t01/02/24 \t_x86_64_\t(2 CPU)", ""]
     lines.append(f"{time}     CPU     %user   %iowait     %idle")
@@ -297,4 +296,5 @@ WRITERS = {
     "top": top,
     "torch7": torch7,
     "transformers": transformers,
+    **log_writers_large.WRITERS,
 }

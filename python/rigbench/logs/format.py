@@ -16,10 +16,19 @@ from rigbench.model.reason import Reason
 # None leaves the figure out without comment: many logs simply do not print it.
 Figures = Mapping[str, Union[float, str, list[float], Reason, None]]
 NO_SUMMARY = Reason("incomplete_log", "the run has no closing summary")
+# A script writes these records on purpose, among the lines of the framework that it runs on.
+RECORDS = ("mlperf", "dllogger")
+# A log that holds one of these and a format added later must keep giving the same figures.
+FIRST_FORMATS = (
+    *RECORDS,
+    *("caffe", "cntk", "gnmt", "keras", "tensorflow", "tf_cnn_benchmarks", "torch7"),
+    *("transformers", "nvidia-smi", "pcm", "perf-stat", "sar", "top"),
+)
 
 
 class Match(enum.Enum):
     NO = enum.auto()
+    IF_NAMED = enum.auto()  # The lines are too common to suggest this format.
     MAYBE = enum.auto()  # Other programs print the same lines; read only when named.
     YES = enum.auto()
 
@@ -31,6 +40,8 @@ class Format(ABC):
     # Feeding starts at the first block that holds one of these, so the first line that matters
     # must hold one. Rare words keep the format from slowing down the others.
     MARKERS: ClassVar[tuple[str, ...]]
+    # In a log that also holds one of these formats, that one is read. Any other makes it ambiguous.
+    gives_way_to: tuple[str, ...] = ()
     recognised = False  # `feed` sets it at a line that only this format has.
 
     @abstractmethod

@@ -82,6 +82,11 @@ def to_reading(cell: str) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def from_ms(milliseconds: float) -> float:
+    """Seconds, without the stray digits that a division leaves."""
+    return round(milliseconds / 1000, 12)
+
+
 def _decimal_marks(context: str) -> set[str]:
     return {first or second for first, second in re.findall(_CLEARLY_DECIMAL, context)}
 

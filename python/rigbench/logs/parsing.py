@@ -5,7 +5,8 @@ from __future__ import annotations
 import copy
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import permutations
 from typing import IO, NamedTuple, Union, cast
 
 from rigbench.errors import InputError
@@ -16,7 +17,7 @@ from rigbench.model.reason import Reason
 
 AUTO = "auto"
 # Looking for every format costs more than reading one. So once a long log's format is certain,
-# the other formats see only samples and the end: enough to notice that the log is ambiguous.
+# the formats that cannot replace it see only samples and the end: enough to notice ambiguity.
 _DETECT_AFTER_CHARS = 1 << 20
 _SAMPLE_ONE_BLOCK_IN = 32
 _UNFINISHED = Reason(
@@ -59,7 +60,7 @@ class LogReader:
         self._waiting = [] if self._chosen else list(known.values())
         self._candidates: list[Format] = []
         self._blocks = self._characters = 0
-        self._unseen = ""  # The latest block, if the candidates did not get it.
+        self._unseen = ""  # The latest block, if some candidates did not get it.
         # By format: an error counts only if the log turns out to be in that format.
         self._errors: dict[str, UnreadableLog] = {}
 
@@ -69,21 +70,26 @@ class LogReader:
         if self._chosen:
             self._offer(self._chosen, text)
             if self._blocks % _SAMPLE_ONE_BLOCK_IN:
+                self._offer_to_candidates(text, self._may_replace_chosen)
                 self._unseen = text
                 return
-        self._offer_to_candidates(text)
+        self._offer_to_candidates(text, lambda _: True)
+        self._unseen = ""
         if not self._chosen and self._characters > _DETECT_AFTER_CHARS:
-            self._chosen = next(iter(self._matching(Match.YES)), None)
+            self._chosen = next(iter(self._leading(self._matching(Match.YES))), None)
             self._candidates = [each for each in self._candidates if each is not self._chosen]
 
-    def _offer_to_candidates(self, text: str) -> None:
-        self._unseen = ""
+    def _may_replace_chosen(self, format_id: str) -> bool:
+        return self._chosen is not None and format_id in self._chosen.gives_way_to
+
+    def _offer_to_candidates(self, text: str, wanted: Callable[[str], bool]) -> None:
         for kind in self._waiting[:]:
-            if holds(text, *kind.MARKERS):
+            if wanted(kind.ID) and holds(text, *kind.MARKERS):
                 self._waiting.remove(kind)
                 self._candidates.append(kind())
         for reader in self._candidates:
-            self._offer(reader, text)
+            if wanted(reader.ID):
+                self._offer(reader, text)
 
     def _offer(self, reader: Format, text: str) -> None:
         try:
@@ -93,8 +99,10 @@ class LogReader:
 
     def result(self) -> ParsedLog:
         """Raises UnknownFormat, or InputError if the log gives no figure."""
-        self._offer_to_candidates(self._unseen)
-        reader = self._detected()
+        self._offer_to_candidates(self._unseen, lambda name: not self._may_replace_chosen(name))
+        self._unseen = ""
+        certain = self._matching(Match.YES) + ([self._chosen] if self._chosen else [])
+        reader = self._detected(certain)
         if reader.ID in self._errors:
             raise self._errors[reader.ID]
         if reader.match() is Match.NO:
@@ -103,14 +111,27 @@ class LogReader:
         if not log.metrics:
             reasons = "".join(f"; {reason}" for reason in dict.fromkeys(log.missing.values()))
             raise InputError(f"it holds no {reader.ID} figures{reasons}")
+        if others := sorted(each.ID for each in certain if reader.ID in each.gives_way_to):
+            text = f"the log also holds {' and '.join(others)} lines, which are read only if named"
+            log.missing["other_format"] = Reason("ambiguous_log", text)
         return log
 
-    def _detected(self) -> Format:
-        certain = self._matching(Match.YES) + ([self._chosen] if self._chosen else [])
-        if len(certain) == 1:
-            return certain[0]
-        possible = certain or self._matching(Match.MAYBE)
+    def _detected(self, certain: list[Format]) -> Format:
+        leading = self._leading(certain)
+        if len(leading) == 1:
+            return leading[0]
+        possible = leading or self._matching(Match.MAYBE)
         raise UnknownFormat(sorted(reader.ID for reader in possible))
+
+    def _leading(self, certain: list[Format]) -> list[Format]:
+        """Those that are left when each has given way, which it does only to one with figures."""
+        beaten = []
+        for inner, outer in permutations(certain, 2):
+            if outer.ID in inner.gives_way_to:
+                # What gives way to the chosen format has seen only samples.
+                counts = outer is self._chosen or _parsed(outer).metrics
+                beaten.append(inner if counts else outer)
+        return [reader for reader in certain if reader not in beaten]
 
     def _matching(self, match: Match) -> list[Format]:
         return [reader for reader in self._candidates if reader.match() is match]

@@ -94,16 +94,21 @@ _SUFFIXES: dict[str, tuple[str, Better | None]] = {
     "_rpm": ("rpm", None),
 }
 _PER_UNIT = re.compile(r"_per_[a-z]+$")
-_HIGHER = re.compile(r"(_per_s|_per_sec|_per_second|throughput|accuracy|bleu|f1|auc)$")
+_HIGHER = re.compile(
+    r"(_per_s|_per_sec|_per_second|throughput|accuracy|bleu|f1|auc)$"
+    r"|(_per_second|^tflops)_per_gpu$|(^|_)(mfu|top1|top5)_percent$|bandwidth_gb_s$|^valid$"
+)
 _LOWER = re.compile(
     r"(_s|_ms|_us|_ns|_seconds|_j|_k?wh|power_w|_bytes|latency|runtime|loss|perplexity)$"
-    r"|^seconds_per_"
+    r"|^seconds_per_|^(failed_requests|wrong_values)$"
 )
+_TIMES = re.compile("time|latency|duration|elapsed|_to_|^(ttft|tpot|itl)_")
 # These reverse a suffix's direction: time_to_accuracy, tokens_per_j, errors_per_second, neg_loss.
 _REVERSED = re.compile(
     r"_(to|until|at|for)_.*(accuracy|bleu|f1|auc|throughput)$|_per_(ms|us|ns|seconds|j|k?wh|bytes)$"
     r"|(error|fail|miss|fault|drop|retr|timeout|joule|energy|cost|dollar).*_per_s(ec|econd)?$"
     r"|(^|_)(neg|negative|inverse|free|saved)_|(bandwidth|throughput).*_bytes$|inaccuracy$"
+    r"|^largest_size_bytes$"
 )
 
 
@@ -133,6 +138,6 @@ def direction(name: str) -> Better | None:
     if _HIGHER.search(name):
         return "higher"
     # Elsewhere `_s` may be either seconds or, as in `images_s`, a rate.
-    if name.endswith("_s") and not re.search("time|latency|duration|elapsed|_to_", name):
+    if name.endswith("_s") and not _TIMES.search(name):
         return None
     return "lower" if _LOWER.search(name) else None

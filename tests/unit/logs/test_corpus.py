@@ -8,12 +8,13 @@ from rigbench.paths import project_root
 from tests.support.log_parsing import read
 
 CORPUS = project_root().parent / "shared" / "corpus"
-MANIFEST = CORPUS / "manifest.json"
+MANIFESTS = [CORPUS / "manifest.json", CORPUS / "manifest-recent.json"]
+ENTRIES = [entry for file in MANIFESTS if file.exists() for entry in json.loads(file.read_text())]
 
 # An empty list of parameters would count as a skipped test.
-if MANIFEST.exists():
+if ENTRIES:
 
-    @pytest.mark.parametrize("entry", json.loads(MANIFEST.read_text()), ids=lambda e: e["file"])
+    @pytest.mark.parametrize("entry", ENTRIES, ids=lambda e: e["file"])
     def test_a_real_log_is_detected_and_gives_its_labelled_values(entry):
         log = read((CORPUS / entry["file"]).read_bytes())
         assert log.format == entry["format"]

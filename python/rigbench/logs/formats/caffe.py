@@ -96,6 +96,7 @@ def _day_number(year: int, point: _Point) -> int:
 class Reader(Format):
     ID = "caffe"
     MARKERS = ("solver.cpp:", "caffe.cpp:", "max_iter:", "batch_size: ")
+    gives_way_to = ("mlperf",)
 
     def __init__(self) -> None:
         self._run = _Run()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
 from rigbench.logs.format import NO_SUMMARY, Figures, Format
+from rigbench.logs.formats._losses import training_loss
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
 from rigbench.logs.search import holds, last_match, lines_backwards, matching_lines
 
@@ -20,17 +22,24 @@ _JSON_SUMMARY = r'"step": ?(?:\[\]|"(?:Summary:? ?|\(\))?")'
 _PAIR = rf'(?<![^ "])([A-Za-z][\w./@-]{{0,80}})(?: : +|": ?"?)({NUMBER})'
 _LOSS_PAIR = rf'[ "](?:{"|".join(map(re.escape, _LOSSES))})(?: : |": )'
 _MAX_SUMMARY_KEYS = 1000
+_RECENT = 20
+_NEMO_STEP_S = rf'train_step_timing(?: in s)?(?: : +|": ?"?)({NUMBER})'
+_NEMO_BATCH = rf'global_batch_size(?: : +|": ?)({COUNT})'
 
 
 class Reader(Format):
     ID = "dllogger"
     MARKERS = ("DLL 2", "DLLL {")
+    gives_way_to = ("mlperf",)
 
     def __init__(self) -> None:
         self._summary: dict[str, float] = {}
         self._batches: dict[str, int] = {}
         self._loss: float | None = None
+        self._other_losses: dict[str, float] = {}  # For a model that uses none of _LOSSES.
         self._elapsed_s: float | None = None
+        self._step_s: float | None = None
+        self._global_batch: int | None = None
 
     def feed(self, text: str) -> None:
         self.recognised = self.recognised or bool(re.search(_RECORD, text))
@@ -40,6 +49,7 @@ class Reader(Format):
                 self._read_records(before)
                 if self._summary or self._loss is not None:  # Of several runs, the last counts.
                     self._summary, self._batches, self._loss = {}, {}, None
+                self._other_losses, self._step_s = {}, None
                 self._batches.update(batches)
                 self._read_records(line)
         self._read_records(text)
@@ -54,19 +64,37 @@ class Reader(Format):
             if is_step and (loss := _first(_pairs(line), _LOSSES)) is not None:
                 self._loss = loss
                 break
+        if self._loss is None:
+            self._read_other_losses(text)
+        if step := last_match(text, "train_step_timing", _NEMO_STEP_S):
+            self._step_s = to_decimal(step[1])
+        if batch := last_match(text, "global_batch_size", _NEMO_BATCH):
+            self._global_batch = to_count(batch[1])
         if elapsed := last_match(text, '"elapsedtime"', rf'"elapsedtime": ?"?({NUMBER})'):
             self._elapsed_s = to_decimal(elapsed[1])
 
+    def _read_other_losses(self, text: str) -> None:
+        # Each term of a loss may have a record of its own, so the last record is not enough.
+        lines = (line for line in lines_backwards(text, "oss") if "DLL" in line)
+        steps = (_pairs(line) for line in lines if "PARAMETER" not in line)
+        recent = islice((step for step in steps if training_loss(step) is not None), _RECENT)
+        for step in reversed(list(recent)):
+            if len(self._other_losses) < _MAX_SUMMARY_KEYS:
+                self._other_losses.update(step)
+
     def figures(self) -> Figures:
-        loss = _first(self._summary, _LOSSES)
+        losses = (_first(self._summary, _LOSSES), self._loss, training_loss(self._other_losses))
         rate = _first(self._summary, _TRAINING_RATES)
         if rate is None and self._loss is None:
             rate = _first(self._summary, _EVALUATION_RATES)
+        if rate is None and self._step_s and self._global_batch:
+            rate = self._global_batch / self._step_s
         unfinished = None if self._summary else NO_SUMMARY
         return {
             "samples_per_second": unfinished if rate is None else rate,
             "batch_size": next(filter(None, map(self._batches.get, _BATCHES)), None),
-            "final_loss": self._loss if loss is None else loss,
+            "seconds_per_batch": self._step_s,
+            "final_loss": next((loss for loss in losses if loss is not None), None),
             "elapsed_s": self._elapsed_s,
             # Their unit depends on the model, so they keep their own names.
             **{

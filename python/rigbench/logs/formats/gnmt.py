@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict, deque
 
-from rigbench.logs.format import Figures, Format, Match
+from rigbench.logs.format import RECORDS, Figures, Format, Match
 from rigbench.logs.numbers import ANY_NUMBER, NUMBER, to_decimal, to_number, with_decimals
 from rigbench.logs.rules import MAX_VALUES
 from rigbench.logs.search import OneRank, last_match, matching_lines
@@ -20,6 +20,7 @@ _SPEED = (
 class Reader(Format):
     ID = "gnmt"
     MARKERS = ("bleu is ", " sent/sec, ", "Experiment took ")
+    gives_way_to = RECORDS
 
     def __init__(self) -> None:
         self._lists: dict[tuple[str, str], deque[float]] = defaultdict(

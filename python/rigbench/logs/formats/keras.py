@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import Figures, Format
+from rigbench.logs.format import FIRST_FORMATS, RECORDS, Figures, Format, Match
 from rigbench.logs.numbers import NUMBER, to_count, to_decimal
 from rigbench.logs.search import PREFIX, OneRank, holds, matching_lines
 
@@ -24,11 +24,52 @@ _PLAIN_EPOCH = (
 _FIRST_BAR = rf"\s*{PREFIX}\d+/(\d+) (?:\[[=>.]+\]|━)"
 _UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _FEW_BARS = 8
+# What only `fit` and its callbacks print.
+_SIGNS_OF_FIT = {
+    "Epoch ": r"Epoch \d+: (?:saving|val_|\w+ (?:improved|did not)|Learning|Reduce|early stop)",
+    "Train ": r"Train (?:on|for) \d+ (?:samples|steps)",
+    "TimeHistory: ": r"TimeHistory: \d",
+    " - l": r" - (?:lr|learning_rate): \d",
+}
+_TRAINING_STEP_IS_SLOWER = 1.5
+
+
+class _Unheaded:
+    """A `fit` of one epoch prints no heading, and its line looks like that of `evaluate`."""
+
+    def __init__(self) -> None:
+        self.is_fit = False
+        self.epochs = self.seconds = 0
+        self.loss: float | None = None
+        self._steps = 0
+        self._step_s = 0.0
+        self._may_be_redrawn = False
+
+    def close(self, line: re.Match[str], doubtful: bool) -> None:
+        steps, seconds = int(line["steps"] or 0), to_count(line["seconds"])
+        if not steps:
+            return
+        each_s = int(line["each"]) * _UNITS_S[line["unit"]] if line["each"] else 0
+        step_s = each_s or max(seconds, 0.5) / steps
+        if self._steps not in (0, steps):
+            # Beside an evaluation, training has more steps, and slower ones.
+            (_, short_s), (_, long_s) = sorted([(self._steps, self._step_s), (steps, step_s)])
+            is_clear = long_s > short_s * _TRAINING_STEP_IS_SLOWER
+            self.is_fit = self.is_fit or is_clear
+            if not is_clear or steps < self._steps:
+                return
+            self.epochs, self.seconds, self._may_be_redrawn = 0, 0, False
+        self.epochs += not self._may_be_redrawn
+        self.seconds += seconds
+        self.loss = to_decimal(line["loss"])
+        self._steps, self._step_s = steps, step_s
+        self._may_be_redrawn = doubtful and not self._may_be_redrawn
 
 
 class Reader(Format):
     ID = "keras"
-    MARKERS = ("Epoch ", " - val_loss: ")
+    MARKERS = ("Epoch ", " - loss: ", "Train on ", "Train for ", "TimeHistory: ")
+    gives_way_to = tuple(name for name in FIRST_FORMATS if name != "keras")  # While unheaded.
 
     def __init__(self) -> None:
         self._rank = OneRank()
@@ -40,8 +81,12 @@ class Reader(Format):
         self._seconds = 0
         self._last_steps: str | None = None
         self._loss: float | None = None
+        self._unheaded = _Unheaded()
 
     def feed(self, text: str) -> None:
+        if not (self._headings or self._unheaded.is_fit):
+            signs = (sign for word, sign in _SIGNS_OF_FIT.items() if holds(text, word))
+            self._unheaded.is_fit = any(re.search(sign, text) for sign in signs)
         # Where every epoch is just two lines, all but the last can be counted at once.
         plain = list(re.finditer(_PLAIN_EPOCH, text))
         start, end = (plain[0].start(), plain[-1].start()) if plain else (0, 0)
@@ -83,16 +128,26 @@ class Reader(Format):
                 return
         if self._may_be_redrawn and self._last_steps == steps:
             doubtful = False
-        elif self._open or (validated and not self._headings):  # A lone epoch has no heading.
+        elif self._open or (validated and not self._headings):
             self._epochs += 1
         else:
+            if not self._headings:
+                self._unheaded.close(line, doubtful)
             return
-        self.recognised = True
+        self.recognised, self.gives_way_to = True, RECORDS
         self._seconds += seconds
         self._last_steps, self._loss = steps, loss
         self._open, self._may_be_redrawn = False, doubtful
 
+    def match(self) -> Match:
+        if self.recognised or self._headings or not self._unheaded.epochs:
+            return super().match()
+        return Match.YES if self._unheaded.is_fit else Match.MAYBE
+
     def figures(self) -> Figures:
+        if not self.recognised:
+            lone = self._unheaded
+            return {"epochs": lone.epochs, "final_loss": lone.loss, "elapsed_s": lone.seconds}
         return {"epochs": self._epochs, "final_loss": self._loss, "elapsed_s": self._seconds}
 
 

@@ -11,7 +11,9 @@ from rigbench.model.reason import Reason
 _KEYS = "run_start|run_stop|epoch_stop|global_batch_size"
 _EVENT = rf'"key": ?"({_KEYS})"'
 _OLD_EVENT = rf":::ML(?:L|Pv0\.5\.0 \S+) (\d{{1,12}}\.\d+) (?:\(\S+\) )?({_KEYS})[:\s]"
-_VALUE = re.compile(r' ?"?(\d{1,18}(?:\.\d+)?)[",}]')
+_VALUE = re.compile(r' ?"?(\d{1,18}(?:\.\d+)?(?:[eE][-+]?\d\d?)?)[",}]')
+# The inference benchmarks' LoadGen writes such records too, in a namespace of its own.
+_RECORD = r':::ML(?:LOG \{(?!"key": .*"mlperf::logging")|L \d|Pv0)'
 
 
 class Reader(Format):
@@ -31,7 +33,7 @@ class Reader(Format):
         self._whole_epochs = True
 
     def feed(self, text: str) -> None:
-        self.recognised = self.recognised or bool(re.search(r":::ML(?:LOG \{|L \d|Pv0)", text))
+        self.recognised = self.recognised or bool(re.search(_RECORD, text))
         for event, line in matching_lines(text, _EVENT):
             if ":::MLLOG" in line:
                 self._take(event[1], line)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from rigbench.logs.format import Figures, Match
+from rigbench.logs.format import RECORDS, Figures, Match
 from rigbench.logs.formats._benchmark_script import TIME_WORD, BenchmarkScript
 from rigbench.logs.numbers import ANY_NUMBER, COUNT, Mean, to_count, to_decimal
 from rigbench.logs.search import holds, last_match
@@ -25,6 +25,7 @@ class Reader(BenchmarkScript):
     ID = "tensorflow"
     SIGNATURES = ("tensorflow/", "* Training on GPU")
     MARKERS = (TIME_WORD, *_TOTALS, _STEP_WORD, _BATCH_WORD, *SIGNATURES)
+    gives_way_to = RECORDS
 
     def __init__(self) -> None:
         self._mxnet = False  # Its script prints the same banner and averages.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rigbench.logs.format import Figures, Format
+from rigbench.logs.format import RECORDS, Figures, Format
 from rigbench.logs.numbers import COUNT, to_count, to_decimal, with_decimals
 from rigbench.logs.search import last_match
 from rigbench.model.reason import Reason
@@ -15,6 +15,7 @@ _STEP_WORD = "(jitter = "
 class Reader(Format):
     ID = "tf_cnn_benchmarks"
     MARKERS = (_BATCH_WORD, _TOTAL_WORD, _STEP_WORD)
+    gives_way_to = RECORDS
 
     def __init__(self) -> None:
         self._batch: int | None = None

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import re
 
-from rigbench.logs.format import NO_SUMMARY, Figures, Format, Match
+from rigbench.logs.format import NO_SUMMARY, RECORDS, Figures, Format, Match
 from rigbench.logs.numbers import NUMBER, to_decimal
 from rigbench.logs.search import holds, lines_backwards
 
 _TABLE_TITLE = "***** train metrics *****"
 _TABLE_LINES = 20
 _CLOCK = r"train_runtime += +(?:(\d{1,9}) days?, )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)\s"
+# Older versions' table has the time in seconds.
+_ROW = rf"\b(epoch|train_samples_per_second|train_runtime(?= += +[\d.,]+ *\n)) += +({NUMBER})"
+# A number may be quoted, or be NumPy's or PyTorch's.
+_PAIR = rf"['\"](\w+)['\"]: *(?:['\"]|np\.float\d\d\(|tensor\()?({NUMBER})"
 
 
 class Reader(Format):
     ID = "transformers"
     MARKERS = ("'loss': ", '"loss": ', "_runtime", _TABLE_TITLE)
+    gives_way_to = RECORDS
 
     def __init__(self) -> None:
         self._step: dict[str, float] = {}
@@ -57,7 +62,7 @@ class Reader(Format):
 
     def _from_table(self) -> dict[str, float]:
         table = (self._table or "").partition("*****")[0]
-        rows = re.findall(rf"\b(epoch|train_samples_per_second) += +({NUMBER})", table)
+        rows = re.findall(_ROW, table)
         values = {name: to_decimal(value) for name, value in reversed(rows)}
         if clock := re.search(_CLOCK, table):
             hours = int(clock[1] or 0) * 24 + int(clock[2])
@@ -75,7 +80,7 @@ def _last_dict(text: str, key: str, beside: str = "") -> tuple[int, dict[str, fl
                 continue
             at = line.rfind(word)
             body = line[line.rfind("{", 0, at) + 1 : line.find("}", at) + 1 or len(line)]
-            numbers = dict(re.findall(rf"['\"](\w+)['\"]: *['\"]?({NUMBER})", body))
+            numbers = dict(re.findall(_PAIR, body))
             if key in numbers and (beside or key) in numbers:
                 return text.rfind(line) + at, {k: to_decimal(v) for k, v in numbers.items()}
     return -1, {}
