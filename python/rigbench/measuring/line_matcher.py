@@ -20,14 +20,13 @@ from typing import NamedTuple
 
 from rigbench.logs.lines import Lines
 from rigbench.logs.rules import short_lines
+from rigbench.measuring.buffer_signs import BufferSigns
 from rigbench.model.plan import PhasePatterns
 
 HEADER = struct.Struct("=BIdd")  # Before each piece of output: its stream, size, moment and lag.
 LONGEST_MATCH_S = 5
-ACCURACY_S = 0.01
 _LONGEST_UNFINISHED = 4096  # A longer line is matched only once it has ended.
 _KEPT_FOR_HINTS = 2**16
-_C_BUFFER, _PYTHON_BUFFER = 4096, range(8192 - 400, 8192 + 400)
 
 
 class Found(NamedTuple):
@@ -35,7 +34,8 @@ class Found(NamedTuple):
 
     extend     the phase's last end moves here
     maybe      the stream of this name has an unfinished line, which may turn out to be an edge
-    held       an edge may have waited in a buffer for `lag_s`
+    held       an edge came out of a buffer, where it waited for up to `lag_s`
+    bursty     the same, unless the workload itself prints in bursts
     at_exit    an edge came with all of its stream's output, at the exit
     unmatched  the phase has no figures, for the reason in `text`
     """
@@ -67,10 +67,7 @@ class _Stream:
         self.used: set[str] = set()  # The patterns that its unfinished line has matched.
         self.is_at_line_start = True
         self.arrival = (0.0, 0.0)  # The moment and lag of its last piece.
-        self.pieces = self.whole_lines = 0
-        self.is_held = False  # Its last piece left the rest of a buffer behind.
-        self.doubt: tuple[float, set[str]] | None = None  # Its last piece's wait, and phases.
-        self.names: set[str] = set()  # The phases with an edge in its last piece.
+        self.buffering = BufferSigns()
 
 
 class Matcher:
@@ -100,7 +97,6 @@ class Matcher:
         if whole := stream.lines.feed(text):
             lines = short_lines(whole)
             self._keep(whole)
-            stream.whole_lines += len(lines)
             hits: dict[int, set[str]] = {}
             for pattern, search in self._searches.items():
                 for at in compress(count(), map(search, lines)):
@@ -118,10 +114,12 @@ class Matcher:
         if sure := {pattern for pattern in so_far if self._is_sure(pattern, rest)}:
             stream.used |= sure
             found += self._line(sure, moment, lag_s)
-        found += self._held(stream, data, moment, {each.name for each in found})
+        names = {each.name for each in found}
+        signs = stream.buffering.see(data, moment - stream.arrival[0], names)
+        found += [Found(verb, name, lag_s=waited_s) for verb, name, waited_s in signs]
         if so_far - sure:
             found.append(Found("maybe", str(place), moment))
-        stream.arrival, stream.pieces = (moment, lag_s), stream.pieces + 1
+        stream.arrival = moment, lag_s
         return found
 
     def finish(self, closed: float) -> list[Found]:
@@ -131,9 +129,8 @@ class Matcher:
                 self._keep(rest + "\n")
                 hits = {p for p, search in self._searches.items() if search(short_lines(rest)[-1])}
                 found += self._line(hits - stream.used, *stream.arrival)
-            is_at_exit = stream.arrival[0] > closed - 10 * ACCURACY_S
-            if stream.pieces == 1 and stream.whole_lines > 1 and is_at_exit:
-                found += [Found("at_exit", name) for name in sorted(stream.names)]
+            signs = stream.buffering.at_exit(closed - stream.arrival[0])
+            found += [Found(verb, name, lag_s=waited_s) for verb, name, waited_s in signs]
         found += self._line(set(), closed, 0.0, is_exit=True)
         for phase in self._phases:
             if problem := self._problem(phase):
@@ -184,23 +181,6 @@ class Matcher:
                 phase.follows_itself = phase.name in closed
                 opened.add(phase.name)
             phase.begins += 1
-
-    def _held(self, stream: _Stream, data: bytes, moment: float, names: set[str]) -> list[Found]:
-        """A piece of a buffer's size was written at any time since the piece before."""
-        waited_s, held = moment - stream.arrival[0], []
-        is_full = len(data) % _C_BUFFER == 0
-        is_slow = waited_s > ACCURACY_S
-        # Python's pieces vary in size, so one counts only if a pause follows it too.
-        if stream.doubt and is_slow:
-            before_s, earlier = stream.doubt
-            held += [Found("held", name, lag_s=before_s) for name in sorted(earlier)]
-        if is_slow and (is_full or stream.is_held or stream.doubt):
-            held += [Found("held", name, lag_s=waited_s) for name in sorted(names)]
-        is_python = is_slow and len(data) in _PYTHON_BUFFER and data.count(b"\n") > 3
-        stream.doubt = (waited_s, names) if is_python else None
-        stream.is_held = len(data) in (_C_BUFFER, 2 * _C_BUFFER) and not stream.is_at_line_start
-        stream.names = names
-        return held
 
     def _keep(self, lines: str) -> None:
         if len(self._head) < _KEPT_FOR_HINTS:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
+from rigbench.measuring.buffer_signs import ACCURACY_S, EXITING_S
 from rigbench.measuring.energy import Energy
-from rigbench.measuring.line_matcher import ACCURACY_S, Found
+from rigbench.measuring.line_matcher import Found
 from rigbench.measuring.matcher_process import TOO_SLOW, MatcherProcess
 from rigbench.measuring.phases import Edge, Phases, is_too_late
 from rigbench.model.plan import PhasePatterns
@@ -20,6 +21,7 @@ _UNBUFFER = (
     "have the command flush each line, as with `python -u`, `stdbuf -oL`, `grep --line-buffered`, "
     "`sed -u` or `conda run --no-capture-output`"
 )
+_AT_EXIT = f"all the output came at once, at the exit; {_UNBUFFER}"
 
 
 class LinePhases:
@@ -30,11 +32,11 @@ class LinePhases:
         self._waiting: list[Found] = []
         self._open: dict[str, Edge] = {}
         self._maybe: dict[str, tuple[float, Edge]] = {}
-        self._last: dict[str, tuple[float, float]] = {}  # The moments of each one's latest run.
+        self._ended: dict[str, float] = {}
         self._seconds = dict.fromkeys(patterns, 0.0)
         self._lag_s = dict.fromkeys(patterns, 0.0)
-        self._held_s = dict.fromkeys(patterns, 0.0)
-        self._at_exit: list[str] = []
+        # For each sign of a buffer, the longest that an edge of each phase may have waited.
+        self._waits: dict[str, dict[str, float]] = {"held": {}, "bursty": {}, "at_exit": {}}
         self._reasons: dict[str, Reason] = {}
 
     def mark_window(self, moment: float) -> None:
@@ -53,10 +55,8 @@ class LinePhases:
             name = found.name
             if found.verb == "unmatched":
                 self._reasons[name] = Reason("not_reported", found.text)
-            elif found.verb == "held":
-                self._held_s[name] = max(self._held_s[name], found.lag_s)
-            elif found.verb == "at_exit":
-                self._at_exit.append(name)
+            elif (waits := self._waits.get(found.verb)) is not None:
+                waits[name] = max(waits.get(name, 0.0), found.lag_s)
             elif found.verb == "maybe":
                 if found.moment >= remembered_since:
                     self._maybe[name] = found.moment, edge_at(found.moment)
@@ -85,15 +85,14 @@ class LinePhases:
         if found.verb == "begin":
             self._open[name] = edge
             return
+        since = self._ended.get(name, moment)
         if found.verb == "end":
             begin = self._open.pop(name)
-            began = ended = begin.energy.moment
+            since = begin.energy.moment
             self._phases.add_run(name, begin)
-        else:
-            began, ended = self._last[name]
         self._phases.end_run(name, edge)
-        self._seconds[name] += max(moment - ended, 0.0)
-        self._last[name] = began, moment
+        self._seconds[name] += max(moment - since, 0.0)
+        self._ended[name] = moment
 
     def records(
         self, energy: Energy, opened: float
@@ -122,23 +121,23 @@ class LinePhases:
                 f"its begin and end came within {_SHORTEST_S * 1000:g} ms, so it is too short to "
                 f"time, or its lines waited in a buffer; {_UNBUFFER}",
             )
-        if is_too_late(self._held_s[name], seconds):
+        if is_too_late(self._waits["held"].get(name, 0.0), seconds):
             why = f"its lines came in blocks, after waiting in a buffer; {_UNBUFFER}"
             return Reason("buffered_output", why)
-        # If one phase's lines were let go together, so were the others among them.
-        for other, (began, ended) in self._last.items():
-            is_among = any(began <= moment <= ended for moment in self._last[name])
-            if is_among and self._seconds[other] < _SHORTEST_S and name in self._at_exit:
-                why = f"its line came with those of {other!r}, at the exit; {_UNBUFFER}"
-                return Reason("buffered_output", why)
+        # That the lines came at the exit is no chance if it leaves a phase next to no time.
+        at_exit = self._waits["at_exit"]
+        shortest_s = min((self._seconds[each] for each in at_exit), default=0.0)
+        if shortest_s < min(EXITING_S, at_exit.get(name, 0.0)):
+            return Reason("buffered_output", _AT_EXIT)
         return None
 
     def _lateness(self, name: str) -> str | None:
         noticeable_s = max(ACCURACY_S, _FLAGGED_SHARE * self._seconds[name])
-        if name in self._at_exit:
-            return f"all the output came at once, at the exit; {_UNBUFFER}"
-        if self._held_s[name] > noticeable_s:
-            return f"its line waited in a buffer for up to {self._held_s[name]:.2f} s; {_UNBUFFER}"
+        waited_s = max(waits.get(name, 0.0) for waits in self._waits.values())
+        if waited_s > noticeable_s and name in self._waits["at_exit"]:
+            return _AT_EXIT
+        if waited_s > noticeable_s:
+            return f"its line came in a block, after {waited_s:.2f} s without output; {_UNBUFFER}"
         if self._lag_s[name] > noticeable_s:
             return f"rigbench was held up, and read its line up to {self._lag_s[name]:.3f} s late"
         return None

@@ -22,7 +22,7 @@ from rigbench.model.reason import Reason
 from rigbench.runtimes.runtime import LaunchError
 
 MOST_WAITING_BYTES = 2**27
-_LONGEST_WAIT_S = 10.0  # After the window, for what is still to be matched.
+_LONGEST_WAIT_S = 20.0  # After the window, for what is still to be matched.
 _START = (
     f"import sys; sys.path.append(sys.argv[1]); from {line_matcher.__name__} import main; main()"
 )

@@ -40,7 +40,7 @@ _DISTURBANCE_PERIOD_S = 5.0
 # workload would already have exited.
 _LONGEST_TICK_S = 0.5
 _SLOW_PERIOD_S = 0.9
-_QUICKEST_METER_S = 0.02  # A meter with a thread of its own is read no more often.
+_EDGE_BURST, _EDGES_PER_S = 32, 10
 
 
 class WindowSetup(NamedTuple):
@@ -67,7 +67,7 @@ class Sampler:
         self._waiting: list[Line] = []
         self._lines_wait = False
         self._tick_s = interval_s
-        self._edge_readings = TokenBucket(burst=32, per_second=10)
+        self._edge_readings = TokenBucket(burst=_EDGE_BURST, per_second=_EDGES_PER_S)
         self._lock = threading.Lock()
         self._error: Exception | None = None
         self._begin: Marks | None = None
@@ -263,7 +263,7 @@ class Sampler:
 
     def _place_lines(self) -> None:
         if self._lines:
-            remembered_s = RECENT_READINGS / 2 * min(self._tick_s, _QUICKEST_METER_S)
+            remembered_s = (RECENT_READINGS - 2 * _EDGE_BURST) / (1 / self._tick_s + _EDGES_PER_S)
             now = min(time.monotonic(), self._closed)
             self._lines.place(self._line_edge_at, now - remembered_s)
             self._lines_wait = False

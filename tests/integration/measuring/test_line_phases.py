@@ -82,6 +82,15 @@ def test_programs_that_buffer_are_timed_or_give_no_figure(run):
         assert "stdbuf -oL" in why.text
 
 
+def test_a_line_that_came_at_the_exit_with_all_the_others_is_not_trusted(run):
+    command = f"({STEPS}) | tail"
+    load = {"load": {"begin": None, "end": "^begin"}}
+    assert "at the exit" in run(command, phases=load)["flag_details"]["late_edge"]
+    assert list(untimed_phases(run(command, phases=load | PHASES))) == ["load", "train"]
+    rest = {"rest": {"begin": "^begin", "end": None}}
+    assert list(untimed_phases(run(f"{command}; sleep 0.04", phases=rest))) == ["rest"]
+
+
 def test_without_phases_the_workload_is_left_alone(run):
     run("env")
     assert not {"_STDBUF_O", "PERL5OPT", "RIGBENCH_FLUSH_LINES"} & {

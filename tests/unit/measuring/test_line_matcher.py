@@ -121,6 +121,12 @@ def test_a_piece_of_a_buffers_size_may_have_waited(pieces, is_held):
     assert set(held) == ({1} if is_held else set())
 
 
+@pytest.mark.parametrize(("last", "verbs"), [("x\ne\n", ["bursty"]), ("e\n", [])])
+def test_a_line_amid_bursts_of_any_size_is_in_doubt(last, verbs):
+    every = found({"p": ("^b", "^e")}, ["b\n", "step\n" * 1000, last])
+    assert [each.verb for each in every] == ["begin", "end", *verbs]
+
+
 def test_where_the_output_is_cut_changes_no_edge():
     rng = random.Random(15)
     phases = {"a": (r"^é 1\b", "^é 12$"), "a/b": ("^x", "^x"), "c": (None, "2$")}
