@@ -17,12 +17,13 @@ class BufferSigns:
         self._bursts = self._burst_bytes = self._burst_lines = 0
         self._burst_s = self._pause_s = 0.0
         self._burst_names: set[str] = set()
+        self._amid: set[str] = set()  # A line that opens a burst was more likely just printed.
         self._follows_block, self._only_blocks = False, True
 
-    def see(self, data: bytes, waited_s: float, names: set[str]) -> list[Sign]:
+    def see(self, data: bytes, waited_s: float, names: set[str], later: set[str]) -> list[Sign]:
         """`waited_s` has passed since the piece before, and `names` have an edge in this one.
 
-        Gives `held` or, if less sure, `bursty`.
+        Those in `later` have one after its first line. Gives `held` or, if less sure, `bursty`.
         """
         signs: list[Sign] = []
         is_after_pause, lines = waited_s > ACCURACY_S, data.count(b"\n")
@@ -39,15 +40,17 @@ class BufferSigns:
             self._follows_block = self._burst_bytes in _ANY_BUFFER and self._burst_s < ACCURACY_S
             self._only_blocks &= self._follows_block or not self._bursts
             self._burst_bytes = self._burst_lines = 0
-            self._bursts, self._burst_names = self._bursts + 1, set()
+            self._bursts, self._burst_names, self._amid = self._bursts + 1, set(), set()
             self._burst_s, self._pause_s = 0.0, waited_s
         else:
             self._burst_s += waited_s
+        amid = names if self._burst_lines else later
+        self._amid |= amid
         self._burst_bytes += len(data)
         self._burst_lines += lines
         self._burst_names |= names
-        if self._follows_block and self._burst_lines > 1 and self._burst_s < ACCURACY_S:
-            signs += [("bursty", name, self._pause_s) for name in names]
+        if self._follows_block and self._burst_s < ACCURACY_S:
+            signs += [("bursty", name, self._pause_s) for name in amid]
         return signs
 
     def at_exit(self, quiet_s: float) -> list[Sign]:
@@ -56,5 +59,5 @@ class BufferSigns:
         Gives `at_exit` if all the lines came only then, and `held` if all before came in blocks.
         """
         is_rest = quiet_s < EXITING_S and self._burst_s < ACCURACY_S and self._burst_lines > 1
-        names = self._burst_names if is_rest and self._only_blocks else ()
-        return [("at_exit" if self._bursts == 1 else "held", name, self._pause_s) for name in names]
+        verb, names = ("at_exit", self._burst_names) if self._bursts == 1 else ("held", self._amid)
+        return [(verb, name, self._pause_s) for name in names if is_rest and self._only_blocks]

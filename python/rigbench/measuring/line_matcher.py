@@ -94,6 +94,7 @@ class Matcher:
         # A progress bar's line ends with the next redraw, but was written before.
         ends_only = not stream.is_at_line_start and text.startswith(("\r", "\n"))
         found: list[Found] = []
+        in_first_line = 0
         if whole := stream.lines.feed(text):
             lines = short_lines(whole)
             self._keep(whole)
@@ -105,6 +106,7 @@ class Matcher:
             for at in sorted(hits):
                 arrival = stream.arrival if ends_only and not at else (moment, lag_s)
                 found += self._line(hits[at], *arrival)
+                in_first_line = in_first_line if at else len(found)
             stream.used = set()
         rest = stream.lines.rest()
         stream.is_at_line_start = not rest
@@ -114,8 +116,8 @@ class Matcher:
         if sure := {pattern for pattern in so_far if self._is_sure(pattern, rest)}:
             stream.used |= sure
             found += self._line(sure, moment, lag_s)
-        names = {each.name for each in found}
-        signs = stream.buffering.see(data, moment - stream.arrival[0], names)
+        names, later = ({each.name for each in some} for some in (found, found[in_first_line:]))
+        signs = stream.buffering.see(data, moment - stream.arrival[0], names, later)
         found += [Found(verb, name, lag_s=waited_s) for verb, name, waited_s in signs]
         if so_far - sure:
             found.append(Found("maybe", str(place), moment))

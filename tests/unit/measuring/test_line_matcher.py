@@ -121,7 +121,7 @@ def test_a_piece_of_a_buffers_size_may_have_waited(pieces, is_held):
     assert set(held) == ({1} if is_held else set())
 
 
-@pytest.mark.parametrize(("last", "verbs"), [("x\ne\n", ["bursty"]), ("e\n", [])])
+@pytest.mark.parametrize(("last", "verbs"), [("x\ne\n", ["bursty"]), ("e\nx\n", [])])
 def test_a_line_amid_bursts_of_any_size_is_in_doubt(last, verbs):
     every = found({"p": ("^b", "^e")}, ["b\n", "step\n" * 1000, last])
     assert [each.verb for each in every] == ["begin", "end", *verbs]
