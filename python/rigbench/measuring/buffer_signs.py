@@ -30,8 +30,10 @@ class BufferSigns:
         if is_after_pause and self._doubt:  # A flood would have gone on without a pause.
             before_s, earlier = self._doubt
             signs += [("held", name, before_s) for name in earlier]
-        if is_after_pause and (len(data) % _C_BUFFER == 0 or self._is_cut or self._doubt):
+        if is_after_pause and len(data) % _C_BUFFER == 0:
             signs += [("held", name, waited_s) for name in names]
+        elif is_after_pause and (self._is_cut or self._doubt):
+            signs += [("held", name, waited_s) for name in later]
         is_pythons = is_after_pause and len(data) in _PYTHON_BUFFER and lines > 3
         self._doubt = (waited_s, names) if is_pythons else None
         self._is_cut = len(data) in (_C_BUFFER, 2 * _C_BUFFER) and not data.endswith(b"\n")

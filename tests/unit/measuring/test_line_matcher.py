@@ -114,6 +114,7 @@ def test_an_inner_phase_is_not_cut_off_by_the_outer_one():
         (["b\n" + "step\n" * 1630, "e\n"], True),  # Python's blocks end with a write.
         (["b\n" + "step\n" * 1000, "e\n"], False),
         (["b\n", "x\n" * 2**15, "e\n"], False),
+        (["b\n", "step\n" * 1630, "e\n"], False),
     ],
 )
 def test_a_piece_of_a_buffers_size_may_have_waited(pieces, is_held):
