@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -46,7 +47,7 @@ def commit(folder, files=None):
 
 @contextlib.contextmanager
 def serving(root):
-    """Yields its URL with the login. Paths under /files/ are plain files, the rest git's."""
+    """Yields its URL with the login. Paths under /files/ are plain files; the rest is git's."""
     expected = "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
 
     class Handler(BaseHTTPRequestHandler):
@@ -56,11 +57,22 @@ def serving(root):
                 status, head, body = 401, b'WWW-Authenticate: Basic realm="test"', b""
             elif url.path.startswith("/files/"):
                 head, body = b"Content-Type: application/zip", (root / url.path[1:]).read_bytes()
+            elif url.path.endswith("/info/lfs/objects/batch"):
+                head, body = b"Content-Type: application/vnd.git-lfs+json", self.lfs_places()
             else:
                 head, _, body = self.ask_git(url).partition(b"\r\n\r\n")
             self.wfile.write(b"HTTP/1.0 %d -\r\n%s\r\n\r\n%s" % (status, head, body))
 
         do_POST = do_GET
+
+        def lfs_places(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["objects"]
+            for each in asked:
+                href = f"http://{self.headers['Host']}/files/{each['oid']}"
+                each["actions"] = {
+                    "download": {"href": href, "header": {"Authorization": expected}}
+                }
+            return json.dumps({"objects": asked}).encode()
 
         def ask_git(self, url):
             env = {

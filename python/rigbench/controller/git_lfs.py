@@ -37,8 +37,9 @@ def fill_in(repository: Repository, commit: str, entries: dict[str, Entry]) -> l
     if not pointers:
         return []
     origin, settings = repository.origin(), repository.settings()
-    stores = [origin.git_dir / "lfs", Path(origin.name.removeprefix("file://"))] if origin else []
-    stores = [*stores[:1], *(top / name for top in stores[1:] for name in ("lfs", ".git/lfs"))]
+    stores = [origin.git_dir / "lfs"] if origin else []
+    if origin and (folder := Path(origin.name.removeprefix("file://"))).is_absolute():
+        stores += [folder / "lfs", folder / ".git/lfs"]
     if isinstance(repository, Local):
         stores.append(repository.common_dir / settings.get("lfs.storage", "lfs"))
 
@@ -46,7 +47,7 @@ def fill_in(repository: Repository, commit: str, entries: dict[str, Entry]) -> l
         for path, pointer in list(pointers.items()):
             oid, size = pointer[1].decode(), int(pointer[2])
             for file in (store / "objects" / oid[:2] / oid[2:4] / oid for store in stores):
-                if file.is_absolute() and os.path.isfile(file) and file.stat().st_size == size:
+                if os.path.isfile(file) and file.stat().st_size == size:
                     entries[path] = Entry(entries[path].mode, oid, size, str(file))
                     del pointers[path]
                     break

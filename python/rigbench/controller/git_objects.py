@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -65,7 +66,7 @@ class Reader(contextlib.ExitStack):
             self._pipes[entry.place] = git.stdin, git.stdout
         requests, answers = self._pipes[entry.place]
         with contextlib.suppress(BrokenPipeError):
-            requests.raw.write(f"{entry.oid}\n".encode())  # type: ignore[attr-defined]
+            os.write(requests.fileno(), f"{entry.oid}\n".encode())
         if answers.readline() != f"{entry.oid} blob {entry.size}\n".encode():
             raise ProgramFailed(f"{place} no longer has it")
         yield answers

@@ -23,6 +23,7 @@ from rigbench.spec.source_model import is_path
 TRANSFER_S = 3600
 _ANSWER_S = 60
 _COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_SHORT_COMMIT = re.compile(r"(.+-g)?[0-9a-fA-F]{4,64}")  # Also as `git describe` gives it.
 _FETCHED = "refs/rigbench/fetched"
 _KINDS = ("heads", "tags")
 
@@ -129,6 +130,9 @@ class Remote(Repository):
             return found
         name, steps = re.split(r"(?=[~^]|$)", rev, maxsplit=1)  # As in main~2.
         ref = self._ref_named(name)
+        known = [each for each in self._refs if each.startswith("refs/")]
+        if not ref and not _SHORT_COMMIT.fullmatch(name):
+            raise self._unknown(rev, known)
         if ref and not steps and (found := self.find(f"refs/rigbench/{self._refs[ref]}")):
             return found
         with self.cache(sha256=any(len(oid) == 64 for oid in self._refs.values())):
@@ -143,7 +147,7 @@ class Remote(Repository):
                 self._fetch(whole, *own, *(f"+refs/{of}/*:refs/all/{of}/*" for of in _KINDS))
                 found = self.find(_FETCHED + steps if ref else rev)
             if not found:
-                raise self._unknown(rev, [ref for ref in self._refs if ref.split("/")[0] == "refs"])
+                raise self._unknown(rev, known)
             self.git("update-ref", f"refs/rigbench/{found}", found)  # The branch may be rewritten.
         return found
 

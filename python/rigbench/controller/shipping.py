@@ -16,7 +16,7 @@ from rigbench.controller.locking import locked
 from rigbench.controller.sources import Sources
 from rigbench.errors import InputError
 from rigbench.linux.programs import ProgramFailed
-from rigbench.model.plan import Plan, PlannedCase, Upload
+from rigbench.model.plan import Plan, Upload
 from rigbench.spec.description import describe_source
 from rigbench.spec.ignore_patterns import IgnorePatterns
 from rigbench.store.files import replacing
@@ -37,17 +37,26 @@ class Shipment:
     _sources: Sources = field(default_factory=Sources)
     # Each file that `ignore:` could leave out, by its path: its name in the working directory.
     _names: dict[str, str] = field(default_factory=dict)
+    # By a workload, and an upload's name and digest: the digests of the revisions that it goes on.
+    _beneath: dict[tuple[str, str, str], set[str]] = field(default_factory=dict)
+    _needless_ignore: dict[str, None] = field(default_factory=dict)  # By workload.
 
     def add(self, plan: Plan, pinned: Plan | None = None) -> None:
         """Completes the plan with its digests and commits. A revision keeps `pinned`'s commit."""
         earlier = {case["case"]: case.get("source") for case in pinned["cases"]} if pinned else {}
         for case in plan["cases"]:
             ignore = tuple(case.get("ignore", ()))
+            own = {id(each) for each in (*case["files"], *case["pip"]) if isinstance(each, dict)}
+            if ignore and not own and "source" in case:
+                self._needless_ignore[case["workload"]] = None
             case["files"] = [each for each in case["files"] if self._is_shipped(each, ignore)]
-            for upload in case_uploads(case):
-                upload["digest"] = self._digest(upload, ignore if _obeys(case, upload) else None)
+            for upload in case_uploads(case):  # A build has its .dockerignore.
+                upload["digest"] = self._digest(upload, ignore if id(upload) in own else None)
             if "source" in case:
                 self._sources.add(case, earlier.get(case["case"]))
+                for upload in case["files"]:
+                    key = (case["workload"], upload["name"], upload["digest"])
+                    self._beneath.setdefault(key, set()).add(case["source"]["digest"])
         for digest in self._sources.files.keys() - self.listings.keys():
             self.listings[digest] = self._sources.files[digest].listing()
 
@@ -96,7 +105,11 @@ class Shipment:
 
     def warnings(self) -> list[str]:
         """For the plan, and for the start of a run."""
-        found = list(self._sources.warnings())
+        found = [*self._sources.warnings(), *self._covered_differences()]
+        found += [
+            f"`ignore:` of {name} leaves nothing out, since it is for `files:`, not `source:`."
+            for name in self._needless_ignore
+        ]
         names = {self._names[file] for file in ignored_by_git(self._names)}
         # What may hold secrets comes first, so that a folder of data cannot push it out of sight.
         if first := sorted(names, key=lambda name: (".env" not in name, name.count("/"), name)):
@@ -105,6 +118,17 @@ class Shipment:
                 f'To leave one out, give the workload `ignore: ["{first[0]}"]`.'
             )
         return [f"Warning: {text}" for text in dict.fromkeys(found)]
+
+    def _covered_differences(self) -> Iterator[str]:
+        """As with `files: [.]`, after which every revision would run the same code."""
+        for (workload, name, digest), beneath in self._beneath.items():
+            trees = [self._sources.files[each].entries for each in beneath & {*self._sources.files}]
+            paths = map(str, uploads.files_of(Path(name), self.listings[digest]))
+            if covered := [p for p in paths if len({t[p].oid for t in trees if p in t}) > 1]:
+                yield (
+                    f"The revisions of {workload} differ in {listed(covered)}, but `files:` puts "
+                    "the same on top of each. Take that out of `files:` to compare them."
+                )
 
     def changes(self, then: Plan, now: Plan, stored: StoredListing) -> Iterator[str]:
         """A sentence for each file or commit that differs. `now` has been added."""
@@ -118,11 +142,6 @@ class Shipment:
                 named = uploads.changes(Path(source), earlier, listing) if earlier else ()
                 yield from [*named] or [f"{source} has changed"]
         yield from dict.fromkeys(_moves(then, now))
-
-
-def _obeys(case: PlannedCase, upload: Upload) -> bool:
-    """Whether `ignore:` holds for it. A build has its .dockerignore."""
-    return any(upload is each for each in (*case["files"], *case["pip"]))
 
 
 def _moves(then: Plan, now: Plan) -> Iterator[str]:
@@ -149,7 +168,7 @@ def _amount(sizes: list[int]) -> str:
 
 def digests(plans: Iterable[Plan]) -> dict[str, str]:
     """By name, as run.json lists what was shipped."""
-    found = {}
+    found: dict[str, str] = {}
     for plan in plans:
         found |= {upload["name"]: upload["digest"] for upload in plan_uploads(plan)}
         for source in plan_sources(plan):

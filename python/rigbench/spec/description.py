@@ -61,7 +61,7 @@ def _details(case: PlannedCase) -> dict[str, Any]:
     if cooldown["below_c"] is not None:
         waits.append(f"until below {cooldown['below_c']:g} C, {cooldown['max_s']:g} s at most")
     size = requires["gpu_memory_bytes"]
-    worded = {
+    worded: dict[str, Any] = {
         "command": _command(main["command"]),
         "setup": _command(case["setup"]),
         "before": _command(case["before"]),

@@ -5,8 +5,11 @@ import os
 import shutil
 import socket
 import tempfile
+import time
+import zipfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from rigbench.agent import shipped_files
@@ -180,6 +183,16 @@ def test_files_go_on_top_and_never_through_a_link(bench):
     assert contents(bench.folder / "outside") == {"f": "mine"}
 
 
+def test_keys_that_would_not_do_what_was_meant_are_warned_of(bench):
+    commit(bench.repo, {"train.py": "1", "config": "1"})
+    commit(bench.repo, {"train.py": "2"})
+    write(bench.folder, {"train.py": "3", "config": "3"})
+    keys = {"rev": "{{ rev }}", "matrix": {"rev": ["HEAD", "HEAD^"]}}
+    assert not bench.plan(**keys, files=["config"], ignore=["*.x"]).notes
+    assert "differ in train.py, but `files:`" in bench.plan(**keys, files=["train.py"]).notes
+    assert "leaves nothing out" in bench.plan(ignore=["config"]).notes
+
+
 def test_commits_with_the_same_files_are_sent_once_and_share_no_directory(bench, monkeypatch):
     commit(bench.repo, {"f": "1"})
     commit(bench.repo)
@@ -294,7 +307,12 @@ def test_git_lfs_gives_its_content_or_an_error_or_a_warning(bench, monkeypatch):
     git(bench.folder, "clone", "-q", "repo", "clone")
     for where in ("repo", "clone", f"file://{bench.repo}"):
         assert bench.plan(where).arrived()["w.bin"] == "weights"
+    (stored,) = (bench.repo / ".git/lfs/objects").glob("*/*/*")
+    write(bench.folder, {f"files/{stored.name}": "weights"})
     shutil.rmtree(bench.repo / ".git/lfs")
+    with serving(bench.folder) as url:
+        assert bench.plan(f"{url}/repo").arrived()["w.bin"] == "weights"
+    assert "s3cret" not in str(contents(bench.folder / "cache"))
     for where in ("repo", "clone"):
         with pytest.raises(InputError, match=r"Git LFS holds the content of w\.bin"):
             bench.plan(where)
@@ -326,3 +344,38 @@ def test_git_ignored_files_that_would_be_shipped_are_named(bench):
     assert "tracked.log" not in notes and "new.py" not in notes
     assert "repo/out/3" in bench.plan(None, files=["repo/out/3"]).notes
     assert not bench.plan(None, files=["repo"], ignore=[".env", "out"]).notes
+
+
+@pytest.mark.slow
+def test_revisions_and_a_package_behind_a_login_run_on_a_host_over_ssh(lab):
+    lab.add_host("a", unprivileged=True)
+    repo = lab.folder / "server/repo"
+    commits = {commit(repo, {"train.py": f"import tiny; print({n})"}): f"{n}\n" for n in (1, 2)}
+    (repo.parent / "files").mkdir()
+    with zipfile.ZipFile(repo.parent / "files/tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+    workload = {
+        "name": "w",
+        "matrix": {"rev": ["main", "main~1"]},
+        "source": {"git": "{{ vars.server }}/repo", "rev": "{{ rev }}"},
+        "pip": ["--no-index", "{{ vars.server }}/files/tiny-1-py3-none-any.whl"],
+        "command": "python train.py",
+    }
+    with serving(repo.parent) as url:
+        lab.spec(workload, vars={"server": url})
+        process, commands = lab.start(lab.rigbench_command("run", "spec.yml")), set()
+        while process.poll() is None:
+            commands |= {str(each.info) for each in psutil.process_iter(["cmdline"])}
+            time.sleep(0.2)
+        output = lab.finish(process)
+    commit(repo)
+    output += lab.rigbench("run", "--resume", "latest")
+    printed = {
+        json.loads(file.read_text())["source"]["commit"]: file.with_name("stdout.log").read_text()
+        for file in lab.latest.glob("hosts/a/trials/*/trial.json")
+    }
+    assert printed == commits
+    assert url not in str(commands) and "s3cret" not in str([output, contents(lab.latest)])
