@@ -38,7 +38,8 @@ class CallbackModule(CallbackBase):
 
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
         if task.action.endswith(("experiment", "measure")) and task.resolved_action in _MEASURING:
-            interrupt.catch(self._say_stopping)
+            only_watches = task.args.get("state") == "shown"
+            interrupt.catch((lambda: None) if only_watches else self._say_stopping)
             interval_s = _USUAL_POLL_S if task.run_once else max(_USUAL_POLL_S, _QUIET_POLL_S)
         else:
             interrupt.release()

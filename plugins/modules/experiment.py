@@ -25,6 +25,7 @@ options:
       finished: Start this host's agent if need be, and collect its trials until it ends.
       collected: Collect what this host has finished so far.
       cancelled: Stop this host's agent, and collect what it finished.
+      shown: Print the output of this host's running trial, or else of its last one.
       reported: Write the tables and the report, and print the summary. Run it once.
   spec:
     description: A spec's path, or the name of a study. By default, the default experiment.
@@ -81,6 +82,16 @@ options:
     description: With O(state=started), no controller will wait, so the agent begins at once.
     type: bool
     default: false
+  show_output:
+    description:
+      - With O(state=finished), print what the trials print, with secrets masked.
+      - Each trial that is watched is flagged C(controller_contact).
+    type: bool
+    default: false
+  follow:
+    description: With O(state=shown), go on from trial to trial until the host has finished.
+    type: bool
+    default: false
 """
 
 EXAMPLES = """
@@ -124,7 +135,7 @@ outcome:
   description:
     - The host's C(status) (ok, failed, unreachable, cancelled, running) and a C(message).
     - C(code) is V(trials_failed) if the host ran its whole plan, and some trials failed.
-  returned: for the states that contact a host
+  returned: for the states that contact a host, except V(shown)
   type: dict
 """
 

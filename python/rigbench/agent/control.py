@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from rigbench.agent import BUNDLE, pack_results, shipped_files
+from rigbench.agent import BUNDLE, pack_results, shipped_files, tail
 from rigbench.agent.channel import require_controller
 from rigbench.agent.job import ACTIVE, Job, Progress, Submission
 from rigbench.agent.journal import Journal, writing_in
@@ -18,7 +18,7 @@ from rigbench.linux.folders import remove_tree
 from rigbench.linux.sysfs import read_text
 from rigbench.store.files import read_end
 
-Action = Literal["look", "wait", "cancel", "close"]
+Action = Literal["look", "wait", "watch", "cancel", "close"]
 
 _START_PATIENCE_S = 30
 _LOG_TAIL_BYTES = 1000
@@ -36,7 +36,8 @@ class Request:
     uploads: dict[str, str] = field(default_factory=dict)  # Archives just sent, by digest.
     start: Submission | None = None  # Ignored while an agent is alive.
     action: Action = "look"
-    patience_s: float = 0  # For "wait".
+    patience_s: float = 0  # For "wait" and "watch".
+    watch: tail.Watch | None = None  # Without it, "watch" asks only for the current step.
     collect: bool = True
     # Under become, the transport adds who connected, and that user's rigbench_home.
     user: str | None = None
@@ -48,6 +49,8 @@ class Reply:
     progress: Progress | None = None  # None if the host has no such run.
     archive: pack_results.Archive | None = None
     needs_uploads: list[str] = field(default_factory=list)  # Send these, and ask again.
+    current: tail.Current | None = None
+    output: tail.Tail | None = None  # None if the agent is of a release that cannot be watched.
 
 
 def serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
@@ -60,6 +63,8 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
     journal.forget(set(request.acknowledged))
     if request.discard_archive or request.collect:
         pack_results.discard(journal)
+    if request.action == "watch" and not request.start:
+        return _watch(request, journal, scheduler)
     alive = scheduler.is_alive(journal)
     if request.action == "close":
         if not alive and not journal.trial_folders() and not journal.undo_file.exists():
@@ -79,6 +84,8 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
             _await_first_progress(journal, scheduler)
     if request.action == "cancel" and alive:
         scheduler.cancel(journal)
+    if request.action == "watch":
+        return _watch(request, journal, scheduler)
 
     progress = journal.progress()
     # A controller that has just come back must hear at once whom its agent is waiting for.
@@ -86,10 +93,35 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
     waits = request.action == "wait" and not queued
     pause = scheduler.wait(journal, request.patience_s if waits else None)
     reply = Reply(pause.progress or _stored_progress(journal, scheduler))
+    if request.action == "look":
+        reply.current = _current(journal, reply.progress)
     if request.collect:
         reply.archive = pack_results.pack(journal, user_to_drop_to(request.user))
     pause.end(reply.archive["bytes"] if reply.archive else 0)
     return reply
+
+
+def _watch(request: Request, journal: Journal, scheduler: Scheduler) -> Reply:
+    def is_active() -> bool:
+        # Only if in doubt, since asking may get in the way of an agent's start.
+        progress = journal.progress()
+        return (not progress or progress["state"] in ACTIVE) and scheduler.is_alive(journal)
+
+    output = None
+    if not journal.steps.file.exists() and is_active():
+        scheduler.wait(journal, None).end(0)  # The only way to have that agent flag its trial.
+    elif request.watch:
+        output = tail.watch(journal, request.watch, request.patience_s, is_active)
+    elif is_active():
+        journal.steps.note_watcher(0)
+    progress = journal.progress()
+    return Reply(
+        progress, current=_current(journal, progress) if is_active() else None, output=output
+    )
+
+
+def _current(journal: Journal, progress: Progress | None) -> tail.Current | None:
+    return tail.current(journal) if progress and progress["state"] == "running" else None
 
 
 def _prepare(journal: Journal, request: Request, job: Job) -> None:
@@ -103,6 +135,7 @@ def _prepare(journal: Journal, request: Request, job: Job) -> None:
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
     os.utime(BUNDLE)  # For `rigbench clean`, which goes by last use.
+    journal.steps.restart(is_watched=job.get("watched", False))
     journal.invocation_file.write_text(request.invocation)
     journal.note(Progress(state="running", message=None, done=0, total=0, left_s=None))
 

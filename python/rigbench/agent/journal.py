@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.agent.job import Progress
+from rigbench.agent.steps import StepLog
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
 from rigbench.linux.sysfs import read_text
@@ -54,6 +55,7 @@ class Journal:
         self.undo_file = folder / "undo.json"
         self._progress = folder / "progress.json"
         self._partial = folder / "partial"
+        self.steps = StepLog(folder, self._partial)
 
     @classmethod
     def of(cls, home: Path, host: str, run: str) -> Journal:
@@ -69,12 +71,14 @@ class Journal:
         return self._partial
 
     def discard_partial(self) -> None:
+        self.steps.end_output()
         remove_tree(self._partial)
 
     def commit(self, trial: Trial) -> None:
         write_json(self._partial / layout.TRIAL, trial)
         sync_trial(self._partial, trial["metrics"].get("wall_s"))
         self._partial.rename(self.trials / trial["id"])
+        self.steps.end()
 
     def drop_incomplete(self) -> None:
         """Delete the trials that a power cut kept from reaching the disk."""

@@ -86,12 +86,13 @@ class Agent:
         workspace = Workspace(job)
         workspace.create()
         undo = UndoLog(journal, job["plan"], workspace.leftovers)
+        journal.steps.begin({"kind": "preparation"})
         with Bench() as bench:
             interruption.on_cancel = bench.cancel
             baselines = Baselines(bench, job["plan"]["idle_s"], interruption)
             self._describe_host(bench, baselines)
             preparer = Preparer(
-                job, bench, journal, workspace, interruption, self._announce, undo.owner
+                job, bench, journal, workspace, interruption, self._announce_step, undo.owner
             )
             measurer = Measurer(preparer, undo, baselines, self.server)
             try:
@@ -110,6 +111,7 @@ class Agent:
         runnable = (not unmet(case["requires"], bench) for case in self._schedule.cases)
         idle = None
         if baselines.lacks(UNTUNED, None) and any(runnable):
+            self.journal.steps.begin({"kind": "idle"})
             idle = baselines.measure(UNTUNED, None).of_host()
         record = {
             "format": layout.FORMAT,
@@ -134,6 +136,11 @@ class Agent:
         self.journal.note(progress)
         with self.interruption.allowed():
             self.server.send(progress)
+
+    def _announce_step(self, message: str) -> None:
+        """Name a part of the step that has begun."""
+        self.journal.steps.begin({**(self.journal.steps.step or {}), "detail": message})
+        self._announce(message)
 
     def _report_waiting(self, holder: str) -> None:
         self._announce(f"waiting for the host, which is in use by {holder}", "waiting")

@@ -14,6 +14,7 @@ from rigbench.agent.cases import Preparer
 from rigbench.agent.channel import ControlServer
 from rigbench.agent.faults import contained
 from rigbench.agent.idle_power import Baselines
+from rigbench.agent.steps import Activity, activity
 from rigbench.agent.undo import UndoLog
 from rigbench.model.plan import Cooldown, PlannedCase
 from rigbench.model.records import AppliedTuning, Measurement, TrialIdle, TrialStatus
@@ -49,6 +50,7 @@ class Measurer:
 
     def __post_init__(self) -> None:
         self._bench, self._interruption = self.preparer.bench, self.preparer.interruption
+        self._steps = self.preparer.journal.steps
 
     def measure_idle(self, case: PlannedCase) -> None:
         """Under the case's tuning, if it has any."""
@@ -59,20 +61,26 @@ class Measurer:
             gpus = self.preparer.select_gpus(case)
             if self.baselines.lacks(case["tuning"], gpus):
                 tuning = ", ".join(f"{k}={v}" for k, v in case["tuning"].items() if v)
+                self._steps.begin({"kind": "idle"})
                 self.preparer.announce(f"measuring idle power with {tuning}")
                 with self._tuned(case, gpus):
                     self.baselines.measure(case["tuning"], gpus)
 
-    def measure(self, case: PlannedCase, prepared: TrialRequest, *, profile: bool) -> TrialOutcome:
+    def measure(self, case: PlannedCase, prepared: TrialRequest, doing: Activity) -> TrialOutcome:
         problems: list[str] = []
         idle = unrest = None
         broke_off = False
-        gpus = prepared.gpu_uuids
+        gpus, profile = prepared.gpu_uuids, doing["kind"] == "profile"
         with contained("run the trial", self.preparer.job, problems.append):
             request = self.preparer.with_fresh_folders(prepared)
+            if case["before"]:
+                self._steps.begin(activity("before", case))
             self.preparer.run_before(case, request)
             with self._tuned(case, gpus) as tuning:
+                if case["cooldown"]["seconds"] or case["cooldown"]["below_c"] is not None:
+                    self._steps.begin(activity("cool-down", case))
                 warm = self._cool_down(case["cooldown"], gpus)
+                self._steps.begin(doing)
                 limits, opened = self._bench.power_limits(), time.monotonic()
                 broke_off = True
                 measurement = self._bench.run(dataclasses.replace(request, profile=profile))
@@ -94,7 +102,7 @@ class Measurer:
         _flag_changed_limits(outcome, limits, limits_after)
         if warm:
             outcome.flag("not_cooled", warm)
-        if self.server.contacted_since(opened):
+        if self.server.contacted_since(opened) or self._steps.watched_since(opened):
             outcome.flag("controller_contact", "Ansible ran a module on the host meanwhile.")
         if unrest:
             outcome.flag(

@@ -12,6 +12,7 @@ from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
 from rigbench.agent.measurer import Measurer, TrialOutcome
 from rigbench.agent.schedule import PROFILE_REPETITION, Obstacle, Schedule, summarise, trial_id
+from rigbench.agent.steps import Activity, activity
 from rigbench.model.plan import PlannedCase, revision
 from rigbench.model.records import Trial
 from rigbench.model.work import name_work_phase
@@ -57,6 +58,7 @@ class TrialLoop:
                 reason = f"needs the output of {workload}: {obstacle.reason}"
                 self.schedule.block(case, status, reason)
                 return
+        self.preparer.journal.steps.begin(activity("preparation", case))
         with self._blocking(case, "prepare the workload"):
             self._requests[name] = self.preparer.prepare(case)
         if name in self._requests and case["selected"]:
@@ -71,6 +73,8 @@ class TrialLoop:
             if repetition := self.schedule.next_repetition(case):
                 self._run_trial(case, repetition)
                 continue
+            doing: Activity = {**activity("preparation", case), "detail": "making its output"}
+            self.preparer.journal.steps.begin(doing)
             with self._blocking(case, "make the workload's output"):
                 request = self.preparer.with_fresh_folders(self._requests[case["case"]])
                 self.preparer.run_before(case, request)
@@ -79,8 +83,9 @@ class TrialLoop:
         return None
 
     def _warm_up(self, case: PlannedCase) -> None:
-        for _ in range(case["warmup"]):
-            measurement = self._measure(case).measurement
+        for number in range(1, case["warmup"] + 1):
+            doing: Activity = {**activity("warm-up", case), "repetition": number}
+            measurement = self._measure(case, doing).measurement
             self.preparer.interruption.check()
             # One that ran to its end has done its job, even if it was cold enough to miss a `min`.
             ran_through = measurement["status"] == "failed" and measurement["exit_code"] == 0
@@ -88,10 +93,10 @@ class TrialLoop:
                 self._failed_warm_ups[case["case"]] = measurement["error"] or "it was stopped"
                 return
 
-    def _measure(self, case: PlannedCase, *, profile: bool = False) -> TrialOutcome:
+    def _measure(self, case: PlannedCase, doing: Activity) -> TrialOutcome:
         self.between_trials()
         began = time.monotonic()
-        outcome = self.measurer.measure(case, self._requests[case["case"]], profile=profile)
+        outcome = self.measurer.measure(case, self._requests[case["case"]], doing)
         if outcome.out:  # It ran.
             self.schedule.took(case, time.monotonic() - began)
         return outcome
@@ -102,7 +107,9 @@ class TrialLoop:
             self.preparer.journal.fresh_folder()
             outcome = TrialOutcome(unmeasured(obstacle.status, obstacle.reason))
         else:
-            outcome = self._measure(case, profile=repetition == PROFILE_REPETITION)
+            doing = activity("profile" if repetition == PROFILE_REPETITION else "trial", case)
+            id = trial_id(case["case"], repetition, self.schedule.attempt(case, repetition))
+            outcome = self._measure(case, {**doing, "repetition": repetition, "trial": id})
             if step := self.preparer.left_running.get(case["case"]):
                 _flag_ended_server(outcome, step)
         if outcome.measurement["status"] == "ok":
@@ -110,7 +117,7 @@ class TrialLoop:
                 outcome.flag(
                     "warmup_failed",
                     f"The warm-up failed ({cold}), so this trial may have run cold. "
-                    "To see the warm-up's output, run again with `warmup: 0`.",
+                    "To see the warm-up's output, run again with --show-output or `warmup: 0`.",
                 )
             with contained("keep its output", self._job, outcome.fail):
                 # Only the first, so that every trial that needs it reads the same.

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 from pathlib import Path
 from typing import Any, cast
 
+import psutil
 from ansible import constants
 
 from rigbench.ansible import interrupt, messages
@@ -16,8 +18,11 @@ from rigbench.controller import uploads
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
+from rigbench.controller.output_view import OutputView
 from rigbench.controller.reporting import write_report
 from rigbench.controller.runs import RunFolder
+from rigbench.controller.transport import Interrupted
+from rigbench.controller.watching import WARNING, Watcher
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.plan import Plan
 from rigbench.model.records import RunOptions
@@ -92,6 +97,8 @@ class ExperimentAction(BundleAction):
                 for host in plans:
                     CancelRequests(run.host_folder(host), self.scratch).ignore_earlier()
         messages.emit("run", f"Results go to {run.path}", run=str(run.path), hosts=list(plans))
+        if arguments["show_output"]:
+            messages.emit_note(WARNING)
         if arguments["resume"] and not interrupt.is_caught():
             messages.emit_note(
                 "In this playbook Ctrl-C ends only Ansible, and the hosts go on. To stop them, run "
@@ -113,7 +120,7 @@ class ExperimentAction(BundleAction):
 
     def _host_run(self, run: RunFolder, arguments: dict[str, Any]) -> Result:
         state, host = arguments["state"], str(self.task_vars["inventory_hostname"])
-        outcome = HostRun(
+        host_run = HostRun(
             run,
             host,
             host_access(self, run.plan(host)),
@@ -123,9 +130,26 @@ class ExperimentAction(BundleAction):
             detach=arguments["detach"],
             on_progress=functools.partial(messages.emit_progress, host),
             is_interrupted=interrupt.is_raised,
-        ).perform()
+            watcher=self._watcher(run, host, arguments),
+        )
+        if state == "shown":
+            with contextlib.suppress(Interrupted):
+                host_run.show()
+            return {"changed": False}
+        outcome = host_run.perform()
+        if host_run.current:
+            messages.emit_current(host, host_run.current)
         messages.emit("outcome", "", host=host, outcome=outcome)
         return {"changed": state != "collected", "outcome": outcome}
+
+    def _watcher(self, run: RunFolder, host: str, arguments: dict[str, Any]) -> Watcher | None:
+        is_logs = arguments["state"] == "shown"
+        if not is_logs and not arguments["show_output"]:
+            return None
+        hosts = set(self.task_vars["ansible_play_hosts_all"]) & set(run.record()["hosts"])
+        view = OutputView(host, len(hosts) > 1, messages.emit_output)
+        began = psutil.Process(interrupt.command_pid()).create_time()  # It may have had no fork.
+        return Watcher(run.host_folder(host), view, arguments["follow"] or not is_logs, began)
 
     def _report(self, run: RunFolder) -> Result:
         try:

@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from typing import Any
 
 from rigbench.agent.job import ACTIVE, Progress
+from rigbench.agent.tail import Current
 
 VARIABLE = "_RIGBENCH_EVENTS"
-_MARK = "@rigbench "
+# VARIABLE holds it. It is random, so that no text that Ansible quotes can pass for an event.
+MARK = f"@rigbench-{os.urandom(8).hex()} "
+_LINES_AT_ONCE = 1000
 
 
 def emit(kind: str, text: str, **details: Any) -> None:
     from ansible.utils.display import Display
 
     if VARIABLE in os.environ:
-        Display().display(_MARK + json.dumps({"kind": kind, "text": text, **details}))
+        event = json.dumps({"kind": kind, "text": text, **details})
+        # Escaped, since ansible-runner answers whatever looks like a prompt for one.
+        Display().display(os.environ[VARIABLE] + event.replace("password", r"pas\u0073word"))
     elif text:
         Display().display(text)
 
 
-def parse(line: str) -> dict[str, Any] | None:
-    try:
-        return dict(json.JSONDecoder().raw_decode(line.partition(_MARK)[2])[0])
-    except (ValueError, TypeError):
-        return None
+def parse(text: str) -> list[dict[str, Any]]:
+    events = []
+    for line in text.split("\n"):
+        with contextlib.suppress(ValueError, TypeError):
+            if MARK in line:
+                events.append(dict(json.JSONDecoder().raw_decode(line.partition(MARK)[2])[0]))
+    return events
+
+
+def emit_output(lines: list[str]) -> None:
+    for start in range(0, len(lines), _LINES_AT_ONCE):
+        emit("output", "\n".join(lines[start : start + _LINES_AT_ONCE]) + "\n")
+
+
+def lines_of(event: dict[str, Any]) -> list[str]:
+    return str(event["text"]).split("\n")[:-1]
+
+
+def emit_current(host: str, current: Current) -> None:
+    from rigbench.controller.output_view import describe
+
+    shown = {key: value for key, value in current.items() if key != "clock_s"}
+    text = f"{host}: {describe(current)}, for {duration(current['elapsed_s'])}"
+    emit("current", text, host=host, current=shown)
 
 
 def emit_note(text: str) -> None:

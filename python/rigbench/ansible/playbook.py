@@ -110,7 +110,7 @@ def _environment(own_events: bool) -> dict[str, str]:
         **settings.search_paths(),
     }
     if own_events:
-        environment[messages.VARIABLE] = "1"
+        environment[messages.VARIABLE] = messages.MARK
         environment[interrupt.COMMAND_VARIABLE] = str(os.getpid())
     if not _locale_is_utf8():  # Ansible refuses to start otherwise.
         environment["LC_ALL"] = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"

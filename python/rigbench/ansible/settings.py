@@ -11,9 +11,10 @@ from typing import Any
 from rigbench.errors import InputError
 from rigbench.paths import collection_root, collections_path, project_root
 
+FORKS = 200
 _ROOT = project_root()
 _BETTER_DEFAULTS = {
-    "DEFAULT_FORKS": ("ANSIBLE_FORKS", "200"),
+    "DEFAULT_FORKS": ("ANSIBLE_FORKS", str(FORKS)),
     "INVENTORY_ANY_UNPARSED_IS_FAILED": ("ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED", "true"),
     # ansible-runner turns this off unless it is told otherwise.
     "HOST_KEY_CHECKING": ("ANSIBLE_HOST_KEY_CHECKING", "true"),
@@ -35,6 +36,7 @@ class AnsibleOptions:
     arguments: Sequence[str] = ()
     answers: Mapping[str, str] = field(default_factory=dict)  # By the pattern of a prompt.
     verbose: bool = False
+    limit: str | None = None  # It is among the arguments too.
 
 
 @functools.cache
@@ -65,6 +67,10 @@ def better_defaults() -> dict[str, str]:
         found, is_users = _setting(name)
         chosen[variable] = str(found) if is_users else ours
     return chosen
+
+
+def forks() -> int:
+    return int(better_defaults()["ANSIBLE_FORKS"])
 
 
 def fallback_inventory() -> list[str]:

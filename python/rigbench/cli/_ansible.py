@@ -67,6 +67,7 @@ class AnsibleCommand(click.Command):
 
 def _take_options(given: dict[str, Any], rest: list[str]) -> AnsibleOptions:
     arguments = [f"--extra-vars={pair}" for pair in given.pop("extra_vars")]
+    limit = given["limit"]
     for name in ("limit", "user", "vault_password_file"):
         if value := given.pop(name):
             arguments.append(f"--{name.replace('_', '-')}={value}")
@@ -83,7 +84,8 @@ def _take_options(given: dict[str, Any], rest: list[str]) -> AnsibleOptions:
         if vault := re.fullmatch(r"(?:--vault-id=)?(?:(.+)@)?prompt", word):
             label = f"Vault password ({vault[1] or 'default'})"
             answers[re.escape(label) + r":\s*$"] = click.prompt(label, hide_input=True, err=True)
-    return AnsibleOptions(given.pop("inventory"), [*arguments, *rest], answers, verbosity > 0)
+    inventory = given.pop("inventory")
+    return AnsibleOptions(inventory, [*arguments, *rest], answers, verbosity > 0, limit)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

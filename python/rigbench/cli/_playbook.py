@@ -23,7 +23,7 @@ from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome
 from rigbench.store import layout
 
-_FAILURES = ("runner_on_failed", "runner_on_unreachable")
+FAILURES = ("runner_on_failed", "runner_on_unreachable")
 _REMARKS = ("verbose", "warning", "deprecated", "error", "system_warning")
 _AGAIN = "Run the same command again."
 
@@ -65,6 +65,7 @@ def play_experiment(
     planning = contextlib.ExitStack()
     outcomes: dict[str, HostOutcome] = {}
     events: dict[str, Event] = {}
+    current: dict[str, Event] = {}
     problems: list[str] = []
 
     def on_own_event(event: Event) -> None:
@@ -81,19 +82,24 @@ def play_experiment(
             bars.show_status(event["host"], event["outcome"]["status"])
         elif kind == "note":
             bars.say(event["text"])
+        elif kind == "output":
+            bars.show_output(messages.lines_of(event), err=as_json)
+        elif kind == "current":
+            current[event["host"]] = event
         elif kind == "plan":
             click.echo(json.dumps(event["plans"]) if as_json else event["text"])
 
     def on_event(event: Event) -> None:
         text, details = event.get("stdout", ""), event.get("event_data", {})
         if own := messages.parse(text):
-            on_own_event(own)
-        elif event["event"] in _FAILURES and not ansible.verbose:
+            for each in own:
+                on_own_event(each)
+        elif event["event"] in FAILURES and not ansible.verbose:
             if details["task_action"] != "ansible.builtin.fail":  # The summary shows those.
-                problems.append(f"{details['host']}: {_message(details['res'])}")
+                problems.append(f"{details['host']}: {message(details['res'])}")
         elif details.get("task_action") == "ansible.builtin.debug" and "res" in details:
             bars.say(f"{details['host']}: {details['res'].get('msg')}")
-        elif _is_worth_showing(event, ansible):
+        elif is_worth_showing(event, ansible):
             bars.say(text.strip())
 
     try:
@@ -124,7 +130,9 @@ def play_experiment(
         if outcome != reported.get(host) and outcome["status"] in ("failed", "unreachable"):
             problems.append(f"{host}: {outcome['message']}")
     if summary is not None:
-        click.echo(json.dumps(_as_data(run)) if as_json else summary.rstrip())
+        doing = [event["text"] for _, event in sorted(current.items())]
+        text = "\n".join([summary.rstrip(), *[""] * bool(doing), *doing])
+        click.echo(json.dumps(_as_data(run, current)) if as_json else text)
     for problem in problems:
         click.echo(problem, err=True)
     if "cancel" in variables:
@@ -161,26 +169,29 @@ def results_by_host(
             results[details["host"]] = {"error": "no answer had come when ansible-playbook ended"}
         elif event["event"] == "runner_on_ok":
             results[details["host"]] = details["res"]
-        elif event["event"] in _FAILURES:
-            results[details["host"]] = {"error": _message(details["res"])}
-        if _is_worth_showing(event, ansible):
+        elif event["event"] in FAILURES:
+            results[details["host"]] = {"error": message(details["res"])}
+        if is_worth_showing(event, ansible):
             click.echo(text, err=True)
 
     ending = run_playbook(ansible, playbook, arguments, variables, on_event)
     return dict(sorted(results.items())), ending
 
 
-def _is_worth_showing(event: Event, ansible: AnsibleOptions) -> bool:
+def is_worth_showing(event: Event, ansible: AnsibleOptions) -> bool:
     """Ansible's own warnings and errors, except its repeat of a task's failure."""
     text = event.get("stdout", "").strip()
     repeated = "Task failed" in text or "Action failed" in text
     return bool(text) and (ansible.verbose or (event["event"] in _REMARKS and not repeated))
 
 
-def _message(result: Mapping[str, Any]) -> str:
+def message(result: Mapping[str, Any]) -> str:
     return str(result.get("msg", "failed")).removeprefix("Task failed: ").strip()
 
 
-def _as_data(run: RunFolder) -> dict[str, Any]:
+def _as_data(run: RunFolder, current: Mapping[str, Event]) -> dict[str, Any]:
     summary = json.loads((run.path / layout.SUMMARY).read_bytes())
-    return {"run": str(run.path), "hosts": run.record()["hosts"], "summary": summary}
+    hosts: dict[str, Any] = run.record()["hosts"]
+    for host, event in current.items():
+        hosts[host]["current"] = event["current"]
+    return {"run": str(run.path), "hosts": hosts, "summary": summary}

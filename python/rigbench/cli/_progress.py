@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 import time
 from typing import Any
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn
 from rich.text import Text
@@ -14,6 +17,12 @@ from rigbench.ansible.messages import duration
 
 # Drawing costs the controller CPU time, and the controller may be the host under measurement.
 _REDRAWS_PER_S = 0.2
+
+
+def print_lines(lines: list[str], *, err: bool = False) -> None:
+    """In whatever encoding the terminal has."""
+    encoding = (sys.stderr if err else sys.stdout).encoding
+    click.echo("\n".join(lines).encode(encoding, "replace"), err=err)
 
 
 class _TimeLeft(ProgressColumn):
@@ -42,6 +51,13 @@ class Bars:
 
     def say(self, text: str) -> None:
         self._console.print(Text.from_ansi(text))
+
+    def show_output(self, lines: list[str], *, err: bool) -> None:
+        if self._progress.live.is_started and (err or sys.stdout.isatty()):
+            self._console.out("\n".join(lines))  # Above the bars.
+            return
+        with contextlib.suppress(BrokenPipeError):  # The run outlasts its reader.
+            print_lines(lines, err=err)
 
     def begin(self, hosts: list[str]) -> None:
         for host in hosts:

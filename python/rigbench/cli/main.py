@@ -22,6 +22,7 @@ COMMANDS = (
     "list",
     "init",
     "status",
+    "logs",
     "cancel",
     "runs",
     "report",

@@ -31,6 +31,7 @@ from rigbench.errors import InputError
     "--check", is_flag=True, help="Print the plan, and try each host without changing it."
 )
 @click.option("--detach", is_flag=True, help="Start the hosts and return.")
+@click.option("--show-output", is_flag=True, help="Show what the trials print; this flags them.")
 @click.option("--resume", metavar="RUN", help="Go on with a run, or with `latest`.")
 @click.option("--retry-failed", is_flag=True, help="With --resume, run the failures again.")
 @click.option("--amend", is_flag=True, help="With --resume, accept a changed spec or script.")
@@ -45,6 +46,7 @@ def command(
     dry_run: bool,
     check: bool,
     detach: bool,
+    show_output: bool,
     resume: str | None,
     retry_failed: bool,
     amend: bool,
@@ -70,6 +72,8 @@ def command(
     if (retry_failed or amend) and not resume:
         flag = "--amend" if amend else "--retry-failed"
         raise InputError(f"{flag} needs the run: add --resume latest, or --resume RUN")
+    if show_output and detach:
+        raise InputError("--detach leaves before any output comes; follow it with rigbench logs -f")
     chosen["set"] = named_values("--set", pairs, example="steps=100")
     label = checked_labels(named_values("--label", labels, example="pr=123"))
     options = {name: value for name, value in chosen.items() if value}
@@ -89,6 +93,7 @@ def command(
         "resume": resume,
         "dry_run": dry_run,
         "detach": detach,
+        "show_output": show_output,
         "retry_failed": retry_failed,
         "amend": amend,
         "label": label,

@@ -13,7 +13,7 @@ from rigbench.cli._ansible import AnsibleCommand, json_option, results_option
 @results_option
 @json_option
 def command(run: str, results_dir: str | None, as_json: bool, ansible: AnsibleOptions) -> None:
-    """Say how a run stands, and collect what it has finished.
+    """Say what each host is running and for how long, and collect what has finished.
 
     Asking a host during a trial disturbs it a little, so that trial is flagged.
 

@@ -16,8 +16,10 @@ from typing import Any, Unpack
 from rigbench.agent.control import Action, Reply, Request
 from rigbench.agent.job import ACTIVE, Finished, JobOptions, Progress, Submission
 from rigbench.agent.pack_results import Archive
+from rigbench.agent.tail import Current
 from rigbench.controller import secrets, shipping, unpack_results
 from rigbench.controller.transport import FetchFailed, HostAccess, Interrupted, Unreachable
+from rigbench.controller.watching import Watcher
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import Plan
 
@@ -26,6 +28,9 @@ _PATIENCE_S = (5.0, 10.0, 20.0, 30.0)
 _RECONNECT_S = 300
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 15.0
 _FEW_TRIES = 3
+_EARLIER_RELEASE = (
+    "its agent is of an earlier release, whose output shows only once it is collected"
+)
 
 
 @dataclasses.dataclass
@@ -44,6 +49,7 @@ class AgentClient:
 
     def __post_init__(self) -> None:
         self.was_reached = self.did_cancel = False
+        self.current: Current | None = None  # As of the last reply.
         self._transport = self.access.transport
         self._new = functools.partial(Request, self.run, self.host, os.urandom(8).hex())
         self._failed_fetches = 0
@@ -72,11 +78,13 @@ class AgentClient:
         except Interrupted:
             return self.cancel()
 
-    def follow(self, job: Submission | None) -> Progress | None:
+    def follow(self, job: Submission | None, watcher: Watcher | None = None) -> Progress | None:
         """Start the job unless it is running, and collect until it ends or is cancelled."""
         waits = itertools.chain(_PATIENCE_S, itertools.repeat(_PATIENCE_S[-1]))
         try:
             with self._transport.watching(self.is_cancelled):
+                if watcher and self._show_and_collect(job, watcher):
+                    return self._request()
                 progress = self._request("wait", start=job, patience_s=next(waits))
                 while progress and progress["state"] in ACTIVE:
                     progress = self._request("wait", patience_s=next(waits))
@@ -88,6 +96,20 @@ class AgentClient:
         with self._transport.watching(None):
             return self._request()
 
+    def peek(self) -> Progress | None:
+        """Ask how the host stands, and leave its trials to whoever collects them."""
+        with self._transport.watching(None):
+            self._verified = []
+            return self._request("watch", collect=False)
+
+    def show(self, watcher: Watcher) -> bool:
+        """Pass on the output, to the agent's end if following. Returns whether one was at work."""
+        self._verified, was_active = [], False
+        with self._transport.watching(lambda: False):
+            while (active := self._watch(watcher)) and watcher.follow:
+                was_active = True
+        return was_active or active is not False
+
     def cancel(self, *, collect: bool = True) -> Progress | None:
         self.did_cancel = True
         with self._transport.watching(None):
@@ -97,9 +119,33 @@ class AgentClient:
         """Let the host delete its journal, now that our copy is verified."""
         self._call(self._new(action="close"))
 
+    def _show_and_collect(self, job: Submission | None, watcher: Watcher) -> bool:
+        """Until the agent ends. False if it cannot be watched."""
+        collected_at = time.monotonic()
+        while active := self._watch(watcher, job):
+            job = None
+            if time.monotonic() - collected_at > _PATIENCE_S[-1]:
+                self._request()
+                collected_at = time.monotonic()
+        return active is not None
+
+    def _watch(self, watcher: Watcher, job: Submission | None = None) -> bool | None:
+        """Whether more may come, or None if the agent cannot be watched."""
+        watch, patience_s = watcher.next_watch(), _PATIENCE_S[-1]
+        reply = self._reply("watch", start=job, watch=watch, patience_s=patience_s, collect=False)
+        if not reply.output:
+            self.access.on_note(f"{self.host}: {_EARLIER_RELEASE}")
+            return None
+        watcher.take(reply.output)
+        return reply.output["is_active"]
+
     def _request(self, action: Action = "look", **parts: Any) -> Progress | None:
+        return self._reply(action, **parts).progress
+
+    def _reply(self, action: Action, **parts: Any) -> Reply:
         """The agent goes on alone when the connection drops, so keep trying for a while."""
         request = self._new(action=action, **parts)
+        request_waits = action == "wait" or bool(request.watch and request.watch["follow"])
         limit_s, deadline, pause, tries = self._reconnect_s(), None, _FIRST_PAUSE_S, 0
         while True:
             try:
@@ -110,7 +156,7 @@ class AgentClient:
                     raise
                 self.was_reached = self.was_reached or error.stage == "session"
                 deadline = deadline or time.monotonic() + limit_s
-                may_go_on = tries < _FEW_TRIES or (action == "wait" and self.was_reached)
+                may_go_on = tries < _FEW_TRIES or (request_waits and self.was_reached)
                 if not may_go_on or time.monotonic() + pause > deadline:
                     raise
                 if tries == 1:
@@ -127,7 +173,7 @@ class AgentClient:
         except (TypeError, ValueError):
             raise RigbenchError(f"rigbench_reconnect is {given!r}; give seconds, as 300.") from None
 
-    def _exchange(self, request: Request) -> Progress | None:
+    def _exchange(self, request: Request) -> Reply:
         reply = self._call(request)
         self.was_reached = True
         if reply.needs_uploads:
@@ -137,7 +183,8 @@ class AgentClient:
             reply = self._call(self._new(action="wait" if request.action == "wait" else "look"))
         if reply.progress and reply.progress["total"]:
             self.on_progress(reply.progress)
-        return reply.progress
+        self.current = reply.current
+        return reply
 
     def _call(self, request: Request) -> Reply:
         request.acknowledged = self._verified

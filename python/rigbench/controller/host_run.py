@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
 from rigbench.agent.job import ACTIVE, Progress, Submission
 from rigbench.agent.schedule import Schedule, last_attempts
+from rigbench.agent.tail import Current
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.locking import LOCK_FILE, Busy, locked
 from rigbench.controller.runs import RunFolder
 from rigbench.controller.transport import HostAccess, Unreachable
+from rigbench.controller.watching import Watcher, may_be_running
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
 
 _KILLED_HOLDER_S = 3.0  # A controller that was just killed still holds the host for a moment.
 _CANCELLED_HOLDER_S = 60.0  # One that was told to cancel collects first.
+_START_PATIENCE_S = 30.0  # For a host of a run that has only just been planned.
 _UNSTOPPABLE = "its agent outlived SIGKILL, so it is stuck in a driver or a disk; reboot the host"
 
 
@@ -28,13 +32,15 @@ class HostRun:
     host: str
     access: HostAccess
     journal_location: JournalLocation
-    goal: Literal["started", "finished", "collected", "cancelled"]
+    goal: Literal["started", "finished", "collected", "cancelled", "shown"]
     retry_failed: bool = False
     detach: bool = False
     on_progress: Callable[[Progress], None] = lambda _: None
     is_interrupted: Callable[[], bool] = lambda: False  # By Ctrl-C.
+    watcher: Watcher | None = None
 
     def __post_init__(self) -> None:
+        self.current: Current | None = None  # What the host was found doing.
         self._record = self.run.record()
         self._plan = self.run.plan(self.host)
         self._folder = self.run.host_folder(self.host)
@@ -55,6 +61,29 @@ class HostRun:
                 if self.goal == "cancelled"
                 else self._report_other_collector()
             )
+
+    def show(self) -> None:
+        """Only show the output. It takes no lock and stores nothing, and a fault raises."""
+        assert self.watcher
+        deadline = time.monotonic() + _START_PATIENCE_S
+        while may_be_running(self._record, self.host):
+            if problem := self._other_delegate() or self._other_journal():
+                raise RigbenchError(problem)
+            is_pending = self._record["hosts"][self.host]["status"] == "pending"
+            if (not is_pending and self._client().show(self.watcher)) or not self.watcher.follow:
+                break
+            if not (time.monotonic() < deadline if is_pending else self._is_being_started()):
+                break
+            with self.access.transport.watching(lambda: False):
+                time.sleep(1)
+            self._record = self.run.record()
+        self.watcher.finish_logs(self.access.on_note)
+
+    def _is_being_started(self) -> bool:
+        """For a host with no agent: whether a controller is at work on it."""
+        with contextlib.suppress(Busy), locked(self._folder, 0):
+            return False
+        return True
 
     def _other_delegate(self) -> str | None:
         now = self.access.machine
@@ -116,7 +145,7 @@ class HostRun:
         if self.goal == "collected":
             if before["status"] in ("ok", "pending"):
                 return before
-            progress = client.look()
+            progress, self.current = client.look(), client.current
             if progress is None and before["status"] != "running":
                 return before
         elif self._is_stopping():
@@ -129,11 +158,17 @@ class HostRun:
             if job is None and before["status"] == "ok":
                 return before
             self._record_start()
-            progress = client.follow(job) if self.goal == "finished" else client.start(job)
+            progress = self._follow(client, job) if self.goal == "finished" else client.start(job)
         outcome = self._judge(client, progress)
         if progress and outcome["status"] != "running":
             self._close(client)
         return outcome
+
+    def _follow(self, client: AgentClient, job: Submission | None) -> Progress | None:
+        progress = client.follow(job, self.watcher)
+        if self.watcher:
+            self.watcher.finish()
+        return progress
 
     def _advice(self, error: RigbenchError, going_on: bool) -> str:
         if isinstance(error, InputError):
@@ -150,7 +185,8 @@ class HostRun:
             return None
         return client.submission(
             self._record["seed"],
-            followed=not self.detach,
+            followed=not self.detach and not self.watcher,
+            watched=bool(self.watcher),
             retry_failed=self.retry_failed,
             no_skip=bool(self._record["options"].get("no_skip")),
         )
@@ -208,6 +244,12 @@ class HostRun:
             message += f"; if it has ended, delete {lock}"
         if self.goal == "collected":
             self.access.on_note(f"{self.host}: {message}")
+            client = self._client()
+            try:
+                client.peek()
+            except RigbenchError as error:
+                self.access.on_note(f"{self.host}: cannot ask what it is doing: {error}")
+            self.current = client.current
             return _outcome("running", message)
         return _outcome("failed", message)
 

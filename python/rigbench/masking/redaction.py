@@ -60,9 +60,7 @@ class Secrets:
         for index, spelling in enumerate(self._spellings):
             if not any(anchor in data for anchor in spelling.anchors):
                 continue
-            if index not in self._patterns:
-                self._patterns[index] = re.compile(b"".join(spelling.pieces))
-            for match in self._patterns[index].finditer(data):
+            for match in self._pattern(index).finditer(data):
                 span = _whole_number(match) if is_number(match[0]) else match.span()
                 if within_numbers or span == match.span():
                     found.append(span)
@@ -71,12 +69,29 @@ class Secrets:
     def split(self, data: bytes, *, more_follows: bool = False) -> tuple[list[Span], int]:
         """The secrets in a stream's next bytes, and where to stop, since one may begin there."""
         safe = max(len(data) - (self.reach if more_follows else 0), 0)
+        safe = max(safe, self._settled_lines(data, safe))
         spans = self.spans(data)
         for start, end in spans:
             if start < safe < end:
                 # Secrets may run into one another without end, as 0000 does in a row of zeros.
                 safe = end if end - start > _LONGEST_HELD + self.reach else start
         return [span for span in spans if span[1] <= safe], safe
+
+    def _settled_lines(self, data: bytes, start: int) -> int:
+        """The end of the last line that no secret can go on from. A watcher is waiting for it."""
+        end = len(data)
+        for index, spelling in enumerate(self._spellings):
+            if spelling.first_line is not None:
+                for found in re.compile(b"(?=%s)" % spelling.first_line).finditer(data, start):
+                    if not self._pattern(index).match(data, found.start()):
+                        end = min(end, found.start())
+                        break
+        return max(data.rfind(b"\n", start, end), data.rfind(b"\r", start, end)) + 1
+
+    def _pattern(self, index: int) -> re.Pattern[bytes]:
+        if index not in self._patterns:
+            self._patterns[index] = re.compile(b"".join(self._spellings[index].pieces))
+        return self._patterns[index]
 
     def mask_text(self, text: str, *, within_numbers: bool = False, is_cut: bool = False) -> str:
         data = text.encode(errors="backslashreplace")

@@ -21,6 +21,9 @@ class Spelling(NamedTuple):
     pieces: list[bytes]  # Expressions that match one after another.
     anchors: list[bytes]  # One is in every match, and far quicker to look for.
     longest: int
+    first_line: (
+        bytes | None
+    )  # If a match may hold a line break: an expression for what precedes it.
 
 
 def spellings(secret: str) -> Iterator[Spelling]:
@@ -29,7 +32,8 @@ def spellings(secret: str) -> Iterator[Spelling]:
         yield _escaped(text)
     for encoding in ("utf-16-le", "utf-32-le"):  # NumPy keeps text in the second.
         wide = secret.encode(encoding, "replace").rstrip(b"\0")
-        yield Spelling([re.escape(wide)], [wide], len(wide))
+        first, *others = re.split(rb"[\r\n]", wide)
+        yield Spelling([re.escape(wide)], [wide], len(wide), re.escape(first) if others else None)
 
 
 def _in_base64(secret: bytes) -> Iterator[str]:
@@ -42,13 +46,16 @@ def _in_base64(secret: bytes) -> Iterator[str]:
 
 
 def _escaped(text: str) -> Spelling:
-    pieces, longest = [], 0
+    pieces: list[str] = []
+    longest, first_line = 0, None
     for part in re.findall(f"{_QUOTING}|.", text, re.ASCII | re.DOTALL):
         if part.isascii() and part.isalnum():
             pieces.append(part)
             longest += 1
             continue
         if re.match(_QUOTING, part, re.ASCII):
+            if first_line is None and part.split() != [part]:
+                first_line = os.fsencode("".join(pieces))
             pieces.append(_run_of_quoting(part))
         else:
             backslashes = rf"\\{{0,{_MOST_QUOTING}}}" if pieces else r"\\?"
@@ -57,7 +64,7 @@ def _escaped(text: str) -> Spelling:
     anchors = [max(re.findall("[A-Za-z0-9]*", text), key=len)]
     if not anchors[0] and not text.isascii():
         anchors = [max(text), "%", "\\", "&"]
-    return Spelling(list(map(os.fsencode, pieces)), list(map(os.fsencode, anchors)), longest)
+    return Spelling([*map(os.fsencode, pieces)], [*map(os.fsencode, anchors)], longest, first_line)
 
 
 def _run_of_quoting(run: str) -> str:

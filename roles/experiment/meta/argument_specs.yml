@@ -40,6 +40,9 @@ argument_specs:
       rigbench_detach:
         description: Start the hosts and return.
         type: bool
+      rigbench_show_output:
+        description: Print what the trials print. Each watched trial is flagged C(controller_contact).
+        type: bool
       rigbench_resume:
         description: A run to go on with, or C(latest).
         type: str

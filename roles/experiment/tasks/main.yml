@@ -14,6 +14,7 @@
     no_skip: "{{ lookup('rigbench.lab.option', 'no_skip') }}"
     run: "{{ __experiment_cancel or __experiment_status or __experiment_resume }}"
     resume: "{{ __experiment_state in ['started', 'finished'] }}"
+    show_output: "{{ __experiment_show_output }}"
     cancel: "{{ __experiment_state == 'cancelled' }}"
   check_mode: "{{ ansible_check_mode or __experiment_dry_run }}"
   run_once: true

@@ -6,6 +6,7 @@
     run: "{{ __experiment_plan.run }}"
     retry_failed: "{{ __experiment_retry_failed }}"
     detach: "{{ inventory_hostname not in __experiment_plan.hosts[:ansible_forks] }}"
+    show_output: "{{ __experiment_show_output }}"
   become: "{{ inventory_hostname in __experiment_plan.become or omit }}"
   when:
     - __experiment_plan.queue
@@ -19,6 +20,7 @@
     run: "{{ __experiment_plan.run }}"
     retry_failed: "{{ __experiment_retry_failed and __experiment_start is skipped }}"
     detach: "{{ __experiment_detach }}"
+    show_output: "{{ __experiment_show_output }}"
   become: "{{ inventory_hostname in __experiment_plan.become or omit }}"
   when: inventory_hostname in __experiment_plan.hosts
   register: __experiment_host

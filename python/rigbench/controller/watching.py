@@ -1,0 +1,106 @@
+"""Shows one host's output: from its journal, and from the run's folder once that has it."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rigbench.agent.journal import read_json
+from rigbench.agent.schedule import PROFILE_REPETITION
+from rigbench.agent.steps import Activity, Step
+from rigbench.agent.tail import Cursor, Offsets, Piece, Tail, Watch, read_logs
+from rigbench.controller.output_view import OutputView
+from rigbench.model.records import Run, Trial
+from rigbench.store import layout
+
+WARNING = "Watching disturbs a host a little, so each watched trial is flagged controller_contact."
+
+
+def may_be_running(record: Run, host: str) -> bool:
+    has_journal = host in record["options"].get("journals", {})
+    return has_journal or record["hosts"][host]["status"] in ("running", "pending")
+
+
+@dataclass
+class Watcher:
+    folder: Path  # The host's, in the run.
+    view: OutputView
+    follow: bool
+    began: float = field(default_factory=time.time)  # When the user asked.
+
+    def __post_init__(self) -> None:
+        self._cursor: Cursor | None = None
+        self._last: Piece | None = None
+        self._has_shown = False
+
+    def next_watch(self) -> Watch:
+        since_s = max(time.time() - self.began, 0) if self.follow else 0
+        return {"cursor": self._cursor, "since_s": since_s, "follow": self.follow}
+
+    def take(self, tail: Tail) -> None:
+        self._cursor = tail["cursor"]
+        for piece in tail["pieces"]:
+            self._last, step = piece, piece["step"]
+            is_asked_for = not self.follow and tail["is_active"]
+            if piece["chunks"] or step["kind"] in ("trial", "profile", "warm-up") or is_asked_for:
+                self._has_shown = True
+                self.view.add(step, piece["chunks"])
+            if piece["is_gone"]:
+                self._add_collected(step, piece["offsets"])
+            if piece["is_over"]:
+                self.view.end_output()
+        self.view.flush()
+
+    def finish_logs(self, say: Callable[[str], None]) -> None:
+        """As `finish`, but with the last trial's output in place of none."""
+        self.finish(or_last_trial=True)
+        if not self._has_shown:
+            say(f"{self.view.host}: no trial has run yet")
+
+    def finish(self, *, or_last_trial: bool = False) -> None:
+        """Show what another controller collected before we came to read it on the host."""
+        last = self._last
+        if last and not last["is_over"] and self.follow:
+            self._add_collected(last["step"], last["offsets"])
+        trials = self._collected() if self.follow or not self._has_shown else []
+        if last:
+            step = last["step"]
+            later = [t for t in trials if t["started"] >= step["started"]]
+            missed = [trial for trial in later if trial["id"] != step.get("trial")]
+        else:
+            missed = [t for t in trials if self._folder(t["id"]).stat().st_mtime > self.began]
+        if or_last_trial and not self._has_shown and not (missed and self.follow):
+            missed = trials[-1:]
+        for trial in missed:
+            self._add_collected(_activity(trial), {})
+            self.view.flush()
+        self.view.end_output()
+        self.view.flush()
+
+    def _folder(self, trial: str) -> Path:
+        return self.folder / layout.TRIALS / Path(trial).name
+
+    def _collected(self) -> list[Trial]:
+        """Those that ran, in order."""
+        logs = self.folder.glob(f"{layout.TRIALS}/*/{layout.STDOUT}")
+        trials = filter(None, (read_json(log.with_name(layout.TRIAL)) for log in logs))
+        return sorted(trials, key=lambda trial: trial["started"])
+
+    def _add_collected(self, step: Step | Activity, offsets: Offsets) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            if "trial" in step:
+                self.view.add(step, read_logs(self._folder(step["trial"]), offsets)[0])
+                self._has_shown = True
+
+
+def _activity(trial: Trial) -> Activity:
+    return {
+        "kind": "profile" if trial["repetition"] == PROFILE_REPETITION else "trial",
+        "workload": trial["workload"],
+        "params": trial["params"],
+        "repetition": trial["repetition"],
+        "trial": trial["id"],
+    }
