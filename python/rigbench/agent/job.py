@@ -30,6 +30,7 @@ class Finished(TypedDict):
     status: TrialStatus
     wall_s: float | None
     energy_j: float | None
+    amendment: NotRequired[int]
     work: NotRequired[Work]  # Absent if the trial has no work phase.
 
 

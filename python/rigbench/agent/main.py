@@ -108,7 +108,9 @@ class Agent:
 
     def _describe_host(self, bench: Bench, baselines: Baselines) -> None:
         self.interruption.check()
-        runnable = (not unmet(case["requires"], bench) for case in self._schedule.cases)
+        runnable = (
+            not unmet(case["requires"], bench, case.get("python")) for case in self._schedule.cases
+        )
         idle = None
         if baselines.lacks(UNTUNED, None) and any(runnable):
             self.journal.steps.begin({"kind": "idle"})

@@ -54,7 +54,9 @@ class Measurer:
 
     def measure_idle(self, case: PlannedCase) -> None:
         """Under the case's tuning, if it has any."""
-        if not any(case["tuning"].values()) or requirements.unmet(case["requires"], self._bench):
+        if not any(case["tuning"].values()) or requirements.unmet(
+            case["requires"], self._bench, case.get("python")
+        ):
             return
         # If the tuning cannot be set, the case's trials will say so.
         with contained("measure idle power", self.preparer.job, lambda _: None):

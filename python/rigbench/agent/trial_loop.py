@@ -11,7 +11,14 @@ from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
 from rigbench.agent.measurer import Measurer, TrialOutcome
-from rigbench.agent.schedule import PROFILE_REPETITION, Obstacle, Schedule, summarise, trial_id
+from rigbench.agent.schedule import (
+    PROFILE_REPETITION,
+    Obstacle,
+    Schedule,
+    amendment_of,
+    summarise,
+    trial_id,
+)
 from rigbench.agent.steps import Activity, activity
 from rigbench.model.plan import PlannedCase, revision
 from rigbench.model.records import Trial
@@ -48,7 +55,7 @@ class TrialLoop:
         name = case["case"]
         if name in self._requests or self.schedule.obstacle(case):
             return
-        if lack := requirements.unmet(case["requires"], self.preparer.bench):
+        if lack := requirements.unmet(case["requires"], self.preparer.bench, case.get("python")):
             status, reason = lack
             self.schedule.block(case, "failed" if self._job.get("no_skip") else status, reason)
             return
@@ -108,8 +115,8 @@ class TrialLoop:
             outcome = TrialOutcome(unmeasured(obstacle.status, obstacle.reason))
         else:
             doing = activity("profile" if repetition == PROFILE_REPETITION else "trial", case)
-            id = trial_id(case["case"], repetition, self.schedule.attempt(case, repetition))
-            outcome = self._measure(case, {**doing, "repetition": repetition, "trial": id})
+            doing["repetition"], doing["trial"] = repetition, self._trial_id(case, repetition)
+            outcome = self._measure(case, doing)
             if step := self.preparer.left_running.get(case["case"]):
                 _flag_ended_server(outcome, step)
         if outcome.measurement["status"] == "ok":
@@ -136,19 +143,24 @@ class TrialLoop:
         if not obstacle:
             self.schedule.count_failures(case, trial["status"])
 
+    def _trial_id(self, case: PlannedCase, repetition: int) -> str:
+        name, attempt = case["case"], self.schedule.attempt(case, repetition)
+        return trial_id(name, repetition, attempt, amendment_of(self._job["plan"], name))
+
     def _commit(self, case: PlannedCase, repetition: int, outcome: TrialOutcome) -> Trial:
-        attempt = self.schedule.attempt(case, repetition)
         trial = trial_record(
             outcome.measurement,
-            id=trial_id(case["case"], repetition, attempt),
+            id=self._trial_id(case, repetition),
             case=case["case"],
             host=self._job["host"],
             workload=case["workload"],
             task=case["task"],
             params=case["params"],
             repetition=repetition,
-            attempt=attempt,
+            attempt=self.schedule.attempt(case, repetition),
         )
+        if amendment := amendment_of(self._job["plan"], case["case"]):
+            trial["amendment"] = amendment
         if repetition == PROFILE_REPETITION:
             trial["profiled"] = True
         if "work_phase" in case:

@@ -14,11 +14,12 @@ from ansible import constants
 from rigbench.ansible import interrupt, messages
 from rigbench.ansible.action import BundleAction, Result, documented_options
 from rigbench.ansible.transport import host_access
-from rigbench.controller import uploads
+from rigbench.controller import secrets
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
 from rigbench.controller.output_view import OutputView
+from rigbench.controller.own_output import output_files
 from rigbench.controller.reporting import write_report
 from rigbench.controller.runs import RunFolder
 from rigbench.controller.transport import Interrupted
@@ -67,6 +68,7 @@ class ExperimentAction(BundleAction):
             cast(RunOptions, given),
             amend=arguments["amend"],
             labels=arguments["label"] or {},
+            inventory=variables,
         )
         if choices.resume and not arguments["resume"]:
             # `rigbench cancel` has waited already, and `rigbench run` would wait for itself.
@@ -91,6 +93,7 @@ class ExperimentAction(BundleAction):
             with announcing_start(resumed.results_dir if resumed else choices.results_dir):
                 planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
                 run = planning.open_run(planned, choices.results_dir, self._inventory())
+                secrets.hand_over(planned.logins, run.path, self.scratch)
                 plans = planned.plans
                 for note in planned.notes():
                     messages.emit_note(note)
@@ -170,7 +173,7 @@ class ExperimentAction(BundleAction):
 
 
 def _own_output() -> set[str]:
-    files = uploads.output_files(interrupt.command_pid())
+    files = output_files(interrupt.command_pid())
     if constants.DEFAULT_LOG_PATH:
         files.add(os.path.realpath(constants.DEFAULT_LOG_PATH))
     return files

@@ -57,13 +57,14 @@ class AgentClient:
         self._verified = [trial["id"] for trial in self.finished]
 
     def submission(self, seed: int, **options: Unpack[JobOptions]) -> Submission:
+        logins = secrets.handed_over(self.host, self.folder.parents[1], self.access.scratch)
         return {
             "run": self.run,
             "host": self.host,
             "plan": self.plan,
             "seed": seed,
             "finished": list(self.finished),
-            "secrets": secrets.resolve(self.plan, self.host, self.access.variables),
+            "secrets": secrets.resolve(self.plan, self.host, self.access.variables) | logins,
             **options,
         }
 

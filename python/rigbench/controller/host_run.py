@@ -111,7 +111,11 @@ class HostRun:
             self._record = self.run.record()
             before, client = self._record["hosts"][self.host], self._client()
             try:
-                outcome = self._reach_goal(client, before)
+                if not (outcome := self._catch_up(client)):
+                    if "amendments" in self._record:
+                        self._record, self._plan = self.run.record(), self.run.plan(self.host)
+                        before, client = self._record["hosts"][self.host], self._client()
+                    outcome = self._reach_goal(client, before)
             except RigbenchError as error:
                 status: HostStatus = "unreachable" if isinstance(error, Unreachable) else "failed"
                 going_on = client.was_reached or before["status"] == "running"
@@ -121,6 +125,21 @@ class HostRun:
             if outcome is not before:
                 self._store(outcome)
         return outcome
+
+    def _catch_up(self, client: AgentClient) -> HostOutcome | None:
+        """Ends and collects an agent whose plan has been amended. None if there is none left."""
+        outdated = self.host in self._record.get("outdated_agents", ())
+        if outdated:
+            progress = client.look() if self.goal == "collected" else client.cancel()
+            if progress and progress["state"] in ACTIVE:
+                return self._judge(client, progress)
+            self._close(client)
+        if "amendments" in self._record:
+            from rigbench.controller.amending import restart_unfinished
+
+            for note in restart_unfinished(self.run, self.host, collected=outdated):
+                self.access.on_note(note)
+        return None
 
     def _client(self) -> AgentClient:
         # In a run without `ran_on`, the journal and the trials go by the delegate's name.
@@ -217,7 +236,7 @@ class HostRun:
             if state == "cancelled" or self._is_stopping():
                 return _outcome("cancelled", f"Go on with: {self._resume}")
             return _outcome("failed", f"the host has no trace of this run. Go on: {self._resume}")
-        trials = last_attempts(client.finished).values()
+        trials = last_attempts(client.finished, self._plan).values()
         if progress and len(trials) < progress["done"]:
             arrived = f"only {len(trials)} of the host's {progress['done']} trials are here"
             return _outcome("failed", f"{arrived}. Run the rest again with: {self._resume}")

@@ -11,8 +11,8 @@ from tests.support.waiting import wait_until
 pytestmark = pytest.mark.slow
 
 SECRET = "hunter2-hunter2"
-GATED = """cd {{ marks }}; echo . >> {{ label }}; n=$(wc -l < {{ label }})
-echo "first $n $TOKEN"; touch {{ label }}.$n
+GATED = """cd {{ host.marks }}; echo . >> {{ host.label }}; n=$(wc -l < {{ host.label }})
+echo "first $n $TOKEN"; touch {{ host.label }}.$n
 until [ -e gate ]; do sleep 0.05; done; printf 'last %s \\173\\173 7*7 }}\\n' $n >&2"""
 
 
@@ -61,6 +61,7 @@ def test_shown_output_is_only_data_and_stays_out_of_the_json(lab):
     lab.spec({"name": "w", "command": "cat said", "files": ["said"]}, warmup=1)
     command = " ".join(map(str, lab.rigbench_command("run", "spec.yml", "--show-output", "--json")))
     output = lab.run(["sh", "-c", f"{command} > out.json"])
-    for step in ("warm-up 1", "repetition 1"):
-        assert f"==> localhost: w, {step} <==\n{forged}\n{{{{ 7*7 }}}} red\n" in output
+    shown = [line for line in output.splitlines() if line.startswith(("==>", "@", "{"))]
+    headings = [f"==> localhost: w, {step} <==" for step in ("warm-up 1", "repetition 1")]
+    assert shown == [line for each in headings for line in (each, forged, "{{ 7*7 }} red")]
     assert json.loads((lab.cwd / "out.json").read_text())["hosts"]["localhost"]["status"] == "ok"

@@ -82,7 +82,7 @@ def stream(secrets, chunks):
     return written, held
 
 
-@pytest.mark.parametrize("secret", ["hunter22", "open sesame", "line one\nline two"])
+@pytest.mark.parametrize("secret", ["hunter22", "open sesame", "first line\nsecond line"])
 def test_masking_holds_back_no_finished_line(secret):
     data = f"step 1\n{secret}\n50%\rmore".encode()
     assert stream(Secrets([secret]), [data]) == (b"step 1\n***\n50%\r", b"more")
