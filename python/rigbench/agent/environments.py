@@ -74,7 +74,10 @@ class PipEnvironment:
 
     def packages(self) -> dict[str, str]:
         with acting_as(self._workspace.user):
-            return installed(map(str, self.folder.glob(_SITE)))
+            # An older pip leaves an editable project's metadata with its code.
+            links = (read_text(link) or "" for link in self.folder.glob(f"{_SITE}/*.egg-link"))
+            editable = [link.partition("\n")[0] for link in links if link]
+            return installed([*map(str, self.folder.glob(_SITE)), *editable])
 
     def _install(self, run: RunStep) -> None:
         family = fingerprint(self._python, self._arguments.stage())

@@ -26,7 +26,7 @@ _PINNED = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?(==[0-9]+(\.[0-9]+)*)?", 
 class LocalEntry:
     """Where its path leads depends on the workload's `source:`, which is read apart from it."""
 
-    given: Reference
+    given: Reference  # Its option is as typed, which an earlier run's plan has too.
     folder: Path  # The spec's.
     place: Place
     _found: dict[str | None, list[Argument]] = field(default_factory=dict)
@@ -34,20 +34,21 @@ class LocalEntry:
     def arguments(self, repository: str | None) -> list[Argument]:
         """`repository` is the path or URL of the workload's `source:`."""
         if repository not in self._found:
-            path = posixpath.normpath(self.given.path.replace("\\", "/"))
+            top = self.given._replace(option=files.OPTIONS.get(self.given.option, ""))
+            path = posixpath.normpath(top.path.replace("\\", "/"))
             try:
                 if repository and not re.match(r"[/~]|\.\.(/|$)", path):
-                    found = self._in_source(self.given._replace(path=path), repository)
+                    found = list(self._in_source(top._replace(path=path), repository))
                 else:
-                    found = self._beside_spec(self.given, repository)
-                self._found[repository] = list(found)
+                    found = list(self._beside_spec(top, repository))
             except (ValueError, OSError) as error:
                 raise self.place.error(f"pip: {error}") from None
+            self._found[repository] = [self.given.option, *found[1:]] if top.option else found
         return self._found[repository]
 
     def _beside_spec(self, top: Reference, repository: str | None) -> Iterator[Argument]:
         if top.option == files.LINKS and not (self.folder / top.path).exists():
-            yield from ("--find-links", top.path)
+            yield from (top.option, top.path)
             return
         if os.path.exists(self.folder / (top.path + top.rest)):  # Its name has the brackets.
             top = Reference(top.option, top.path + top.rest)
@@ -71,7 +72,7 @@ class LocalEntry:
     def _is_checked_out(self, path: str, repository: str | None) -> bool:
         if not repository or not os.path.isdir(path):
             return False
-        top = os.path.expanduser(repository.removeprefix("file://").removesuffix("/.git"))
+        top = repository.removeprefix("file://").removesuffix("/.git")
         return Path(path).resolve().is_relative_to(os.path.realpath(self.folder / top))
 
 
@@ -86,14 +87,14 @@ def _refuse(error: Missing) -> None:
 
 def _parse(text: str) -> list[str] | Reference:
     if text.startswith("-"):
-        option, *values = re.split(r"\s*=\s*|\s+", text, maxsplit=1)
+        option, *values = re.split(r"\s*=\s*|\s+|(?<=^-[rce])(?=.)", text, maxsplit=1)
         if not values or option not in files.OPTIONS or re.match(r"[\w+]+://", values[0]):
             return [option, *values]
         if files.OPTIONS[option] == files.EDITABLE:
             return Reference(files.EDITABLE, *files.split_extras(values[0].strip("'\"")))
         if files.OPTIONS[option] == files.LINKS and values[0].startswith(("/", "~", "file:")):
             return [option, *values]  # The host's.
-        return Reference(files.OPTIONS[option], values[0])
+        return Reference(option, values[0])
     if re.match(r"[\w+]+://", text):
         return [text]
     if not re.search(r"[@;]", text) or text.startswith((".", "/", "~")):

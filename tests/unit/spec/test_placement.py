@@ -94,7 +94,8 @@ def test_a_requirements_file_in_another_encoding(pip, encoding):
 
 
 def test_entries_name_projects_too(pip):
-    assert pip("[-e ., 'sub/[a]', --find-links lists]") == "-e <.> <sub> [a] -f <lists>"
+    assert pip("[-e ., 'sub/[a]', --find-links lists]") == ("-e <.> <sub> [a] --find-links <lists>")
+    assert pip("[-rr.txt, --requirement=r.txt]") == "-r <r.txt> --requirement <r.txt>"
 
 
 def test_a_missing_path_is_named_with_its_line(refusal, one_workload, tmp_path):
