@@ -142,6 +142,16 @@ def test_nanogpt_takes_the_median_of_the_last_run():
     assert codes(log) == {"mfu_percent": "not_measured"}
 
 
+@pytest.mark.parametrize("in_blocks", [True, False])
+def test_nanogpt_resumed_is_a_run_of_its_own_once_it_has_an_iteration(in_blocks):
+    banner = "tokens per iteration will be: 16,384\n"
+    pieces = [iterations(7, 7, 7), banner, "iter 10: loss 1.5, bpc: 2.1, time 20.00 ms\n", banner]
+    reader = LogReader()
+    for piece in pieces if in_blocks else ["".join(pieces)]:
+        reader.feed(piece)
+    assert reader.result().metrics["seconds_per_batch"] == 0.02
+
+
 def test_nanogpt_keeps_few_times_of_a_long_run(monkeypatch):
     monkeypatch.setattr(nanogpt, "_MOST_TIMES", 100)
     reader = nanogpt.Reader()

@@ -24,12 +24,15 @@ _PLAIN_EPOCH = (
 _FIRST_BAR = rf"\s*{PREFIX}\d+/(\d+) (?:\[[=>.]+\]|━)"
 _UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6}
 _FEW_BARS = 8
+_CALLBACK = r"(?:saving|val_|\w+ (?:improved|did not)|Learning|Reduce|early stop)"
 # What only `fit` and its callbacks print.
 _SIGNS_OF_FIT = {
-    "Epoch ": r"Epoch \d+: (?:saving|val_|\w+ (?:improved|did not)|Learning|Reduce|early stop)",
+    "Epoch 1: ": rf"Epoch 1: {_CALLBACK}",
+    "Epoch 00001: ": rf"Epoch 00001: {_CALLBACK}",
     "Train ": r"Train (?:on|for) \d+ (?:samples|steps)",
     "TimeHistory: ": r"TimeHistory: \d",
-    " - l": r" - (?:lr|learning_rate): \d",
+    " - lr: ": r" - lr: \d",
+    " - learning_rate: ": r" - learning_rate: \d",
 }
 _TRAINING_STEP_IS_SLOWER = 1.5
 
@@ -88,7 +91,7 @@ class Reader(Format):
             signs = (sign for word, sign in _SIGNS_OF_FIT.items() if holds(text, word))
             self._unheaded.is_fit = any(re.search(sign, text) for sign in signs)
         # Where every epoch is just two lines, all but the last can be counted at once.
-        plain = list(re.finditer(_PLAIN_EPOCH, text))
+        plain = list(re.finditer(_PLAIN_EPOCH, text)) if holds(text, "- loss: ") else []
         start, end = (plain[0].start(), plain[-1].start()) if plain else (0, 0)
         if plain[1:] and len(re.compile(_HEADING).findall(text, start, end)) == len(plain) - 1:
             self._read_lines(text[:start])

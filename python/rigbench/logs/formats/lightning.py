@@ -18,7 +18,7 @@ _TQDM = (
     r"(?P<done>\d{1,12})(?:/(?P<total>\d+|\?)|it) "
     r"\[(?P<clock>[\d:]{5,14})(?P<rest>[^\]\n]{0,4000})(?P<end>[\]\n])"
 )
-_FIRST_OR_LAST = r"Epoch \d+:[: ]+(?:100%|0%\|[^|\n]*\| *0/)"
+_FIRST_OR_LAST = r"0%\|(?<=[0 ]0%\|)"  # 0% or 100%. Plain text first makes the search quick.
 _RICH = (
     r"Epoch (?P<epoch>\d{1,9})(?:/-?\d+)? +[^\w\n]{0,400}?(?P<done>\d{1,12})/(?P<total>\d+|--) +"
     r"(?P<clock>[\d:]{7,14}) \S{1,3} [-\d:]+ +(?P<rest>[\d.,]+(?:it/s|s/it).*)\n"
@@ -68,11 +68,12 @@ class Reader(Format):
         self._signed = self._signed or holds(text, *_SIGNATURES)
         if holds(text, "it/s", "s/it", "batch/s", "s/batch", "%|"):
             self._read_tqdm(text)
-        self._read_rich(text)
+        if not self._full:
+            self._read_rich(text)
 
     def _read_tqdm(self, text: str) -> None:
         for _, line in matching_lines(text, _FIRST_OR_LAST):
-            for bar in _tqdm_bars(line) if self._rank.wrote(line) else ():
+            for bar in _tqdm_bars(line) if "Epoch " in line and self._rank.wrote(line) else ():
                 if bar.done and bar.done == bar.total:
                     self._epochs += bar.epoch != self._counted
                     self._full, self._counted = bar, bar.epoch

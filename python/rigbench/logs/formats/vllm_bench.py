@@ -34,6 +34,7 @@ _ROW = (
 )
 _ROW_WORDS = (" requests:", "k duration", " tokens:", " throughput", " goodput", "(ms):", " ms\n")
 _SAVED = rf'"(?:({_KEYS})|(mean|median|p[\d.]{{1,8}})_(ttft|tpot|itl|e2el)_ms)": ?({NUMBER})'
+_SAVED_WORDS = ('"tokenizer_id":', '"total_input_tokens":')
 _THROUGHPUT = (
     rf"Throughput: ({ANY_NUMBER}) requests/s, ({ANY_NUMBER}) (?:total )?tokens/s"
     rf"(?:, ({ANY_NUMBER}) output tokens/s)?"
@@ -45,7 +46,7 @@ _ZERO = Reason("not_measured", "vLLM prints 0 where it has no value, or one too 
 
 class Reader(Format):
     ID = "vllm-bench"
-    MARKERS = (_TITLE, "Successful requests:", " requests/s, ", "Avg latency: ", '"duration":')
+    MARKERS = (_TITLE, "Successful requests:", " requests/s, ", "Avg latency: ", *_SAVED_WORDS)
     gives_way_to = FIRST_FORMATS
 
     def __init__(self) -> None:
