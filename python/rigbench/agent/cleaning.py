@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from pathlib import Path
+from stat import S_ISREG
 
 from rigbench.agent import BUNDLE
 from rigbench.agent.environments import READY
@@ -64,5 +65,6 @@ def _last_use(path: Path) -> float:
 
 
 def _size(path: Path) -> int:
-    sizes = (status.st_size for _, status in walk(path) if not isinstance(status, OSError))
-    return path.lstat().st_size + sum(sizes)
+    """Environments share files by hard links, and each counts its part."""
+    found = [path.lstat(), *(status for _, status in walk(path) if not isinstance(status, OSError))]
+    return sum(each.st_size // (each.st_nlink if S_ISREG(each.st_mode) else 1) for each in found)

@@ -92,6 +92,9 @@ class Local(Repository):
         """Which a repository's worktrees share."""
         return self.git_dir / self.git("rev-parse", "--git-common-dir")
 
+    def has_checked_out(self, commit: str) -> bool:
+        return bool(self.work_tree) and self.find("HEAD") == commit
+
     def commit(self, rev: str) -> str:
         # As `git checkout` does, since a fresh clone has only one branch of its own.
         if found := self.find(rev) or self.find(f"refs/remotes/origin/{rev}"):

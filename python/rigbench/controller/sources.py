@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -26,7 +27,8 @@ class Sources:
     _read: dict[tuple[str, str, str | None], Source] = field(default_factory=dict)
     _repositories: dict[str, Repository] = field(default_factory=dict)
     _digests: dict[tuple[str, str], str] = field(default_factory=dict)  # By place and commit.
-    _untracked: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    _status: dict[tuple[str, str], dict[Path, bool]] = field(default_factory=dict)
+    _checked: set[tuple[str, frozenset[Path]]] = field(default_factory=set)
     _warnings: list[str] = field(default_factory=list)
 
     def add(self, case: PlannedCase, pinned: Source | None) -> None:
@@ -48,7 +50,7 @@ class Sources:
                 )
             self._read[key] = source
         case["source"] = self._read[key].copy()
-        self._check_command(case)
+        self._check_work_tree(case, written["place"].rpartition(":")[0])
 
     def all(self) -> list[Source]:
         return list(self._read.values())
@@ -75,8 +77,8 @@ class Sources:
                 raise InputError(f"{describe_source(source)}: {error}") from None
             self._digests[location, commit] = files.digest()
             self.files[files.digest()] = files
-            if isinstance(repository, Local) and not pinned:
-                self._check_work_tree(repository, commit)
+            if not pinned and isinstance(repository, Local) and repository.has_checked_out(commit):
+                self._status[location, commit] = _status(repository)
         source["digest"] = self._digests[location, commit]
         now = repository.find(source["rev"]) if pinned and isinstance(repository, Local) else None
         if now and now != commit:
@@ -85,28 +87,35 @@ class Sources:
                 f"{commit[:12]}; add --amend to take the new commit."
             )
 
-    def _check_work_tree(self, repository: Local, commit: str) -> None:
+    def _check_work_tree(self, case: PlannedCase, spec: str) -> None:
         """Whoever names the commit that is checked out may think that their edits go too."""
-        if not repository.work_tree or repository.find("HEAD") != commit:
+        folder, commit = case["source"]["git"], case["source"]["commit"]
+        if not (status := self._status.get((folder, commit))):
             return
-        asked = ("status", "--porcelain", "-z", "--no-renames", "-unormal", "--", ".")
-        lines = (git_or_none(Path(repository.name), *asked) or "").split("\0")[:-1]
-        paths = {line[3:].removeprefix(repository.prefix): line[:2] == "??" for line in lines}
-        self._untracked[repository.name, commit] = [path for path in paths if paths[path]]
-        if changed := [path for path in paths if not paths[path]]:
-            self._warnings.append(
-                f"{repository.name} has uncommitted changes to {listed(changed)}, which `source:` "
-                "does not ship. Commit them, or put those files under `files:`."
-            )
+        own = {Path(upload["name"]) for upload in case["files"]}
+        spec_file = Path(spec).absolute()
 
-    def _check_command(self, case: PlannedCase) -> None:
-        untracked = self._untracked.get((case["source"]["git"], case["source"]["commit"]), [])
-        command = case["processes"][0]["command"]
-        for word in re.findall(r"[\w./-]+", str(command)) if untracked else ():
+        def is_missed(path: Path) -> bool:
+            return own.isdisjoint((path, *path.parents)) and Path(folder, path) != spec_file
+
+        if (key := (folder, frozenset(own))) not in self._checked:
+            self._checked.add(key)
+            if changed := [
+                str(path) for path, new in status.items() if not new and is_missed(path)
+            ]:
+                self._warnings.append(
+                    f"{folder} has uncommitted changes to {listed(changed)}, which `source:` does "
+                    "not ship. Commit them, or put those files under `files:`."
+                )
+        for word in re.findall(r"[\w./-]+", str(case["processes"][0]["command"])):
             path = Path(case.get("cwd", ""), word)
-            is_new = any(map(path.is_relative_to, untracked))
-            if is_new and not any(path.is_relative_to(each["name"]) for each in case["files"]):
-                file = Path(case["source"]["git"], path)
-                warning = f"{file} is not committed, so `source:` does not ship it."
-                if file.is_file() and warning not in self._warnings:
-                    self._warnings.append(warning)
+            is_new = any(map(status.get, (path, *path.parents)))
+            if is_new and is_missed(path) and os.path.isfile(file := Path(folder, path)):
+                self._warnings.append(f"{file} is not committed, so `source:` does not ship it.")
+
+
+def _status(repository: Local) -> dict[Path, bool]:
+    """Each path that differs from HEAD's, and whether it is untracked."""
+    asked = ("status", "--porcelain", "-z", "--no-renames", "-unormal", "--", ".")
+    lines = (git_or_none(Path(repository.name), *asked) or "").split("\0")[:-1]
+    return {Path(line[3:].removeprefix(repository.prefix)): line[:2] == "??" for line in lines}

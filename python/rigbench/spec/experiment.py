@@ -50,7 +50,7 @@ class Experiment:
         self._secrets = {name for case in self._cases for name in case.workload.secrets.values()}
         self.name = spec.name = spec.name or path.stem
         self.seed = spec.seed
-        self.logins = Logins(case.workload for case in cases)
+        self.logins = Logins(cases, plain(spec.vars, lambda node: node.text))
         # With defaults and overrides; itself a valid spec.
         self.resolved = self.logins.hidden_in_spec(_resolved(spec))
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from rigbench.masking.logins import HIDDEN, login_of, secret_parts, without_logins
+from rigbench.spec.matrix import Combination
 from rigbench.spec.model import Workload
+from rigbench.spec.nodes import Node
+from rigbench.spec.parameters import plain
 
 
 class Logins:
-    def __init__(self, workloads: Iterable[Workload]) -> None:
+    def __init__(self, cases: Iterable[Combination], variables: Mapping[str, Any]) -> None:
         self._logins: set[str] = set()
-        for workload in workloads:
-            for login in filter(None, map(login_of, _urls(workload))):
+        for case in cases:
+            for login in filter(None, map(login_of, _urls(case.workload))):
                 self._logins.add(login)
-                _check_params(workload, login)
+                _check_params(case.workload, login)
+            for node in filter(None, map(case.waiting.get, ("pip", "build"))):
+                self._logins.update(_before_rendering(node, variables))
         self._parts = {part for login in self._logins for part in secret_parts(login)}
 
     def hidden_in_spec(self, spec: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +42,19 @@ class Logins:
 def _urls(workload: Workload) -> Iterator[str]:
     yield from (entry for entry in workload.pip if isinstance(entry, str))
     yield from (each.git for each in (workload.source, workload.build) if each and each.git)
+
+
+def _before_rendering(node: Node, variables: Mapping[str, Any]) -> Iterator[str]:
+    """The logins of a key that waits for a host, as far as its variables show them."""
+
+    def value(found: re.Match[str]) -> str:
+        inner: Any = variables
+        for name in found[1].split("."):
+            inner = inner.get(name, "") if isinstance(inner, Mapping) else ""
+        return str(inner)
+
+    text = re.sub(r"\{\{\s*vars\.([\w.-]+)[^{}]*\}\}", value, str(plain(node, lambda n: n.text)))
+    return filter(None, map(login_of, re.split(r"(?=\b\w+://)", text)))
 
 
 def _check_params(workload: Workload, login: str) -> None:

@@ -17,7 +17,7 @@ from rigbench.agent.workspace import Workspace
 from rigbench.controller import git as git_module
 from rigbench.controller import planning, repositories, shipping
 from rigbench.errors import InputError
-from tests.support.repositories import commit, git, needs_git, needs_lfs, serving, write
+from tests.support.git import commit, git, needs_git, needs_lfs, serving, write
 
 pytestmark = needs_git
 
@@ -190,6 +190,9 @@ def test_keys_that_would_not_do_what_was_meant_are_warned_of(bench):
     keys = {"rev": "{{ rev }}", "matrix": {"rev": ["HEAD", "HEAD^"]}}
     assert not bench.plan(**keys, files=["config"], ignore=["*.x"]).notes
     assert "differ in train.py, but `files:`" in bench.plan(**keys, files=["train.py"]).notes
+    write(bench.repo, {"config": "edited"})
+    assert "uncommitted changes to config" in bench.plan().notes
+    assert not bench.plan(files=["config"]).notes
     assert "leaves nothing out" in bench.plan(ignore=["config"]).notes
 
 

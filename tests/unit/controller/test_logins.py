@@ -9,7 +9,7 @@ import pytest
 from rigbench.controller import secrets
 from rigbench.masking import logins
 from rigbench.spec.experiment import load
-from tests.support.repositories import needs_git
+from tests.support.git import needs_git
 
 
 @pytest.mark.parametrize(
@@ -70,3 +70,13 @@ def test_git_gets_each_repositorys_own_login_and_gives_none_to_another_server():
     assert login("https://host/two.git") == ["b", "password=2"]
     assert login("https://third/x") == ["token", "password="]
     assert login("https://elsewhere/one.git") == []
+
+
+def test_a_password_is_hidden_also_where_the_url_depends_on_the_host(tmp_path):
+    pip = ["-i https://me:{{ vars.token | urlencode }}@{{ host.mirror }}", "{{ vars.wheel }}"]
+    given = {"token": "pw-1", "wheel": "https://me:pw-2@host/a.whl", "user": "me"}
+    spec = {"vars": given, "workloads": [{"name": "w", "command": "true", "pip": pip}]}
+    (tmp_path / "s.yml").write_text(json.dumps(spec))
+    experiment = load(tmp_path / "s.yml")
+    public = {"token": "***", "wheel": "https://host/a.whl", "user": "me"}
+    assert experiment.resolved["vars"] == experiment.logins.hidden(given) == public

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from rigbench.spec.ignore_patterns import IgnorePatterns
-from tests.support.repositories import git, needs_git, write
+from tests.support.git import git, needs_git, write
 
 STEPS = ("a", "b", "*", "**", "*.x", "?", "[ab]", "[!a]", "c.x", "a*", "END", "\\!n")
 NAMES = ("c.x", "b", "!n", "END")
