@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from rigbench.agent.shipped_files import CONTENT
-from rigbench.controller.own_output import output_files as output_files
 from rigbench.errors import InputError
 from rigbench.store import layout
 from rigbench.store.files import file_digest
