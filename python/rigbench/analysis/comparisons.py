@@ -34,7 +34,7 @@ class Factor:
     def side(self, series: Series) -> str:
         if self.is_param:
             if self.name not in series.params:
-                return f"no {self.name}"
+                return f"{self.name} unset"
             value = value_text(series.params[self.name])
             return value if self.name in _NAMED_BY_VALUE else f"{self.name}={value}"
         return series.host.label if self == HOSTS else series.label

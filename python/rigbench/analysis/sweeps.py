@@ -60,7 +60,7 @@ class Sweep:
 
     def setting(self, series: Series) -> str:
         own = {name: series.params[name] for name in self.params if name in series.params}
-        return params_text(own) or f"no {' or '.join(self.params)}"
+        return params_text(own) or f"{' and '.join(self.params)} unset"
 
 
 def sweeps(series: list[Series]) -> list[Sweep]:

@@ -17,6 +17,7 @@ from typing import Any
 from rigbench.agent.job import Finished
 from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.analysis.cases import case_labels, grouped
+from rigbench.analysis.evidence import WENT_WRONG
 from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
 from rigbench.controller.locking import Busy, locked
 from rigbench.controller.resuming import differences
@@ -31,7 +32,6 @@ from rigbench.store.amendments import amendments_by_case
 
 _KILLED_HOLDER_S = 3.0
 _MOST_NAMED = 8
-_WENT_WRONG = ("failed", "timeout")
 _KEEPS, _GOES_ON, _AGAIN, _NEW, _GONE = _VERDICTS = (
     "Keeps",
     "Goes on with",
@@ -121,18 +121,19 @@ class Review:
             kept |= {"earlier": earlier, "differences": phrases}
         if progress.is_finished(case):
             return kept, _KEEPS, f"finished, with {listed(phrases)}" if earlier else "finished"
-        failed = progress.has_failed(case)
-        if failed and old and (conditions := new.changed_conditions(old)):
-            return afresh, _AGAIN, f"failed, and {listed(conditions)} changed"
+        setback = progress.setback(case)
+        conditions = new.changed_conditions(old) if old else []
+        if setback and conditions:
+            return afresh, _AGAIN, f"{setback}, and {listed(conditions)} changed"
+        if uncollected and (conditions or history.get("restart_if_failed")):
+            kept["restart_if_failed"] = True
         if earlier and uncollected:  # `restart_unfinished` decides, once they are here.
             return kept, _AGAIN, f"unless the host has finished them with {listed(phrases)}"
         if earlier:
-            how = "failed" if failed else "not finished"
-            return afresh, _AGAIN, f"{how} with {listed(phrases)}"
+            return afresh, _AGAIN, f"{setback or 'not finished'} with {listed(phrases)}"
         if progress.has_trials_left(case):
-            return kept, _GOES_ON, "not finished, and nothing changed"
-        how = "failed" if failed else "skipped"
-        return kept, _KEEPS, f"{how}, and nothing changed; --retry-failed tries again"
+            return kept, _GOES_ON, "not finished"
+        return kept, _KEEPS, f"{setback}, and nothing changed; --retry-failed tries again"
 
     def _differences(self, earlier: Mapping[str, str], now: Definition) -> list[str]:
         phrases = []
@@ -194,12 +195,13 @@ class _Progress:
         self._resumed = Schedule(plan, 0, trials, retry_failed=False)
         self._retried = Schedule(plan, 0, trials, retry_failed=True)
         self._last = last_attempts(trials, plan).values()
-        self._failed = grouped(
-            (trial for trial in self._last if trial["status"] in _WENT_WRONG), lambda t: t["case"]
-        )
+        self._by_case = grouped(self._last, lambda trial: trial["case"])
 
-    def has_failed(self, case: str) -> bool:
-        return case in self._failed
+    def setback(self, case: str) -> str | None:
+        statuses = {trial["status"] for trial in self._by_case.get(case, ())}
+        if statuses.intersection(WENT_WRONG):
+            return "failed"
+        return "skipped" if "skipped" in statuses else None
 
     def has_trials_left(self, case: str) -> bool:
         return self._resumed.next_repetition(self._cases[case]) is not None
@@ -207,12 +209,12 @@ class _Progress:
     def is_finished(self, case: str) -> bool:
         """Neither a resume nor a retry would add a trial."""
         is_settled = self._retried.next_repetition(self._cases[case]) is None
-        return is_settled and not self.has_trials_left(case) and not self.has_failed(case)
+        return is_settled and not self.has_trials_left(case) and not self.setback(case)
 
     def outcome(self) -> HostOutcome:
         if not self._resumed.is_complete():
             return {"status": "pending", "message": None}
-        if failed := sum(map(len, self._failed.values())):
+        if failed := sum(trial["status"] in WENT_WRONG for trial in self._last):
             message = f"{failed} of {len(self._last)} trials failed"
             return {"status": "failed", "message": message, "code": "trials_failed"}
         return {"status": "ok", "message": None}
@@ -243,11 +245,17 @@ def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) ->
     if not collected and not any(one.get("differences") for one in history.values()):
         return []
     progress = _Progress(run.plan(host), run.finished(host))
-    earlier = (case for case, one in history.items() if one.get("differences"))
-    cases = [case for case in earlier if not progress.is_finished(case)]
+    cases = [
+        case
+        for case, one in history.items()
+        if (one.get("differences") and not progress.is_finished(case))
+        or (one.get("restart_if_failed") and progress.setback(case))
+    ]
     if not cases and not collected:
         return []
     with run.editing() as record:
+        for one in record["history"][host].values():
+            one.pop("restart_if_failed", None)
         for case in cases:
             record["history"][host][case] = {"amendment": len(record["amendments"])}
         record["outdated_agents"] = [other for other in record["outdated_agents"] if other != host]
@@ -255,7 +263,7 @@ def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) ->
         record["hosts"][host] = _Progress(plan, run.finished(host)).outcome()
     labels = case_labels(record["cases"])
     names = listed([labels[case] for case in cases], _MOST_NAMED)
-    return [f"{host}: runs again what was not finished with earlier files: {names}."] * bool(cases)
+    return [f"{host}: runs again what it had not finished: {names}."] if cases else []
 
 
 def _selected(plan: Plan) -> dict[str, None]:

@@ -286,6 +286,7 @@ class CaseHistory(TypedDict, total=False):
     amendment: int  # Only the trials with this `amendment` count; 0 stands for none.
     earlier: dict[str, str]  # By KEY:NAME, the digest or commit that they ran, if it is outdated.
     differences: list[str]  # The same in words, as "an earlier version of train.py".
+    restart_if_failed: bool  # Its timeout or the like changed while its trials were on the host.
     removed: str  # The digest of its keys, by which it is known if it returns to the spec.
 
 

@@ -158,6 +158,16 @@ def test_a_failed_case_runs_again_only_if_something_changed(rig):
     assert (rig.perform("finished")["status"], counted(rig)) == ("ok", {"w1": ["done"]})
 
 
+def test_a_case_that_was_skipped_unseen_runs_once_it_requires_less(rig):
+    write(rig, "echo ran", repetitions=1, requires={"gpus": 99})
+    rig.open()
+    rig.perform("started", detach=True)
+    rig.wait_for_agents_end()
+    write(rig, repetitions=1)
+    amend(rig)
+    assert (rig.perform("finished")["status"], counted(rig)) == ("ok", {"w1": ["ran"]})
+
+
 def test_a_removed_case_fails_nothing_and_returns_with_its_trials(rig):
     assert begin(rig, TYPO + "echo $$", repetitions=1, matrix={"n": [1, 2, 3]}) == "failed"
     before = counted(rig)
@@ -222,7 +232,7 @@ def test_a_case_that_finished_in_the_journal_is_kept(rig):
     write(rig, "echo new", matrix={"n": [1, 2]})
     amend(rig)
     assert rig.perform("collected")["status"] == "pending"
-    assert rig.notes == [f"{HOST}: runs again what was not finished with earlier files: w n=2."]
+    assert rig.notes == [f"{HOST}: runs again what it had not finished: w n=2."]
     assert rig.perform("finished")["status"] == "ok"
     assert counted(rig) == {"w1": ["old"] * 2, "w2": ["new"] * 2}
 

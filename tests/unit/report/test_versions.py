@@ -83,7 +83,7 @@ def test_a_parameter_that_only_one_case_has_is_compared_with_its_absence(tmp_pat
     run.series("w", noisy(10), params={"batch": 16, "compile": True}, watts=watts)
     run.series("other", noisy(5), params={"batch": 16, "layers": 2}, watts=watts)
     terminal, page = reported(run)
-    assert "no compile takes 2.0" in terminal and "as compile=true for w batch=16" in terminal
+    assert "compile unset takes 1.97× as long as compile=true for w batch=16" in terminal
     assert "null" not in page.partition("## Methods")[0]
     summary = json.loads((run.folder / "summary.json").read_text())
     against = [{(c["by"], c["against"]["case"]) for c in one["comparisons"]} for one in summary]
