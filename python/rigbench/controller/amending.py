@@ -6,10 +6,9 @@ amendment's number, so those that an earlier plan still yields are never taken f
 
 from __future__ import annotations
 
-import contextlib
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,18 +18,17 @@ from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.analysis.cases import case_labels, grouped
 from rigbench.analysis.evidence import WENT_WRONG
 from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
-from rigbench.controller.locking import Busy, locked
 from rigbench.controller.resuming import differences
 from rigbench.controller.runs import RunFolder
 from rigbench.controller.shipping import StoredListing
-from rigbench.errors import InputError
 from rigbench.model.plan import Plan
 from rigbench.model.records import Case, CaseHistory, HostOutcome, Run, RunOptions
 from rigbench.report.methods import option_words
-from rigbench.report.numbers import count, listed
+from rigbench.report.numbers import count
+from rigbench.report.versions import SHORT_COMMIT
 from rigbench.store.amendments import amendments_by_case
+from rigbench.text import listed
 
-_KILLED_HOLDER_S = 3.0
 _MOST_NAMED = 8
 _KEEPS, _GOES_ON, _AGAIN, _NEW, _GONE = _VERDICTS = (
     "Keeps",
@@ -220,21 +218,6 @@ class _Progress:
         return {"status": "ok", "message": None}
 
 
-@contextlib.contextmanager
-def as_only_controller(run: RunFolder) -> Iterator[None]:
-    """One that follows a host would go on with the old plan."""
-    with contextlib.ExitStack() as stack:
-        for host in run.record()["hosts"]:
-            try:
-                stack.enter_context(locked(run.host_folder(host), _KILLED_HOLDER_S))
-            except Busy:
-                raise InputError(
-                    f"another rigbench is following this run on {host}. Let it end, or stop it "
-                    f"with `{run.command('cancel')}`; then amend the run."
-                ) from None
-        yield
-
-
 def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) -> list[str]:
     """Before a host starts: a case that ran earlier files cannot go on with the present ones.
 
@@ -286,7 +269,8 @@ def _phrases(item: str, then: str, now: str, listing: StoredListing) -> list[str
     if key == INTERVAL:
         return [f"an earlier sampling interval ({then})"]
     if key == SOURCE:
-        return [f"an earlier commit ({listed([commit[:10] for commit in then.split()])})"]
+        commits = {one[:SHORT_COMMIT] for one in {*then.split()} - {*now.split()}}
+        return [f"an earlier commit ({listed(sorted(commits))})"]
     old, new = ((listing(digest) if digest else None) or {} for digest in (then, now))
     members = [member for member in {**old, **new} if old.get(member) != new.get(member)]
     paths = [str(PurePosixPath(name, *member.split("/")[1:])) for member in members if old and new]

@@ -62,9 +62,9 @@ class Definition:
 
 def definitions(plan: Plan, spec: Mapping[str, Any]) -> dict[str, Definition]:
     """By case. `spec` is the resolved one that gave the plan."""
-    written = {workload["name"]: workload.get(FILES) for workload in spec.get("workloads", ())}
+    written = {workload["name"]: workload for workload in spec.get("workloads", ())}
     cases = {case["case"]: case for case in plan["cases"]}
-    found = {name: _own(case, written.get(case["workload"])) for name, case in cases.items()}
+    found = {name: _own(case, written.get(case["workload"], {})) for name, case in cases.items()}
     for name, definition in found.items():
         definition.contents[INTERVAL] = {"": f"{plan['interval_s']:g} s"}
         definition.needed = [found[other] for other in sorted(_needed(name, cases))]
@@ -81,7 +81,7 @@ def _needed(name: str, cases: Mapping[str, PlannedCase]) -> set[str]:
     return found
 
 
-def _own(case: PlannedCase, written_files: object) -> Definition:
+def _own(case: PlannedCase, written: Mapping[str, Any]) -> Definition:
     keys: dict[str, Any] = {key: value for key, value in case.items() if key not in _NOT_ITS_OWN}
     main, *keys["processes"] = keys["processes"]
     keys |= {**main, **keys.pop("tuning")}
@@ -93,12 +93,13 @@ def _own(case: PlannedCase, written_files: object) -> Definition:
     definition.conditions = {key.removesuffix("_s"): keys.pop(key) for key in _CONDITIONS}
     files = definition.contents[FILES] = {each["name"]: each["digest"] for each in keys.pop(FILES)}
     # What a wildcard matches is a matter of the files, and not of the spec.
-    names = [] if re.search(r"[*?\[]", "".join(_texts(written_files))) else sorted(files)
-    definition.origins[FILES] = [sorted(_texts(written_files)), names, keys.pop("ignore", [])]
+    patterns = sorted(_texts(written.get(FILES)))
+    names = [] if re.search(r"[*?\[]", "".join(patterns)) else sorted(files)
+    definition.origins[FILES] = [patterns, names, keys.pop("ignore", [])]
     if source := keys.pop(SOURCE, None):
-        definition.contents[SOURCE] = {"": source["commit"]}
+        definition.contents[SOURCE] = {"": f"{source['commit']}/{source['digest']}"}
         where = PurePath(source["git"]).name if source["git"][0] == "/" else source["git"]
-        definition.origins[SOURCE] = [where, source["rev"]]
+        definition.origins[SOURCE] = [where, source["rev"], written.get(SOURCE)]
     definition.keys = {
         key: _named(value, key, definition.contents) for key, value in _given(keys).items()
     }

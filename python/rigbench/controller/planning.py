@@ -10,11 +10,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from rigbench._version import __version__
 from rigbench.analysis.cases import grouped
-from rigbench.controller import amending, provenance, secrets, shipping
+from rigbench.controller import provenance, secrets, shipping
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
@@ -29,6 +29,9 @@ from rigbench.spec.studies import find_spec
 from rigbench.spec.yaml_file import read_spec
 from rigbench.store import layout
 from rigbench.store.files import utc_now
+
+if TYPE_CHECKING:
+    from rigbench.controller.amending import Review  # Slow to import, so only with --amend.
 
 Hosts = Mapping[str, Mapping[str, Any]]  # Each host's inventory variables.
 _KEPT_AT_RESUME = ("no_skip", "unshipped_logs")
@@ -59,7 +62,7 @@ class Planned:
     labels: dict[str, str]
     logins: dict[str, dict[str, str]]  # By host: those taken out of its plan's URLs.
     amendments: int = 0  # How many the resumed run had when it was planned.
-    review: amending.Review | None = None  # With --amend.
+    review: Review | None = None  # With --amend.
 
     def describe(self) -> str:
         alike = grouped(self.plans, lambda host: describe(self.plans[host]))
@@ -156,8 +159,10 @@ def plan(
     return planned
 
 
-def _review(planned: Planned, run: RunFolder, choices: Choices) -> amending.Review:
+def _review(planned: Planned, run: RunFolder, choices: Choices) -> Review:
     """Of every host, so that one that --limit leaves out does not count outdated trials."""
+    from rigbench.controller.amending import Review
+
     plans = {}
     for host in run.record()["hosts"]:
         if host in planned.plans:
@@ -172,7 +177,7 @@ def _review(planned: Planned, run: RunFolder, choices: Choices) -> amending.Revi
                 "the run's own with -i, and leave out hosts with --limit"
             )
     experiment, listings = planned.experiment, planned.shipment.listings
-    return amending.Review(run, experiment.resolved, _cases(planned), plans, listings)
+    return Review(run, experiment.resolved, _cases(planned), plans, listings)
 
 
 def hosts_of(run: RunFolder, hosts: Hosts) -> list[str]:
@@ -195,7 +200,7 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
     for host, host_plan in planned.plans.items():
         run.write_plan(host, host_plan)
     seed = experiment.resolved.get("seed")
-    record = {
+    record: Run = {
         "format": layout.FORMAT,
         "id": f"{run.path.name}-{os.urandom(3).hex()}".lower(),
         "experiment": experiment.name,
@@ -223,7 +228,7 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
 
 
 def _reopen(planned: Planned, run: RunFolder) -> None:
-    alone = amending.as_only_controller(run) if planned.review else contextlib.nullcontext()
+    alone = run.as_only_controller() if planned.review else contextlib.nullcontext()
     with alone, run.editing() as record:
         if len(record.get("amendments", ())) != planned.amendments:
             raise InputError(f"{run.path} has just been amended by another rigbench; try again")
@@ -243,7 +248,7 @@ def _reopen(planned: Planned, run: RunFolder) -> None:
             run.tidy(record)
 
 
-def _amend(planned: Planned, review: amending.Review, record: Run) -> None:
+def _amend(planned: Planned, review: Review, record: Run) -> None:
     """Nothing holds until `record` is stored, and then all of it does."""
     chosen = {key: value for key, value in planned.options.items() if key in _CHOSEN}
     now: dict[str, Any] = {
@@ -257,7 +262,7 @@ def _amend(planned: Planned, review: amending.Review, record: Run) -> None:
     if is_same and not review.has_changed_plans:
         record["options"].update(cast(RunOptions, chosen))
         return
-    before = {key: stored[key] for key in ("spec", "files", "git") if key in stored}
+    before: dict[str, Any] = {key: stored[key] for key in ("spec", "files", "git") if key in stored}
     before["spec"] = planned.experiment.logins.hidden_in_spec(before["spec"])
     before["spec_file"] = spec_file
     for host, host_plan in review.plans.items():

@@ -15,7 +15,7 @@ from typing import cast
 from rigbench.agent.job import Finished
 from rigbench.agent.journal import read_json
 from rigbench.agent.schedule import read_finished
-from rigbench.controller.locking import await_starts, locked
+from rigbench.controller.locking import Busy, await_starts, locked
 from rigbench.controller.secrets import take_logins
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
@@ -27,6 +27,7 @@ from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
 _LISTINGS = ".files"
+_KILLED_HOLDER_S = 3.0
 
 
 class RunFolder:
@@ -97,6 +98,20 @@ class RunFolder:
             record = self.record()
             yield record
             self.write_record(record)
+
+    @contextlib.contextmanager
+    def as_only_controller(self) -> Iterator[None]:
+        """For amending, since one that follows a host would go on with the old plan."""
+        with contextlib.ExitStack() as stack:
+            for host in self.record()["hosts"]:
+                try:
+                    stack.enter_context(locked(self.host_folder(host), _KILLED_HOLDER_S))
+                except Busy:
+                    raise InputError(
+                        f"another rigbench is following this run on {host}. Let it end, or stop "
+                        f"it with `{self.command('cancel')}`; then amend the run."
+                    ) from None
+            yield
 
     def set_outcome(self, host: str, outcome: HostOutcome) -> None:
         with self.editing() as record:

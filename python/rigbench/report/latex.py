@@ -22,6 +22,7 @@ _ESCAPES = str.maketrans(
         "·": r"$\cdot$",
         "µ": r"$\mu$",
         "°": r"$^\circ$",
+        "†": r"$\dagger$",
         "–": "--",
     }
 )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rigbench.analysis.statistics import Interval, Summary
 from rigbench.model.metrics import Metric
 from rigbench.report.document import ABSENT
+from rigbench.text import listed as listed
 
 # From the largest down: a unit, its size, and the least typical value that is shown in it.
 _UNITS = {
@@ -141,12 +142,6 @@ def p_clause(p: float) -> str:
 
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    if len(names) > most + 1:
-        names = [*names[:most], f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def distinct(names: Iterable[str], most: int = 6) -> str:

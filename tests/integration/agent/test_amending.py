@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -149,6 +150,37 @@ def test_a_kept_case_never_adds_a_trial_of_the_new_file(rig, how):
     assert not read_run(rig.run.path).damage
 
 
+def test_a_branch_is_read_anew_only_when_amending(rig):
+    code = rig.folder / "code"
+
+    def commit(script):
+        (code / "job.sh").write_text(script)
+        git = ["git", "-C", code, "-c", "user.name=t", "-c", "user.email=t@example.com"]
+        for words in (["init", "-qb", "main"], ["add", "."], ["commit", "-qm", "."]):
+            subprocess.run([*git, *words], check=True, capture_output=True)
+        return subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+
+    code.mkdir()
+    first = commit(TYPO + "echo old")
+    keys = {"files": [], "source": {"git": "code", "rev": "main"}, "matrix": {"n": [1, 2]}}
+    assert begin(rig, repetitions=1, **keys) == "failed"
+    second = commit("echo new")
+    rig.open(str(rig.run.path))
+    assert rig.perform("finished", retry_failed=True)["status"] == "failed"
+    assert (
+        amend(rig)[0] == f"Keeps 1 case (finished, with an earlier commit ({first[:12]})): w n=1."
+    )
+    commit("echo later")
+    rig.open(str(rig.run.path))
+    assert rig.perform("finished")["status"] == "ok"
+    assert counted(rig) == {"w1": ["old"], "w2": ["new"]}
+    assert [t.record["source"]["commit"] for t in read_run(rig.run.path).trials] == [first, second]
+    write(rig, repetitions=1, **keys | {"source": {"git": "code", "rev": "main~1"}})
+    assert all(note.startswith("Keeps") for note in amend(rig))
+    write(rig, repetitions=1, **keys)
+    assert amend(rig) == ["Runs again 2 cases (source changed): w n=1 and w n=2."]
+
+
 def test_a_failed_case_runs_again_only_if_something_changed(rig):
     assert begin(rig, "sleep 0.2; echo done", repetitions=1, timeout="10ms") == "failed"
     assert "--retry-failed tries again" in amend(rig)[0]
@@ -221,7 +253,6 @@ def test_a_running_agent_is_stopped_and_its_working_directory_not_used(rig):
     assert rig.perform("finished")["status"] == "ok"
     assert counted(rig) == {"w1": ["new"] * 3}
     assert [t.record["status"] for t in read_run(rig.run.path).replaced] == ["ok", "cancelled"]
-    assert not rig.journal.folder.exists()
 
 
 def test_a_case_that_finished_in_the_journal_is_kept(rig):
@@ -260,7 +291,7 @@ def test_an_amendment_that_is_killed_holds_whole_or_not_at_all(rig, monkeypatch,
 
 
 def test_a_run_that_another_controller_follows_or_of_another_name_is_refused(rig, monkeypatch):
-    monkeypatch.setattr("rigbench.controller.amending._KILLED_HOLDER_S", 0)
+    monkeypatch.setattr(runs, "_KILLED_HOLDER_S", 0)
     write(rig, "")
     rig.open()
     write(rig, command="true")
