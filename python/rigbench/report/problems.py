@@ -167,8 +167,8 @@ def _unlike_runs(analysis: Analysis) -> list[str]:
     if not unlike:
         return []
     return [
-        f"The workloads, variables, files, commits, packages or images of run {listed(unlike)} "
-        "differ from those of run 1: the same case may not have done the same work."
+        f"The workloads, variables, files, packages or images of run {listed(unlike)} differ from "
+        "those of run 1: the same case may not have done the same work."
     ]
 
 

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import random
 import shutil
 import subprocess
 
 import pytest
 
+from rigbench.analysis.analysis import Analysis
 from rigbench.controller import runs
 from rigbench.controller.locking import locked
 from rigbench.controller.reporting import write_report
@@ -266,6 +268,41 @@ def test_a_case_that_finished_in_the_journal_is_kept(rig):
     assert rig.notes == [f"{HOST}: runs again what it had not finished: w n=2."]
     assert rig.perform("finished")["status"] == "ok"
     assert counted(rig) == {"w1": ["old"] * 2, "w2": ["new"] * 2}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_is_amended_a_case_counts_one_definition_and_is_marked_truly(rig, seed):
+    dice = random.Random(seed)
+    state = {"script": 0, "key": 0, "n": [1, 2], "repetitions": 1}
+    ran = set()
+    for step in range(12):
+        choices = {
+            "script": [0, 1, 2],
+            "key": [0, 1],
+            "n": [[1], [2], [1, 2]],
+            "repetitions": [1, 2],
+        }
+        changed = dice.choice(list(choices))
+        state[changed] = dice.choice(choices[changed])
+        script = (TYPO if state["script"] == 2 else "") + f"echo {state['script']} $2"
+        keys = {"command": f"sh job.sh {{{{ n }}}} {state['key']}", "matrix": {"n": state["n"]}}
+        write(rig, script, repetitions=state["repetitions"], **keys)
+        amend(rig) if step else rig.open()
+        if goal := dice.choice([None, "collected", "started", "finished", "finished"]):
+            rig.perform(goal, detach=goal == "started", retry_failed=dice.random() < 0.3)
+
+        run = read_run(rig.run.path)
+        stored = {trial.record["id"] for trial in (*run.trials, *run.replaced)}
+        assert stored >= ran
+        ran = stored
+        for series in Analysis([run]).measured:
+            [said] = {(trial.folder / "stdout.log").read_text() for trial in series.counted}
+            script, key = map(int, said.split())
+            assert (key, bool(series.earlier)) == (state["key"], script != state["script"])
+            assert series.params["n"] in state["n"]
+        if goal == "finished":
+            tried = {(t.record["params"]["n"], t.record["repetition"]) for t in run.trials}
+            assert tried >= {(n, state["repetitions"]) for n in state["n"]}
 
 
 @pytest.mark.parametrize("dies_in", ["write_record", "tidy"])
