@@ -12,6 +12,7 @@ from pathlib import Path
 from rigbench.agent.channel import ControlServer
 from rigbench.agent.control import Reply, Request, serve
 from rigbench.agent.interruption import Interruption
+from rigbench.agent.job import ACTIVE
 from rigbench.agent.journal import Journal
 from rigbench.agent.main import Agent
 from rigbench.agent.scheduler import Pause, agent_command
@@ -120,6 +121,8 @@ class ChildScheduler(ThreadScheduler):
             json.dump(job, pipe)
 
     def is_alive(self, journal):
+        if self._agent and (progress := journal.progress()) and progress["state"] not in ACTIVE:
+            self._agent.wait()  # It has said that it ended, and is only exiting.
         return bool(self._agent and self._agent.poll() is None)
 
     def cancel(self, journal):

@@ -63,12 +63,8 @@ def amendment_of(plan: Plan, case: str) -> int:
     return plan.get("amendments", {}).get(case, 0)
 
 
-def last_attempts(
-    trials: list[Finished], plan: Plan | None = None
-) -> dict[tuple[str, int], Finished]:
+def last_attempts(trials: list[Finished], plan: Plan) -> dict[tuple[str, int], Finished]:
     """Of the plan's cases, as they are defined now."""
-    if plan is None:
-        return {(t["case"], t["repetition"]): t for t in sorted(trials, key=lambda t: t["attempt"])}
     wanted = {c["case"]: amendment_of(plan, c["case"]) for c in plan["cases"] if c["selected"]}
     current = (trial for trial in trials if trial.get("amendment", 0) == wanted.get(trial["case"]))
     ordered = sorted(current, key=lambda trial: trial["attempt"])

@@ -16,11 +16,12 @@ class Analysis:
         self.runs, self.hosts = runs, hosts_of(runs)
         by_case = grouped(series_of(self.hosts), lambda one: one.case["case"])
         self.series = [one for on_hosts in by_case.values() for one in on_hosts]
+        judged = [one for one in self.series if not one.is_work_untimed]
         # Of the work; and of the whole process, where the work phase decides.
-        self.comparisons, self.beside = compare_all(self.series)
-        self.stragglers = stragglers(self.series)
-        self.scalings = scalings(self.series)
-        self.sweeps = sweeps(self.series)
+        self.comparisons, self.beside = compare_all(judged)
+        self.stragglers = stragglers(judged)
+        self.scalings = scalings(judged)
+        self.sweeps = sweeps(judged)
 
     @property
     def measured(self) -> list[Series]:

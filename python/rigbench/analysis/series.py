@@ -26,7 +26,7 @@ from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
 from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
 from rigbench.model.reason import Reason
 from rigbench.model.records import Case, CaseHistory, Host, Reduction, Revision, Scalar, Trial
-from rigbench.model.work import work_phase
+from rigbench.model.work import untimed_phases, work_phase
 from rigbench.store.amendments import case_history
 from rigbench.store.idle import idle_of
 from rigbench.store.stored_run import StoredRun, StoredTrial
@@ -187,6 +187,12 @@ class Series:
         """What it is judged by: its work phase, or "" for the whole process if none was timed."""
         phase = self.work_phase or ""
         return phase if Key(WALL.name, phase) in self.by_repetition else ""
+
+    @cached_property
+    def is_work_untimed(self) -> bool:
+        """The patterns of its work phase gave no figure, and no other span may stand in for it."""
+        untimed = (untimed_phases(trial.record) for trial in self.counted)
+        return not self.span and any(self.work_phase in phases for phases in untimed)
 
     @cached_property
     def start_ups(self) -> list[float]:

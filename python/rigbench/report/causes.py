@@ -19,7 +19,7 @@ from rigbench.model.metrics import (
 )
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
-from rigbench.model.work import outer_phases, untimed_phases
+from rigbench.model.work import outer_phases
 from rigbench.report.numbers import capital, count, listed, sentence
 from rigbench.store.reductions import Span
 from rigbench.store.values import Key, missing_reason
@@ -157,7 +157,7 @@ def work_trouble(series: Series) -> list[str]:
             f"None of the phases {listed(sorted(outer))} stands out as the work, so the whole "
             "process is judged. Name one with `work_phase:` in the spec."
         ]
-    if not series.span and any(phase in untimed_phases(trial) for trial in trials):
+    if series.is_work_untimed:
         return [
             f"The work phase {phase} was not timed, so the work has no figures; those shown are of "
             "the whole process."

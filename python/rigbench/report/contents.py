@@ -126,6 +126,8 @@ def _mean(analysis: Analysis, series: Series) -> str:
     text = f"{analysis.name(series)} {cost(series.span)}, over {trials}."
     if series.span:
         text = f"In {span_text(series.span)}, {text} The whole process {cost('')}."
+    elif series.is_work_untimed:
+        text = f"The whole process of {text}"
     return f"{text} It reports {said(series.rate)}." if series.rate else text
 
 

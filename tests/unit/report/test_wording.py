@@ -12,7 +12,7 @@ from rigbench.analysis.statistics import summarize
 from rigbench.report.numbers import Scale
 from rigbench.report.writing import write_all
 from rigbench.store.values import Key
-from tests.support.runs import noisy
+from tests.support.runs import RunBuilder, noisy
 
 LATENCIES = [10] * 98 + [900, 1]
 TRACEBACK = 'Traceback (most recent call last):\n  File "t.py", line 1\n{}\n'
@@ -164,3 +164,14 @@ def test_an_open_escape_sequence_takes_none_of_the_pages_markup(run):
     write_all(run.folder)
     page = (run.folder / "report.html").read_text()
     assert "<td>first]0;title</td>" in page and "<td>second</td>" in page
+
+
+def test_cases_whose_work_was_not_timed_are_not_compared_by_another_span(tmp_path):
+    run = RunBuilder(tmp_path)
+    untimed = {"work_phase": "train", "missing": {"train/wall_s": "no line matched"}}
+    for batch in (16, 64):
+        run.series("w", noisy(batch), params={"batch": batch}, flags=["phase_not_timed"], **untimed)
+    write_all(run.folder)
+    page = (run.folder / "report.md").read_text()
+    assert "## Comparisons" not in page and "- The whole process of w batch=16 takes" in page
+    assert "the work phase train was not timed" in page
