@@ -88,13 +88,13 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
         return _watch(request, journal, scheduler)
 
     progress = journal.progress()
+    # Before the agent hears of us, and holds its next trial.
+    current = _current(journal, progress) if request.action == "look" and alive else None
     # A controller that has just come back must hear at once whom its agent is waiting for.
     queued = request.start and alive and progress and progress["state"] == "waiting"
     waits = request.action == "wait" and not queued
     pause = scheduler.wait(journal, request.patience_s if waits else None)
-    reply = Reply(pause.progress or _stored_progress(journal, scheduler))
-    if request.action == "look":
-        reply.current = _current(journal, reply.progress)
+    reply = Reply(pause.progress or _stored_progress(journal, scheduler), current=current)
     if request.collect:
         reply.archive = pack_results.pack(journal, user_to_drop_to(request.user))
     pause.end(reply.archive["bytes"] if reply.archive else 0)

@@ -140,7 +140,7 @@ class ExperimentAction(BundleAction):
                 host_run.show()
             return {"changed": False}
         outcome = host_run.perform()
-        if host_run.current:
+        if host_run.current and outcome["status"] == "running":
             messages.emit_current(host, host_run.current)
         messages.emit("outcome", "", host=host, outcome=outcome)
         return {"changed": state != "collected", "outcome": outcome}

@@ -192,6 +192,7 @@ def message(result: Mapping[str, Any]) -> str:
 def _as_data(run: RunFolder, current: Mapping[str, Event]) -> dict[str, Any]:
     summary = json.loads((run.path / layout.SUMMARY).read_bytes())
     hosts: dict[str, Any] = run.record()["hosts"]
-    for host, event in current.items():
-        hosts[host]["current"] = event["current"]
+    for host, outcome in hosts.items():
+        if outcome["status"] == "running":
+            outcome["current"] = current[host]["current"] if host in current else None
     return {"run": str(run.path), "hosts": hosts, "summary": summary}

@@ -52,6 +52,7 @@ class AgentClient:
         self.current: Current | None = None  # As of the last reply.
         self._transport = self.access.transport
         self._new = functools.partial(Request, self.run, self.host, os.urandom(8).hex())
+        self._progress: Progress | None = None
         self._failed_fetches = 0
         # What the next request lets the host delete.
         self._verified = [trial["id"] for trial in self.finished]
@@ -182,7 +183,9 @@ class AgentClient:
             reply = self._call(dataclasses.replace(request, uploads=sent))
         while reply.archive and self._fetch(reply.archive):
             reply = self._call(self._new(action="wait" if request.action == "wait" else "look"))
-        if reply.progress and reply.progress["total"]:
+        is_repeated = request.action == "watch" and reply.progress == self._progress
+        self._progress = reply.progress
+        if reply.progress and reply.progress["total"] and not is_repeated:
             self.on_progress(reply.progress)
         self.current = reply.current
         return reply
