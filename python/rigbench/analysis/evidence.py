@@ -62,11 +62,14 @@ def new_damage(pairing: Pairing) -> dict[str, str]:
 
 
 def _is_same_run(base: StoredRun, new: StoredRun) -> bool:
-    """By its records, so also a copy, and a copy made before the run was resumed."""
+    """By its records, so also a copy, and a copy made before the run was resumed or amended."""
     if any(base.record.get(key) != new.record.get(key) for key in ("id", "started")):
         return False
     few, many = sorted(
-        ({(t.record["host"], t.folder.name): t.record for t in run.trials} for run in (base, new)),
+        (
+            {(t.record["host"], t.folder.name): t.record for t in (*run.trials, *run.replaced)}
+            for run in (base, new)
+        ),
         key=len,
     )
     return bool(few) and all(many.get(place) == record for place, record in few.items())

@@ -53,6 +53,7 @@ def counted(rig):
 
 def test_a_typo_is_fixed_and_a_case_added_in_one_run(rig):
     assert begin(rig, TYPO + "echo old", matrix={"n": [1, 2]}) == "failed"
+    copy = shutil.copytree(rig.run.path, rig.folder / "copy")
     write(rig, "echo new", matrix={"n": [1, 2, 3]})
     with pytest.raises(InputError, match="Add --amend"):
         rig.open(str(rig.run.path))
@@ -85,6 +86,7 @@ def test_a_typo_is_fixed_and_a_case_added_in_one_run(rig):
     assert [one["earlier"] for one in summary] == [["an earlier version of job.sh"], [], []]
     assert [c["same_versions"] for c in summary[2]["comparisons"]] == [False, True]
 
+    assert "both sides are the same run" in gate.invoke(copy, rig.run.path).output
     status, checks = gate.compare(rig.run.path, "--between", "n=1,3")
     assert (status, [check["verdict"] for check in checks.values()]) == (1, ["broken"])
     _, checks = gate.compare(rig.run.path, "--between", "n=2,3")
