@@ -9,6 +9,7 @@ from pathlib import Path
 from rigbench.controller.git import git
 from rigbench.errors import InputError
 from rigbench.linux.programs import ProgramFailed
+from rigbench.masking.logins import without_logins
 from rigbench.model.records import Checkout
 from rigbench.paths import PACKAGE
 
@@ -24,9 +25,10 @@ def checked_labels(given: Mapping[str, object]) -> dict[str, str]:
             )
         if not isinstance(value, (str, int, float)):
             raise InputError(f"the label {name} needs one value, as in {name}=text")
-        text = labels[str(name)] = str(value).lower() if isinstance(value, bool) else str(value)
+        text = str(value).lower() if isinstance(value, bool) else str(value)
         if len(text) > _LONGEST_LABEL:
             raise InputError(f"the label {name} is over {_LONGEST_LABEL:,} characters; shorten it")
+        labels[str(name)] = without_logins(text)
     return labels
 
 

@@ -132,6 +132,8 @@ class Plan(TypedDict):
     idle_s: float
     interval_s: float
     cases: list[PlannedCase]
+    # By case: the amendment that added it or started it afresh. It comes from run.json.
+    amendments: NotRequired[dict[str, int]]
 
 
 def main_process(

@@ -29,7 +29,8 @@ class Results:
         self.run = stored.record
         self.hosts = stored.hosts
         self.damaged = stored.damaged
-        rows = [trial_row(stored, t, trial_values(t.record, stored)) for t in stored.trials]
+        self._trials = [*stored.trials, *stored.replaced]
+        rows = [trial_row(stored, t, trial_values(t.record, stored)) for t in self._trials]
         self.trials = _with_every_column(rows)
 
     @cached_property
@@ -46,7 +47,7 @@ class Results:
         name = layout.SAMPLES if monitor is None else f"{layout.MONITORS}/{monitor}.csv"
         return [
             {"host": trial.record["host"], "id": trial.record["id"], **row}
-            for trial in self._stored.trials
+            for trial in self._trials
             for row in read_rows(trial.folder / name)
         ]
 

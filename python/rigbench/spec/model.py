@@ -12,6 +12,7 @@ from pydantic.json_schema import SkipJsonSchema
 from rigbench.linux.cpufreq import SHORT_NAMES
 from rigbench.model import plan
 from rigbench.model.metrics import PER_COUNT
+from rigbench.model.requirement_files import IN_SOURCE
 from rigbench.model.work import WHOLE_PROCESS
 from rigbench.monitors import NAMES as MONITORS
 from rigbench.spec import fields, local_files, pip_entries, placement_model, units
@@ -100,7 +101,7 @@ class RequiresKeys(Keys):
     )
     docker: fields.Boolean = key("A working Docker engine.", False)
     python: Annotated[str | None, Value(_python)] = key(
-        "The host's oldest Python, such as 3.10. An older one fails the case."
+        "The oldest Python that will do, such as 3.10. An older one fails the case."
     )
 
     def check(self) -> None:
@@ -250,7 +251,10 @@ class Workload(Inherited, TuningKeys):
     def conflicts(self, waiting: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each key that does not fit the others, and why. Those `waiting` are not read yet."""
         written = self.written.entries
-        self.pip_arguments()
+        installs_source = any(str(each).startswith(IN_SOURCE) for each in self.pip_arguments())
+        on_host = (self.cwd or "").startswith(("/", "~")) and not (self.image or self.build)
+        if self.source and on_host and not installs_source:
+            yield "cwd", "the commands would not see the revision; name a folder inside it"
         if self.image and self.build:
             yield "build", "give either `image:` or `build:`"
         if (self.image or self.build) and self.pip and "pip" in written:

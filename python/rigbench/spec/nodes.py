@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from rigbench.errors import InputError
+from rigbench.masking.logins import without_logins
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _LONGEST_QUOTE = 60
@@ -24,6 +25,7 @@ class Place:
     line: int | None = None
 
     def error(self, problem: str) -> SpecError:
+        problem = without_logins(problem)
         line = "" if self.line is None else f":{self.line}"
         error = SpecError(f"{self.source}{line}: {problem}")
         error.place, error.problem = self, problem
@@ -103,6 +105,7 @@ def mismatch(expected: str, node: Node, fix: str = "") -> SpecError:
 
 def quote(text: str) -> str:
     """Someone's text in a message: short, on one line, and with invisible characters shown."""
+    text = without_logins(text)
     return repr(text if len(text) <= _LONGEST_QUOTE else f"{text[:_LONGEST_QUOTE]}...")
 
 

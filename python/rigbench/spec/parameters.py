@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from rigbench.masking.logins import without_logins
 from rigbench.model.records import Scalar
 from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null
 from rigbench.text import to_float
@@ -35,14 +36,14 @@ def _is_text(node: TextNode) -> bool:
 def label(node: TextNode) -> Scalar:
     """The value for results. It is a number only if nothing is lost: 3.10 and 007 stay text."""
     if _is_text(node):
-        return node.text
+        return without_logins(node.text)
     if is_null(node):
         return None
     if node.text.lower() in ("true", "false"):
         return node.text.lower() == "true"
     number = as_number(node.text)
     if number is None:
-        return node.text
+        return without_logins(node.text)
     small = re.fullmatch(r"-?0\.0000[0-9]*[1-9]", node.text)  # Python prints these as 1e-05.
     exact = str(number) == node.text or small or _SCIENTIFIC.fullmatch(node.text)
     return number if exact else node.text
