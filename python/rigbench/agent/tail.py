@@ -20,7 +20,7 @@ from rigbench.agent.steps import LOGS, Step
 from rigbench.linux.sysfs import read_text
 
 MOST_BYTES = 4 * 2**20  # Of a log at one time. A watcher that is further behind skips ahead.
-_LONGEST_LINE_BYTES = 2**20  # Of a step.
+_LONGEST_LINE_BYTES = 2**16  # Of a step.
 _TICK_S = 0.2
 _GATHER_S = 1.0  # Each reply costs the host another start of Python.
 _NEXT_REQUEST_S = 1.0  # That start comes before the request can say that it is here.
@@ -90,10 +90,8 @@ def read_logs(folder: Path, offsets: Offsets) -> tuple[list[Chunk], Offsets]:
 
 
 def current(journal: Journal) -> Current | None:
-    with contextlib.suppress(OSError):
-        recent = max(journal.steps.file.stat().st_size - _LONGEST_LINE_BYTES, 0)
-        if (lines := list(_lines(journal, recent))) and (step := lines[-1].step):
-            return {**step, "elapsed_s": round(time.monotonic() - step["clock_s"], 3)}
+    if (line := _last_line(journal)) and (step := line.step):
+        return {**step, "elapsed_s": round(time.monotonic() - step["clock_s"], 3)}
     return None
 
 
@@ -113,7 +111,7 @@ def watch(
     while True:
         if active := is_active():  # Before reading, so that the last read misses nothing.
             journal.steps.note_watcher(2 * _TICK_S if follow else 0)
-        is_idle, is_behind = False, False
+        is_behind = False
         for piece in _read(journal, cursor):
             step, chunks = piece["step"], piece["chunks"]
             if is_behind := size > MOST_BYTES:
@@ -122,9 +120,12 @@ def watch(
                 pieces.append(piece)
             size += sum(len(chunk["data"]) for chunk in chunks)
             has_news |= bool(chunks) or (piece["is_over"] and "trial" in step)
-            is_idle = step["kind"] == "idle" and not piece["is_over"]
-        waited_s, has_news = time.monotonic() - began, has_news or journal.progress() != progress
-        is_due = waited_s >= (_GATHER_S if has_news else patience_s) and not is_idle
+        now = journal.progress()
+        has_news |= now != progress
+        is_due = time.monotonic() - began >= (_GATHER_S if has_news else patience_s)
+        # Idle power is measured before any case begins, and another start of Python would spoil it.
+        if is_due and now and now["state"] == "running":
+            is_due = _has_begun_cases(journal)
         if is_behind or is_due or not active or not follow:
             break
         require_controller()
@@ -144,6 +145,19 @@ def _lines(journal: Journal, position: int) -> Iterator[_Line]:
             with contextlib.suppress(ValueError):  # A full disk has cut it.
                 if isinstance(step := json.loads(text), (dict, type(None))):
                     yield _Line(start, position, step)  # type: ignore[arg-type]
+
+
+def _last_line(journal: Journal) -> _Line | None:
+    with contextlib.suppress(OSError):
+        recent = max(journal.steps.file.stat().st_size - _LONGEST_LINE_BYTES, 0)
+        return max(_lines(journal, recent), default=None)
+    return None
+
+
+def _has_begun_cases(journal: Journal) -> bool:
+    if line := _last_line(journal):
+        return line.step is None or "case" in line.step
+    return os.path.exists(journal.steps.file) and journal.steps.file.stat().st_size > 0
 
 
 def _position(journal: Journal, moment: float) -> int:

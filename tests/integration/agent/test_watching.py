@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rigbench.agent import tail
+from rigbench.agent.journal import Journal
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.output_view import OutputView
 from rigbench.controller.transport import HostAccess
@@ -125,6 +126,20 @@ def test_following_ends_when_the_agent_is_killed(rig):
         wait_until(lambda: lines, "the running trial is shown")
         rig.scheduler.kill(rig.journal)
         assert following.result() == [heading("repetition 2"), "begin 2", "half"]
+
+
+def test_no_answer_makes_python_start_again_while_idle_power_is_measured(tmp_path):
+    journal = Journal(tmp_path)
+    journal.note({"state": "running"})
+    steps = [{"kind": "preparation"}, {"kind": "idle"}, {"kind": "preparation", "case": "c"}]
+    coming = iter(steps)
+
+    def is_active():
+        journal.steps.begin(next(coming))
+        return True
+
+    answer = tail.watch(journal, {"cursor": None, "since_s": 0, "follow": True}, 0, is_active)
+    assert answer["pieces"][-1]["step"]["case"] == "c"
 
 
 def status(rig):
