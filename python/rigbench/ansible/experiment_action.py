@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -82,7 +83,8 @@ class ExperimentAction(BundleAction):
                 for host in plans:  # All at once, however few forks there are.
                     CancelRequests(run.host_folder(host), self.scratch).add()
         elif self._task.check_mode:
-            planned = planning.plan(choices, hosts, _own_output(), with_secrets=False)
+            with _until_ctrl_c():
+                planned = planning.plan(choices, hosts, _own_output(), with_secrets=False)
             messages.emit("plan", planned.describe(), plans=planned.plans)
             for note in planned.notes():
                 messages.emit_note(note)
@@ -91,7 +93,8 @@ class ExperimentAction(BundleAction):
         else:
             resumed = choices.resume and RunFolder.find(choices.resume, choices.results_dir)
             with announcing_start(resumed.results_dir if resumed else choices.results_dir):
-                planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
+                with _until_ctrl_c():
+                    planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
                 run = planning.open_run(planned, choices.results_dir, self._inventory())
                 secrets.hand_over(planned.logins, run.path, self.scratch)
                 plans = planned.plans
@@ -170,6 +173,16 @@ class ExperimentAction(BundleAction):
                 "going on. Give the run's own inventory with -i."
             )
         return {"changed": True}
+
+
+@contextlib.contextmanager
+def _until_ctrl_c() -> Iterator[None]:
+    """Fetching a `source:` can take minutes."""
+    try:
+        with interrupt.watching(lambda: False):
+            yield
+    except Interrupted:
+        raise RigbenchError("stopped while planning; no host was started") from None
 
 
 def _own_output() -> set[str]:
