@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from rigbench.errors import InputError
 
 _MOST_NAMED = 8
+_LONGEST_SHOWN = 120
 
 
 def refuse_changes(run: str, spec: str, what: str, changes: Iterable[str]) -> None:
@@ -50,9 +52,17 @@ def _differences(place: str, then: Any, now: Any) -> Iterator[tuple[str, str]]:
             name = (old.get("case") or old.get("name")) if isinstance(old, dict) else None
             yield from _differences(f"{place}[{name or index}]", old, new)
     elif then != now:
-        yield place, f"was {_show(then)}, is now {_show(now)}"
+        yield place, _was_and_is(then, now)
 
 
-def _show(value: Any) -> str:
-    text = "not set" if value is None else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 120 else f"{text[:117]}..."
+def _was_and_is(*values: Any) -> str:
+    """A long value is shown from just before the first difference."""
+    texts = ["not set" if each is None else json.dumps(each, ensure_ascii=False) for each in values]
+    start = 0
+    if max(map(len, texts)) > _LONGEST_SHOWN:
+        start = max(len(os.path.commonprefix(texts)) - _LONGEST_SHOWN // 3, 0)
+    end = start + _LONGEST_SHOWN
+    then, now = (
+        "..." * (start > 0) + text[start:end] + "..." * (len(text) > end) for text in texts
+    )
+    return f"was {then}, is now {now}"
