@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable
 
+SHORT_COMMIT = 12  # How many of its digits people are shown.
+
 
 def decode(data: bytes) -> str:
     """UTF-8, 16 or 32, with or without a byte order mark."""

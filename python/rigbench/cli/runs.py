@@ -12,11 +12,10 @@ import click
 from rigbench.cli._ansible import json_option, results_option
 from rigbench.cli._pairs import named_values
 from rigbench.errors import InputError
+from rigbench.text import SHORT_COMMIT
 
 if TYPE_CHECKING:
     from rigbench.store.listing import ListedRun
-
-_SHORT_COMMIT = 10
 
 
 @click.command("runs")
@@ -65,7 +64,7 @@ def command(
 def _row(run: ListedRun) -> dict[str, str]:
     git, hosts = run["git"], run["hosts"]
     commit = (
-        [git["commit"][:_SHORT_COMMIT], git["branch"], git["dirty"] and "(dirty)"] if git else []
+        [git["commit"][:SHORT_COMMIT], git["branch"], git["dirty"] and "(dirty)"] if git else []
     )
     return {
         "Run": min(run["run"], os.path.relpath(run["run"]), key=len),

@@ -25,9 +25,8 @@ from rigbench.model.plan import Plan
 from rigbench.model.records import Case, CaseHistory, HostOutcome, Run, RunOptions
 from rigbench.report.methods import option_words
 from rigbench.report.numbers import count
-from rigbench.report.versions import SHORT_COMMIT
 from rigbench.store.amendments import amendments_by_case
-from rigbench.text import listed
+from rigbench.text import SHORT_COMMIT, listed
 
 _MOST_NAMED = 8
 _KEEPS, _GOES_ON, _AGAIN, _NEW, _GONE = _VERDICTS = (

@@ -16,7 +16,7 @@ from rigbench.errors import InputError
 from rigbench.linux.programs import ProgramFailed
 from rigbench.masking.logins import without_logins
 from rigbench.spec.source_model import is_path
-from rigbench.text import listed
+from rigbench.text import SHORT_COMMIT, listed
 
 _DEEPEST = 16  # Submodules within submodules.
 
@@ -33,7 +33,7 @@ class TrackedFiles:
         files._add(repository, commit, prefix, "", 0)
         if prefix and not files.entries:
             raise InputError(
-                f"{repository.name} has no tracked file in commit {commit[:12]} of the repository "
+                f"{repository.name} has no tracked file in commit {commit[:SHORT_COMMIT]} of the repository "
                 "around it; commit it, or ship it with `files:`"
             )
         return files

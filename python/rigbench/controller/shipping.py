@@ -20,7 +20,7 @@ from rigbench.model.plan import Plan, Upload
 from rigbench.spec.description import describe_source
 from rigbench.spec.ignore_patterns import IgnorePatterns
 from rigbench.store.files import replacing
-from rigbench.text import listed, plural
+from rigbench.text import SHORT_COMMIT, listed, plural
 
 StoredListing = Callable[[str], uploads.Listing | None]  # By digest.
 
@@ -151,7 +151,7 @@ def _moves(then: Plan, now: Plan) -> Iterator[str]:
         if not old or not new:
             continue
         if old["commit"] != new["commit"] and old["rev"] == new["rev"]:
-            commits = f"from {old['commit'][:12]} to {new['commit'][:12]}"
+            commits = f"from {old['commit'][:SHORT_COMMIT]} to {new['commit'][:SHORT_COMMIT]}"
             yield f"{new['rev']} of {new['git']} has moved {commits}"
         elif old["commit"] != new["commit"]:
             yield f"{describe_source(old)} is now {describe_source(new)}"

@@ -18,7 +18,7 @@ from rigbench.masking.logins import without_logins
 from rigbench.model.plan import PlannedCase, Source
 from rigbench.spec.description import describe_source
 from rigbench.spec.source_model import WrittenSource
-from rigbench.text import listed
+from rigbench.text import SHORT_COMMIT, listed
 
 
 @dataclass
@@ -63,7 +63,7 @@ class Sources:
             revs.setdefault((source["git"], source["commit"]), {})[source["rev"]] = None
         for (name, commit), same in revs.items():
             if len(same) > 1:
-                yield f"{listed(same)} of {name} are the same commit, {commit[:12]}."
+                yield f"{listed(same)} of {name} are the same commit, {commit[:SHORT_COMMIT]}."
 
     def _complete(self, source: Source, location: str, pinned: Source | None) -> None:
         if location not in self._repositories:
@@ -83,8 +83,8 @@ class Sources:
         now = repository.find(source["rev"]) if pinned and isinstance(repository, Local) else None
         if now and now != commit:
             self._warnings.append(
-                f"{source['rev']} of {source['git']} has moved to {now[:12]}. This run keeps "
-                f"{commit[:12]}; add --amend to take the new commit."
+                f"{source['rev']} of {source['git']} has moved to {now[:SHORT_COMMIT]}. This run keeps "
+                f"{commit[:SHORT_COMMIT]}; add --amend to take the new commit."
             )
 
     def _check_work_tree(self, case: PlannedCase, spec: str) -> None:

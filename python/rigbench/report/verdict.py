@@ -17,8 +17,8 @@ from rigbench.report.comparisons import only_parts
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
 from rigbench.report.numbers import Scale, count, distinct, listed, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
-from rigbench.report.versions import SHORT_COMMIT
 from rigbench.store.stored_run import StoredRun
+from rigbench.text import SHORT_COMMIT
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80

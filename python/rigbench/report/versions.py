@@ -8,9 +8,8 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
 from rigbench.report.document import MOST_ROWS, Bullets, Column, Section, Table
-from rigbench.report.numbers import count, distinct, listed
-
-SHORT_COMMIT = 12
+from rigbench.report.numbers import distinct, listed
+from rigbench.text import SHORT_COMMIT
 
 
 def section(analysis: Analysis, *, short: bool = False) -> Section:
@@ -64,4 +63,4 @@ def _names(analysis: Analysis, group: list[Series], most: int) -> str:
 def amended(analysis: Analysis) -> str:
     """For the report's first line."""
     times = sum(len(run.record.get("amendments", ())) for run in analysis.runs)
-    return f", amended {count(times, 'time')}" if times else ""
+    return f", amended {times} times" if times > 1 else ", amended" * times

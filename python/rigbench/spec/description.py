@@ -18,7 +18,7 @@ from rigbench.model.plan import (
     Source,
     needs_placeholder,
 )
-from rigbench.text import plural
+from rigbench.text import SHORT_COMMIT, plural
 
 _KEY_WIDTH = 11
 _IN_HEADINGS = ("case", "workload", "task", "params", "selected", "warmup")
@@ -100,7 +100,7 @@ def _details(case: PlannedCase) -> dict[str, Any]:
 
 def describe_source(source: Source) -> str:
     rev, commit = source["rev"], source.get("commit", "")
-    named = f"{rev} ({commit[:12]})" if commit and commit != rev else rev
+    named = f"{rev} ({commit[:SHORT_COMMIT]})" if commit and commit != rev else rev
     return f"{without_logins(source['git'])} at {named}"
 
 

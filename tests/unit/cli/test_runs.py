@@ -40,7 +40,7 @@ def test_the_table_has_a_line_for_each_run_with_its_commit_and_labels():
     assert lines == [
         "results/fcn/20260103T000000Z 2026-01-03 00:00 failed a, b 0",
         "results/gpt/20260102T000000Z 2026-01-02 00:00 ok a 0 pr=123",
-        "results/fcn/20260101T000000Z 2026-01-01 00:00 ok a 0 ababababab main (dirty) "
+        "results/fcn/20260101T000000Z 2026-01-01 00:00 ok a 0 abababababab main (dirty) "
         "pr=12 note=ab c",
     ]
 
