@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -60,7 +59,8 @@ def _was_and_is(*values: Any) -> str:
     texts = ["not set" if each is None else json.dumps(each, ensure_ascii=False) for each in values]
     start = 0
     if max(map(len, texts)) > _LONGEST_SHOWN:
-        start = max(len(os.path.commonprefix(texts)) - _LONGEST_SHOWN // 3, 0)
+        shared = next((at for at, (a, b) in enumerate(zip(*texts)) if a != b), min(map(len, texts)))
+        start = max(shared - _LONGEST_SHOWN // 3, 0)
     end = start + _LONGEST_SHOWN
     then, now = (
         "..." * (start > 0) + text[start:end] + "..." * (len(text) > end) for text in texts

@@ -33,8 +33,8 @@ class TrackedFiles:
         files._add(repository, commit, prefix, "", 0)
         if prefix and not files.entries:
             raise InputError(
-                f"{repository.name} has no tracked file in commit {commit[:SHORT_COMMIT]} of the repository "
-                "around it; commit it, or ship it with `files:`"
+                f"{repository.name} has no tracked file in commit {commit[:SHORT_COMMIT]} of the "
+                "repository around it; commit it, or ship it with `files:`"
             )
         return files
 

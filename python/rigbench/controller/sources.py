@@ -83,8 +83,8 @@ class Sources:
         now = repository.find(source["rev"]) if pinned and isinstance(repository, Local) else None
         if now and now != commit:
             self._warnings.append(
-                f"{source['rev']} of {source['git']} has moved to {now[:SHORT_COMMIT]}. This run keeps "
-                f"{commit[:SHORT_COMMIT]}; add --amend to take the new commit."
+                f"{source['rev']} of {source['git']} has moved to {now[:SHORT_COMMIT]}. This run "
+                f"keeps {commit[:SHORT_COMMIT]}; add --amend to take the new commit."
             )
 
     def _check_work_tree(self, case: PlannedCase, spec: str) -> None:
