@@ -30,7 +30,8 @@ def simulated_run(generator, slowdowns, drift=0.0):
                 }
                 record = {**identity, "task": "train", "host": "a", "status": "ok", "phases": []}
                 record |= {"repetition": repetition, "metrics": metrics, "reported": {}}
-                record |= {"attempt": 1, "missing": {}, "flags": [], "devices": []}
+                record |= {"attempt": 1, "missing": {}, "devices": []}
+                record |= {"flags": [], "flag_details": {}}
                 run.trials.append(StoredTrial({**record, "energy_parts": ["cpu"]}, Path()))
     return run
 
