@@ -59,10 +59,11 @@ def apply_overrides(spec: Spec, overrides: Mapping[str, object], source: str) ->
 
 
 def use_python(spec: Spec, python: str) -> None:
-    """As if the spec had it at the top, and no workload had its own."""
+    """As if the spec had it at the top, and no other `python:` or `pip:`."""
+    for written in (spec.written, *(workload.written for workload in spec.workloads)):
+        written.entries.pop("python", None)
+        written.entries.pop("pip", None)
     spec.written.entries["python"] = from_data(python, Place("--python"))
-    for workload in spec.workloads:
-        workload.written.entries.pop("python", None)
 
 
 def _set_included(entries: list[Row], name: str, node: Node) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rigbench.model.plan import PlannedCase
+from rigbench.spec.conflicts import PYTHON_OR_PIP, conflicts
 from rigbench.spec.matrix_entries import Row, same_value
 from rigbench.spec.model import SAME_ON_EVERY_HOST, TASKS, Inherited, Spec, TuningKeys, Workload
 from rigbench.spec.nodes import Node, has_template, is_null, quote, same_name
@@ -47,7 +48,7 @@ class Combination:
         written = workload.written.entries
         if "command" not in workload.model_fields_set and "command" not in waiting:
             raise written["command"].place.error(f"command: it is empty for {self}")
-        for key, problem in workload.conflicts(waiting):
+        for key, problem in conflicts(workload, waiting):
             raise written[key].place.error(f"{key}: {problem}")
         return workload
 
@@ -83,6 +84,9 @@ def read_keys(spec: Spec, cases: list[Combination]) -> None:
     """Read and check all that does not depend on the host."""
     top = spec.written.entries
     inherited = {key: node for key, node in top.items() if key in Inherited.key_names()}
+    python, pip = top.get("python"), top.get("pip")
+    if python and pip and not (is_null(python) or is_null(pip) or has_template(python)):
+        raise python.place.error(f"python: {PYTHON_OR_PIP}")
     constants: dict[tuple[str, int], Any] = {}  # By key and node: what no template changes.
     for case in cases:
         values = {}

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import ConfigDict, Field, WithJsonSchema
@@ -11,8 +10,6 @@ from pydantic.json_schema import SkipJsonSchema
 
 from rigbench.linux.cpufreq import SHORT_NAMES
 from rigbench.model import plan
-from rigbench.model.metrics import PER_COUNT
-from rigbench.model.requirement_files import IN_SOURCE
 from rigbench.model.work import WHOLE_PROCESS
 from rigbench.monitors import NAMES as MONITORS
 from rigbench.spec import fields, local_files, pip_entries, placement_model, units
@@ -20,7 +17,7 @@ from rigbench.spec.container_model import Build, ContainerKeys, Image, Volumes
 from rigbench.spec.fields import Items, Keys, ListOf, Record, Value, choice, key, quantity, whole
 from rigbench.spec.matrix_entries import MatrixEntries
 from rigbench.spec.metric_model import Metrics
-from rigbench.spec.nodes import MapNode, TextNode, has_template, quote
+from rigbench.spec.nodes import MapNode, TextNode, quote
 from rigbench.spec.parameters import FALSE_WORDS, label
 from rigbench.spec.phase_model import Count, Phases
 from rigbench.spec.source_model import GitSource, Ignored
@@ -242,52 +239,22 @@ class Workload(Inherited, TuningKeys):
         "By name: a regular expression over the output, or a map of its settings.", {}
     )
 
+    @property
+    def in_container(self) -> bool:
+        return bool(self.image or self.build)
+
+    @property
+    def used_python(self) -> str | None:
+        """One at the top of the spec gives way to a container, and to the workload's own `pip:`."""
+        written = self.written.entries
+        has_own_pip = self.pip and "pip" in written and "python" not in written
+        return None if self.in_container or has_own_pip else self.python
+
     def pip_arguments(self) -> list[str | plan.Upload]:
         """Raises SpecError for a wrong path. A container and `python:` leave `pip:` unused."""
-        if self.image or self.build or self.python:
+        if self.in_container or self.used_python:
             return []
         return pip_entries.arguments(self.pip, self.source.git if self.source else None)
-
-    def conflicts(self, waiting: Collection[str]) -> Iterator[tuple[str, str]]:
-        """Each key that does not fit the others, and why. Those `waiting` are not read yet."""
-        written = self.written.entries
-        installs_source = any(str(each).startswith(IN_SOURCE) for each in self.pip_arguments())
-        on_host = (self.cwd or "").startswith(("/", "~")) and not (self.image or self.build)
-        if self.source and on_host and not installs_source:
-            yield "cwd", "the commands would not see the revision; name a folder inside it"
-        if self.image and self.build:
-            yield "build", "give either `image:` or `build:`"
-        if (self.image or self.build) and self.pip and "pip" in written:
-            yield "pip", "a container brings its own packages; install them in its image"
-        if (self.image or self.build) and self.python and "python" in written:
-            yield "python", "a container brings its own Python; name it in `command:`"
-        # A template may leave `python` out on some hosts, and `pip` then serves those.
-        both = self.python and self.pip and {"python", "pip"} <= written.keys()
-        if both and not has_template(written["python"]):
-            yield "python", "rigbench installs nothing into it; give either `python:` or `pip:`"
-        for name in PER_COUNT.keys() & written.keys():
-            if getattr(self, name) is None and name not in waiting:
-                continue
-            if name in self.metrics and self.metrics[name].pattern:
-                yield name, "a pattern under `metrics:` finds it too; keep one"
-            if len(self.phases) > 1 and not self.work_phase:
-                yield name, "there are several phases; say whose it is with `work_phase:`"
-        for name, given in ("volumes", self.volumes), ("container", self.container.planned()):
-            # A template that leaves the image out, as for a quick local run, leaves these unused.
-            if (given or name in waiting) and not {"image", "build"} & written.keys():
-                yield name, "this is for containers; add `image:` or `build:`"
-        if self.gpu_ids and self.gpus not in (None, "all", len(self.gpu_ids)):
-            yield "gpu_ids", f"this picks {len(self.gpu_ids)}, but gpus is {self.gpus}"
-        for name in sorted(self.secrets.keys() & self.env.keys()):
-            yield "secrets", f"{name} is set in `env:` too; keep one"
-        for name in PER_COUNT.keys() & self.metrics.keys():
-            metric = self.metrics[name]
-            if not metric.pattern and (metric.skip or metric.reduce not in ("sum", "last")):
-                yield "metrics", f"reported {name} are added up; remove `reduce:` and `skip:`"
-        sources: dict[str, str] = {}
-        for upload in self.files:
-            if sources.setdefault(upload["name"], upload["source"]) != upload["source"]:
-                yield "files", f"two of them would arrive as {quote(upload['name'])}"
 
     def planned(self, **others: object) -> plan.PlannedCase:
         """Each key under its name in a plan, with the `others` that no key gives."""
@@ -296,10 +263,9 @@ class Workload(Inherited, TuningKeys):
         container = {name: case.pop(name) for name in ("image", "build", "volumes")}
         main = {"name": plan.MAIN, "command": case.pop("command"), "env": case.pop("env")}
         main["container"] = None
-        if self.image or self.build:
+        if self.in_container:
             main["container"] = {**container, "options": self.container.planned()}
-            case["python"] = None
-        case["pip"] = self.pip_arguments()
+        case["python"], case["pip"] = self.used_python, self.pip_arguments()
         case["processes"] = [main]
         case["tuning"] = {name: case.pop(name) for name in plan.Tuning.__annotations__}
         case["params"] = {name: label(node) for name, node in self.params.items()}

@@ -17,10 +17,16 @@ _OTHER_WORDS = {
     "repetitions": ("runs", "repeat", "repeats", "trials", "iterations"),
     "workloads": ("jobs", "benchmarks", "cases"),
     "work_phase": ("phase", "work"),
+    "cwd": ("workdir", "working_directory", "chdir"),
+    "python": ("conda", "venv", "interpreter"),
+    "cpus": ("affinity", "cpuset", "taskset"),
 }
 _IN_A_METRIC = "it belongs to one metric, as in `metrics: {NAME: {KEY: ...}}`"
+_NOT_ONE_VALUE = "values to try go in a list under `matrix:`, and nested data under `vars:`"
 _FIXES = {
     **{word: f"did you mean {key!r}?" for key, words in _OTHER_WORDS.items() for word in words},
+    "exclude": "to leave out cases, put it under `matrix:`; to leave out files, write `ignore:`",
+    "include": "to add cases, put it under `matrix:`; to ship files, write `files:`",
     **dict.fromkeys(MetricKeys.key_names(), _IN_A_METRIC),
     **dict.fromkeys(Workload.key_names(), "it belongs in a workload, under `workloads:`"),
     **dict.fromkeys(Spec.key_names(), "it belongs at the top of the spec"),
@@ -71,19 +77,26 @@ def _workload(node: Node) -> Workload:
 
 def _holds_entries(name: str, node: Node) -> bool:
     """With plain values, `exclude` and `include` are axes like any other."""
-    items = node.items if isinstance(node, ListNode) else [node]
+    items = _items(node)
     has_maps = not items or any(isinstance(item, MapNode) for item in items)
     return has_maps and name.lower() in ("exclude", "include")
+
+
+def _items(node: Node) -> list[Node]:
+    if isinstance(node, TextNode) and not (node.text or node.quoted):
+        return []  # As when every entry is commented out.
+    return node.items if isinstance(node, ListNode) else [node]
 
 
 def _entries(matrix: MapNode, word: str) -> list[Row]:
     key, rows = f"matrix.{word}", []
     for name, node in matrix.entries.items():
         if name.lower() == word and _holds_entries(name, node):
-            for item in node.items if isinstance(node, ListNode) else [node]:
-                if not (entry := _table(item, key)).entries:
+            for item in _items(node):
+                if not (entry := _table(item, key).entries):
                     raise item.place.error(f"{key}: an entry is empty; name a parameter in it")
-                rows.append({n: _one_value(v, f"{key}.{n}") for n, v in entry.entries.items()})
+                fix = "write an entry for each combination"
+                rows.append({n: _one_value(v, f"{key}.{n}", fix) for n, v in entry.items()})
     return rows
 
 
@@ -108,9 +121,8 @@ def _table(node: Node, key: str) -> MapNode:
     return node
 
 
-def _one_value(node: Node, key: str) -> TextNode:
+def _one_value(node: Node, key: str, fix: str = _NOT_ONE_VALUE) -> TextNode:
     if not isinstance(node, TextNode):
-        fix = "values to try go in a list under `matrix:`, and nested data under `vars:`"
         raise mismatch(f"{key}: expected one value", node, fix)
     if not node.text and not node.quoted:
         raise node.place.error(f"{key}: the value is missing")

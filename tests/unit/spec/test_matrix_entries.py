@@ -149,3 +149,19 @@ def test_the_index_gives_what_a_plain_search_does(exclude, include):
         {name: from_data(each, Place("test")).items for name, each in axes.items()}
     )
     assert [{name: int(node.text) for name, node in row.items()} for row in found] == rows + added
+
+
+def test_entries_may_all_be_commented_out(cases):
+    assert len(cases("matrix:\n  a: [1, 2]\n  exclude:\n  # - a: 1\n  include:")) == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "fix"),
+    [
+        ("matrix: {a: [1, 2, 3], exclude: [{a: [1, 2]}]}", "write an entry for each combination"),
+        ("matrix: {a: [1, 2]}\nexclude: [{a: 1}]", "put it under `matrix:`"),
+        ("files: .\nexclude: [data]", "write `ignore:`"),
+    ],
+)
+def test_a_misplaced_entry_is_told_its_place(refusal, one_workload, keys, fix):
+    assert fix in refusal(one_workload(keys))

@@ -48,6 +48,36 @@ def test_a_relative_python_starts_at_the_specs_folder(cases, tmp_path):
     assert cases("python: .venv")[0]["python"] == str(tmp_path / ".venv")
 
 
+@pytest.mark.parametrize("cwd", ["/data", "~/data"])
+def test_a_cwd_may_not_leave_the_revision_unused(cases, refusal, one_workload, cwd):
+    keys = f"source: {{git: .}}\ncwd: {cwd}"
+    assert "cwd: the commands would not see the revision" in refusal(one_workload(keys))
+    for reaches_it in ("pip: [.]", "image: i"):
+        assert cases(f"{keys}\n{reaches_it}")[0]["cwd"] == cwd
+
+
+@pytest.mark.parametrize(
+    ("top", "own", "option", "expected"),
+    [
+        ("python: /top", "pip: [six]", None, (None, ["six"])),
+        ("python: /top", "pip: []", None, ("/top", [])),
+        ("python: /top", "image: i", None, (None, [])),
+        ("pip: [six]", "python: /own", None, ("/own", [])),
+        ("pip: [six]", "pip: [absent.txt]", "/option", ("/option", [])),
+        ("python: /top", "python: /own", "/option", ("/option", [])),
+    ],
+)
+def test_the_nearest_python_or_pip_holds(plan, one_workload, top, own, option, expected):
+    [case] = plan(f"{top}\n{one_workload(own)}", python=option)["cases"]
+    assert (case.get("python"), case["pip"]) == expected
+
+
+def test_python_and_pip_in_one_place_are_refused(refusal, one_workload):
+    both = "python: /env\npip: [six]\n"
+    for text in (one_workload(both), both + one_workload("warmup: 1")):
+        assert "give either `python:` or `pip:`" in refusal(text)
+
+
 @pytest.fixture
 def pip(cases, tmp_path):
     """The planned arguments, with <name> for an upload."""

@@ -1,0 +1,72 @@
+"""The rules that tie a workload's keys to each other."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.requirement_files import IN_SOURCE
+from rigbench.spec.model import Workload
+from rigbench.spec.nodes import has_template, quote
+
+Conflicts = Iterator[tuple[str, str]]  # A key that does not fit the others, and why.
+
+PYTHON_OR_PIP = "rigbench installs nothing into it; give either `python:` or `pip:`"
+
+
+def conflicts(workload: Workload, waiting: Collection[str]) -> Conflicts:
+    """The keys that are `waiting` depend on the host, and are not read yet."""
+    yield from _of_files(workload)
+    yield from _of_container(workload, waiting)
+    yield from _of_environment(workload)
+    yield from _of_counts(workload, waiting)
+
+
+def _of_files(workload: Workload) -> Conflicts:
+    installs_source = any(str(each).startswith(IN_SOURCE) for each in workload.pip_arguments())
+    on_host = (workload.cwd or "").startswith(("/", "~")) and not workload.in_container
+    if workload.source and on_host and not installs_source:
+        yield "cwd", "the commands would not see the revision; name a folder inside it"
+    sources: dict[str, str] = {}
+    for upload in workload.files:
+        if sources.setdefault(upload["name"], upload["source"]) != upload["source"]:
+            yield "files", f"two of them would arrive as {quote(upload['name'])}"
+
+
+def _of_container(workload: Workload, waiting: Collection[str]) -> Conflicts:
+    written = workload.written.entries
+    if workload.image and workload.build:
+        yield "build", "give either `image:` or `build:`"
+    if workload.in_container and workload.pip and "pip" in written:
+        yield "pip", "a container brings its own packages; install them in its image"
+    if workload.in_container and workload.python and "python" in written:
+        yield "python", "a container brings its own Python; name it in `command:`"
+    for name, given in ("volumes", workload.volumes), ("container", workload.container.planned()):
+        # A template that leaves the image out, as for a quick local run, leaves these unused.
+        if (given or name in waiting) and not {"image", "build"} & written.keys():
+            yield name, "this is for containers; add `image:` or `build:`"
+
+
+def _of_environment(workload: Workload) -> Conflicts:
+    written = workload.written.entries
+    # A template may leave `python` out on some hosts, and `pip` then serves those.
+    both = workload.python and workload.pip and {"python", "pip"} <= written.keys()
+    if both and not has_template(written["python"]):
+        yield "python", PYTHON_OR_PIP
+    if workload.gpu_ids and workload.gpus not in (None, "all", len(workload.gpu_ids)):
+        yield "gpu_ids", f"this picks {len(workload.gpu_ids)}, but gpus is {workload.gpus}"
+    for name in sorted(workload.secrets.keys() & workload.env.keys()):
+        yield "secrets", f"{name} is set in `env:` too; keep one"
+
+
+def _of_counts(workload: Workload, waiting: Collection[str]) -> Conflicts:
+    """`samples` and `tokens`."""
+    for name in PER_COUNT:
+        metric = workload.metrics.get(name)
+        if getattr(workload, name) is not None or name in waiting:
+            if metric and metric.pattern:
+                yield name, "a pattern under `metrics:` finds it too; keep one"
+            if len(workload.phases) > 1 and not workload.work_phase:
+                yield name, "there are several phases; say whose it is with `work_phase:`"
+        if metric and not metric.pattern and (metric.skip or metric.reduce not in ("sum", "last")):
+            yield "metrics", f"reported {name} are added up; remove `reduce:` and `skip:`"
