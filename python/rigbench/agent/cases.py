@@ -77,7 +77,7 @@ class Preparer:
         cwd = self.job.get("cwd") or self.workspace.working_directory(case)
         request = dataclasses.replace(
             self._base,
-            processes=[self._prepared(process, outputs) for process in case["processes"]],
+            processes=[self._prepared(case, process, outputs) for process in case["processes"]],
             cwd=Path(cwd),
             start_in=case.get("cwd", ""),
             cpus=cpus,
@@ -186,6 +186,8 @@ class Preparer:
                 inside = above.relative_to(request.cwd)
                 named = str(inside) if inside.name else "the working directory"
             there = listed(above)
+            if above == request.cwd:
+                there += "; a folder beside the spec gets there through `files:`"
         return f"cwd: there is no folder {request.start_in} to enter; {named} has {there}"
 
     def _run_installer(self, command: list[str], label: str) -> None:
@@ -194,14 +196,17 @@ class Preparer:
         processes, out = [main_process(command, env)], self.workspace.empty("out")
         self.run_step(dataclasses.replace(self._base, processes=processes, out=out), label)
 
-    def _prepared(self, process: ProcessSpec, outputs: dict[str, Path]) -> ProcessSpec:
+    def _prepared(
+        self, case: PlannedCase, process: ProcessSpec, outputs: dict[str, Path]
+    ) -> ProcessSpec:
+        env = {name: _fill(value, outputs) for name, value in process["env"].items()}
         if container := process["container"]:
             volumes = [_fill(volume, outputs) for volume in container["volumes"]]
             container = {**container, "image": self._image(container), "volumes": volumes}
         return {
             "name": process["name"],
             "command": fill_command(process["command"], outputs),
-            "env": {name: _fill(value, outputs) for name, value in process["env"].items()},
+            "env": env if container else self._pythons.own_variables(case, env),
             "container": container,
         }
 

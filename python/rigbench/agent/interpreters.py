@@ -98,7 +98,8 @@ class ExistingEnvironment:
                 is_wrapper = file.read(2) == b"#!" and Path(program).parent.name != "shims"
         self.interpreter = found = Interpreter.ask(program, env, user)
         prefix, programs_folder = Path(found.prefix), os.path.dirname(found.executable)
-        path = env.get("PATH", os.defpath).split(os.pathsep)
+        inherited_path = env.get("PATH", os.defpath).split(os.pathsep)
+        path = inherited_path.copy()
         scripts: list[str] = []
         with acting_as(user):
             is_virtual = (prefix / "pyvenv.cfg").exists()
@@ -117,6 +118,7 @@ class ExistingEnvironment:
                     0, str(name_as_python(folder, target, link=not (is_virtual or is_wrapper)))
                 )
         env["PATH"] = os.pathsep.join(path)
+        self.folders = path[: -len(inherited_path)] or path[:1]  # Those that its programs are in.
         self.variables = self._activated(env, scripts) if scripts else env
 
     def _find(self) -> str:

@@ -56,6 +56,13 @@ class Pythons:
         folder = str(built.folder)
         return {**self.inherited, "PATH": f"{folder}/bin:{path}", "VIRTUAL_ENV": folder}
 
+    def own_variables(self, case: PlannedCase, env: dict[str, str]) -> dict[str, str]:
+        """A PATH under `env:` must not put another Python in place of the one that is recorded."""
+        if "python" not in case or "PATH" not in env:
+            return env
+        folders = self._existing[case["python"]].folders
+        return {**env, "PATH": os.pathsep.join([*folders, env["PATH"]])}
+
     def note_packages(self, case: PlannedCase, request: TrialRequest) -> None:
         """Under its workload's name where all its cases have the same, and else under its own."""
         if "python" not in case and not case["pip"]:

@@ -54,7 +54,9 @@ def test_commands_start_in_cwd(run, tmp_path, monkeypatch):
         home={"cwd": "~/mine", **steps},
         made={"cwd": "build", "setup": "mkdir build", "command": "basename $PWD"},
         typo={"files": "code", "cwd": "code/smal", "command": "true"},
+        unshipped={"cwd": "code", "command": "true"},
     )
+    assert said.pop("unshipped").endswith("gets there through `files:`")
     assert said == {
         "inside": "olds\nb",
         "home": "olds\nb",
@@ -107,17 +109,20 @@ def test_an_existing_environment_is_activated_and_recorded(run, tmp_path):
     said = run(
         axis={"matrix": {"env": ["a", "it's b"]}, "python": "./{{ env }}", "command": command},
         same={"matrix": {"n": [1, 2]}, "python": "a/bin/python", "command": "true"},
+        path={"python": "./a", "env": {"PATH": "/usr/bin:/bin"}, "command": command},
         old={"python": "./a", "requires": {"python": "3.99"}, "command": "true"},
         dead={"python": "./dead", "command": "true"},
         other={"python": "/bin/true", "command": "true"},
         absent={"python": "no-such-python", "command": "true"},
     )
     assert (said["axis a"], said["axis it's b"]) == ("1\n1\na", "2\n2\nit's b")
+    assert said["path"] == said["axis a"]
     version = platform.python_version()
     assert run.packages == {
         run.cases["axis a"]: {"only": "1", "python": version},
         run.cases["axis it's b"]: {"only": "2", "python": version},
         "same": {"only": "1", "python": version},
+        "path": {"only": "1", "python": version},
     }
     assert f"requires Python 3.99 or later, and {tmp_path}/a is {version}" in said["old"]
     assert "leads to /gone/python, which is gone" in said["dead"]
