@@ -7,11 +7,9 @@ from collections.abc import Collection, Iterator
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.requirement_files import IN_SOURCE
 from rigbench.spec.model import Workload
-from rigbench.spec.nodes import has_template, quote
+from rigbench.spec.nodes import quote
 
 Conflicts = Iterator[tuple[str, str]]  # A key that does not fit the others, and why.
-
-PYTHON_OR_PIP = "rigbench installs nothing into it; give either `python:` or `pip:`"
 
 
 def conflicts(workload: Workload, waiting: Collection[str]) -> Conflicts:
@@ -48,11 +46,6 @@ def _of_container(workload: Workload, waiting: Collection[str]) -> Conflicts:
 
 
 def _of_environment(workload: Workload) -> Conflicts:
-    written = workload.written.entries
-    # A template may leave `python` out on some hosts, and `pip` then serves those.
-    both = workload.python and workload.pip and {"python", "pip"} <= written.keys()
-    if both and not has_template(written["python"]):
-        yield "python", PYTHON_OR_PIP
     if workload.gpu_ids and workload.gpus not in (None, "all", len(workload.gpu_ids)):
         yield "gpu_ids", f"this picks {len(workload.gpu_ids)}, but gpus is {workload.gpus}"
     for name in sorted(workload.secrets.keys() & workload.env.keys()):

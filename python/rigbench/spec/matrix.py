@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rigbench.model.plan import PlannedCase
-from rigbench.spec.conflicts import PYTHON_OR_PIP, conflicts
+from rigbench.spec.conflicts import conflicts
 from rigbench.spec.matrix_entries import Row, same_value
 from rigbench.spec.model import SAME_ON_EVERY_HOST, TASKS, Inherited, Spec, TuningKeys, Workload
 from rigbench.spec.nodes import Node, has_template, is_null, quote, same_name
@@ -84,9 +84,6 @@ def read_keys(spec: Spec, cases: list[Combination]) -> None:
     """Read and check all that does not depend on the host."""
     top = spec.written.entries
     inherited = {key: node for key, node in top.items() if key in Inherited.key_names()}
-    python, pip = top.get("python"), top.get("pip")
-    if python and pip and not (is_null(python) or is_null(pip) or has_template(python)):
-        raise python.place.error(f"python: {PYTHON_OR_PIP}")
     constants: dict[tuple[str, int], Any] = {}  # By key and node: what no template changes.
     for case in cases:
         values = {}
@@ -102,7 +99,20 @@ def read_keys(spec: Spec, cases: list[Combination]) -> None:
                 if not has_template(node):
                     constants[key, id(node)] = values[key]
         _tune_from_params(case, values)
+        _refuse_python_with_pip(values, top, case.workload.written.entries)
         case.workload = case.with_keys(values, case.waiting)
+
+
+def _refuse_python_with_pip(
+    values: Mapping[str, Any], top: Mapping[str, Node], own: Mapping[str, Node]
+) -> None:
+    """A template may leave `python` out on some hosts, and `pip` then serves those."""
+    written = own if {"python", "pip"} & own.keys() else top
+    both = all(values.get(key) and key in written for key in ("python", "pip"))
+    if both and not has_template(written["python"]):
+        raise written["python"].place.error(
+            "python: rigbench installs nothing into it; give either `python:` or `pip:`"
+        )
 
 
 def _tune_from_params(case: Combination, values: dict[str, Any]) -> None:

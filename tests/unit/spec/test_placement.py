@@ -61,6 +61,7 @@ def test_a_cwd_may_not_leave_the_revision_unused(cases, refusal, one_workload, c
     [
         ("python: /top", "pip: [six]", None, (None, ["six"])),
         ("python: /top", "pip: []", None, ("/top", [])),
+        ("python: /top\npip: []", "warmup: 1", None, ("/top", [])),
         ("python: /top", "image: i", None, (None, [])),
         ("pip: [six]", "python: /own", None, ("/own", [])),
         ("pip: [six]", "pip: [absent.txt]", "/option", ("/option", [])),
