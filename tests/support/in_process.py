@@ -17,7 +17,7 @@ from rigbench.agent.journal import Journal
 from rigbench.agent.main import Agent
 from rigbench.agent.scheduler import Pause, agent_command
 from rigbench.agent.undo import recover
-from rigbench.controller import planning
+from rigbench.controller import opening, planning
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.transport import HostAccess
 from tests.support.waiting import wait_until
@@ -157,7 +157,7 @@ class Rig:
 
     def open(self, resume=None, **choices):
         planned = self.dry_run(resume, **choices)
-        self.run = planning.open_run(planned, self.folder / "results", [])
+        self.run = opening.open_run(planned, self.folder / "results", [])
         return planned
 
     def perform(self, goal, location=LOCATION, **options):

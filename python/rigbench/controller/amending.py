@@ -9,31 +9,30 @@ from __future__ import annotations
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from rigbench.agent.job import Finished
-from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.analysis.cases import case_labels, grouped
-from rigbench.analysis.evidence import WENT_WRONG
+from rigbench.controller.case_progress import CaseProgress
 from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
 from rigbench.controller.resuming import differences
 from rigbench.controller.runs import RunFolder
 from rigbench.controller.shipping import StoredListing
 from rigbench.model.plan import Plan
-from rigbench.model.records import Case, CaseHistory, HostOutcome, Run, RunOptions
+from rigbench.model.records import Case, CaseHistory, Run, RunOptions
 from rigbench.report.methods import option_words
 from rigbench.report.numbers import count
 from rigbench.store.amendments import amendments_by_case
 from rigbench.text import SHORT_COMMIT, listed
 
 _MOST_NAMED = 8
-_KEEPS, _GOES_ON, _AGAIN, _NEW, _GONE = _VERDICTS = (
+_KEEPS, _GOES_ON, _AGAIN, _NEW, _LATER, _GONE = _VERDICTS = (
     "Keeps",
     "Goes on with",
     "Runs again",
     "Adds",
+    "Leaves",
     "Removes",
 )
 
@@ -47,11 +46,12 @@ class Review:
     cases: list[Case]
     plans: dict[str, Plan]  # Of every host of the run.
     listings: Mapping[str, Mapping[str, str]]  # Of the new plans' files, by digest.
-    history: dict[str, dict[str, CaseHistory]] = field(default_factory=dict)
+    named: list[str] | None  # The cases that --only and --task chose to run now.
 
     def __post_init__(self) -> None:
         self.record = self.run.record()
         self.number = len(self.record.get("amendments", ())) + 1
+        self.history: dict[str, dict[str, CaseHistory]] = {}
         self.has_changed_plans = False
         self.changed_hosts: list[str] = []  # Where that changes what runs.
         self._said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
@@ -67,17 +67,23 @@ class Review:
         before = self.record.get("history", {}).get(host, {})
         history = self.history[host] = dict(before)
         self.has_changed_plans |= any(differences(stored, plan))
-        if (stored["repetitions"], had, then) != (plan["repetitions"], has, now):
-            self.changed_hosts.append(host)
         amendments = amendments_by_case(before)
-        progress = _Progress({**plan, "amendments": amendments}, self.run.finished(host))
+        progress = CaseProgress({**plan, "amendments": amendments}, self.run.finished(host))
         uncollected = _may_hold_trials(self.record, host)
         for case in has:
             old = then[case] if case in had else None
             history[case], verdict, why = self._decide(
                 case, old, now[case], before.get(case, {}), progress, uncollected
             )
+            if verdict != _KEEPS and self._waits(case):
+                verdict, why = _LATER, why or "new"
             self._said[verdict, why].setdefault(case, []).append(host)
+        if (
+            (stored["repetitions"], had, then) != (plan["repetitions"], has, now)
+            or self.number in amendments_by_case(history).values()
+            or (uncollected and self.record.get("limited_to", {}).get(host) != self.named)
+        ):
+            self.changed_hosts.append(host)
         with_output = {case["case"] for case in stored["cases"] if case["keep_output"]}
         for planned in plan["cases"]:
             if history.get(planned["case"], {}).get("amendment") == self.number:
@@ -92,13 +98,16 @@ class Review:
             history[case]["amendment"] = amendments.get(case, 0)
             self._said[_GONE, "their trials stay, uncounted"].setdefault(case, []).append(host)
 
+    def _waits(self, case: str) -> bool:
+        return self.named is not None and case not in self.named
+
     def _decide(
         self,
         case: str,
         old: Definition | None,
         new: Definition,
         history: CaseHistory,
-        progress: _Progress,
+        progress: CaseProgress,
         uncollected: bool,
     ) -> tuple[CaseHistory, str, str]:
         afresh: CaseHistory = {"amendment": self.number}
@@ -116,6 +125,8 @@ class Review:
         kept: CaseHistory = {"amendment": history.get("amendment", 0)}
         if earlier:
             kept |= {"earlier": earlier, "differences": phrases}
+        if earlier and case in (self.named or ()):
+            return afresh, _AGAIN, f"chosen, and had {listed(phrases)}"
         if progress.is_finished(case):
             return kept, _KEEPS, f"finished, with {listed(phrases)}" if earlier else "finished"
         setback = progress.setback(case)
@@ -127,7 +138,9 @@ class Review:
         if earlier and uncollected:  # `restart_unfinished` decides, once they are here.
             return kept, _AGAIN, f"unless the host has finished them with {listed(phrases)}"
         if earlier:
-            return afresh, _AGAIN, f"{setback or 'not finished'} with {listed(phrases)}"
+            # One that waits keeps its trials until `restart_unfinished` finds it chosen.
+            why = f"{setback or 'not finished'} with {listed(phrases)}"
+            return kept if self._waits(case) else afresh, _AGAIN, why
         if progress.has_trials_left(case):
             return kept, _GOES_ON, "not finished"
         return kept, _KEEPS, f"{setback}, and nothing changed; --retry-failed tries again"
@@ -153,6 +166,7 @@ class Review:
             for hosts, some in alike.items():
                 where = "" if len(hosts) == len(self.plans) else f" on {listed(hosts)}"
                 names = listed([labels[case] for case, _ in some], _MOST_NAMED)
+                where += " for the next --resume" if verdict == _LATER else ""
                 reason = f" ({why})" if why else ""
                 lines.append(f"{verdict} {count(len(some), 'case')}{where}{reason}: {names}.")
         if self._remade:
@@ -167,7 +181,7 @@ class Review:
         return lines
 
     def apply(self, record: Run) -> None:
-        """To run.json, while its new plans are staged."""
+        """To a run.json that has this amendment, and whose new plans are staged."""
         record["history"] = self.history
         outdated = {*record.get("outdated_agents", ())}
         for host in self.changed_hosts:
@@ -176,45 +190,10 @@ class Review:
                 if record["hosts"][host]["status"] not in ("running", "unreachable"):
                     record["hosts"][host] = {"status": "pending", "message": None}
             else:
-                numbers = amendments_by_case(self.history[host])
-                plan: Plan = {**self.plans[host], "amendments": numbers}
-                record["hosts"][host] = _Progress(plan, self.run.finished(host)).outcome()
+                record["hosts"][host] = self.run.outcome_by_trials(host, record)
             if record["hosts"][host]["status"] in ("pending", "running"):
                 record["finished"] = None
         record["outdated_agents"] = sorted(outdated)
-
-
-class _Progress:
-    """How far a host's cases have come, by the trials that count."""
-
-    def __init__(self, plan: Plan, trials: list[Finished]) -> None:
-        self._cases = {case["case"]: case for case in plan["cases"]}
-        self._resumed = Schedule(plan, 0, trials, retry_failed=False)
-        self._retried = Schedule(plan, 0, trials, retry_failed=True)
-        self._last = last_attempts(trials, plan).values()
-        self._by_case = grouped(self._last, lambda trial: trial["case"])
-
-    def setback(self, case: str) -> str | None:
-        statuses = {trial["status"] for trial in self._by_case.get(case, ())}
-        if statuses.intersection(WENT_WRONG):
-            return "failed"
-        return "skipped" if "skipped" in statuses else None
-
-    def has_trials_left(self, case: str) -> bool:
-        return self._resumed.next_repetition(self._cases[case]) is not None
-
-    def is_finished(self, case: str) -> bool:
-        """Neither a resume nor a retry would add a trial."""
-        is_settled = self._retried.next_repetition(self._cases[case]) is None
-        return is_settled and not self.has_trials_left(case) and not self.setback(case)
-
-    def outcome(self) -> HostOutcome:
-        if not self._resumed.is_complete():
-            return {"status": "pending", "message": None}
-        if failed := sum(trial["status"] in WENT_WRONG for trial in self._last):
-            message = f"{failed} of {len(self._last)} trials failed"
-            return {"status": "failed", "message": message, "code": "trials_failed"}
-        return {"status": "ok", "message": None}
 
 
 def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) -> list[str]:
@@ -224,25 +203,27 @@ def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) ->
     Returns what to say. Hold the host's lock.
     """
     history = run.record().get("history", {}).get(host, {})
-    if not collected and not any(one.get("differences") for one in history.values()):
+    in_doubt = (one.get("differences") or one.get("restart_if_failed") for one in history.values())
+    if not collected and not any(in_doubt):
         return []
-    progress = _Progress(run.plan(host), run.finished(host))
+    plan = run.plan(host)
+    progress, chosen = CaseProgress(plan, run.finished(host)), _selected(plan)
     cases = [
         case
         for case, one in history.items()
+        if case in chosen
         if (one.get("differences") and not progress.is_finished(case))
         or (one.get("restart_if_failed") and progress.setback(case))
     ]
     if not cases and not collected:
         return []
     with run.editing() as record:
-        for one in record["history"][host].values():
-            one.pop("restart_if_failed", None)
+        for case in chosen:
+            record["history"][host][case].pop("restart_if_failed", None)
         for case in cases:
             record["history"][host][case] = {"amendment": len(record["amendments"])}
         record["outdated_agents"] = [other for other in record["outdated_agents"] if other != host]
-        plan = run.plan(host, record)
-        record["hosts"][host] = _Progress(plan, run.finished(host)).outcome()
+        record["hosts"][host] = run.outcome_by_trials(host, record)
     labels = case_labels(record["cases"])
     names = listed([labels[case] for case in cases], _MOST_NAMED)
     return [f"{host}: runs again what it had not finished: {names}."] if cases else []

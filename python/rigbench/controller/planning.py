@@ -1,25 +1,21 @@
-"""A run's first step, on the controller alone: check the spec, and create or reopen the folder."""
+"""A run's first step, on the controller alone: check the spec, and plan each host's part."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import platform
-import random
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from importlib import metadata
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from rigbench._version import __version__
 from rigbench.analysis.cases import grouped
 from rigbench.controller import provenance, secrets, shipping
+from rigbench.controller.opening import open_run as open_run
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
 from rigbench.model.plan import Plan, revision
-from rigbench.model.records import Case, Run, RunOptions
+from rigbench.model.records import Case, RunOptions
 from rigbench.spec.command_line import apply_overrides
 from rigbench.spec.description import describe
 from rigbench.spec.experiment import Experiment, load
@@ -28,14 +24,11 @@ from rigbench.spec.placement_model import interpreter
 from rigbench.spec.studies import find_spec
 from rigbench.spec.yaml_file import read_spec
 from rigbench.store import layout
-from rigbench.store.files import utc_now
 
 if TYPE_CHECKING:
     from rigbench.controller.amending import Review  # Slow to import, so only with --amend.
 
 Hosts = Mapping[str, Mapping[str, Any]]  # Each host's inventory variables.
-_KEPT_AT_RESUME = ("no_skip", "unshipped_logs")
-_CHOSEN = ("repetitions", "task", "only", "set", "python")
 
 
 @dataclass
@@ -63,6 +56,17 @@ class Planned:
     logins: dict[str, dict[str, str]]  # By host: those taken out of its plan's URLs.
     amendments: int = 0  # How many the resumed run had when it was planned.
     review: Review | None = None  # With --amend.
+    named: list[str] | None = None  # With --amend and --only or --task: the cases to run now.
+
+    def cases(self) -> list[Case]:
+        """With their commits, which are the same on every host."""
+        planned = next(iter(self.plans.values()))["cases"]
+        sources = {case["case"]: case["source"] for case in planned if "source" in case}
+        cases = self.experiment.cases
+        for case in cases:
+            if case["case"] in sources:
+                case["source"] = revision(sources[case["case"]])
+        return cases
 
     def describe(self) -> str:
         alike = grouped(self.plans, lambda host: describe(self.plans[host]))
@@ -87,6 +91,8 @@ def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, Run
         record = resumed.record()
         spec_file = spec_file if choices.spec else find_spec(record["spec_file"])
         options = _with_stored(options, record["options"], spec_file if choices.amend else None)
+        if choices.amend:
+            options = _with_both_selections(options, record["options"], spec_file)
     experiment = _load(spec_file, options)
     if resumed and choices.amend:
         if experiment.name != record["experiment"]:
@@ -123,6 +129,38 @@ def _with_stored(given: RunOptions, stored: RunOptions, amended: Path | None) ->
     return options
 
 
+def _with_both_selections(options: RunOptions, stored: RunOptions, spec_file: Path) -> RunOptions:
+    """An amendment's --only and --task can add cases to the run, and never take any out."""
+
+    def is_in_spec(name: str) -> bool:
+        try:
+            _load(spec_file, {**options, "only": [name], "task": ""})
+        except InputError:
+            return False
+        return True
+
+    both = options.copy()
+    if both.get("task") != stored.get("task"):
+        del both["task"]
+    if not stored.get("only"):
+        both.pop("only", None)
+    elif both["only"] != stored["only"]:
+        both["only"] = list(dict.fromkeys([*filter(is_in_spec, stored["only"]), *both["only"]]))
+    if both != options:
+        _load(spec_file, options)  # Refuses a misspelt name, which `both` may not have.
+    return both
+
+
+def _named_cases(planned: Planned, given: RunOptions, stored: RunOptions) -> list[str] | None:
+    """None if the command only repeats the run's own --only and --task."""
+    if all(given.get(key) in (None, stored.get(key)) for key in ("only", "task")):
+        return None
+    options: RunOptions = {**planned.options}
+    options["only"] = given.get("only") or stored.get("only", [])
+    options["task"] = given.get("task") or stored.get("task", "")
+    return [case["case"] for case in _load(planned.spec_file, options).cases]
+
+
 def plan(
     choices: Choices, hosts: Hosts, own_output: Collection[str], *, with_secrets: bool
 ) -> Planned:
@@ -153,6 +191,7 @@ def plan(
     if resumed and record:
         planned.amendments = len(record.get("amendments", ()))
         if choices.amend:
+            planned.named = _named_cases(planned, choices.options, record["options"])
             planned.review = _review(planned, resumed, choices)
     if within := sorted(filter(shipment.might_ship, logs)):
         planned.options = {**options, "unshipped_logs": within}
@@ -177,7 +216,7 @@ def _review(planned: Planned, run: RunFolder, choices: Choices) -> Review:
                 "the run's own with -i, and leave out hosts with --limit"
             )
     experiment, listings = planned.experiment, planned.shipment.listings
-    return Review(run, experiment.resolved, _cases(planned), plans, listings)
+    return Review(run, experiment.resolved, planned.cases(), plans, listings, planned.named)
 
 
 def hosts_of(run: RunFolder, hosts: Hosts) -> list[str]:
@@ -187,106 +226,6 @@ def hosts_of(run: RunFolder, hosts: Hosts) -> list[str]:
     raise InputError(
         f"{run.path} ran on {', '.join(own)}, which the inventory lacks; give its own with -i"
     )
-
-
-def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFolder:
-    experiment = planned.experiment
-    run = planned.resumed or RunFolder.create(results_dir.absolute(), experiment.name)
-    for digest, listing in planned.shipment.listings.items():
-        run.write_listing(digest, listing)
-    if planned.resumed:
-        _reopen(planned, run)
-        return run
-    for host, host_plan in planned.plans.items():
-        run.write_plan(host, host_plan)
-    seed = experiment.resolved.get("seed")
-    record: Run = {
-        "format": layout.FORMAT,
-        "id": f"{run.path.name}-{os.urandom(3).hex()}".lower(),
-        "experiment": experiment.name,
-        "started": utc_now(),
-        "finished": None,
-        "seed": random.randrange(2**31) if seed is None else seed,
-        "spec_file": str(planned.spec_file),
-        "spec": experiment.resolved,
-        "options": {**planned.options, "inventory": inventory, "ran_on": {}},
-        "files": shipping.digests(planned.plans.values()),
-        "cases": _cases(planned),
-        "versions": {
-            "rigbench": __version__,
-            "ansible_core": metadata.version("ansible-core"),
-            "python": platform.python_version(),
-        },
-        "hosts": {host: {"status": "pending", "message": None} for host in planned.plans},
-        "labels": planned.labels,
-    }
-    if checkout := provenance.checkout(planned.spec_file.parent):
-        record["git"] = checkout
-    run.write_record(record)
-    run.link_as_latest()
-    return run
-
-
-def _reopen(planned: Planned, run: RunFolder) -> None:
-    alone = run.as_only_controller() if planned.review else contextlib.nullcontext()
-    with alone, run.editing() as record:
-        if len(record.get("amendments", ())) != planned.amendments:
-            raise InputError(f"{run.path} has just been amended by another rigbench; try again")
-        run.tidy(record)
-        if planned.review:
-            planned.review = replace(planned.review)  # Anew, as trials may have come in since.
-            _amend(planned, planned.review, record)
-        if len(record.get("amendments", ())) == planned.amendments:
-            for host, host_plan in planned.plans.items():
-                run.write_plan(host, host_plan)  # Its files may have moved.
-        kept = {key: value for key in _KEPT_AT_RESUME if (value := planned.options.get(key))}
-        record["options"].update(cast(RunOptions, kept))
-        if planned.labels:
-            record["labels"] = record.get("labels", {}) | planned.labels
-    if planned.review:
-        with run.editing() as record:
-            run.tidy(record)
-
-
-def _amend(planned: Planned, review: Review, record: Run) -> None:
-    """Nothing holds until `record` is stored, and then all of it does."""
-    chosen = {key: value for key, value in planned.options.items() if key in _CHOSEN}
-    now: dict[str, Any] = {
-        "spec": review.spec,
-        "files": shipping.digests(review.plans.values()),
-        "cases": review.cases,
-    }
-    stored = cast(dict[str, Any], record)
-    is_same = all(stored[key] == value for key, value in now.items())
-    record["spec_file"], spec_file = str(planned.spec_file), record["spec_file"]
-    if is_same and not review.has_changed_plans:
-        record["options"].update(cast(RunOptions, chosen))
-        return
-    before: dict[str, Any] = {key: stored[key] for key in ("spec", "files", "git") if key in stored}
-    before["spec"] = planned.experiment.logins.hidden_in_spec(before["spec"])
-    before["spec_file"] = spec_file
-    for host, host_plan in review.plans.items():
-        review.run.stage_plan(host, host_plan, review.number)
-    review.apply(record)
-    record.setdefault("amendments", []).append({"time": utc_now(), "before": before})
-    record["options"].update(cast(RunOptions, chosen))
-    stored.update(now)
-    if (seed := review.spec.get("seed")) is not None:
-        record["seed"] = seed
-    record.pop("git", None)
-    if checkout := provenance.checkout(planned.spec_file.parent):
-        record["git"] = checkout
-
-
-def _cases(planned: Planned) -> list[Case]:
-    """With their commits, which are the same on every host."""
-    any_plan = next(iter(planned.plans.values()))
-    sources = {case["case"]: case["source"] for case in any_plan["cases"] if "source" in case}
-    cases = planned.experiment.cases
-    for case in cases:
-        if case["case"] in sources:
-            case["source"] = revision(sources[case["case"]])
-    return cases
 
 
 def _load(spec_file: Path, options: RunOptions) -> Experiment:

@@ -15,6 +15,7 @@ from typing import cast
 from rigbench.agent.job import Finished
 from rigbench.agent.journal import read_json
 from rigbench.agent.schedule import read_finished
+from rigbench.controller.case_progress import CaseProgress
 from rigbench.controller.locking import Busy, await_starts, locked
 from rigbench.controller.secrets import take_logins
 from rigbench.controller.uploads import Listing
@@ -115,7 +116,13 @@ class RunFolder:
 
     def set_outcome(self, host: str, outcome: HostOutcome) -> None:
         with self.editing() as record:
+            is_done = outcome["status"] == "ok" or outcome.get("code") == "trials_failed"
+            if is_done and "limited_to" in record:  # Its agent may have had only some cases.
+                outcome = self.outcome_by_trials(host, record)
             record["hosts"][host] = outcome
+
+    def outcome_by_trials(self, host: str, record: Run) -> HostOutcome:
+        return CaseProgress(self._whole_plan(host, record), self.finished(host)).outcome()
 
     def host_folder(self, host: str) -> Path:
         return layout.host_folder(self.path, host)
@@ -146,7 +153,15 @@ class RunFolder:
                         trial.rename(place)
 
     def plan(self, host: str, record: Run | None = None) -> Plan:
+        """What the host is to run now."""
         record = record or self.record()
+        plan = self._whole_plan(host, record)
+        if (named := record.get("limited_to", {}).get(host)) is not None:
+            for case in plan["cases"]:
+                case["selected"] &= case["case"] in named
+        return plan
+
+    def _whole_plan(self, host: str, record: Run) -> Plan:
         path = self._staged_plan(host, len(record.get("amendments", ())))
         try:
             try:
@@ -166,7 +181,7 @@ class RunFolder:
 
     def comparable_plan(self, host: str, record: Run | None = None) -> Plan:
         """As planning gives it today. The last release kept the logins of URLs."""
-        plan = self.plan(host, record)
+        plan = self._whole_plan(host, record or self.record())
         plan.pop("amendments", None)
         take_logins(plan)
         return plan

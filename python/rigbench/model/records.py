@@ -312,3 +312,4 @@ class Run(TypedDict):
     history: NotRequired[dict[str, dict[str, CaseHistory]]]  # By host, then by case.
     # The hosts whose journal, and perhaps agent, is of a plan that has been amended since.
     outdated_agents: NotRequired[list[str]]
+    limited_to: NotRequired[dict[str, list[str]]]  # By host: the cases of `--amend --only`.

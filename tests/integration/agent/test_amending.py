@@ -87,8 +87,8 @@ def test_a_typo_is_fixed_and_a_case_added_in_one_run(rig):
     assert [c["same_versions"] for c in summary[2]["comparisons"]] == [False, True]
 
     assert "both sides are the same run" in gate.invoke(copy, rig.run.path).output
-    status, checks = gate.compare(rig.run.path, "--between", "n=1,3")
-    assert (status, [check["verdict"] for check in checks.values()]) == (1, ["broken"])
+    code, checks = gate.compare(rig.run.path, "--between", "n=1,3")
+    assert (code, [check["verdict"] for check in checks.values()]) == (1, ["broken"])
     _, checks = gate.compare(rig.run.path, "--between", "n=2,3")
     assert not any("run again" in str(one) or "amend" in str(one) for one in checks.values())
 
@@ -215,6 +215,57 @@ def test_a_removed_case_fails_nothing_and_returns_with_its_trials(rig):
         "These options override the spec: --set n=1,3",
     ]
     assert (rig.perform("finished")["status"], counted(rig)) == ("ok", before)
+
+
+def like_w(name, **keys):
+    return {"name": name, "command": "sh job.sh", "files": ["job.sh"], **keys}
+
+
+def status(rig):
+    return rig.run.record()["hosts"][HOST]["status"]
+
+
+def test_only_runs_just_that_workload_again_and_the_others_keep_their_trials(rig):
+    others = like_w("good"), like_w("bad", command="sh job.sh 2")
+    assert begin(rig, TYPO + "echo old", *others, repetitions=1) == "failed"
+    write(rig, "echo new", *others, like_w("added"), repetitions=1)
+    assert amend(rig, only=["w"]) == [
+        "Keeps 1 case (finished, with an earlier version of job.sh): good.",
+        "Runs again 1 case (chosen, and had an earlier version of job.sh): w.",
+        "Leaves 1 case for the next --resume (failed with an earlier version of job.sh): bad.",
+        "Leaves 1 case for the next --resume (new): added.",
+    ]
+    for _ in range(2):  # The same command again, as after Ctrl-C, loses nothing.
+        rig.perform("finished")
+        rig.perform("collected")
+        assert (counted(rig), status(rig)) == ({"w1": ["new"], "good": ["old"]}, "pending")
+        assert len(read_run(rig.run.path).replaced) == 1
+        amend(rig, only=["w"])
+    assert "only" not in rig.run.record()["options"]
+    rig.open(str(rig.run.path))
+    assert rig.perform("finished")["status"] == "ok"
+    assert counted(rig) == {"w1": ["new"], "good": ["old"], "bad": ["new"], "added": ["new"]}
+
+    amend(rig, only=["w"], repetitions=2)
+    rig.perform("finished")
+    assert counted(rig) == {"w1": ["new"] * 2, "good": ["old"], "bad": ["new"], "added": ["new"]}
+    amend(rig, only=["good"], repetitions=1)
+    rig.perform("finished")
+    assert (counted(rig)["good"], status(rig)) == (["new"], "ok")
+
+
+def test_only_and_task_add_to_a_run_that_began_with_them(rig):
+    write(rig, "echo old", like_w("i", task="infer"), like_w("never"), repetitions=1)
+    rig.open(only=["w"], task="train")
+    rig.perform("finished")
+    (rig.folder / "job.sh").write_text("echo new")
+    assert amend(rig, only=["w"], task="train")[0].startswith("Keeps 1 case")
+    with pytest.raises(InputError, match="has no workload"):
+        amend(rig, only=["typo"])
+    amend(rig, only=["i"], task="infer")
+    rig.perform("finished")
+    assert (counted(rig), status(rig)) == ({"w1": ["old"], "i": ["new"]}, "ok")
+    assert not rig.open(str(rig.run.path)).notes()
 
 
 def test_a_set_stays_until_the_spec_has_no_place_for_it(rig):

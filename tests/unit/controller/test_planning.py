@@ -2,7 +2,7 @@
 
 import pytest
 
-from rigbench.controller import planning, shipping, uploads
+from rigbench.controller import opening, planning, shipping, uploads
 from rigbench.errors import InputError
 
 
@@ -14,7 +14,7 @@ def begin(lab, files, results="results"):
     choices = planning.Choices(str(lab.cwd / "spec.yml"), lab.cwd / results)
     hosts = {"a": {"data": "/a"}, "b": {"data": "/b"}}
     planned = planning.plan(choices, hosts, (), with_secrets=False)
-    choices.resume = str(planning.open_run(planned, choices.results_dir, []).path)
+    choices.resume = str(opening.open_run(planned, choices.results_dir, []).path)
     return lambda: planning.plan(choices, hosts, (), with_secrets=False)
 
 

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from rigbench.controller import planning
+from rigbench.controller import opening, planning
 from rigbench.controller.git import git
 from rigbench.controller.provenance import checked_labels, checkout
 from rigbench.errors import InputError
@@ -41,7 +41,7 @@ def test_a_run_records_both_and_a_resume_adds_labels(repository):
         spec, results = str(repository / "bench/spec.yml"), repository / "results"
         choices = planning.Choices(spec, results, resume, labels=labels)
         planned = planning.plan(choices, {"a": {}}, (), with_secrets=False)
-        return planning.open_run(planned, results, []).record()
+        return opening.open_run(planned, results, []).record()
 
     first = start(None, pr=12, nightly=True)
     assert first["git"]["commit"] == git(repository, "rev-parse", "HEAD")
