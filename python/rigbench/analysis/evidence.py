@@ -126,7 +126,7 @@ def case_gap(pair: Pair) -> Gap | None:
     if base.host.run is new.host.run and not same_versions((base, new)):
         side, series = ("new side", new) if new.earlier else ("base", base)
         reason = f"the run was amended, and only the {side} ran {' and '.join(series.earlier)}"
-        return Gap(reason, "Measure both sides in a new run.")
+        return Gap(reason, "Run it again with --amend --only WORKLOAD, or start a new run.")
     return None
 
 

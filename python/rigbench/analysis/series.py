@@ -300,6 +300,11 @@ def same_versions(series: Iterable[Series]) -> bool:
     return all(other == first for other in others)
 
 
+def started_together(base: Series, new: Series) -> bool:
+    """False if an amendment added one of them, or started it afresh, without the other."""
+    return base.history.get("amendment", 0) == new.history.get("amendment", 0)
+
+
 def hosts_of(runs: list[StoredRun]) -> list[HostInRun]:
     return [
         HostInRun(run, name, name if len(runs) == 1 else f"{name} (run {number})")

@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """List the stored runs, newest first.
 
-    EXPERIMENT is a name, or its folder. No host is contacted, so a status is the last one
+    EXPERIMENT is a name, or a folder. No host is contacted, so a status is the last one
     that was collected.
 
     \b

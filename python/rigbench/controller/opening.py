@@ -58,7 +58,7 @@ def open_run(planned: Planned, results_dir: Path, inventory: list[str]) -> RunFo
         "hosts": {host: {"status": "pending", "message": None} for host in planned.plans},
         "labels": planned.labels,
     }
-    if checkout := provenance.checkout(planned.spec_file.parent):
+    if checkout := provenance.checkout(planned.spec_file):
         record["git"] = checkout
     run.write_record(record)
     run.link_as_latest()
@@ -123,5 +123,5 @@ def _amend(planned: Planned, review: Review, record: Run) -> None:
     if (seed := review.spec.get("seed")) is not None:
         record["seed"] = seed
     record.pop("git", None)
-    if checkout := provenance.checkout(planned.spec_file.parent):
+    if checkout := provenance.checkout(planned.spec_file):
         record["git"] = checkout

@@ -32,12 +32,14 @@ def checked_labels(given: Mapping[str, object]) -> dict[str, str]:
     return labels
 
 
-def checkout(folder: Path) -> Checkout | None:
+def checkout(spec_file: Path) -> Checkout | None:
     """None outside a repository, before its first commit, or without git."""
+    folder = spec_file.parent
     if folder.is_relative_to(PACKAGE):  # An installed study, in a venv inside someone's project.
         return None
     try:
         status = git(folder, "--no-optional-locks", "status", "--porcelain=v2", "--branch", "-uno")
+        is_tracked = git(folder, "--literal-pathspecs", "ls-files", "--", spec_file.name)
     except ProgramFailed:
         return None
     lines = status.splitlines()
@@ -48,5 +50,5 @@ def checkout(folder: Path) -> Checkout | None:
     return {
         "commit": commit,
         "branch": None if branch == "(detached)" else branch,
-        "dirty": any(not line.startswith("#") for line in lines),
+        "dirty": not is_tracked or any(not line.startswith("#") for line in lines),
     }

@@ -188,6 +188,8 @@ def host_outcomes(analysis: Analysis) -> list[str]:
         # That trials failed is told under Failures, with the reason.
         if outcome and outcome["status"] != "ok" and outcome.get("code") != "trials_failed":
             state = _UNFINISHED.get(outcome["status"], outcome["status"])
+            if outcome["status"] == "pending" and ran:  # As after an amendment.
+                state = "has trials left for the next --resume"
             message = outcome["message"] or ""
         # The message comes last, since it may end in a command to copy.
         if what := ", and ".join(filter(None, [state, untouched])):

@@ -11,7 +11,7 @@ from rigbench.analysis.checks import Check, Verdict, change, change_ci95
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pairing
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import Series, started_together
 from rigbench.report import numbers
 from rigbench.report.comparisons import only_parts
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
@@ -44,7 +44,8 @@ def gate_document(gate: Gate) -> Document:
         return Bullets(lines)
 
     pairing = gate.pairing
-    how = ", interleaved in one run" if pairing.interleaved else ""
+    took_turns = all(started_together(p.base, p.new) for p in pairing.pairs if p.base and p.new)
+    how = ", interleaved in one run" if pairing.interleaved and took_turns else ""
     warnings = gate_warnings(gate)
     sections = [
         Section("Why it failed", [said(("regressed", "broken", "inconclusive"), True)]),

@@ -15,7 +15,7 @@ from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
-from rigbench.analysis.series import Series, same_versions
+from rigbench.analysis.series import Series, same_versions, started_together
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
@@ -92,6 +92,11 @@ def _of_case(pair: Pair) -> Iterator[str]:
     for side, series in (("base", base), ("new side", new)):
         if series.earlier and (base.host.run is not new.host.run or same_versions((base, new))):
             yield f"the {side} is from before its run was amended, and ran {listed(series.earlier)}"
+    if base.host.run is new.host.run and not started_together(base, new):
+        yield (
+            "an amendment started one side without the other, so their trials did not take turns "
+            "and the host's drift is not cancelled"
+        )
     yield from _of_work(base, new)
     devices = base.said("device"), new.said("device")
     if all(devices) and devices[0] != devices[1]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
@@ -29,21 +28,24 @@ class ListedRun(TypedDict):
 
 
 def run_folders(results_dir: Path, experiment: str | None) -> list[Path]:
-    """`experiment` is a name, or an experiment's folder or a results folder."""
-    found = [*_runs_in(results_dir, f"{layout.folder_name(experiment)}/" if experiment else "*/")]
-    if experiment and not found:
-        folder = Path(experiment).expanduser()
-        found = [*_runs_in(folder, "")] or [*_runs_in(folder, "*/")]
-    if experiment and not found:
-        known = sorted({run.parent.name for run in _runs_in(results_dir, "*/")})
+    """`experiment` is a name or a folder."""
+    if not experiment:
+        return _runs_under(results_dir)
+    found = _runs_under(results_dir / layout.folder_name(experiment))
+    found = found or _runs_under(Path(experiment).expanduser())
+    if not found:
+        known = sorted({run.parent.name for run in _runs_under(results_dir)})
         fix = f"it has {', '.join(known)}" if known else "give the results folder with -o"
         raise InputError(f"there is no run of {experiment!r} in {results_dir}; {fix}")
-    return sorted(found)
+    return found
 
 
-def _runs_in(folder: Path, within: str) -> Iterator[Path]:
-    records = folder.glob(f"{within}*/{layout.RUN}")
-    return (path.parent for path in records if path.parent.name != layout.LATEST)
+def _runs_under(folder: Path) -> list[Path]:
+    """The folder is a run's, an experiment's or a results folder."""
+    if (folder / layout.RUN).exists():
+        return [folder]
+    records = [*folder.glob(f"*/{layout.RUN}"), *folder.glob(f"*/*/{layout.RUN}")]
+    return sorted(path.parent for path in records if path.parent.name != layout.LATEST)
 
 
 def listed(folder: Path) -> ListedRun:

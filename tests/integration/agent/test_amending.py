@@ -241,6 +241,7 @@ def test_only_runs_just_that_workload_again_and_the_others_keep_their_trials(rig
         assert (counted(rig), status(rig)) == ({"w1": ["new"], "good": ["old"]}, "pending")
         assert len(read_run(rig.run.path).replaced) == 1
         amend(rig, only=["w"])
+    assert "has trials left for the next --resume" in write_report(rig.run)
     assert "only" not in rig.run.record()["options"]
     rig.open(str(rig.run.path))
     assert rig.perform("finished")["status"] == "ok"

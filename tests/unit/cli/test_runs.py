@@ -47,6 +47,7 @@ def test_the_table_has_a_line_for_each_run_with_its_commit_and_labels():
 
 def test_runs_are_chosen_by_experiment_folder_and_label():
     assert days("fcn") == days("results/fcn") == [3, 1]
+    assert days("-o", "results/fcn") == [3, 1] and days("results/fcn/latest") == [3]
     assert days("results", "-o", "elsewhere") == [3, 2, 1]
     assert days("--label", "pr=12") == [1]
     assert days("gpt", "--label", "pr=12") == days("-o", "elsewhere") == []

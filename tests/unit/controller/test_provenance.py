@@ -17,23 +17,25 @@ def repository(tmp_path):
     (tmp_path / "bench").mkdir()
     (tmp_path / "bench/spec.yml").write_text("workloads: [{name: w, command: x}]")
     git(tmp_path, "init", "-b", "trunk")
-    assert checkout(tmp_path) is None
+    assert checkout(tmp_path / "bench/spec.yml") is None
     git(tmp_path, "add", ".")
     git(tmp_path, "-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m", "a")
     return tmp_path
 
 
-def test_only_changes_to_tracked_files_make_a_checkout_dirty(repository):
+def test_a_checkout_is_dirty_by_changed_tracked_files_or_an_untracked_spec(repository):
     commit = git(repository, "rev-parse", "HEAD")
     (repository / "notes").touch()
-    assert checkout(repository / "bench") == {"commit": commit, "branch": "trunk", "dirty": False}
+    spec = repository / "bench/spec.yml"
+    assert checkout(spec) == {"commit": commit, "branch": "trunk", "dirty": False}
+    assert checkout(repository / "notes")["dirty"]
     git(repository, "checkout", "--detach")
-    (repository / "bench/spec.yml").write_text("")
-    assert checkout(repository) == {"commit": commit, "branch": None, "dirty": True}
+    spec.write_text("")
+    assert checkout(spec) == {"commit": commit, "branch": None, "dirty": True}
 
 
 def test_a_folder_outside_a_repository_has_no_commit(tmp_path):
-    assert checkout(tmp_path) is None
+    assert checkout(tmp_path / "spec.yml") is None
 
 
 def test_a_run_records_both_and_a_resume_adds_labels(repository):

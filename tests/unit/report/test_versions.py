@@ -88,3 +88,17 @@ def test_a_parameter_that_only_one_case_has_is_compared_with_its_absence(tmp_pat
     summary = json.loads((run.folder / "summary.json").read_text())
     against = [{(c["by"], c["against"]["case"]) for c in one["comparisons"]} for one in summary]
     assert against == [set(), {("batch", "w batch=16")}, {("compile", "w batch=16")}, set()]
+
+
+def test_sides_that_an_amendment_started_apart_are_not_paired(tmp_path):
+    run = RunBuilder(tmp_path / "run")
+    drifting = [10, 14, 11, 16, 12, 15]
+    run.series("w", drifting, params={"rev": "a"})
+    run.series("w", [1.1 * s + 0.01 * i for i, s in enumerate(drifting)], params={"rev": "b"})
+    arguments = ("--between", "rev=a,b", "--fail-above", "5")
+    run.save()
+    assert everywhere(tmp_path, run, *arguments)[0] == 1
+    run.record["history"] = {"a": {"w rev=b": {"amendment": 1}}}
+    run.save()
+    status, texts = everywhere(tmp_path, run, *arguments)
+    assert status == 0 and "did not take turns" in texts[0] and "interleaved" not in texts[0]
