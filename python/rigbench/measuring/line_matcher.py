@@ -35,8 +35,7 @@ class Found(NamedTuple):
     extend     the phase's last end moves here
     maybe      the stream of this name has an unfinished line, which may turn out to be an edge
     held       an edge came out of a buffer, where it waited for up to `lag_s`
-    bursty     the same, unless the workload itself prints in bursts
-    at_exit    an edge came with all of its stream's output, at the exit
+    doubted    the same, unless the workload itself printed all its lines at once
     unmatched  the phase has no figures, for the reason in `text`
     """
 
@@ -94,7 +93,6 @@ class Matcher:
         # A progress bar's line ends with the next redraw, but was written before.
         ends_only = not stream.is_at_line_start and text.startswith(("\r", "\n"))
         found: list[Found] = []
-        in_first_line = 0
         if whole := stream.lines.feed(text):
             lines = short_lines(whole)
             self._keep(whole)
@@ -106,7 +104,6 @@ class Matcher:
             for at in sorted(hits):
                 arrival = stream.arrival if ends_only and not at else (moment, lag_s)
                 found += self._line(hits[at], *arrival)
-                in_first_line = in_first_line if at else len(found)
             stream.used = set()
         rest = stream.lines.rest()
         stream.is_at_line_start = not rest
@@ -116,9 +113,8 @@ class Matcher:
         if sure := {pattern for pattern in so_far if self._is_sure(pattern, rest)}:
             stream.used |= sure
             found += self._line(sure, moment, lag_s)
-        names, later = ({each.name for each in some} for some in (found, found[in_first_line:]))
-        signs = stream.buffering.see(data, moment - stream.arrival[0], names, later)
-        found += [Found(verb, name, lag_s=waited_s) for verb, name, waited_s in signs]
+        edges = {(each.verb, each.name) for each in found}
+        stream.buffering.see(data, moment - stream.arrival[0], edges)
         if so_far - sure:
             found.append(Found("maybe", str(place), moment))
         stream.arrival = moment, lag_s

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 
-from rigbench.measuring.buffer_signs import ACCURACY_S, EXITING_S
+from rigbench.measuring.buffer_signs import ACCURACY_S
 from rigbench.measuring.energy import Energy
 from rigbench.measuring.line_matcher import Found
 from rigbench.measuring.matcher_process import TOO_SLOW, MatcherProcess
@@ -16,12 +16,12 @@ from rigbench.model.work import NOT_TIMED
 
 _SHORTEST_S = 2 * ACCURACY_S
 _FLAGGED_SHARE = 0.01
+_GAP_S = 0.05  # Between runs that are closer, a meter's errors at the two edges cancel.
 _AFTER_EXIT_S = 0.05  # A filter such as `tee` may pass a line on so long after the command's end.
 _UNBUFFER = (
     "have the command flush each line, as with `python -u`, `stdbuf -oL`, `grep --line-buffered`, "
     "`sed -u` or `conda run --no-capture-output`"
 )
-_AT_EXIT = f"all the output came at once, at the exit; {_UNBUFFER}"
 
 
 class LinePhases:
@@ -34,9 +34,10 @@ class LinePhases:
         self._maybe: dict[str, tuple[float, Edge]] = {}
         self._ended: dict[str, float] = {}
         self._seconds = dict.fromkeys(patterns, 0.0)
+        self._gaps = dict.fromkeys(patterns, 0)
         self._lag_s = dict.fromkeys(patterns, 0.0)
         # For each sign of a buffer, the longest that an edge of each phase may have waited.
-        self._waits: dict[str, dict[str, float]] = {"held": {}, "bursty": {}, "at_exit": {}}
+        self._waits: dict[str, dict[str, float]] = {"held": {}, "doubted": {}}
         self._reasons: dict[str, Reason] = {}
 
     def mark_window(self, moment: float) -> None:
@@ -84,6 +85,7 @@ class LinePhases:
         self._lag_s[name] = max(self._lag_s[name], lag_s)
         if found.verb == "begin":
             self._open[name] = edge
+            self._gaps[name] += moment - self._ended.get(name, moment) > _GAP_S
             return
         since = self._ended.get(name, moment)
         if found.verb == "end":
@@ -108,6 +110,10 @@ class LinePhases:
         for name in (name for name in self.names if name not in reasons):
             if detail := self._lateness(name):
                 flags.append(("late_edge", f"an edge of {name!r} may be late: {detail}"))
+            shortest_s, seconds = energy.shortest_span_s, self._seconds[name]
+            if seconds / (self._gaps[name] + 1) < shortest_s <= seconds:
+                took = f"the runs of {name!r} took under {shortest_s:g} s on average"
+                flags.append(("short_phase", f"{took}, too short for its energy to be exact"))
         return records, reasons, [*flags, *self._phases.flags.items()]
 
     def _doubt(self, name: str) -> Reason | None:
@@ -122,22 +128,16 @@ class LinePhases:
                 f"time, or its lines waited in a buffer; {_UNBUFFER}",
             )
         if is_too_late(self._waits["held"].get(name, 0.0), seconds):
-            why = f"its lines came in blocks, after waiting in a buffer; {_UNBUFFER}"
+            why = f"its lines came together, after waiting in a buffer; {_UNBUFFER}"
             return Reason("buffered_output", why)
-        # That the lines came at the exit is no chance if it leaves a phase next to no time.
-        at_exit = self._waits["at_exit"]
-        shortest_s = min((self._seconds[each] for each in at_exit), default=0.0)
-        if shortest_s < min(EXITING_S, at_exit.get(name, 0.0)):
-            return Reason("buffered_output", _AT_EXIT)
         return None
 
     def _lateness(self, name: str) -> str | None:
         noticeable_s = max(ACCURACY_S, _FLAGGED_SHARE * self._seconds[name])
         waited_s = max(waits.get(name, 0.0) for waits in self._waits.values())
-        if waited_s > noticeable_s and name in self._waits["at_exit"]:
-            return _AT_EXIT
         if waited_s > noticeable_s:
-            return f"its line came in a block, after {waited_s:.2f} s without output; {_UNBUFFER}"
+            came = f"its line came with others after {waited_s:.2f} s, as if out of a buffer"
+            return f"{came}; {_UNBUFFER}"
         if self._lag_s[name] > noticeable_s:
             return f"rigbench was held up, and read its line up to {self._lag_s[name]:.3f} s late"
         return None

@@ -15,6 +15,7 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from rigbench.linux.pipes import PIPE_BYTES, Watch, enlarge
+from rigbench.linux.process_tree import cpu_s_of
 from rigbench.measuring import line_matcher
 from rigbench.measuring.line_matcher import HEADER, Found
 from rigbench.model.plan import PhasePatterns
@@ -66,6 +67,9 @@ class MatcherProcess:
         if not self.problem:
             self._queued += HEADER.size + len(data)
             self._queue.put(HEADER.pack(stream, len(data), moment, lag_s) + data)
+
+    def cpu_s(self) -> float:
+        return cpu_s_of({self._process.pid})
 
     def give_up(self) -> None:
         self.problem = TOO_SLOW

@@ -26,14 +26,18 @@ class Observation:
 
     def open(self) -> float:
         self._started = utc_now()
-        self._observers_cpu_s = -time.process_time()
+        self._observers_cpu_s = -self._own_cpu_s()
         return self.sampler.open()
 
     def close(self, closed: float) -> None:
         self._begin, self._end = self.sampler.close(closed)
-        self._observers_cpu_s += time.process_time() + self.monitors.cpu_s()
+        self._observers_cpu_s += self._own_cpu_s() + self.monitors.cpu_s()
         self.monitors.stop(self.sampler.opened, closed)
         self._workload.note_peak(self.sampler.events.high_water_bytes)
+
+    def _own_cpu_s(self) -> float:
+        lines = self._setup.lines
+        return time.process_time() + (lines.matcher.cpu_s() if lines else 0.0)
 
     def abandon(self) -> None:
         """Stop whatever still runs. It does no harm after `close`."""

@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
+from queue import Queue
 from typing import TextIO
 
 from rigbench.linux.pipes import PIPE_BYTES, Latch, Watch, enlarge
@@ -31,6 +32,7 @@ _TRICKLE_BYTES_PER_S = 2**23
 _PAUSE_S = 0.01  # Lets a steady trickle of lines gather, so that each does not wake us.
 _TIMED_PAUSE_S = 0.003  # In its place, where lines are timed.
 _BURST = 200  # So many small writes are read at once before the pauses begin.
+_MOST_UNWRITTEN = 2048  # Pieces that may wait for the disk, where lines are timed.
 _FIRST_LINE = re.compile(rb"[\r\n]*[^\r\n]*[\r\n]*")
 
 
@@ -109,6 +111,7 @@ class Output:
         # Set before `start`, it gets each piece unmasked and must not block. With it come the
         # stream's number, the moment of reading, and the longest that it may have waited.
         self.listener: Callable[[int, bytes, float, float], None] | None = None
+        self._unwritten: Queue[tuple[_Stream, bytes] | None] = Queue(_MOST_UNWRITTEN)
         self._done = Latch()
         # Counted once the workload has ended, since a process may outlive every signal.
         self._reads_left = 6 * PIPE_BYTES // _READ_BYTES
@@ -140,11 +143,29 @@ class Output:
                 raise stream.error
 
     def _pump(self) -> None:
-        if self.listener:
+        if not self.listener:
+            self._loop(_PAUSE_S, lambda: self._ready(None))
+            return
+        # A write can wait for the disk, as behind a checkpoint, and no line must wait with it.
+        writer = threading.Thread(target=self._write_queued, name="rigbench-logs", daemon=True)
+        writer.start()
+        try:
             with closing(WakeTimer()) as timer:
                 self._loop(_TIMED_PAUSE_S, lambda: self._ready(0) or self._sleep(timer))
-        else:
-            self._loop(_PAUSE_S, lambda: self._ready(None))
+        finally:
+            self._unwritten.put(None)
+            writer.join()
+
+    def _write(self, stream: _Stream, data: bytes) -> None:
+        if not self.listener:
+            stream.write(data)
+            return
+        for start in range(0, len(data), _READ_BYTES):
+            self._unwritten.put((stream, data[start : start + _READ_BYTES]))
+
+    def _write_queued(self) -> None:
+        for stream, data in iter(self._unwritten.get, None):
+            stream.write(data)
 
     def _loop(self, pause_s: float, wait: Callable[[], list[int]]) -> None:
         trickling: list[_Stream] = []
@@ -195,7 +216,7 @@ class Output:
             # Before the slow writing, so that little can be written in between.
             following = self._read(1 - place)
             if data:
-                self._streams[place].write(data)
+                self._write(self._streams[place], data)
                 sizes[place] += len(data)
             if not following and (len(data) < _READ_BYTES or not sizes[1 - place]):
                 break

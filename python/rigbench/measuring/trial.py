@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from contextlib import ExitStack, closing
@@ -152,7 +153,7 @@ class TrialRun:
         if self._setup.lines and is_main:
             from rigbench.measuring.line_buffering import flushing
 
-            process, env = flushing(process, env)
+            process, env = flushing(process, env, request.start_folder)
         folders: list[Path] = []
         if self._profiler and is_main:
             env, folders = self._profiler.environment(env), [self._profiler.folder]
@@ -181,6 +182,10 @@ class TrialRun:
                 stack.callback(self._observation.abandon)
                 self._observation.sampler.disturbance.check_before_launch()
                 self._observation.monitors.start()
+            # A full collection stops every thread, for 0.2 s in a large program, and delays edges.
+            young, middle, old = gc.get_threshold()
+            gc.set_threshold(young, middle, 2**30)
+            stack.callback(gc.set_threshold, young, middle, old)
             watchdog = Watchdog(launcher, self.request.timeout_s, self.cancelled)
             stack.callback(watchdog.close)
             opened = self._observation.open() if self._observation else time.monotonic()

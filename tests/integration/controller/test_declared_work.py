@@ -14,7 +14,7 @@ vars: {last: 2}
 workloads:
   - name: gpt
     params: {batch: 16}
-    command: sleep 0.1; for i in 0 1 2; do sleep 0.15; echo "iter $i:"; done | grep iter
+    command: sleep 0.1; for i in 0 1 2; do sleep 0.15; echo "iter $i:"; done | tee copy
     phases: {train: {begin: "^iter 0:", end: "^iter {{ vars.last }}:"}}
     samples: "{{ batch * 2 }}"
 """

@@ -1,19 +1,25 @@
 """Phases from lines of output, and declared counts, with real programs."""
 
+import gc
 import json
+import os
 import shlex
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
-from rigbench.measuring import matcher_process
+from rigbench.measuring import matcher_process, observation, output
 from rigbench.measuring.bench import Bench
+from rigbench.measuring.line_buffering import flushing
+from rigbench.model.plan import main_process
 from rigbench.model.work import untimed_phases, work_phase
 from tests.support.line_edges import PHASES, edge_errors_s, marking
+from tests.support.nvml import STEP_S, SimulatedNvml
 from tests.support.rapl import SimulatedRapl
-from tests.support.trials import Runner, python
+from tests.support.trials import PAUSE, Runner, paused, python
 
 PYTHON = shlex.quote(sys.executable)
 STEPS = "echo begin; sleep 0.15; echo end"
@@ -27,6 +33,14 @@ int main(int chatty, char **_) {
 }"""
 
 
+@pytest.fixture(autouse=True)
+def _no_lag_unless_timed(request, monkeypatch):
+    """On a busy machine a line is rightly found to be late, and its short phase is not timed."""
+    put = matcher_process.MatcherProcess.put
+    if not request.node.get_closest_marker("timing"):
+        monkeypatch.setattr(matcher_process.MatcherProcess, "put", lambda *a: put(*a[:-1], 0.0))
+
+
 def seconds(trial):
     return [(phase["name"], phase["metrics"]["wall_s"]) for phase in trial["phases"]]
 
@@ -37,7 +51,7 @@ def seconds(trial):
     [
         (f"{PYTHON} w.py | tee copy", "print", {"secrets": {"TOKEN": "s3cret" * 20}}),
         (f"cd . && {PYTHON} -I w.py", "print", {}),
-        (f"env -u PYTHONUNBUFFERED {PYTHON} w.py | grep -v noise | sed s/x/y/", "print", {}),
+        (f"env -u PYTHONUNBUFFERED {PYTHON} w.py | sed -u s/x/y/", "print", {}),
         (f"{PYTHON} w.py", "bar", {"env": {"PYTHONUNBUFFERED": ""}}),
         (f"{PYTHON} w.py", "chatty", {}),
     ],
@@ -69,6 +83,36 @@ def test_a_phase_has_its_own_energy_and_the_declared_work(sysfs, tmp_path):
     assert [phase["reported"] for phase in trial["phases"]] == [{}, {"samples": 50}, {}]
 
 
+IN_NEW_PROCESS = """
+import json, pathlib, sys
+from rigbench.measuring.bench import Bench
+from tests.support.trials import Runner
+with Bench() as bench:
+    run = Runner(bench, pathlib.Path(sys.argv[1]))
+    print(json.dumps(run(sys.argv[2], phases=json.loads(sys.argv[3]))))
+"""
+
+
+@pytest.mark.timing
+def test_a_gpus_energy_is_split_at_the_lines_to_a_step_of_its_counter(tmp_path, pytestconfig):
+    nvml = SimulatedNvml(tmp_path / "nvml", watts=[50])
+    steps = "echo go; sleep 0.27; echo stop"
+    command = f"{steps}; sleep 0.1; {steps}; echo begin; {PAUSE}; echo end; sleep 0.2"
+    phases = json.dumps({**PHASES, "steps": {"begin": "^go", "end": "^stop"}})
+    words = [sys.executable, "-c", IN_NEW_PROCESS, tmp_path, command, phases]
+    env = {**os.environ, **nvml.env, "CUDA_VISIBLE_DEVICES": "0"}
+    with paused(
+        tmp_path, subprocess.check_output, words, env=env, cwd=pytestconfig.rootpath
+    ) as future:
+        nvml.gpus[0].set_watts(300)
+        time.sleep(0.6)
+        nvml.gpus[0].set_watts(50)
+    trial = json.loads(future.result())
+    assert trial["phases"][-1]["metrics"]["gpu_energy_j"] == pytest.approx(180, abs=350 * STEP_S)
+    assert trial["flag_details"]["short_phase"].startswith("the runs of 'steps' took under 0.5 s")
+
+
+@pytest.mark.timing
 @pytest.mark.skipif(not all(map(shutil.which, ("cc", "perl", "stdbuf"))), reason="needs cc, perl")
 def test_programs_that_buffer_are_timed_or_give_no_figure(run):
     subprocess.run(["cc", "-xc", "-o", run.folder / "c", "-"], input=C_SOURCE.encode(), check=True)
@@ -85,10 +129,61 @@ def test_programs_that_buffer_are_timed_or_give_no_figure(run):
 def test_a_line_that_came_at_the_exit_with_all_the_others_is_not_trusted(run):
     command = f"({STEPS}) | tail"
     load = {"load": {"begin": None, "end": "^begin"}}
-    assert "at the exit" in run(command, phases=load)["flag_details"]["late_edge"]
+    assert "out of a buffer" in run(command, phases=load)["flag_details"]["late_edge"]
     assert list(untimed_phases(run(command, phases=load | PHASES))) == ["load", "train"]
-    rest = {"rest": {"begin": "^begin", "end": None}}
-    assert list(untimed_phases(run(f"{command}; sleep 0.04", phases=rest))) == ["rest"]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_preloaded"),
+    [
+        ("./prog --model=a.sh.bin 2>&1 | tee log", True),
+        ("cd . && OMP_NUM_THREADS=1 nice ./prog 2>/dev/null || true", True),
+        (["./prog", "a|b>c"], True),
+        ("echo begin; seq 9 | sort; echo end", False),
+        ("./prog > data", False),
+        ("./prog $(seq 9)", False),
+        ("./script", False),
+        ("/bin/sh script", False),
+        (["mpirun", "python3", "-m", "train"], False),
+    ],
+)
+def test_no_program_that_may_write_data_is_made_to_flush(tmp_path, command, is_preloaded):
+    (tmp_path / "prog").write_bytes(b"\x7fELF")
+    (tmp_path / "script").write_text("#!/bin/sh\nseq 9 | sort\n")
+    _, env = flushing(main_process(command), {"PATH": "/usr/bin:/bin"}, tmp_path)
+    assert ("PERL5OPT" in env) == is_preloaded
+    assert is_preloaded or "LD_PRELOAD" not in env
+
+
+@pytest.mark.timing
+def test_neither_a_slow_disk_nor_a_full_collection_delays_a_line(run, monkeypatch):
+    write, thresholds, before = output._Stream.write, [], gc.get_threshold()
+
+    def slowly(stream, data, **options):
+        if b"begin" in data:
+            thresholds.append(gc.get_threshold()[2])
+            time.sleep(0.3)
+        write(stream, data, **options)
+
+    monkeypatch.setattr(output._Stream, "write", slowly)
+    trial = run("echo begin; sleep 0.1; echo end; sleep 0.1", phases=PHASES)
+    assert seconds(trial) == [("train", pytest.approx(0.11, abs=0.03))]
+    assert run.text() == "begin\nend\n"
+    assert thresholds[0] > 10**6 and gc.get_threshold() == before
+
+
+@pytest.mark.timing
+def test_the_matchers_cpu_time_is_ours_and_not_the_workloads(run, monkeypatch):
+    close, ours = observation.Observation.close, []
+
+    def noting(self, closed):
+        close(self, closed)
+        ours.append(self._observers_cpu_s)
+
+    monkeypatch.setattr(observation.Observation, "close", noting)
+    phases = {"train": {"begin": "^(y+)+z|^begin", "end": None}}
+    trial = run(f"echo {'y' * 22}; sleep 0.4; echo begin", phases=phases)
+    assert trial["metrics"]["cpu_s"] < 0.04 < ours[0]
 
 
 def test_without_phases_the_workload_is_left_alone(run):
@@ -116,6 +211,7 @@ def test_a_flood_or_a_slow_pattern_does_not_hold_the_workload_up(run, monkeypatc
     assert "could not keep up" in untimed_phases(trial)["train"].text
 
 
+@pytest.mark.timing
 def test_a_slow_pattern_does_not_move_an_edge(run):
     phases = {"train": {"begin": "^begin", "end": "^(y+)+z|^end"}}
     trial = run(f"echo begin; sleep 0.05; echo {'y' * 22}; sleep 0.1; echo end", phases=phases)
@@ -151,6 +247,7 @@ def test_whose_the_declared_samples_are(run, command, options, whole, by_phase, 
     assert {"count_disagrees", "work_phase_unclear"} & {*trial["flags"]} == {flag} - {None}
 
 
+@pytest.mark.timing
 def test_the_specs_phase_replaces_the_workloads_of_that_name_and_no_secret_is_quoted(run):
     events = "echo begin train >$RIGBENCH_EVENTS; sleep 0.3; echo end >$RIGBENCH_EVENTS"
     phases = {**PHASES, "other": {"begin": "^hunter2222", "end": None}}

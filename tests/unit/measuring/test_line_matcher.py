@@ -106,26 +106,42 @@ def test_an_inner_phase_is_not_cut_off_by_the_outer_one():
     assert result == {"a": [(1, 3)], "a/b": "no line inside 'a' matches its end, `^e`"}
 
 
+def signs(pieces, begin="^b", exiting_s=0.02):
+    """The pieces come a second apart, and the exit soon after the last."""
+    matcher = Matcher({"p": {"begin": begin, "end": "^e"}})
+    matcher.start(0)
+    for moment, piece in enumerate(pieces, 1):
+        matcher.feed(0, piece.encode(), moment, 0)
+    every = matcher.finish(len(pieces) + exiting_s)
+    return {(each.verb, each.lag_s) for each in every if each.verb in ("held", "doubted")}
+
+
+PYTHONS_BLOCK = "step\n" * 1630
+
+
 @pytest.mark.parametrize(
-    ("pieces", "is_held"),
+    ("pieces", "begin", "verb"),
     [
-        (["b\n" + "x" * 4094, "\ne\n"], True),
-        (["b\n", "x\n" * 2047 + "xx", "\ne\n"], True),  # The rest of the buffer, at the exit.
-        (["b\n" + "step\n" * 1630, "e\n"], True),  # Python's blocks end with a write.
-        (["b\n" + "step\n" * 1000, "e\n"], False),
-        (["b\n", "x\n" * 2**15, "e\n"], False),
-        (["b\n", "step\n" * 1630, "e\n"], False),
+        (["x\n", "b\n" + "x" * 4094, "\ne\n"], "^b", "held"),
+        (["b\n", "x\n" * 2047 + "xx", "\ne\n"], "^b", "held"),  # The rest of the buffer.
+        (["b\n" + PYTHONS_BLOCK, PYTHONS_BLOCK, "e\n"], "^b", "held"),
+        (["b\nx\ne\n"], "^b", "held"),
+        (["b\n" + PYTHONS_BLOCK, "e\n"], "^b", "doubted"),
+        (["x\ne\n"], None, "doubted"),
+        (["e\n"], None, None),
+        (["b\n", "x\n" * 2**15, "e\n"], "^b", None),
+        (["b\n", PYTHONS_BLOCK, PYTHONS_BLOCK, "x\ne\nx\n"], "^b", None),
     ],
 )
-def test_a_piece_of_a_buffers_size_may_have_waited(pieces, is_held):
-    held = [each.lag_s for each in found({"p": ("^b", "^e")}, pieces) if each.verb == "held"]
-    assert set(held) == ({1} if is_held else set())
+def test_the_signs_of_a_buffer(pieces, begin, verb):
+    assert signs(pieces, begin) == ({(verb, 1)} if verb else set())
 
 
-@pytest.mark.parametrize(("last", "verbs"), [("x\ne\n", ["bursty"]), ("e\nx\n", [])])
-def test_a_line_amid_bursts_of_any_size_is_in_doubt(last, verbs):
-    every = found({"p": ("^b", "^e")}, ["b\n", "step\n" * 1000, last])
-    assert [each.verb for each in every] == ["begin", "end", *verbs]
+def test_no_size_of_a_dump_before_the_begin_or_of_a_burst_at_the_end_is_taken_for_a_buffer():
+    for size in (*range(2, 20_000, 37), 4096, 8192, 2**16):
+        dump = ("key: 1\n" * size)[: size - 2][:-1] + "\n"
+        for pieces in ([f"{dump}b\n", f"{dump}e\n"], [f"b\n{dump}", "x\ne\nx\n"]):
+            assert ("held", 1) not in signs(pieces), size
 
 
 def test_where_the_output_is_cut_changes_no_edge():
