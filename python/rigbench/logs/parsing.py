@@ -12,7 +12,7 @@ from typing import IO, NamedTuple, Union, cast
 from rigbench.errors import InputError
 from rigbench.logs.format import Format, Match, all_formats, format_ids
 from rigbench.logs.lines import UnreadableLog, text_blocks
-from rigbench.logs.search import holds
+from rigbench.logs.search import words_in
 from rigbench.model.reason import Reason
 
 AUTO = "auto"
@@ -83,8 +83,10 @@ class LogReader:
         return self._chosen is not None and format_id in self._chosen.gives_way_to
 
     def _offer_to_candidates(self, text: str, wanted: Callable[[str], bool]) -> None:
-        for kind in self._waiting[:]:
-            if wanted(kind.ID) and holds(text, *kind.MARKERS):
+        waiting = [kind for kind in self._waiting if wanted(kind.ID)]
+        found = words_in(text, [marker for kind in waiting for marker in kind.MARKERS])
+        for kind in waiting:
+            if not found.isdisjoint(kind.MARKERS):
                 self._waiting.remove(kind)
                 self._candidates.append(kind())
         for reader in self._candidates:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 _LEADING_RANK = re.compile(r" *\d+(?=: )|\[\d+\]")  # srun -l, and MPICH.
 _RANK = re.compile(r"\[(?:\d+,\d+\](?=<std)|(?i:rank|default) ?\d+\])")  # Open MPI, torchrun.
 _REACH = 4000  # How far from its word a match may extend; keeps a huge line from taking long.
+_FEW_WORDS = 8  # Searching a block for more takes longer than listing its kinds of line.
+_DIGITS = b"0123456789"
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[-+]\d\d:?\d\d)?"
 # What launchers and log collectors put before a line: ranks, service names and times.
 PREFIX = (
@@ -20,6 +22,21 @@ PREFIX = (
 def holds(text: str, *words: str) -> bool:
     """Whether any word is in the text. Quicker than `in`: a long log tends to lack some letter."""
     return any(all(letter in text for letter in word) and word in text for word in words)
+
+
+def words_in(text: str, words: list[str]) -> set[str]:
+    """Those of many words that are in the text. A word may end in a newline, but not span one."""
+    absent = {letter for letter in set("".join(words)) if letter not in text}
+    possible = [word for word in words if absent.isdisjoint(word)]
+    if len(possible) > _FEW_WORDS:
+        # Without their digits, a long log has only a few different lines.
+        lines = b"\n".join([*set(_without_digits(text).split(b"\n")), b""])
+        possible = [word for word in possible if _without_digits(word) in lines]
+    return {word for word in possible if word in text}
+
+
+def _without_digits(text: str) -> bytes:
+    return text.encode(errors="replace").translate(None, _DIGITS)
 
 
 def lines_backwards(text: str, word: str) -> Iterator[str]:

@@ -20,7 +20,8 @@ _RECORD = r"DLL(?:L \{| \d{4}-\d\d-\d\d )"
 _TEXT_SUMMARY = r"DLL \S{10} \S{8,15} - +(?:Summary: *|\(\) *|\[\] *)?[^\s:]{1,80} : "
 _JSON_SUMMARY = r'"step": ?(?:\[\]|"(?:Summary:? ?|\(\))?")'
 _PAIR = rf'(?<![^ "])([A-Za-z][\w./@-]{{0,80}})(?: : +|": ?"?)({NUMBER})'
-_LOSS_PAIR = rf'[ "](?:{"|".join(map(re.escape, _LOSSES))})(?: : |": )'
+# One of _LOSSES and its colon. Plain text first makes the search quick.
+_LOSS_PAIR = "loss(?:" + "|".join(f'(?<=[ "]{re.escape(n)})' for n in _LOSSES) + ')(?: : |": )'
 _MAX_SUMMARY_KEYS = 1000
 _RECENT = 20
 _NEMO_STEP_S = rf'train_step_timing(?: in s)?(?: : +|": ?"?)({NUMBER})'
@@ -59,7 +60,7 @@ class Reader(Format):
             for _, line in matching_lines(text, pattern):
                 if len(self._summary) < _MAX_SUMMARY_KEYS:
                     self._summary.update(_pairs(line))
-        for line in lines_backwards(text, "loss"):
+        for line in lines_backwards(text, "loss") if re.search(_LOSS_PAIR, text) else ():
             is_step = "DLL" in line and "PARAMETER" not in line and re.search(_LOSS_PAIR, line)
             if is_step and (loss := _first(_pairs(line), _LOSSES)) is not None:
                 self._loss = loss

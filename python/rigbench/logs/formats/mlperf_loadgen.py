@@ -6,7 +6,7 @@ import re
 
 from rigbench.logs.format import FIRST_FORMATS, Figures, Format
 from rigbench.logs.numbers import COUNT, NUMBER, to_count, to_decimal
-from rigbench.logs.search import matching_lines
+from rigbench.logs.search import holds, matching_lines
 from rigbench.model.reason import Reason
 
 _TITLE = "MLPerf Results Summary"
@@ -37,6 +37,7 @@ _LINE = (
     rf"|(?P<label>{_LABELS}) *: +(?P<rate>{NUMBER})"
     rf"|(?P<latency>(?:{_STATISTIC}) [A-Za-z ]{{1,40}}) \(ns\) *: +(?P<ns>{COUNT})(?!\d)"
 )
+_LINE_WORDS = (_TITLE, "SUT name", "Scenario :", "Result is", "per second", "w/ loadgen", "(ns)")
 _DETAIL = (
     r':::MLLOG \{"key": "(effective_scenario|result_[\w.]{1,80})", "value": "?([-+\w.]{1,40})"?,'
 )
@@ -55,7 +56,7 @@ class Reader(Format):
     def feed(self, text: str) -> None:
         for key, _ in matching_lines(text, _DETAIL):
             self._read_detail(key[1].removeprefix("result_"), key[2])
-        for line in re.finditer(_LINE, text):
+        for line in re.finditer(_LINE, text) if holds(text, *_LINE_WORDS) else ():
             if line["label"]:
                 self._keep(_NAMES[line["label"]], to_decimal(line["rate"]))
             elif line["latency"]:
