@@ -10,6 +10,8 @@ from rigbench.logs.parsing import UnknownFormat
 from tests.support.log_parsing import about, joined, read
 from tests.support.log_writers_large import llama_bench, vllm_bench
 
+PERCENTILES = (10, 25, 50, 75, 90, 99)
+
 
 @pytest.mark.parametrize(
     ("log", "metrics"),
@@ -21,8 +23,10 @@ from tests.support.log_writers_large import llama_bench, vllm_bench
             | {"requests_per_second": 2.5, "ttft_mean_s": 0.0125},
         ),
         (
-            "Throughput: 2.50 requests/s, 900.00 total tokens/s, 300.00 output tokens/s\n",
-            {"requests_per_second": 2.5, "total_tokens_per_second": 900, "tokens_per_second": 300},
+            "Throughput: 2.50 requests/s, 900.00 total tokens/s, 300.00 output tokens/s\n"
+            "Total num prompt tokens:  2400\nTotal num output tokens:  1200\n",
+            {"requests_per_second": 2.5, "total_tokens_per_second": 900, "tokens_per_second": 300}
+            | {"input_tokens": 2400, "output_tokens": 1200},
         ),
         (
             "Throughput: 2.50 requests/s, 900.00 tokens/s\n",
@@ -41,8 +45,28 @@ from tests.support.log_writers_large import llama_bench, vllm_bench
             {"elapsed_s": 4, "requests": 10, "input_tokens": 9}
             | {"requests_per_second": 2.5, "itl_p99_s": 0.0125},
         ),
+        (
+            json.dumps(
+                {"elapsed_time": 4.0, "num_requests": 10, "total_num_tokens": 3600}
+                | {"requests_per_second": 2.5, "tokens_per_second": 900.0},
+                indent=4,
+            ),
+            {"elapsed_s": 4, "requests": 10}
+            | {"requests_per_second": 2.5, "total_tokens_per_second": 900},
+        ),
+        (
+            json.dumps(
+                {"avg_latency": 1.5, "latencies": [1.0, 2.0]}
+                | {"percentiles": {p: 1 + p / 100 for p in PERCENTILES}},
+                indent=4,
+            ),
+            {"latency_mean_s": 1.5} | {f"latency_p{p}_s": 1 + p / 100 for p in PERCENTILES},
+        ),
     ],
-    ids=["before the table", "throughput", "old throughput", "latency", "saved"],
+    ids=[
+        *("before the table", "throughput", "old throughput", "latency"),
+        *("saved", "saved throughput", "saved latency"),
+    ],
 )
 def test_vllm_in_each_mode(log, metrics):
     assert read(log) == ("vllm-bench", metrics, {})

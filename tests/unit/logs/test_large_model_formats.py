@@ -44,6 +44,29 @@ def test_gpt_neox_has_its_rate_before_the_iteration():
     assert (metrics["samples_per_second"], metrics["final_loss"]) == (64.25, 2.5)
 
 
+@pytest.mark.parametrize(
+    ("fields", "more"),
+    [
+        (
+            "approx flops per GPU: 150.3TFLOPS | MFU: 48.17% | HFU: 61.00% |",
+            {"tflops_per_gpu": 150.3, "mfu_percent": 48.17},
+        ),
+        ("approx flops per GPU: 980.5GFLOPS | mfu: 0.31 |", {"tflops_per_gpu": 0.9805}),
+        ("tokens per gpu per second(tgs): 1613.5 |", {"tokens_per_second_per_gpu": 1613.5}),
+        ("lm loss: 2.5E+00| TFLOPs: 8.04", {"final_loss": 2.5, "tflops_per_gpu": 8.04}),
+    ],
+    ids=["GPT-NeoX", "another unit", "Megatron-DeepSpeed", "no closing bar"],
+)
+def test_megatrons_forks_add_fields(fields, more):
+    log = read(f" iteration 5/ 9 | {TIME} (ms): 500.0 | {fields}\n")
+    assert log.metrics == {"seconds_per_batch": 0.5, "iterations": 5, **more}
+
+
+def test_megatron_leaves_out_a_field_that_is_cut_off():
+    line = f" iteration 5/ 9 | {TIME} (ms): 500.0 | number of nan iterations: 0 | TFLOPs: 15"
+    assert "tflops_per_gpu" not in read(line).metrics
+
+
 @pytest.mark.parametrize(("nans", "code"), [(1, "bad_value"), (0, "not_reported")])
 def test_megatron_gives_no_other_loss_for_one_that_it_left_out(nans, code):
     log = read(
@@ -206,3 +229,19 @@ def test_a_run_that_failed_before_its_first_step_has_no_figures(format_id):
     reader.feed("TPU available: False\nstep 0: train loss 4.2, val loss 4.3\nTraceback\n")
     with pytest.raises(InputError, match=f"no {format_id} figures"):
         reader.result()
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "Epoch 0: 100% 8/8 [00:02<00:00,  4.00it/s, v_num=0, train_loss=0.25]",
+        "Epoch 0: 100%|#| 8/8 [00:02<00:00,  4.00batch/s, loss=0.25, v_nb=0]",
+        "Sanity Checking: 0it [00:00, ?it/s]\nEpoch 0: 100%|#| 8/8 [00:02<00:00, 4it/s, loss=0.25]",
+        "Epoch 0:  88%|#| 7/8 [00:01<00:00,  5.00it/s, v_num=0, loss=0.5, acc"
+        "Epoch 0: 100%|#| 8/8 [00:02<00:00,  4.00it/s, v_num=0, loss=0.25, acc",
+    ],
+    ids=["no room for the bar", "2019", "no logger", "cut off and run together"],
+)
+def test_lightnings_bar_in_other_shapes(log):
+    metrics = {"batches_per_second": 4, "epochs": 1, "final_loss": 0.25}
+    assert read(log + "\n") == ("lightning", metrics, {})

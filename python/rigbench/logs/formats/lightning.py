@@ -12,13 +12,16 @@ from rigbench.logs.search import PREFIX, OneRank, holds, lines_backwards, matchi
 from rigbench.model.reason import Reason
 
 # Any script may call its tqdm bar "Epoch 3"; only Lightning prints these.
-_SIGNATURES = ("v_num", "TPU available: ", "`Trainer.fit` stopped", "Validation DataLoader ")
+_SIGNATURES = (
+    *("v_num", "v_nb=", "TPU available: ", "`Trainer.fit` stopped", "Validation DataLoader "),
+    *("Sanity Checking", "Validation sanity check"),
+)
 _TQDM = (
-    r"Epoch (?P<epoch>\d{1,9}):[: ]*(?:(?:\d+%)?\|[^|\n]{0,400}\| *)?"
+    r"Epoch (?P<epoch>\d{1,9}):[: ]*(?:\d+% *)?(?:\|[^|\n]{0,400}\| *)?"
     r"(?P<done>\d{1,12})(?:/(?P<total>\d+|\?)|it) "
     r"\[(?P<clock>[\d:]{5,14})(?P<rest>[^\]\n]{0,4000})(?P<end>[\]\n])"
 )
-_FIRST_OR_LAST = r"0%\|(?<=[0 ]0%\|)"  # 0% or 100%. Plain text first makes the search quick.
+_FIRST_OR_LAST = r"0%(?<=[0 ]0%)[| ]"  # 0% or 100%. Plain text first makes the search quick.
 _RICH = (
     r"Epoch (?P<epoch>\d{1,9})(?:/-?\d+)? +[^\w\n]{0,400}?(?P<done>\d{1,12})/(?P<total>\d+|--) +"
     r"(?P<clock>[\d:]{7,14}) \S{1,3} [-\d:]+ +(?P<rest>[\d.,]+(?:it/s|s/it).*)\n"
@@ -114,10 +117,10 @@ class Reader(Format):
 
 
 def _tqdm_bars(line: str) -> list[_Bar]:
-    # A narrow terminal cuts the bar off, perhaps within a number.
+    # A narrow terminal cuts the bar off, perhaps within a number, and the next may follow at once.
     return [
         _bar(bar, bar["rest"] if bar["end"] == "]" else bar["rest"].rpartition(", ")[0])
-        for bar in re.finditer(_TQDM, line)
+        for bar in re.finditer(_TQDM, line.replace("Epoch ", "\nEpoch "))
     ]
 
 

@@ -39,14 +39,32 @@ _THROUGHPUT = (
     rf"Throughput: ({ANY_NUMBER}) requests/s, ({ANY_NUMBER}) (?:total )?tokens/s"
     rf"(?:, ({ANY_NUMBER}) output tokens/s)?"
 )
+_TOKENS = r"Total num (prompt|output) tokens: +(\d{1,18})\s"
 _LATENCY = rf"(?:Avg|(\d\d)% percentile) latency: ({ANY_NUMBER}) seconds"
+# The files of `--output-json`. Their `tokens_per_second` counts the input tokens too.
+_JSON_WORDS = ('"num_requests":', '"avg_latency":')
+_JSON_THROUGHPUT = (
+    rf'"elapsed_time": ?(?P<elapsed_s>{NUMBER}),\s*"num_requests": ?(?P<requests>\d{{1,18}}),'
+    r'\s*"total_num_tokens": ?\d+,'
+    rf'\s*"requests_per_second": ?(?P<requests_per_second>{NUMBER}),'
+    rf'\s*"tokens_per_second": ?(?P<total_tokens_per_second>{NUMBER})'
+)
+_JSON_LATENCY = (
+    rf'"avg_latency": ?(?P<latency_mean_s>{NUMBER}),[^{{}}]{{0,100000}}"percentiles": ?\{{'
+    + ",".join(rf'\s*"{p}": ?(?P<latency_p{p}_s>{NUMBER})' for p in (10, 25, 50, 75, 90))
+    + rf'(?:,\s*"99": ?(?P<latency_p99_s>{NUMBER}))?'
+)
 _MOST_FIGURES = 200
 _ZERO = Reason("not_measured", "vLLM prints 0 where it has no value, or one too small to print")
 
 
 class Reader(Format):
     ID = "vllm-bench"
-    MARKERS = (_TITLE, "Successful requests:", " requests/s, ", "Avg latency: ", *_SAVED_WORDS)
+    MARKERS = (
+        *(_TITLE, "Successful requests:", " requests/s, ", "Avg latency: "),
+        *_SAVED_WORDS,
+        *_JSON_WORDS,
+    )
     gives_way_to = FIRST_FORMATS
 
     def __init__(self) -> None:
@@ -60,7 +78,8 @@ class Reader(Format):
         for row in re.finditer(_SAVED, text) if '"' in text else ():
             _keep(self._saved, row, first="elapsed_s")
         end = 0
-        kinds = [_THROUGHPUT, _LATENCY, *([_ROW] if holds(text, *_ROW_WORDS) else [])]
+        kinds = [_THROUGHPUT, _TOKENS, _LATENCY, _JSON_THROUGHPUT, _JSON_LATENCY]
+        kinds += [_ROW] if holds(text, *_ROW_WORDS) else []
         lines = [match for kind in kinds for match in re.finditer(kind, text)]
         for match in sorted(lines, key=lambda line: line.start()):
             end, self._has_later_run = match.end(), False
@@ -69,6 +88,14 @@ class Reader(Format):
             elif match.re.pattern == _THROUGHPUT:
                 names = ("requests_per_second", "total_tokens_per_second", "tokens_per_second")
                 self._printed = {n: to_decimal(v) for n, v in zip(names, match.groups()) if v}
+            elif match.re.pattern == _TOKENS:
+                if "total_tokens_per_second" in self._printed:
+                    name = "input_tokens" if match[1] == "prompt" else "output_tokens"
+                    self._printed[name] = int(match[2])
+            elif named := match.groupdict():
+                self._printed = {
+                    n: int(v) if n in _COUNTS else to_decimal(v) for n, v in named.items() if v
+                }
             elif match[1]:
                 self._printed[f"latency_p{match[1]}_s"] = to_decimal(match[2])
             else:
