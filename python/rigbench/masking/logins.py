@@ -13,10 +13,19 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import unquote
 
 HIDDEN = "***"
-# A password may hold a bare / or @, and in a spec a template. Under ssh:// a name alone is none.
+_WEB = r"(?:(?<=http://)|(?<=https://)|(?<=ftp://)|(?<=ftps://))"
+_TEMPLATE = r"\{\{[^{}]{0,200}\}\}"
+_PORT = rf"(?:\d*|\$\w+|\$\{{\w+\}}|{_TEMPLATE})[/?#,;|&)'\"]"
 _LOGIN = re.compile(
-    r"(?:(?<=http://)|(?<=https://)|(?<=ftp://)|(?<=ftps://))(?:\{\{[^{}]*\}\}|[^/?#\s{]){1,2000}@"
-    r"|(?<=://)[^/\s:@\[{]{0,200}:(?!\d*(?:[/\s]|$))[^\s@{]{0,2000}@",
+    # Before a host and a path, any characters make one, as for git.
+    rf"{_WEB}[^/?#\s{{]{{1,2000}}@(?=[\w.:\[\]-]+/)"
+    # A password may hold a bare / or @, or a template, but does not begin as a port does.
+    rf"|{_WEB}(?:{_TEMPLATE}|[\w.%+~@-]){{0,200}}:(?!{_PORT})"
+    rf"(?:{_TEMPLATE}|(?!{_TEMPLATE})[^\s\"@]){{0,2000}}@(?:[^\s\"/]{{0,200}}@)?"
+    # A token alone. Under ssh:// that is a user's name, which stays.
+    rf"|{_WEB}[\w.%+~=@-]{{1,2000}}@"
+    # Another scheme's, but not docker://NAME:TAG@sha256:DIGEST.
+    rf"|(?<=://)[\w.%+~-]{{0,200}}:(?!{_PORT})[^\s\"/]{{1,2000}}@(?!sha256:)",
     re.IGNORECASE,
 )
 _ORIGIN = re.compile(r"(?:git\+)?(\w+://[^/]*)([^@#?=\s]*)")

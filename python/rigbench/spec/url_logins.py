@@ -36,7 +36,9 @@ class Logins:
         text = str(value)
         if text in self._parts:
             return HIDDEN
-        return _public(value) if any(f"//{login}@" in text for login in self._logins) else value
+        for login in self._logins:
+            text = text.replace(f"//{login}@", "//")
+        return text if isinstance(value, str) else value
 
 
 def _urls(workload: Workload) -> Iterator[str]:

@@ -22,6 +22,25 @@ from tests.support.git import needs_git
         ("https://:pw@host/a", "https://host/a"),
         ("https://{{ vars.user }}:pw@host/a", "https://host/a"),
         ("net @ git+https://me:pw@host/a@v1#egg=net", "net @ git+https://host/a@v1#egg=net"),
+        ("https://me:a/b@c@host/a", "https://host/a"),
+        ("https://me:a{b#c@host", "https://host"),
+        ("https://me@mail.org:p,w'@host", "https://host"),
+        ("https://me:12,34@host/a", "https://host/a"),
+        ("https://me:{{ vars.token }}@{{ host.mirror }}", "https://{{ host.mirror }}"),
+        ('https://me:p"w@host/a', "https://host/a"),
+        ("postgresql://me:p@w@host/db", "postgresql://host/db"),
+        ("https://host,me@mail.org", None),
+        ("http://host:8000;me@mail.org", None),
+        ("http://host:8000?mail=me@mail.org", None),
+        ("see https://host or ask me@mail.org", None),
+        ('{"url":"http://host","mail":"me@mail.org"}', None),
+        ("http://localhost:$PORT/users/@me", None),
+        ("docker://ubuntu:22.04@sha256:0123", None),
+        ("net @ https://host/net.whl", None),
+        ("git+https://host/a@v1", None),
+        ("git+https://{{ vars.repo }}@feature/a", None),
+        pytest.param("https://a:" + "{{a}}" * 400 + " @", None, id="many templates"),
+        ("git+ssh://git@host:a/b.git@v1", None),
         ("git+https://host:8443/a@v1", None),
         ("git+https://[::1]:8443/a@v1", None),
         ("git+https://host:{{ port }}/a@v1", None),
@@ -70,6 +89,13 @@ def test_git_gets_each_repositorys_own_login_and_gives_none_to_another_server():
     assert login("https://host/two.git") == ["b", "password=2"]
     assert login("https://third/x") == ["token", "password="]
     assert login("https://elsewhere/one.git") == []
+
+
+def test_a_login_that_only_the_whole_url_reveals_is_hidden_in_its_variable(tmp_path):
+    workload = {"name": "w", "command": "true", "source": {"git": "{{ vars.server }}/a.git"}}
+    spec = {"vars": {"server": "https://me:12,34@host"}, "workloads": [workload]}
+    (tmp_path / "s.yml").write_text(json.dumps(spec))
+    assert load(tmp_path / "s.yml").resolved["vars"] == {"server": "https://host"}
 
 
 def test_a_password_is_hidden_also_where_the_url_depends_on_the_host(tmp_path):
