@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import subprocess
@@ -24,6 +25,13 @@ _POINTER = re.compile(
 )
 _SKIP = "GIT_LFS_SKIP_SMUDGE"
 _AT_ONCE = 8
+
+
+def is_pointer(file: str) -> bool:
+    """As a clone made without git-lfs has in place of the content."""
+    with contextlib.suppress(OSError):
+        return os.path.getsize(file) in _SIZES and bool(_POINTER.fullmatch(Path(file).read_bytes()))
+    return False
 
 
 def fill_in(repository: Repository, commit: str, entries: dict[str, Entry]) -> list[str]:

@@ -10,7 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from rigbench.agent.shipped_files import case_uploads, plan_sources, plan_uploads
-from rigbench.controller import revisions, uploads
+from rigbench.controller import git_lfs, revisions, uploads
 from rigbench.controller.git_ignored import ignored_by_git
 from rigbench.controller.locking import locked
 from rigbench.controller.sources import Sources
@@ -110,6 +110,11 @@ class Shipment:
             f"`ignore:` of {name} leaves nothing out, since it is for `files:`, not `source:`."
             for name in self._needless_ignore
         ]
+        if pointers := [name for file, name in self._names.items() if git_lfs.is_pointer(file)]:
+            found.append(
+                f"Git LFS pointers would be shipped in place of {listed(pointers)}. "
+                "Get their content with `git lfs pull`."
+            )
         names = {self._names[file] for file in ignored_by_git(self._names)}
         # What may hold secrets comes first, so that a folder of data cannot push it out of sight.
         if first := sorted(names, key=lambda name: (".env" not in name, name.count("/"), name)):

@@ -29,6 +29,8 @@ class Sources:
     _digests: dict[tuple[str, str], str] = field(default_factory=dict)  # By place and commit.
     _status: dict[tuple[str, str], dict[Path, bool]] = field(default_factory=dict)
     _checked: set[tuple[str, frozenset[Path]]] = field(default_factory=set)
+    # By workload, and by the value of its parameter `rev`: the revision that it runs.
+    _labelled: dict[str, dict[object, str]] = field(default_factory=dict)
     _warnings: list[str] = field(default_factory=list)
 
     def add(self, case: PlannedCase, pinned: Source | None) -> None:
@@ -50,6 +52,9 @@ class Sources:
                 )
             self._read[key] = source
         case["source"] = self._read[key].copy()
+        if "rev" in case["params"]:
+            labelled = self._labelled.setdefault(case["workload"], {})
+            labelled[case["params"]["rev"]] = describe_source(case["source"])
         self._check_work_tree(case, written["place"].rpartition(":")[0])
 
     def all(self) -> list[Source]:
@@ -58,6 +63,12 @@ class Sources:
     def warnings(self) -> Iterator[str]:
         yield from self._warnings
         yield from (warning for files in self.files.values() for warning in files.warnings)
+        for workload, labelled in self._labelled.items():
+            if len(labelled) > 1 and len(only := set(labelled.values())) == 1:
+                yield (
+                    f"Every rev of {workload} runs {only.pop()}. To compare revisions, "
+                    '`source:` needs a `rev` that differs, such as `rev: "{{ rev }}"`.'
+                )
         revs: dict[tuple[str, str], dict[str, None]] = {}
         for source in self._read.values():
             revs.setdefault((source["git"], source["commit"]), {})[source["rev"]] = None

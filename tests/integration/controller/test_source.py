@@ -194,6 +194,22 @@ def test_keys_that_would_not_do_what_was_meant_are_warned_of(bench):
     assert "uncommitted changes to config" in bench.plan().notes
     assert not bench.plan(files=["config"]).notes
     assert "leaves nothing out" in bench.plan(ignore=["config"]).notes
+    assert "Every rev of w runs" in bench.plan(matrix=keys["matrix"]).notes
+
+
+def test_an_empty_rev_and_a_pattern_outside_the_working_directory_are_refused(bench):
+    commit(bench.repo)
+    unset = {"top": {"vars": {"base": "main"}}, "options": {"set": {"base": ""}}}
+    with pytest.raises(InputError, match=r"spec.yml:3: source.rev: expected a commit"):
+        bench.plan(rev="{{ vars.base }}", **unset)
+    with pytest.raises(InputError, match=r"ignore: '../repo/.env' can match nothing"):
+        bench.plan(None, files=["repo"], ignore=["../repo/.env"])
+
+
+def test_a_git_lfs_pointer_under_files_is_named(bench):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 7\n"
+    write(bench.folder, {"model/w.bin": pointer, "model/notes": f"A pointer:\n{pointer}"})
+    assert "in place of model/w.bin. Get" in bench.plan(None, files=["model"]).notes
 
 
 def test_commits_with_the_same_files_are_sent_once_and_share_no_directory(bench, monkeypatch):
