@@ -68,8 +68,9 @@ class Secrets:
 
     def split(self, data: bytes, *, more_follows: bool = False) -> tuple[list[Span], int]:
         """The secrets in a stream's next bytes, and where to stop, since one may begin there."""
-        safe = max(len(data) - (self.reach if more_follows else 0), 0)
-        safe = max(safe, self._settled_lines(data, safe))
+        safe = len(data)
+        if more_follows:
+            safe = max(safe - self.reach, self._end_of_safe_lines(data))
         spans = self.spans(data)
         for start, end in spans:
             if start < safe < end:
@@ -77,16 +78,20 @@ class Secrets:
                 safe = end if end - start > _LONGEST_HELD + self.reach else start
         return [span for span in spans if span[1] <= safe], safe
 
-    def _settled_lines(self, data: bytes, start: int) -> int:
+    def _end_of_safe_lines(self, data: bytes) -> int:
         """The end of the last line that no secret can go on from. A watcher is waiting for it."""
-        end = len(data)
+        end = hold_from = _end_of_lines(data, len(data))
         for index, spelling in enumerate(self._spellings):
-            if spelling.first_line is not None:
-                for found in re.compile(b"(?=%s)" % spelling.first_line).finditer(data, start):
-                    if not self._pattern(index).match(data, found.start()):
-                        end = min(end, found.start())
-                        break
-        return max(data.rfind(b"\n", start, end), data.rfind(b"\r", start, end)) + 1
+            start, opening = max(len(data) - spelling.longest, 0), spelling.opening
+            if not opening or data.find(opening.anchor, start, end) < 0:
+                continue
+            while found := re.compile(opening.expression).search(data, start, end):
+                if found.start() >= hold_from:
+                    break
+                if not self._pattern(index).match(data, found.start()):
+                    hold_from = found.start()
+                start = found.start() + 1
+        return _end_of_lines(data, hold_from)
 
     def _pattern(self, index: int) -> re.Pattern[bytes]:
         if index not in self._patterns:
@@ -102,6 +107,10 @@ class Secrets:
                 if not is_ours:
                     spans.append(match.span())
         return masked(data, _joined(spans)).decode(errors="replace") if spans else text
+
+
+def _end_of_lines(data: bytes, before: int) -> int:
+    return max(data.rfind(b"\n", 0, before), data.rfind(b"\r", 0, before)) + 1
 
 
 def is_number(data: bytes) -> bool:

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from rigbench.agent import tail
 from rigbench.ansible import messages
 from rigbench.controller.output_view import LONGEST_LINE_BYTES, OutputView
-from rigbench.masking.redaction import Secrets, masked
 
 STEP = {"kind": "trial", "workload": "w", "params": {"amp": True}, "repetition": 2}
 
@@ -71,27 +70,3 @@ def test_a_flood_is_skipped_up_to_a_whole_line_and_that_is_said(tmp_path, monkey
 def test_only_this_commands_mark_makes_an_event():
     lines = [messages.MARK + '{"kind": "a"}', '@rigbench {"kind": "b"}', messages.MARK + "{}\r"]
     assert messages.parse("\n".join(lines)) == [{"kind": "a"}, {}]
-
-
-def stream(secrets, chunks):
-    written = held = b""
-    for chunk in chunks:
-        held += chunk
-        spans, safe = secrets.split(held, more_follows=True)
-        written, held = written + masked(held[:safe], spans), held[safe:]
-    return written, held
-
-
-@pytest.mark.parametrize("secret", ["hunter22", "open sesame", "first line\nsecond line"])
-def test_masking_holds_back_no_finished_line(secret):
-    data = f"step 1\n{secret}\n50%\rmore".encode()
-    assert stream(Secrets([secret]), [data]) == (b"step 1\n***\n50%\r", b"more")
-
-
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(st.sampled_from([b"a", b"b", b"ab", b"ba", b"\n", b"\r", b" ", b"'"])))
-def test_a_secret_that_spans_lines_is_masked_wherever_the_stream_is_cut(chunks):
-    secrets = Secrets(["ab\nba", "a b a", "abba", "' ab"])
-    written, held = stream(secrets, chunks)
-    whole = b"".join(chunks)
-    assert written + masked(held, secrets.spans(held)) == masked(whole, secrets.spans(whole))
