@@ -12,7 +12,8 @@ MAIN = {"name": "main", "command": "make", "env": {"source": "a"}, "container": 
 
 
 def job_in(home):
-    return {"home": str(home), "host": "host", "run": "run", "user": None, "secrets": {}}
+    names = {"home": str(home), "host": "host", "run": "run"}
+    return {**names, "user": None, "secrets": {}, "plan": {"cases": []}}
 
 
 @pytest.fixture
