@@ -135,7 +135,7 @@ def _prepare(journal: Journal, request: Request, job: Job) -> None:
         os.chown(journal.folder, 0, user.gid)
     journal.folder.chmod(0o710)  # The user may fetch an archive by its name; others, nothing.
     os.utime(BUNDLE)  # For `rigbench clean`, which goes by last use.
-    journal.steps.restart(is_watched=job.get("watched", False))
+    journal.steps.restart()
     journal.invocation_file.write_text(request.invocation)
     journal.note(Progress(state="running", message=None, done=0, total=0, left_s=None))
 

@@ -38,7 +38,6 @@ class JobOptions(TypedDict, total=False):
     retry_failed: bool
     no_skip: bool
     followed: bool  # A controller is about to wait for news, so the first trial waits for it.
-    watched: bool  # A controller will show the output, so that of unrecorded steps is kept for it.
     cwd: str  # In place of a fresh working directory.
 
 

@@ -104,7 +104,12 @@ class Measurer:
         _flag_changed_limits(outcome, limits, limits_after)
         if warm:
             outcome.flag("not_cooled", warm)
-        if self.server.contacted_since(opened) or self._steps.watched_since(opened):
+        if self._steps.watched_since(opened):
+            outcome.flag(
+                "controller_contact",
+                "`logs`, `status` or --show-output ran a module on the host meanwhile.",
+            )
+        elif self.server.contacted_since(opened):
             outcome.flag("controller_contact", "Ansible ran a module on the host meanwhile.")
         if unrest:
             outcome.flag(

@@ -19,6 +19,7 @@ from rigbench.store.files import utc_now, write_text
 
 LOGS = (layout.STDOUT, layout.STDERR)
 _KEPT_OUTPUTS = 50
+_KEPT_BYTES = 64 * 2**20
 
 Kind = Literal["trial", "profile", "warm-up", "before", "cool-down", "preparation", "idle"]
 
@@ -53,15 +54,13 @@ class StepLog:
         self.file, self.partial = journal_folder / "steps.jsonl", partial
         self._watched = journal_folder / "watched"  # Until when a watcher is at work here.
         self._outputs = journal_folder / "outputs"
-        self._kept: deque[Path] = deque()
+        self._kept: deque[tuple[Path, int]] = deque()  # With their sizes, oldest first.
         self.step: Step | None = None
 
-    def restart(self, *, is_watched: bool) -> None:
+    def restart(self) -> None:
         remove_tree(self._outputs)
         self.file.write_bytes(b"")
         self._watched.unlink(missing_ok=True)
-        if is_watched:
-            self._watched.touch()
 
     def begin(self, doing: Activity) -> None:
         self._put_output_away()
@@ -95,19 +94,19 @@ class StepLog:
             file.write(json.dumps(step).encode() + b"\n")
 
     def _put_output_away(self) -> bool:
-        """Returns whether there was any. It is kept for a while if anyone has ever watched."""
+        """Returns whether there was any. It is kept, since a watcher may be on its way."""
         if not os.path.exists(self.partial / LOGS[0]):
             return False
         with contextlib.suppress(OSError):
-            if self._watched.exists():
-                kept = self.kept_output(self.file.stat().st_size)
-                kept.mkdir(parents=True)
-                self._kept.append(kept)
-                for name in LOGS:
-                    (self.partial / name).rename(kept / name)
+            kept = self.kept_output(self.file.stat().st_size)
+            size = sum((self.partial / name).stat().st_size for name in LOGS)
+            kept.mkdir(parents=True)
+            self._kept.append((kept, size))
+            for name in LOGS:
+                (self.partial / name).rename(kept / name)
         for name in LOGS:
             with contextlib.suppress(OSError):
                 (self.partial / name).unlink()
-        if len(self._kept) > _KEPT_OUTPUTS:
-            remove_tree(self._kept.popleft())
+        while len(self._kept) > _KEPT_OUTPUTS or sum(n for _, n in self._kept) > _KEPT_BYTES:
+            remove_tree(self._kept.popleft()[0])
         return True

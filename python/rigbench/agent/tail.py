@@ -23,7 +23,7 @@ MOST_BYTES = 4 * 2**20  # Of a log at one time. A watcher that is further behind
 _LONGEST_LINE_BYTES = 2**16  # Of a step.
 _TICK_S = 0.2
 _GATHER_S = 1.0  # Each reply costs the host another start of Python.
-_NEXT_REQUEST_S = 1.0  # That start comes before the request can say that it is here.
+_NEXT_REQUEST_S = 5.0  # That start comes before the next request can say that it is here.
 
 Offsets = dict[str, int]
 

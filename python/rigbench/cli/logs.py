@@ -30,15 +30,21 @@ def command(run: str, follow: bool, results_dir: str | None, ansible: AnsibleOpt
       rigbench logs
       rigbench logs -f -l gpu01
     """
+    from rigbench.controller.locking import await_starts
     from rigbench.controller.runs import RunFolder
     from rigbench.controller.watching import may_be_running
 
-    found = RunFolder.find(run, Path(results_dir or "results"))
+    folder = Path(results_dir or "results")
+    # A run that is being planned is the latest, and one being resumed has no running host yet.
+    is_starting = follow and await_starts(folder, _say)
+    found = RunFolder.find(run, folder)
     record = found.record()
     hosts = _named(list(record["hosts"]), ansible)
-    if hosts is None or any(may_be_running(record, host) for host in hosts):
+    if hosts is None or is_starting or any(may_be_running(record, host) for host in hosts):
         _ask_hosts(found, ansible, follow=follow)
     else:
+        if follow:
+            _say(f"Nothing is running in {found.path}, so this is its last output.")
         _show_collected(found, hosts)
 
 

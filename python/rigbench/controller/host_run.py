@@ -69,10 +69,12 @@ class HostRun:
         while may_be_running(self._record, self.host):
             if problem := self._other_delegate() or self._other_journal():
                 raise RigbenchError(problem)
-            is_pending = self._record["hosts"][self.host]["status"] == "pending"
-            if (not is_pending and self._client().show(self.watcher)) or not self.watcher.follow:
-                break
-            if not (time.monotonic() < deadline if is_pending else self._is_being_started()):
+            if self._record["hosts"][self.host]["status"] == "pending":
+                awaits_agent = self.watcher.follow and time.monotonic() < deadline
+            else:
+                had_agent = self._client().show(self.watcher)
+                awaits_agent = self.watcher.follow and not had_agent and self._is_being_started()
+            if not awaits_agent:
                 break
             with self.access.transport.watching(lambda: False):
                 time.sleep(1)
@@ -205,7 +207,6 @@ class HostRun:
         return client.submission(
             self._record["seed"],
             followed=not self.detach and not self.watcher,
-            watched=bool(self.watcher),
             retry_failed=self.retry_failed,
             no_skip=bool(self._record["options"].get("no_skip")),
         )

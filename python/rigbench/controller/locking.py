@@ -34,7 +34,7 @@ def locked(folder: Path, patience_s: float | None = None) -> Iterator[None]:
 
 @contextlib.contextmanager
 def announcing_start(results_dir: Path, *, create: bool = True) -> Iterator[None]:
-    """A shared lock that `cancel` waits for, held until the new run has a folder to find."""
+    """A shared lock that `cancel` and `logs -f` wait for, held until the run has a folder."""
     is_new = create and not results_dir.exists()
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # Creating the run's folder says what is wrong.
@@ -49,13 +49,16 @@ def announcing_start(results_dir: Path, *, create: bool = True) -> Iterator[None
                     results_dir.rmdir()  # Only if no run came of it.
 
 
-def await_starts(results_dir: Path, say: Callable[[str], None]) -> None:
+def await_starts(results_dir: Path, say: Callable[[str], None]) -> bool:
+    """Returns whether there was one to wait for."""
     with contextlib.suppress(OSError), opened(results_dir) as descriptor:
         try:
             _flock(descriptor, 0)
         except Busy:
             say(f"Waiting for a run that is being planned in {results_dir}")
             _flock(descriptor, None)
+            return True
+    return False
 
 
 def _flock(descriptor: int, patience_s: float | None) -> None:

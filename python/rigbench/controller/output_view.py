@@ -103,6 +103,10 @@ class OutputView:
                 self._add([*log.end(), f"[{skipped:,} bytes of {chunk['log']} are not shown]"])
             self._add(log.add(base64.b64decode(chunk["data"])))
 
+    def add_remark(self, text: str) -> None:
+        self.end_output()
+        self._add([f"[{text}]"])
+
     def end_output(self) -> None:
         for log in self._logs.values():
             self._add(log.end())

@@ -43,12 +43,15 @@ class Watcher:
     def take(self, tail: Tail) -> None:
         self._cursor = tail["cursor"]
         for piece in tail["pieces"]:
-            self._last, step = piece, piece["step"]
+            step, last = piece["step"], self._last
+            self._last, is_repeated = piece, last and last["is_over"] and last["step"] == step
             is_asked_for = not self.follow and tail["is_active"]
             if piece["chunks"] or step["kind"] in ("trial", "profile", "warm-up") or is_asked_for:
                 self._has_shown = True
                 self.view.add(step, piece["chunks"])
-            if piece["is_gone"]:
+            if piece["is_gone"] and step["kind"] == "warm-up" and not is_repeated:
+                self.view.add_remark("the host no longer has the rest of this output")
+            elif piece["is_gone"]:
                 self._add_collected(step, piece["offsets"])
             if piece["is_over"]:
                 self.view.end_output()
