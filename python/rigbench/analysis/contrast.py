@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import fsum
 
 from rigbench.analysis.quantities import ENERGY, energy_key, is_net_energy, sums_parts
-from rigbench.analysis.series import Series, started_together
+from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import (
     Difference,
     SharedError,
@@ -94,7 +94,6 @@ def contrast(
         before, after = (series.by_repetition.get(own, {}) for series, own in both)
     if not before or not after:
         return None
-    interleaved = interleaved and started_together(base, new)
     paired = interleaved and before.keys() == after.keys() and len(before) >= _LEAST_PAIRS
     errors = base.shared_error(key), new.shared_error(new_key)
     found = _tested((before, after), paired, key, errors)

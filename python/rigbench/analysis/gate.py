@@ -14,7 +14,7 @@ from rigbench.analysis.default_metrics import default_keys, work_gaps, work_rate
 from rigbench.analysis.limits import Limit
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import ENERGY, energy_key, parts_text, sums_parts
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import Series, started_together
 from rigbench.errors import InputError
 from rigbench.model.metrics import Better
 from rigbench.store.values import Key
@@ -122,7 +122,8 @@ def _measure(
         return Gap(f"it is null in {nulls} of the new trials: {reason}", fix)
     if gap := evidence.meaning_gap(base, new, key, new_key):
         return gap
-    found = contrast(base, new, key, new_key, interleaved=interleaved)
+    took_turns = interleaved and started_together(base, new)
+    found = contrast(base, new, key, new_key, interleaved=took_turns)
     if not found or (limit.named and found.shared_parts):
         covers = f"{parts_text(base.energy_parts)}, the new {parts_text(new.energy_parts)}"
         gap = Gap(
