@@ -43,7 +43,7 @@ class _Stream:
         self._held, self._written = b"", 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._read_at = self._busy_until = 0.0
-        self.emptied = time.monotonic()  # Kept up only where lines are timed.
+        self.emptied = 0.0  # Kept up only where lines are timed.
         self.error: OSError | None = None
         self.reader, self.writer = os.pipe()
 
@@ -127,6 +127,8 @@ class Output:
             os.set_blocking(descriptor, False)
             self._arrivals.register(descriptor, select.EPOLLIN)
         self._may_pause = sum(enlarge(stream.reader) for stream in self._streams) == 2
+        for stream in self._streams:  # The workload has not begun, however long its launch took.
+            stream.emptied = time.monotonic()
         self._thread.start()
 
     def close(self) -> None:

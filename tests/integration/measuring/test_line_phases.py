@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from rigbench.masking.redaction import Secrets
 from rigbench.measuring import matcher_process, observation, output
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.line_buffering import flushing
@@ -170,6 +171,16 @@ def test_neither_a_slow_disk_nor_a_full_collection_delays_a_line(run, monkeypatc
     assert seconds(trial) == [("train", pytest.approx(0.11, abs=0.03))]
     assert run.text() == "begin\nend\n"
     assert thresholds[0] > 10**6 and gc.get_threshold() == before
+
+
+def test_a_first_line_is_not_taken_to_have_waited_since_before_the_launch(tmp_path):
+    logs, written_after = output.Output(tmp_path, Secrets([]), False, None), []
+    logs.listener = lambda _stream, _data, moment, lag_s: written_after.append(moment - lag_s)
+    os.write(logs.stdout, b"begin\n")  # As if the reading thread were slow to start.
+    launched = time.monotonic()
+    logs.start()
+    logs.close()
+    assert written_after[0] >= launched
 
 
 @pytest.mark.timing
