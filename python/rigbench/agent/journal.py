@@ -95,11 +95,6 @@ class Journal:
             if folder.name in trial_ids:
                 remove_tree(folder)
 
-    def note_packages(self, workload: str, packages: dict[str, str]) -> None:
-        if host := read_json(self.host_file):
-            host["packages"][workload] = packages
-            write_json(self.host_file, host)
-
     def progress(self) -> Progress | None:
         progress: Progress | None = read_json(self._progress)
         return progress

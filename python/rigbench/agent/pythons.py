@@ -18,7 +18,9 @@ from rigbench.agent.users import acting_as
 from rigbench.agent.workspace import Workspace, fingerprint
 from rigbench.errors import RigbenchError
 from rigbench.model.plan import PlannedCase
+from rigbench.model.same_host import merge_host
 from rigbench.runtimes.request import TrialRequest
+from rigbench.store.files import utc_now, write_json
 
 
 @dataclass
@@ -118,9 +120,12 @@ class Pythons:
         return "source" in case and len(self._revisions[_asked_for(case)]) > 1
 
     def _note(self, name: str, packages: dict[str, str]) -> None:
-        if self._noted.get(name) != packages:
-            self._noted[name] = packages
-            self.journal.note_packages(name, packages)
+        if self._noted.get(name) == packages:
+            return
+        self._noted[name] = packages
+        if host := read_json(self.journal.host_file):
+            now = {**host, "packages": {name: packages}, "packages_noted": {name: utc_now()}}
+            write_json(self.journal.host_file, merge_host(host, now))
 
     def _interpreter(self, request: TrialRequest) -> Interpreter:
         env = {**request.host_env, **request.processes[0]["env"]}

@@ -37,7 +37,13 @@ def host_changes(before: HostInRun, after: HostInRun) -> list[Change]:
 def changes_on_resuming(host: HostInRun) -> list[Change]:
     if not (now := host.facts):
         return []
-    pairs = (describe_resume(earlier, now) for earlier in now.get("earlier", []))
+    pairs = [describe_resume(earlier, now) for earlier in now.get("earlier", [])]
+    counted = [t.record for t in host.run.trials if t.counted and t.record["host"] == host.name]
+    for earlier in now.get("earlier", []):
+        for name, packages in earlier.get("packages", {}).items():
+            starts = (t["started"] for t in counted if name in (t["workload"], t["case"]))
+            if any(started < earlier.get("until", "") for started in starts):
+                pairs.append(({"package": packages}, {"package": now["packages"].get(name, {})}))
     return list(dict.fromkeys(change for pair in pairs for change in changes(*pair)))
 
 

@@ -13,6 +13,7 @@ from rigbench.agent.shipped_files import case_uploads, plan_sources, plan_upload
 from rigbench.controller import git_lfs, revisions, uploads
 from rigbench.controller.git_ignored import ignored_by_git
 from rigbench.controller.locking import locked
+from rigbench.controller.project_files import is_incidental
 from rigbench.controller.sources import Sources
 from rigbench.errors import InputError
 from rigbench.linux.programs import ProgramFailed
@@ -33,7 +34,7 @@ class Shipment:
     spec_folder: Path
     left_out: Collection[str]  # Real paths that change as the run goes on.
     listings: dict[str, uploads.Listing] = field(default_factory=dict)  # By digest.
-    _digests: dict[tuple[str, str, tuple[str, ...]], str] = field(default_factory=dict)
+    _digests: dict[tuple[str, str, object], str] = field(default_factory=dict)
     _sources: Sources = field(default_factory=Sources)
     # Each file that `ignore:` could leave out, by its path: its name in the working directory.
     _names: dict[str, str] = field(default_factory=dict)
@@ -44,6 +45,9 @@ class Shipment:
     def add(self, plan: Plan, pinned: Plan | None = None) -> None:
         """Completes the plan with its digests and commits. A revision keeps `pinned`'s commit."""
         earlier = {case["case"]: case.get("source") for case in pinned["cases"]} if pinned else {}
+        if pinned and not any("project_of" in each for each in plan_uploads(pinned)):
+            for upload in plan_uploads(plan):  # An earlier release shipped a project whole.
+                upload.pop("project_of", None)
         for case in plan["cases"]:
             ignore = tuple(case.get("ignore", ()))
             own = {id(each) for each in (*case["files"], *case["pip"]) if isinstance(each, dict)}
@@ -69,13 +73,17 @@ class Shipment:
 
     def _digest(self, upload: Upload, ignore: tuple[str, ...] | None) -> str:
         source, name = Path(upload["source"]), upload["name"]
-        if (key := (str(source), name, ignore or ())) not in self._digests:
+        spec = upload.get("project_of")
+        if (key := (str(source), name, (ignore or (), spec))) not in self._digests:
             patterns = _patterns(ignore or ())
 
             def is_ignored(path: Path) -> bool:
+                if spec and is_incidental(path, source, str(self.spec_folder / spec)):
+                    return True
                 return patterns.leaves_out(str(name / path.relative_to(source)), path.is_dir())
 
-            listing = uploads.list_files(source, self.left_out, is_ignored if ignore else None)
+            leaves_out = is_ignored if ignore or spec else None
+            listing = uploads.list_files(source, self.left_out, leaves_out)
             self._digests[key] = uploads.digest(listing)
             self.listings[self._digests[key]] = listing
             for file in uploads.files_of(source, listing) if ignore is not None else ():

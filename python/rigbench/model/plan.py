@@ -18,6 +18,7 @@ class Upload(TypedDict):
     source: str  # A file or folder on the controller; absolute.
     name: str  # Its relative path in the working directory.
     digest: NotRequired[str]  # Added by the controller when it ships the content.
+    project_of: NotRequired[str]  # For a project in `pip`: the name of the spec's file.
 
 
 class Source(Revision):

@@ -205,6 +205,8 @@ class EarlierFacts(TypedDict, total=False):
     software: SoftwareFacts
     settings: HostSettings
     energy_parts: list[str]
+    packages: dict[str, dict[str, str | None]]  # In an entry of its own, with `until`.
+    until: str
 
 
 class Host(Facts):
@@ -216,6 +218,7 @@ class Host(Facts):
     # By workload, and by case where its cases differ in them. A broken one has no version.
     # Those of an existing environment include "python" itself.
     packages: dict[str, dict[str, str | None]]
+    packages_noted: NotRequired[dict[str, str]]  # When each of those lists was taken.
     earlier: NotRequired[list[EarlierFacts]]
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rigbench.model.records import EarlierFacts
-
+_GROUPS = ("hardware", "software", "settings", "energy_parts")
 # They name a machine or a slot, or vary by themselves; none explains a result.
 _IGNORED = {"hostname", "uuid", "index", "memory_bytes", "gpus"}
 _MEMORY_TOLERANCE = 0.01  # What the kernel and the firmware reserve varies from boot to boot.
@@ -66,15 +65,27 @@ def merge_host(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[str, Any
     """host.json after a resume. A host that changed keeps its earlier facts, and no idle power."""
     if old is None:
         return new
-    changed = {key: old[key] for key in EarlierFacts.__annotations__ if old[key] != new[key]}
+    changed = {key: old[key] for key in _GROUPS if old[key] != new[key]}
     earlier = list(old.get("earlier", []))
-    for each in (*new.get("earlier", []), changed if _differs(changed, new) else None):
-        if each and each not in earlier:
+    found = [changed] if _differs(changed, new) else []
+    for each in (*new.get("earlier", []), *found, *_replaced_packages(old, new)):
+        if each not in earlier:
             earlier.append(each)
     merged = {**new, "packages": {**old["packages"], **new["packages"]}}
+    if noted := {**old.get("packages_noted", {}), **new.get("packages_noted", {})}:
+        merged["packages_noted"] = noted
     if earlier:
         merged["earlier"] = earlier
     return {**merged, "idle": None if has_changed(merged) else old["idle"] or new["idle"]}
+
+
+def _replaced_packages(old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """With the time of the change, since it matters only if trials from before it still count."""
+    for name, noted in new.get("packages_noted", {}).items():
+        before = {name: old["packages"].get(name, new["packages"][name])}
+        is_known = any(each.get("packages") == before for each in new.get("earlier", []))
+        if before[name] != new["packages"][name] and not is_known:
+            yield {"packages": before, "until": noted}
 
 
 def _differs(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> bool:

@@ -59,15 +59,22 @@ class LocalEntry:
                     f"{path} is the working copy, which would stand in for every revision; "
                     "with `source:`, start the path at the top of the repository, as in `pip: [.]`"
                 )
-            yield from filter(None, (option, path and upload(path, self.folder), rest))
+            yield from filter(None, (option, path and self._upload(option, path), rest))
 
     def _in_source(self, top: Reference, repository: str) -> Iterator[Argument]:
         yield from filter(None, (top.option, files.IN_SOURCE + top.path, top.rest))
         if not files.fits(top, beside := self.folder / top.path):
             return
-        for _, path, _ in files.expand(top._replace(path=str(beside)), self.folder, lambda _: None):
+        found = files.expand(top._replace(path=str(beside)), self.folder, lambda _: None)
+        for option, path, _ in found:
             if self.folder in Path(path).parents and not self._is_checked_out(path, repository):
-                yield from (files.FALLBACK, upload(path, self.folder))
+                yield from (files.FALLBACK, self._upload(option, path))
+
+    def _upload(self, option: str, path: str) -> Upload:
+        shipped = upload(path, self.folder)
+        if option != files.LINKS and os.path.isdir(path):
+            shipped["project_of"] = os.path.basename(self.place.source)
+        return shipped
 
     def _is_checked_out(self, path: str, repository: str | None) -> bool:
         if not repository or not os.path.isdir(path):

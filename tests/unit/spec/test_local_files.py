@@ -47,7 +47,7 @@ def test_pip_entries_become_pips_arguments(cases, tmp_path):
         "net @ https://example.org/net.zip",
         "git+https://example.org/a.git@v1",
         *("--index-url", "https://example.org/simple?a=b"),
-        {"source": str(tmp_path / "src"), "name": "src"},
+        {"source": str(tmp_path / "src"), "name": "src", "project_of": "spec.yml"},
         *("-r", listed, "-c", listed),
     ]
 
