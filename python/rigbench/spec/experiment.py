@@ -18,6 +18,7 @@ from rigbench.spec.nodes import Place, TextNode, from_data, has_template
 from rigbench.spec.outline import outline
 from rigbench.spec.parameters import for_templates, label, plain
 from rigbench.spec.scope import HostVariables, Scope
+from rigbench.spec.source_labels import label_parameters
 from rigbench.spec.source_model import WrittenSource
 from rigbench.spec.url_logins import Logins
 from rigbench.spec.yaml_file import read_spec
@@ -41,6 +42,7 @@ class Experiment:
                 spec.repetitions = fixed_repetitions(str(repetitions).strip())
             except ValueError as error:
                 raise Place("--repetitions").error(str(error)) from None
+        label_parameters(spec)
         cases = expand_cases(spec, scope)
         link_needs(cases)
         read_keys(spec, cases)

@@ -39,6 +39,7 @@ class TextNode:
     quoted: bool = False
     final: bool = False  # A template's result or an option's value: never rendered (again).
     block: bool = False  # Written under `|`, so its lines are the file's lines.
+    label: str | None = None  # What results show of a parameter, where its text would be misread.
 
     def place_of(self, offset: int) -> Place:
         """Where that line of the text is, counting from 0."""

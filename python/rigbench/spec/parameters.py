@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from rigbench.masking.logins import without_logins
 from rigbench.model.records import Scalar
 from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null
 from rigbench.text import to_float
@@ -35,15 +35,15 @@ def _is_text(node: TextNode) -> bool:
 
 def label(node: TextNode) -> Scalar:
     """The value for results. It is a number only if nothing is lost: 3.10 and 007 stay text."""
-    if _is_text(node):
-        return without_logins(node.text)
+    if node.label or _is_text(node):
+        return node.label or node.text
     if is_null(node):
         return None
     if node.text.lower() in ("true", "false"):
         return node.text.lower() == "true"
     number = as_number(node.text)
     if number is None:
-        return without_logins(node.text)
+        return node.text
     small = re.fullmatch(r"-?0\.0000[0-9]*[1-9]", node.text)  # Python prints these as 1e-05.
     exact = str(number) == node.text or small or _SCIENTIFIC.fullmatch(node.text)
     return number if exact else node.text
@@ -51,7 +51,7 @@ def label(node: TextNode) -> Scalar:
 
 def identity(node: TextNode) -> str:
     """Equal for two spellings of one value, such as 1e-3 and 0.001, or 64 and "64"."""
-    value = label(TextNode(node.place, node.text, quoted=not node.text))
+    value = label(replace(node, quoted=not node.text))
     if isinstance(value, float) and value.is_integer() and "e" in node.text.lower():
         value = int(value)
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)

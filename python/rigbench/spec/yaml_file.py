@@ -40,6 +40,7 @@ _COMMON_MISTAKES = (
     (r"^[ -]*\w+:[^\s/]", "put a space after the colon"),
     (r"""^[ -]*(\w+: +)?(\[([^"']*, *)?)?\{[{%]""", _QUOTE_TEMPLATES),
     (r"""(: |^[ -]*)[\[{][^"']*\{\{""", "inside [ ] or { }, put quotes around a template"),
+    (r"(?:^ *- |: |[\[,] *)(?:\*[.*/]|![\w*./])", "put quotes around a pattern such as *.ckpt"),
 )
 
 
@@ -137,7 +138,10 @@ class _Composer(yaml.composer.Composer, yaml.resolver.BaseResolver):
             self._count(self.anchors[event.anchor].value, self._depth, place)
             return super().compose_node(parent, index)
         if event.tag not in _TAGS:
-            raise place.error(f"the tag {quote(event.tag)} has no meaning in a spec; remove it")
+            raise place.error(
+                f"the tag {quote(event.tag)} has no meaning in a spec; remove it, "
+                "or if it is a pattern, put quotes around it"
+            )
         self._count(getattr(event, "value", []), self._depth, place)
         # Set afterwards: PyYAML would allow a cycle, and refuse an anchor that is defined again.
         anchor, event.anchor = event.anchor, None
