@@ -20,6 +20,7 @@ from rigbench.agent.schedule import (
     trial_id,
 )
 from rigbench.agent.steps import Activity, activity
+from rigbench.model.metrics import PER_COUNT
 from rigbench.model.plan import PlannedCase, revision
 from rigbench.model.records import Trial
 from rigbench.model.work import name_work_phase
@@ -165,6 +166,8 @@ class TrialLoop:
             trial["profiled"] = True
         if "work_phase" in case:
             name_work_phase(trial, case["work_phase"])
+        if declared := [item for item in PER_COUNT if item in case]:
+            trial["declared"] = declared
         if "source" in case:
             trial["source"] = revision(case["source"])
         rules = case["metrics"].items()

@@ -236,10 +236,18 @@ class Series:
         key = self.of_work(name) if span else self.reported(name)
         return self.summaries[key] if key else None
 
+    @property
+    def has_declared_work(self) -> bool:
+        return any(trial.record.get("declared") for trial in self.counted)
+
     @cached_property
     def rate(self) -> Key | None:
-        """The throughput that it reported; of two, the one that the spec names."""
-        names = sorted(RATES, key=lambda name: name not in self.case["metrics"])
+        """The throughput that it reported; of two, the one that the spec names.
+
+        One that its log merely holds covers some other span than the work that the spec declares.
+        """
+        named = [name for name in RATES if name in self.case["metrics"]]
+        names = named if self.has_declared_work else [*named, *RATES]
         return next((key for name in names if (key := self.of_work(name))), None)
 
     def counts(self, name: str, span: str) -> bool:

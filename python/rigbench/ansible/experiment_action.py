@@ -57,7 +57,7 @@ class ExperimentAction(BundleAction):
             ) from error
 
     def _plan(self, arguments: dict[str, Any]) -> Result:
-        from rigbench.controller import planning
+        from rigbench.controller import opening, planning
 
         variables = self.task_vars["hostvars"]
         hosts = {name: variables[name] for name in self.task_vars["ansible_play_batch"]}
@@ -95,7 +95,7 @@ class ExperimentAction(BundleAction):
             with announcing_start(resumed.results_dir if resumed else choices.results_dir):
                 with _until_ctrl_c():
                     planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
-                run = planning.open_run(planned, choices.results_dir, self._inventory())
+                run = opening.open_run(planned, choices.results_dir, self._inventory())
                 secrets.hand_over(planned.logins, run.path, self.scratch)
                 plans = planned.plans
                 for note in planned.notes():

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rigbench.analysis.cases import grouped
 from rigbench.controller import provenance, secrets, shipping
-from rigbench.controller.opening import open_run as open_run
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError

@@ -26,6 +26,6 @@ def write_report(run: RunFolder) -> str:
     if "running" in statuses:
         if not any(run.finished(host) for host in record["hosts"]):
             summary = ""
-        commands = (run.command(words) for words in ("status", "run --resume", "cancel"))
+        commands = (run.command(words) for words in ("status", "logs -f", "run --resume", "cancel"))
         summary += "\nThe run goes on without the controller.\n  " + "\n  ".join(commands)
     return summary.strip()

@@ -127,6 +127,7 @@ class Trial(TrialIdentity, Measurement):
 
     format: int
     work_phase: NotRequired[str]  # As the spec names it.
+    declared: NotRequired[list[str]]  # Which of `samples` and `tokens` the spec gives.
     reductions: NotRequired[dict[str, Reduction]]  # By metric, where the spec gives one.
     # The series that lost values. Where absent, any list of 10,000 may have.
     cut_series: NotRequired[list[str]]

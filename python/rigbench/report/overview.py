@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, parts_text
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, parts_text
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PER_COUNT
@@ -28,7 +28,7 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
     cells = (cell for t in (*work, whole) for c in t.columns if c.numeric for cell in c.cells)
     if any("±" in cell or "(" in cell for cell in cells):
         notes.append(PLUS_MINUS)
-    if any(one.rate for one in rows.series):
+    if any(one.of_work(name) for one in rows.series for name in RATES):
         notes.append(AS_REPORTED)
     return [*work, whole, parts, " ".join(filter(None, notes))]
 

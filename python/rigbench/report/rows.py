@@ -40,11 +40,12 @@ class CaseRows:
         return Table(title, [case, host, *columns], note, self.left_out)
 
     def derived_rates(self, item: str) -> list[Key | None]:
-        """A derived rate is shown only where none was reported, and over the span that counted."""
+        """Over the span that counted. A reported rate takes its place, but for declared work."""
         keys: list[Key | None] = []
         for one, span in self.shown:
             key = derived_rate(item, span)
-            wanted = span == counting_span(one) and not one.of_work(key.name)
+            is_replaced = one.of_work(key.name) and not one.has_declared_work
+            wanted = span == counting_span(one) and not is_replaced
             keys.append(key if wanted and key in one.by_repetition else None)
         return keys
 

@@ -33,6 +33,7 @@ def test_an_unmodified_command_gets_its_rate_or_the_reason_why_not(lab):
         lab.add_host("gpu1", unprivileged=True, env=rapl.env)
         printed, rows, base = run()
         assert "Samples/s" in printed and "J/sample" in printed and len(rows) == 3
+        assert [trial["declared"] for trial in lab.trials()] == [["samples"]] * 3
         watts = rapl.watts("cpu") + rapl.watts("dram")
         for row in rows:
             seconds = float(row["train/wall_s"])

@@ -15,7 +15,7 @@ import pytest
 from rigbench.agent import shipped_files
 from rigbench.agent.workspace import Workspace
 from rigbench.controller import git as git_module
-from rigbench.controller import planning, repositories, shipping
+from rigbench.controller import opening, planning, repositories, shipping
 from rigbench.errors import InputError
 from tests.support.git import commit, git, needs_git, needs_lfs, serving, write
 
@@ -50,7 +50,7 @@ class Bench:
 
     def open(self):
         results = self.results / os.urandom(4).hex()  # Runs of one folder are a second apart.
-        self.run = planning.open_run(self.planned, results, [])
+        self.run = opening.open_run(self.planned, results, [])
         return self
 
     def directories(self):

@@ -129,6 +129,20 @@ def test_samples_counted_outside_the_phase_give_a_rate_of_the_whole_process(run)
     assert "the samples were not counted in the work phase infer" in whole
 
 
+def test_declared_work_decides_over_a_rate_that_the_log_happens_to_give(run):
+    for batch, logged in ((100, 900.0), (400, 300.0)):
+        more = {"reported": {"samples_per_second": logged}, "declared": ["samples"]}
+        engine(run, 1, 2, said={"samples": batch}, params={"batch": batch}, **more)
+    assert "Samples/s" in said(run).split("The whole process")[0]
+    deciding = {
+        c["metric"]: c["ratio"] for r in records(run) for c in r["comparisons"] if c["decides"]
+    }
+    assert deciding == {
+        "infer/samples_per_second": pytest.approx(4, rel=0.01),
+        "infer/energy_per_sample_j": pytest.approx(0.25, rel=0.01),
+    }
+
+
 def test_samples_and_tokens_together_still_fit_the_terminal(run):
     counts = {"samples": 100, "tokens": 12_800, "tokens_per_second": 12_345.0}
     for model in ("a-long-name-of-a-model", "another-long-name-of-a-model"):
