@@ -16,7 +16,7 @@ from rigbench.agent.pythons import Pythons
 from rigbench.agent.users import acting_as, environment_of
 from rigbench.agent.workspace import TEMPORARY, Workspace, fingerprint
 from rigbench.errors import RigbenchError
-from rigbench.linux.folders import listed, reopen
+from rigbench.linux.folders import describe_contents, reopen
 from rigbench.linux.pinning import usable_cpus
 from rigbench.masking import logins
 from rigbench.measuring.bench import Bench
@@ -185,7 +185,7 @@ class Preparer:
             if above.is_relative_to(request.cwd):
                 inside = above.relative_to(request.cwd)
                 named = str(inside) if inside.name else "the working directory"
-            there = listed(above)
+            there = describe_contents(above)
             if above == request.cwd:
                 there += "; a folder beside the spec gets there through `files:`"
         return f"cwd: there is no folder {request.start_in} to enter; {named} has {there}"

@@ -12,7 +12,7 @@ from typing import NamedTuple, Union, cast
 from rigbench.agent.users import acting_as
 from rigbench.agent.workspace import Workspace, fingerprint
 from rigbench.errors import RigbenchError
-from rigbench.linux.folders import listed, walk
+from rigbench.linux.folders import describe_contents, walk
 from rigbench.model import requirement_files as files
 from rigbench.model.plan import PlannedCase, Upload
 from rigbench.model.requirement_files import Missing, Reference
@@ -106,7 +106,7 @@ class PipArguments:
             except ValueError as error:
                 raise RigbenchError(
                     f"pip: {error}, in revision {case['source']['rev']}. Paths start at its top, "
-                    f"which has {listed(tree)}"
+                    f"which has {describe_contents(tree)}"
                 ) from None
             paths = [(e, tree / e.place) for _, e in self._locals() if isinstance(e.place, str)]
             held = [whole if _is_project(*pair) else _content(*pair) for pair in paths]

@@ -22,7 +22,8 @@ from rigbench.store.layout import folder_name
 BEGAN = "began"  # In a run's scratch folder, while an agent may be at work there.
 TEMPORARY = "tmp"  # There too: for installing and building, in place of /tmp.
 _PLACES = {
-    frozenset(Upload.__annotations__): ("source",),
+    frozenset(("source", "name", "digest")): ("source",),
+    frozenset(("source", "name", "digest", "project_of")): ("source", "project_of"),
     frozenset(Source.__annotations__): ("git", "rev"),
 }
 

@@ -37,7 +37,7 @@ def walk(root: Path, enter: Callable[[Path], bool] = lambda _: True) -> Iterator
                 folders.append(path)
 
 
-def listed(folder: Path, most: int = 20) -> str:
+def describe_contents(folder: Path, most: int = 20) -> str:
     """What a folder holds, for a message."""
     try:
         names = [name + "/" * os.path.isdir(folder / name) for name in os.listdir(folder)]

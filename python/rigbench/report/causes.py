@@ -20,9 +20,10 @@ from rigbench.model.metrics import (
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
 from rigbench.model.work import outer_phases
-from rigbench.report.numbers import capital, count, listed, sentence
+from rigbench.report.numbers import capital, count, sentence
 from rigbench.store.reductions import Span
 from rigbench.store.values import Key, missing_reason
+from rigbench.text import listed
 
 FIGURES = re.compile(r"\d+\.\d+")
 # The first flag of a pair says nothing new on a trial that has the second.

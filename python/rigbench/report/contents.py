@@ -18,12 +18,13 @@ from rigbench.report import (
 )
 from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
-from rigbench.report.numbers import Scale, count, distinct, listed, span_text
+from rigbench.report.numbers import Scale, count, distinct, span_text
 from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
 from rigbench.report.rows import counting_span
 from rigbench.report.timelines import timelines_section
 from rigbench.store.values import Key
+from rigbench.text import listed
 
 _STDERR_LINES = 25
 _TERMINAL_STDERR_LINES = 8

@@ -18,9 +18,10 @@ from rigbench.model.metrics import PER_COUNT
 from rigbench.report import numbers, versions
 from rigbench.report.comparisons import MODELS, context, in_order, new_is_better, only_parts
 from rigbench.report.document import Finding
-from rigbench.report.numbers import amount, capital, count, listed, percent, span_text
+from rigbench.report.numbers import amount, capital, count, percent, span_text
 from rigbench.report.rows import heading
 from rigbench.store.values import Key
+from rigbench.text import listed
 
 _MOST_SENTENCES = 4
 

@@ -15,10 +15,11 @@ from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_energy, part_label
 from rigbench.model.records import Host, RunOptions
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
-from rigbench.report.numbers import count, distinct, listed, number, span_text
+from rigbench.report.numbers import count, distinct, number, span_text
 from rigbench.store import layout
 from rigbench.store.idle import idle_by_part
 from rigbench.store.stored_run import StoredRun
+from rigbench.text import listed
 
 _STATISTICS = (
     "The trial is the unit. Only trials that ended well enter statistics, and none is dropped as "

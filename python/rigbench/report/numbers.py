@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rigbench.analysis.statistics import Interval, Summary
 from rigbench.model.metrics import Metric
 from rigbench.report.document import ABSENT
-from rigbench.text import listed as listed
+from rigbench.text import listed
 
 # From the largest down: a unit, its size, and the least typical value that is shown in it.
 _UNITS = {

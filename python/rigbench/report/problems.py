@@ -14,11 +14,12 @@ from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
 from rigbench.report import causes
 from rigbench.report.document import Block, CodeBlock, one_line
-from rigbench.report.numbers import amount, count, distinct, listed, percent, sentence, span_text
+from rigbench.report.numbers import amount, count, distinct, percent, sentence, span_text
 from rigbench.store import layout
 from rigbench.store.files import last_lines
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key
+from rigbench.text import listed
 
 _MOST_FAILURES = 20
 _ADVICE = {

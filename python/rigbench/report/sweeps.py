@@ -10,9 +10,10 @@ from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, li
 from rigbench.report import plots, versions
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
-from rigbench.report.numbers import Scale, amount, capital, listed, percent, span_text
+from rigbench.report.numbers import Scale, amount, capital, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store.values import Key
+from rigbench.text import listed
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
 _MOST_LABELS = 16

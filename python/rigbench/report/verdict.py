@@ -15,10 +15,10 @@ from rigbench.analysis.series import Series, started_together
 from rigbench.report import numbers
 from rigbench.report.comparisons import only_parts
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
-from rigbench.report.numbers import Scale, count, distinct, listed, percent, sentence
+from rigbench.report.numbers import Scale, count, distinct, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
 from rigbench.store.stored_run import StoredRun
-from rigbench.text import SHORT_COMMIT
+from rigbench.text import SHORT_COMMIT, listed
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80

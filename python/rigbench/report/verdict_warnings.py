@@ -19,9 +19,10 @@ from rigbench.analysis.series import Series, same_versions, started_together
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
-from rigbench.report.numbers import count, distinct, listed, number, sentence
+from rigbench.report.numbers import count, distinct, number, sentence
 from rigbench.report.problems import irregularity_text
 from rigbench.store.values import Key
+from rigbench.text import listed
 
 
 def gate_warnings(gate: Gate) -> list[str]:

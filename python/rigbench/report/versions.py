@@ -8,8 +8,8 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
 from rigbench.report.document import MOST_ROWS, Bullets, Column, Section, Table
-from rigbench.report.numbers import distinct, listed
-from rigbench.text import SHORT_COMMIT
+from rigbench.report.numbers import distinct
+from rigbench.text import SHORT_COMMIT, listed
 
 
 def section(analysis: Analysis, *, short: bool = False) -> Section:

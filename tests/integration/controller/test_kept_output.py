@@ -5,6 +5,7 @@ import pytest
 from rigbench.agent.outputs import Outputs
 from rigbench.agent.workspace import Workspace
 from rigbench.errors import RigbenchError
+from rigbench.model.plan import Upload
 
 CHAIN = {"data": {}, "train": {"data": "data"}, "infer": {"train": "train"}}
 UPLOAD = {"source": "/a", "name": "f", "digest": "1"}
@@ -64,7 +65,13 @@ def test_a_change_reaches_down_the_whole_chain(made_in, change):
 
 
 @pytest.mark.parametrize(
-    "change", [{}, {"monitors": ["top"]}, {"files": [{**UPLOAD, "source": "/moved"}]}]
+    "change",
+    [
+        {},
+        {"monitors": ["top"]},
+        {"files": [{**UPLOAD, "source": "/moved"}]},
+        {"files": [{**dict.fromkeys(Upload.__annotations__, "any"), **UPLOAD}]},
+    ],
 )
 def test_what_cannot_matter_keeps_the_output(made_in, change):
     assert made_in("second", ["infer"], change) == ["infer"]
