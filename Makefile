@@ -20,7 +20,7 @@ test: $(VENV)/.test
 test-unit: $(VENV)/.test ## No Ansible, Docker or browser: seconds
 	$(PYTEST) $(PARALLEL) tests/unit $(ARGS)
 
-test-slow: $(VENV)/.test ## Real frameworks, other Ansible releases
+test-slow: $(VENV)/.test ## Real frameworks, other Ansible releases, long runs
 	$(PYTEST) -m 'slow and not vm' $(ARGS)
 
 # A file's tests share a machine and run in order, and a machine uses one core.

@@ -70,6 +70,7 @@ def test_the_collection_needs_no_step_and_leaves_the_runs_folder_in_a_variable(l
     assert output.count("Ctrl-C ends only Ansible") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "folder",
     [

@@ -215,6 +215,7 @@ def test_hosts_that_share_a_home_do_not_collide(lab):
     assert list(map(lab.stdout, lab.trials())) == [f"shared {name}\n" for name in "aaabbbccc"]
 
 
+@pytest.mark.slow
 @needs_root
 def test_a_host_out_of_disk_loses_nothing_and_stops_nobody(lab):
     home = lab.add_host("a")

@@ -2,6 +2,8 @@
 
 import csv
 
+import pytest
+
 from tests.integration.controller.test_idle_power import following
 from tests.support.nvml import SimulatedNvml
 
@@ -35,6 +37,7 @@ def test_a_sweep_says_where_its_lock_was_freed_during_a_trial(lab):
     assert "not seen to hold its locked clock with gpu_clock=900." in report
 
 
+@pytest.mark.slow
 def test_a_gpu_whose_handle_ends_with_persistence_mode_is_still_measured(lab):
     nvml = SimulatedNvml(lab.folder / "nvml")
     nvml.gpus[0].has_numa_memory = True

@@ -31,6 +31,7 @@ def following(function):
         thread.join()
 
 
+@pytest.mark.slow
 def test_each_tuning_has_its_own_idle_power_taken_before_any_work(lab):
     cpufreq = SimulatedCpufreq(lab.folder / "sys", ["schedutil"])
     nvml = SimulatedNvml(lab.folder / "nvml", watts=[75])

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.cpufreq import SimulatedCpufreq
 from tests.support.nvml import SimulatedNvml
 from tests.support.sshd import UID, needs_root
@@ -155,6 +157,7 @@ def test_a_cooldown_waits_for_the_temperature_but_not_for_ever(lab):
     assert flagged == {"cool": False, "hot": True}
 
 
+@pytest.mark.slow
 def test_each_case_runs_its_own_build_and_a_retry_reads_the_same_output(lab):
     build = {"name": "build", "matrix": {"level": [0, 3]}, "env": {"LEVEL": "{{ level }}"}}
     infer = f"cat {{{{ needs.train }}}}/model; [ -e {lab.marks}/mended ]"

@@ -76,6 +76,7 @@ def test_no_command_takes_a_killed_ansible_for_success(lab, command):
     assert "ansible-playbook was killed" in lab.finish(started, expect=1)
 
 
+@pytest.mark.slow
 def test_cancel_stops_a_host_that_is_getting_files_and_one_that_is_not_yet_reached(lab):
     lab.add_host("a", ansible_sftp_executable=held_sftp(lab))
     lab.add_host("b")

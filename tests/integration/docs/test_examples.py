@@ -43,6 +43,7 @@ def paths(page):
     return [tops[top] / top / rest for top, rest in named if top in tops and "NAME" not in rest]
 
 
+@pytest.mark.slow
 def test_the_first_experiment_runs_as_written(lab):
     page = ROOT / "docs/first-experiment.md"
     lab.write("sort.py", *blocks(page, "python"))

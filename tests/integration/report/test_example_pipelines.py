@@ -62,6 +62,7 @@ def test_gitlab_says_which_python_it_needs_and_takes_the_one_named(tmp_path, old
     assert (tmp_path / ".rigbench/bin/python").samefile(sys.executable)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "steps", [github_steps, pytest.param(gitlab_steps, marks=pytest.mark.slow)]
 )
