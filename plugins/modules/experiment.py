@@ -50,8 +50,8 @@ options:
     description: An existing environment on the hosts, in place of the spec's C(pip).
     type: str
   label:
-    description: Names and values by which to find the run later.
-    type: dict
+    description: What to find the run by later. A map, C(NAME=VALUE), or a list of those.
+    type: raw
   amend:
     description: A reopened run accepts a changed spec or file, and runs again what that affects.
     type: bool

@@ -57,7 +57,7 @@ class ExperimentAction(BundleAction):
             ) from error
 
     def _plan(self, arguments: dict[str, Any]) -> Result:
-        from rigbench.controller import opening, planning
+        from rigbench.controller import opening, planning, provenance
 
         variables = self.task_vars["hostvars"]
         hosts = {name: variables[name] for name in self.task_vars["ansible_play_batch"]}
@@ -68,7 +68,7 @@ class ExperimentAction(BundleAction):
             arguments["run"] or None,
             cast(RunOptions, given),
             amend=arguments["amend"],
-            labels=arguments["label"] or {},
+            labels=provenance.labels_of_variable(arguments["label"]),
             inventory=variables,
         )
         if choices.resume and not arguments["resume"]:

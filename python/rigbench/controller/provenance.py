@@ -16,6 +16,19 @@ from rigbench.paths import PACKAGE
 _LONGEST_LABEL = 1000
 
 
+def labels_of_variable(given: object) -> Mapping[str, object]:
+    """A map, NAME=VALUE, or a list of those.
+
+    Bare text is the label `label`, since `-e label=nightly` may be meant for a spec's templates.
+    """
+    if isinstance(given, Mapping):
+        return given
+    items = given if isinstance(given, list) else [] if given in (None, "") else [given]
+    return dict(
+        (text if "=" in text else f"label={text}").split("=", 1) for text in map(str, items)
+    )
+
+
 def checked_labels(given: Mapping[str, object]) -> dict[str, str]:
     labels = {}
     for name, value in given.items():

@@ -29,8 +29,8 @@ argument_specs:
         description: An existing environment on the hosts, in place of the spec's C(pip).
         type: str
       rigbench_label:
-        description: Names and values by which to find the run later.
-        type: dict
+        description: What to find the run by later. A map, C(NAME=VALUE), or a list of those.
+        type: raw
       rigbench_no_skip:
         description: A case whose requirements a host does not meet fails there.
         type: bool

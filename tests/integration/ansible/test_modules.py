@@ -71,14 +71,7 @@ def test_the_collection_needs_no_step_and_leaves_the_runs_folder_in_a_variable(l
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "folder",
-    [
-        "library",
-        pytest.param("roles/theirs/library", marks=pytest.mark.slow),
-        pytest.param("elsewhere", marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.parametrize("folder", ["library", "roles/theirs/library", "elsewhere"])
 def test_a_users_own_module_wins_over_ours_of_the_same_name(lab, folder):
     modules = [*ROOT.glob("library/*.py"), *ROOT.glob("plugins/modules/*.py")]
     tasks = []

@@ -63,9 +63,7 @@ def test_gitlab_says_which_python_it_needs_and_takes_the_one_named(tmp_path, old
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "steps", [github_steps, pytest.param(gitlab_steps, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("steps", [github_steps, gitlab_steps])
 def test_a_slower_commit_fails_the_pipeline(tmp_path, steps):
     repository = tmp_path / "repository"
     repository.mkdir()

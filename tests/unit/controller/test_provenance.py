@@ -6,7 +6,7 @@ import pytest
 
 from rigbench.controller import opening, planning
 from rigbench.controller.git import git
-from rigbench.controller.provenance import checked_labels, checkout
+from rigbench.controller.provenance import checked_labels, checkout, labels_of_variable
 from rigbench.errors import InputError
 
 
@@ -48,6 +48,12 @@ def test_a_run_records_both_and_a_resume_adds_labels(repository):
     first = start(None, pr=12, nightly=True)
     assert first["git"]["commit"] == git(repository, "rev-parse", "HEAD")
     assert start("latest", pr="13")["labels"] == {"pr": "13", "nightly": "true"}
+
+
+def test_a_playbook_gives_labels_in_any_form():
+    for given in ({"pr": 1, "label": "a b"}, ["pr=1", "a b"]):
+        assert checked_labels(labels_of_variable(given)) == {"pr": "1", "label": "a b"}
+    assert (labels_of_variable("a=b=c"), labels_of_variable(None)) == ({"a": "b=c"}, {})
 
 
 @pytest.mark.parametrize("labels", [{"a b": "x"}, {"a": ["x"]}, {"a": None}, {"a": "x" * 1001}])
