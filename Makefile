@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export PATH := $(abspath $(BIN)):$(PATH)
 PYTEST := $(BIN)/python -m pytest
-PARALLEL := -n auto --maxprocesses 4 --dist worksteal
+# A test waits for a third of its time, so even two cores are best used by three workers.
+PARALLEL := -n 3 --dist worksteal
 QUICK := not vm and not slow
 
 .PHONY: run test test-unit test-slow test-vm lint bench

@@ -9,6 +9,7 @@ from rigbench.analysis.gate import judge
 from rigbench.analysis.limits import parse_limits
 from rigbench.analysis.pairing import across_runs, within_run
 from rigbench.store.stored_run import StoredRun, StoredTrial
+from tests.support.marks import exhaustive
 
 CASES, TRIALS, NOISE = 20, 10, 0.02
 
@@ -56,9 +57,7 @@ MODES = pytest.mark.parametrize("how", ["two runs", "interleaved"])
 
 
 @MODES
-@pytest.mark.parametrize(
-    "simulations", [60, pytest.param(1_000, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
-)
+@pytest.mark.parametrize("simulations", [60, exhaustive(1_000)])
 def test_unchanged_code_passes_and_a_ten_percent_slowdown_is_caught(how, simulations):
     assert failure_rate(simulations, how, 0, "5") <= 0.05
     assert failure_rate(simulations, how, 0.10, "5") >= 0.95
@@ -66,6 +65,7 @@ def test_unchanged_code_passes_and_a_ten_percent_slowdown_is_caught(how, simulat
 
 @MODES
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_false_alarms_stay_rare_even_with_a_limit_of_zero(how):
     assert failure_rate(1_000, how, 0, "0") <= 0.05
 

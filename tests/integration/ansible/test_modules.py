@@ -7,6 +7,7 @@ import pytest
 
 from rigbench.linux.lock import HostLock
 from tests.support.lab import ROOT
+from tests.support.marks import exhaustive
 from tests.support.rapl import SimulatedRapl
 from tests.unit.release.surface import MODULES
 
@@ -71,7 +72,9 @@ def test_the_collection_needs_no_step_and_leaves_the_runs_folder_in_a_variable(l
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("folder", ["library", "roles/theirs/library", "elsewhere"])
+@pytest.mark.parametrize(
+    "folder", ["library", exhaustive("roles/theirs/library"), exhaustive("elsewhere")]
+)
 def test_a_users_own_module_wins_over_ours_of_the_same_name(lab, folder):
     modules = [*ROOT.glob("library/*.py"), *ROOT.glob("plugins/modules/*.py")]
     tasks = []

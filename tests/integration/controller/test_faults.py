@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from tests.support.cpufreq import SimulatedCpufreq
+from tests.support.marks import exhaustive
 from tests.support.sshd import USER, needs_root
 from tests.support.waiting import is_alive, wait_until
 
@@ -67,7 +68,7 @@ def test_a_host_that_stays_cut_off_finishes_alone(lab):
     assert_complete(lab)
 
 
-@pytest.mark.parametrize("way", ["rigbench", "playbook"])
+@pytest.mark.parametrize("way", ["rigbench", exhaustive("playbook")])
 def test_a_killed_controller_is_resumed(lab, way):
     lab.add_host("a")
     gated(lab)
@@ -125,7 +126,9 @@ def test_an_agent_killed_under_a_waiting_controller_is_reported(lab):
     assert [trial["repetition"] for trial in lab.trials()] == [1]
 
 
-@pytest.mark.parametrize("way", ["rigbench", "site.yml", "rigbench.lab.site", "theirs.yml"])
+@pytest.mark.parametrize(
+    "way", ["rigbench", "site.yml", exhaustive("rigbench.lab.site"), "theirs.yml"]
+)
 def test_ctrl_c_stops_every_host_and_keeps_what_finished(lab, way):
     settings = {name: tunable_host(lab, name, ansible_become=False) for name in "ab"}
     found = settings["a"].files()

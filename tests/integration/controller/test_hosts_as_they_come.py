@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.marks import exhaustive
 from tests.support.nvml import SimulatedNvml
 from tests.support.sshd import UID, Sshd, needs_root
 
@@ -24,7 +25,7 @@ def one_line(text):
 
 
 @needs_root
-@pytest.mark.parametrize("umask", [0o077, pytest.param(0o027, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("umask", [0o077, exhaustive(0o027)])
 def test_a_strict_host_without_pipelining_gives_its_results_and_keeps_no_secret(lab, umask):
     lab.sshd = Sshd(lab.folder / "sshd", umask)
     lab.sshd.start()
@@ -85,7 +86,7 @@ def test_each_kind_of_unusable_disk_is_named(lab):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("detach", [[], ["--detach"]])
+@pytest.mark.parametrize("detach", [[], exhaustive(["--detach"])])
 def test_a_connection_that_drops_in_the_first_calls_is_tried_again(lab, detach):
     count = f"echo >> {lab.marks}/calls; n=$(wc -l < {lab.marks}/calls)"
     before = 'if [ $n = 1 ]; then echo "kex_exchange_identification: reset" >&2; exit 255; fi'

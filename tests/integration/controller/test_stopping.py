@@ -11,6 +11,7 @@ import pytest
 
 from rigbench.controller.locking import announcing_start
 from rigbench.linux.lock import HostLock
+from tests.support.marks import exhaustive
 from tests.support.waiting import is_alive, wait_until
 
 
@@ -43,9 +44,9 @@ def held_sftp(lab):
     ("victim", "number"),
     [
         ("playbook", signal.SIGKILL),
-        pytest.param("playbook", signal.SIGTERM, marks=pytest.mark.slow),
+        exhaustive("playbook", signal.SIGTERM),
         pytest.param("worker", signal.SIGKILL, marks=pytest.mark.slow),
-        pytest.param("worker", signal.SIGINT, marks=pytest.mark.slow),
+        exhaustive("worker", signal.SIGINT),
     ],
 )
 def test_a_killed_ansible_is_a_failure_with_a_report(lab, victim, number):
@@ -96,7 +97,7 @@ def test_cancel_stops_a_host_that_is_getting_files_and_one_that_is_not_yet_reach
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("moment", ["lock", "setup", "suspended agent"])
+@pytest.mark.parametrize("moment", [exhaustive("lock"), "setup", "suspended agent"])
 def test_cancel_stops_an_agent_wherever_it_waits(lab, moment):
     wait = f"echo $$ > {lab.marks}/waits; until [ -e {lab.marks}/gate ]; do sleep 0.1; done"
     lab.spec({"name": "w", "setup": wait, "command": "true"})

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from rigbench.cli.main import main
+from tests.support.marks import exhaustive
 from tests.support.runs import PROFILE, RunBuilder, noisy, training
 
 
@@ -29,9 +30,7 @@ def places(value):
 
 
 @pytest.mark.parametrize("name", ["trial.json", "host.json", "run.json"])
-@pytest.mark.parametrize(
-    "rounds", [30, pytest.param(1_500, marks=[pytest.mark.slow, pytest.mark.exhaustive])]
-)
+@pytest.mark.parametrize("rounds", [30, exhaustive(1_500)])
 def test_no_value_in_a_record_brings_a_traceback(tmp_path, name, rounds, monkeypatch):
     monkeypatch.setattr("rigbench.report.html._plotly_js", str)  # Megabytes, each round.
     run = RunBuilder(tmp_path / "run", electricity={"price_per_kwh": 0.3})
