@@ -40,6 +40,7 @@ def test_processes_left_in_the_background_are_flagged(run):
     assert "left_processes" not in run("(sleep 0.1 &) | cat; sleep 0.2")["flags"]
 
 
+@pytest.mark.timing  # The cache must not be reclaimed meanwhile, as no sample would see that.
 def test_peak_memory_counts_shared_pages_once_and_no_page_cache(run):
     program = """
 import os, time
