@@ -8,8 +8,9 @@
   rigbench.lab.provision_packages:
     names: [sysstat]
 
+# Three tries, since a starved virtual machine can give an empty one.
 - name: Prove that mpstat gives a sample
-  ansible.builtin.command: mpstat -o JSON 1 1
+  ansible.builtin.command: mpstat -o JSON 1 3
   register: __sysstat_sample
   changed_when: false
 
