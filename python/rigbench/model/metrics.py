@@ -67,7 +67,31 @@ _DERIVED = (
     Metric("carbon_g", "carbon", "g CO2e", "lower", sums_parts=True),
     Metric("cost", "cost", "", "lower", sums_parts=True),
 )
-REGISTRY = {one.name: one for one in (*_MEASURED, *_DERIVED)}
+# What the load generator times. Each has a metric for each of these, such as ttft_p95_s.
+LATENCIES = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "latency": "latency"}
+LATENCY_STATISTICS = {"mean": "mean", "p50": "median", "p95": "p95", "p99": "p99"}
+_SERVING = (
+    *(
+        Metric(f"{name}_{statistic}_s", f"{word} {label}", "s", "lower")
+        for name, label in LATENCIES.items()
+        for statistic, word in LATENCY_STATISTICS.items()
+    ),
+    Metric("requests_per_second", "requests/s", "", "higher"),
+    Metric("goodput_per_second", "good requests/s", "", "higher"),
+    Metric("energy_per_request_j", "energy per request", "J", "lower", sums_parts=True),
+    Metric("requests", "requests"),
+    Metric("failed_requests", "failed requests", "", "lower"),
+    Metric("slo_met_percent", "requests within the limits", "%", "higher"),
+    Metric("input_tokens_mean", "input tokens per request"),
+    Metric("output_tokens_mean", "output tokens per request"),
+    Metric("cached_tokens_mean", "cached tokens per request"),
+    Metric("tokens_per_chunk", "tokens per chunk"),
+    Metric("client_cpu_s", "client's CPU time", "s", "lower"),
+    Metric("client_lag_p99_s", "client's p99 lag", "s", "lower"),
+    Metric("startup_s", "start-up time", "s", "lower"),
+    Metric("startup_energy_j", "start-up energy", "J", "lower", sums_parts=True),
+)
+REGISTRY = {one.name: one for one in (*_MEASURED, *_DERIVED, *_SERVING)}
 # Every trial has each of these, as a number or as null with a reason.
 METRICS = tuple(one.name for one in _MEASURED)
 GPU_METRICS = tuple(one.name for one in _MEASURED if one.part == "gpu")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
-from rigbench.model.records import CaseIdentity, MetricMeaning, Reduction, Revision
+from rigbench.model.records import CaseIdentity, Load, MetricMeaning, Reduction, Revision
 
 if TYPE_CHECKING:
     from typing import NotRequired  # Python 3.9 lacks it, and never evaluates these annotations.
 
 Command = Union[str, list[str]]  # A string runs under `sh -c`, a list with no shell.
-MAIN = "main"  # The name of the process that a workload's `command:` gives.
+MAIN = "main"  # The name of a case's first process: its server, or else its `command:`.
+CLIENT = "client"  # That of its `command:`, where it has a server.
 
 
 class Upload(TypedDict):
@@ -92,10 +93,21 @@ class ProcessSpec(TypedDict):
     container: Container | None
 
 
+class Server(TypedDict):
+    url: str | None  # Of one that already runs. The case's first process then has no command.
+    port: int | None  # None: a free one.
+    ready: str  # The path that answers 200 once it can serve.
+    start_timeout_s: float
+
+
+class PlannedLoad(Load):
+    request_timeout_s: float
+
+
 class PlannedCase(CaseIdentity):
     selected: bool  # False: here only because a selected case needs its output.
     keep_output: bool  # Some workload of the spec needs it, in this run or a later one.
-    # The first is the main one: the trial ends with it, and `setup` and `before` run as it does.
+    # The first is the one that is measured, and `setup` and `before` run as it does.
     processes: list[ProcessSpec]
     secrets: dict[str, str]  # Environment variable: the inventory variable to take it from.
     files: list[Upload]
@@ -125,6 +137,8 @@ class PlannedCase(CaseIdentity):
     python: NotRequired[str]  # An existing environment. `pip` is then empty.
     cpus: NotRequired[list[int]]
     numa: NotRequired[list[int]]
+    server: NotRequired[Server]
+    load: NotRequired[PlannedLoad]  # Without it, a server's client is the second process.
 
 
 class Plan(TypedDict):

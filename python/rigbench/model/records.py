@@ -60,6 +60,27 @@ class Image(TypedDict, total=False):
     digest: str | None
 
 
+class Load(TypedDict):
+    """What a spec's `load:` asks for."""
+
+    concurrency: int | None  # Exactly one of these two is given.
+    rate: float | None  # Requests a second.
+    input_tokens: int | None  # None with `prompts`.
+    prompts: str | None  # A file in the working directory.
+    output_tokens: int
+    duration_s: float
+    slo: dict[str, float]  # The limits in seconds, by ttft, tpot and latency.
+    model: str | None  # None: the one that the server lists, which a trial then records.
+    body: dict[str, Any]
+
+
+class Startup(Gaps):
+    """A server's launch, until it was ready. The trials that shared it have the same record."""
+
+    started: str
+    metrics: Metrics
+
+
 class Measurement(Gaps):
     """What one run of a command gave."""
 
@@ -76,6 +97,8 @@ class Measurement(Gaps):
     flag_details: dict[str, str]
     image: NotRequired[Image]
     profile: NotRequired[Profile]
+    load: NotRequired[Load]  # If present, the trial is a window of fixed length under this load.
+    startup: NotRequired[Startup]
 
 
 class Reduction(TypedDict):

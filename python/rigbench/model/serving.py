@@ -1,0 +1,28 @@
+"""What a trial under `load:` is judged by, since its length is fixed."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+# Flags.
+FAILED_REQUESTS = "failed_requests"
+OVERLOADED = "server_overloaded"
+PREFIX_CACHED = "prefix_cached"
+SHORT_REPLIES = "short_replies"
+CLIENT_LAG = "client_lag"
+CLIENT_BUSY = "client_busy"
+
+SLO_MET_PERCENT = 99.0  # A load meets its limits if this share of its requests does.
+
+
+class Judged(NamedTuple):
+    """Names of metrics."""
+
+    throughput: str
+    latency: str
+    energy: str
+
+
+BY_TOKEN = Judged("tokens_per_second", "latency_mean_s", "energy_per_token_j")
+# For a server that counts no tokens.
+BY_REQUEST = Judged("requests_per_second", "latency_mean_s", "energy_per_request_j")
