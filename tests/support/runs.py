@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rigbench.store import layout
+from tests.support.load_trials import Server, load, window
 
 NO_RAPL = "this host has no RAPL counters"
 
@@ -86,13 +87,24 @@ class RunBuilder:
             for at, wall in enumerate(walls, 1)
         ]
 
+    def under_load(self, workload, asked=None, server=None, *, n=10, **common):
+        """Trials of a `Server` under a `load()`. The run's name seeds them."""
+        asked, server = asked or load(), server or Server()
+        generator = random.Random(f"{self.folder.name} {self._trials}")
+        trials = ({**window(asked, server, generator), **common} for _ in range(n))
+        return [
+            self.trial(workload, asked["duration_s"], repetition=at, **trial)
+            for at, trial in enumerate(trials, 1)
+        ]
+
     def trial(
         self, workload, wall, *, host="a", params=None, watts=None, metrics=None, stderr="", **more
     ):
         """`watts` gives each energy part's power; without it, no energy was measured."""
         params, watts = params or {}, watts or {}
         case = " ".join([workload, *(f"{name}={value}" for name, value in params.items())])
-        identity = {"case": case, "workload": workload, "task": "train", "params": params}
+        task, reasons = more.pop("task", "train"), more.pop("reasons", {})
+        identity = {"case": case, "workload": workload, "task": task, "params": params}
         if all(known["case"] != case for known in self.record["cases"]):
             self.record["cases"].append({**identity, "metrics": {}})
             self.save()
@@ -114,7 +126,8 @@ class RunBuilder:
             "error": None,
             "metrics": measured,
             "energy_parts": list(watts),
-            "missing": {name: NO_RAPL for name, value in measured.items() if value is None},
+            "missing": {name: NO_RAPL for name, value in measured.items() if value is None}
+            | reasons,
             "reported": {},
             "phases": [],
             "devices": [gpu] if "gpu" in watts else [],

@@ -25,7 +25,8 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
 from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
 from rigbench.model.reason import Reason
-from rigbench.model.records import Case, CaseHistory, Host, Reduction, Revision, Scalar, Trial
+from rigbench.model.records import Case, CaseHistory, Host, Load, Reduction, Revision, Scalar, Trial
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN, Judged
 from rigbench.model.work import untimed_phases, work_phase
 from rigbench.store.amendments import case_history
 from rigbench.store.idle import idle_of
@@ -74,6 +75,17 @@ class Series:
     def source(self) -> Revision | None:
         """As its trials ran it."""
         return (self.trials[-1].record if self.trials else self.case).get("source")
+
+    @cached_property
+    def load(self) -> Load | None:
+        """If it has one, each trial is a window of fixed length, whose totals rank nothing."""
+        records = (trial.record for trial in reversed(self.counted or self.trials))
+        return next((record["load"] for record in records if "load" in record), None)
+
+    @property
+    def judged(self) -> Judged:
+        """The metrics that rank it, if it is under load."""
+        return BY_TOKEN if Key(BY_TOKEN.throughput) in self.by_repetition else BY_REQUEST
 
     def setting(self, ignored: Collection[str] = ()) -> tuple[object, ...]:
         """Equal for series on one host whose task and parameters agree, but for those ignored."""
