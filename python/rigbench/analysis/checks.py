@@ -40,6 +40,7 @@ class Check:
     verdict: Verdict
     gap: Gap | None = None
     phase: str | None = None  # Empty for the whole process; None if the check has no span.
+    under_load: bool = False  # Its span is then the load's window.
     limit: float | None = None
     better: Better | None = None
     contrast: Contrast | None = None  # Of all the trials.

@@ -9,6 +9,16 @@ from itertools import combinations
 
 from rigbench.analysis.cases import grouped, value_text, varying_params
 from rigbench.analysis.contrast import Contrast, contrast, correct
+from rigbench.analysis.loads import (
+    LATENCY,
+    SLO_MET,
+    TPOT,
+    by_load,
+    deciding_keys,
+    judged_by,
+    slo_met_percent,
+    why_unlike,
+)
 from rigbench.analysis.quantities import RATES, WALL, derived_rate
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
@@ -67,7 +77,11 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
     for factor, members in groups.items():
         family: list[Contrast] = []
         others: list[Contrast] = []
-        for pair in (pair for group in members for pair in _pairs(group)):
+        rivals = (same for group in members for same in by_load(group))
+        for pair in (pair for group in rivals for pair in _pairs(group)):
+            if pair[0].load:
+                family += _under_load(*pair)
+                continue
             found = [*_reported(*pair), *_measured(spans_of(pair))]
             family += found
             others += _whole_process(*pair, {one.key for one in found})
@@ -130,6 +144,15 @@ def fold(ratio: float) -> float:
 def _pairs(group: list[Series]) -> Iterable[tuple[Series, Series]]:
     few = len(group) <= _MOST_FOR_ALL_PAIRS
     return combinations(group, 2) if few else ((group[0], one) for one in group[1:])
+
+
+def _under_load(base: Series, new: Series) -> list[Contrast]:
+    keys = deciding_keys((base, new))
+    keys = [key for key in keys if key != TPOT or LATENCY not in keys]
+    keys.append(Key(judged_by((base, new)).energy))
+    if slo_met_percent(base) != slo_met_percent(new) and not why_unlike(base, new, SLO_MET):
+        keys.append(SLO_MET)
+    return list(filter(None, (contrast(base, new, key) for key in keys)))
 
 
 def _reported(base: Series, new: Series) -> list[Contrast]:

@@ -15,6 +15,7 @@ from rigbench.analysis.statistics import (
     holm,
     significant,
 )
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.store.values import Key
 
 # With fewer rounds, pairing costs more degrees of freedom than it saves noise.
@@ -87,9 +88,10 @@ def contrast(
     shared: tuple[str, ...] = ()
     if sums_parts(key) and base.energy_parts != new.energy_parts:
         shared = tuple(part for part in base.energy_parts if part in new.energy_parts)
-        if key.name != ENERGY.name or not shared:
+        per_item = base.load and key.name in (BY_TOKEN.energy, BY_REQUEST.energy)
+        if not shared or not (per_item or key.name == ENERGY.name):
             return None
-        before, after = (_energy_of(series, shared, own.phase) for series, own in both)
+        before, after = (_energy_of(series, shared, own) for series, own in both)
     else:
         before, after = (series.by_repetition.get(own, {}) for series, own in both)
     if not before or not after:
@@ -114,7 +116,12 @@ def correct(family: list[Contrast]) -> None:
         member.p = p
 
 
-def _energy_of(series: Series, parts: tuple[str, ...], phase: str) -> dict[int, float]:
-    columns = [series.by_repetition.get(energy_key(part, phase), {}) for part in parts]
+def _energy_of(series: Series, parts: tuple[str, ...], key: Key) -> dict[int, float]:
+    """Those parts' share of the energy, or of the energy per item."""
+    columns = [series.by_repetition.get(energy_key(part, key.phase), {}) for part in parts]
     whole = (round_ for round_ in columns[0] if all(round_ in column for column in columns))
-    return {round_: fsum(column[round_] for column in columns) for round_ in whole}
+    joules = {round_: fsum(column[round_] for column in columns) for round_ in whole}
+    if key.name == ENERGY.name:
+        return joules
+    each, total = (series.by_repetition.get(one, {}) for one in (key, ENERGY))
+    return {at: each[at] * joules[at] / total[at] for at in joules if at in each and total.get(at)}

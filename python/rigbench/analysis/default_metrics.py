@@ -1,4 +1,4 @@
-"""What the gate judges unless metrics are named: the work phase and the whole process."""
+"""What the gate judges unless metrics are named: work phase and whole process, or a load."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rigbench.analysis.checks import Gap
+from rigbench.analysis.loads import SLO_MET, judged_by, speed_keys
 from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
@@ -45,6 +46,9 @@ class Amount:
 
 def default_keys(base: Series, new: Series, total: str) -> Iterator[tuple[Key, Key]]:
     """`total` is wall_s or energy_j. Unequal work is judged by its rate or energy per item."""
+    if base.load:
+        yield from ((key, key) for key in _load_keys(base, new, total))
+        return
     matched = matched_phases(base, new)
     spans = [_WHOLE, matched] if isinstance(matched, tuple) else [_WHOLE]
     unequal = [one for one in amounts(base, new) if one.differs]
@@ -56,6 +60,12 @@ def default_keys(base: Series, new: Series, total: str) -> Iterator[tuple[Key, K
                 names.append(name)
         for name in names or [total]:
             yield Key(name, span[0]), Key(name, span[1])
+
+
+def _load_keys(base: Series, new: Series, total: str) -> list[Key]:
+    if total == ENERGY.name:
+        return [Key(judged_by((base, new)).energy)]
+    return [*speed_keys((base, new)), *([SLO_MET] if base.values(SLO_MET) else [])]
 
 
 def work_rate_keys(base: Series, new: Series, key: Key) -> tuple[Key, Key] | None:
@@ -132,6 +142,8 @@ def amounts(base: Series, new: Series) -> list[Amount]:
 
 def _count_keys(base: Series, new: Series) -> Iterator[tuple[str, Key, Key]]:
     """Where the base counts its work: in the work phase, else in the trial."""
+    if base.load or new.load:
+        return
     matched = matched_phases(base, new)
     for item in PER_COUNT:
         for old, now in [matched, _WHOLE] if isinstance(matched, tuple) else [_WHOLE]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from rigbench.analysis.cases import cases_of
 from rigbench.analysis.checks import Gap
+from rigbench.analysis.load_gaps import load_gap
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import (
     ENERGY,
@@ -127,7 +128,7 @@ def case_gap(pair: Pair) -> Gap | None:
         side, series = ("new side", new) if new.earlier else ("base", base)
         reason = f"the run was amended, and only the {side} ran {' and '.join(series.earlier)}"
         return Gap(reason, "Run it again with --amend --only WORKLOAD, or start a new run.")
-    return None
+    return load_gap(base, new)
 
 
 def trial_gaps(pair: Pair, host_finished: bool) -> Iterator[Gap]:

@@ -7,13 +7,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from rigbench.analysis import evidence
+from rigbench.analysis import evidence, load_gaps
 from rigbench.analysis.checks import Check, Gap, decide
 from rigbench.analysis.contrast import Contrast, contrast
 from rigbench.analysis.default_metrics import default_keys, work_gaps, work_rate_keys
 from rigbench.analysis.limits import Limit
 from rigbench.analysis.pairing import Pair, Pairing
-from rigbench.analysis.quantities import ENERGY, energy_key, parts_text, sums_parts
+from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text, sums_parts
 from rigbench.analysis.series import Series, started_together
 from rigbench.errors import InputError
 from rigbench.model.metrics import Better
@@ -50,6 +50,7 @@ def judge(pairing: Pairing, limits: list[Limit], fail_inconclusive: bool = False
             gaps += [gap] if at < len(pairing.pairs) or gap.verdict == "broken" else []
         elif pair.base and pair.new:
             comparable.append((pair, pair.base, pair.new))
+            gaps += filter(None, [load_gaps.failed_requests_gap(pair.base, pair.new)])
             if not any(limit.named for limit in limits):
                 gaps += work_gaps(pair.base, pair.new)
         checks += [Check(pair.case, pair.host, "", gap.verdict, gap) for gap in gaps]
@@ -79,10 +80,15 @@ def _checks(
 
     def check(metric: str, phase: str | None, found: Gap | Contrast) -> Check:
         made = Check(pair.case, pair.host, metric, "unchanged", phase=phase, limit=limit.share)
+        made.under_load = bool(new.load)
         if isinstance(found, Gap):
             return replace(made, verdict=found.verdict, gap=found)
         return replace(made, contrast=found, better=_direction(limit, found))
 
+    if new.load and limit.named and limit.metric == WALL.name:
+        reason = "under load it is fixed, so throughput and latency are judged in its place"
+        yield check(limit.metric, "", Gap(reason, verdict="skipped"))
+        limit = replace(limit, named=False, better=None)
     if limit.named:
         if key := limit.key_in(base, new):
             yield check(limit.metric, key.phase, _measure(base, new, key, key, limit, interleaved))
@@ -113,12 +119,15 @@ def _measure(
     fix = evidence.TIME_ONLY if by_default else evidence.AGAIN
     if by_default and len(base.values(key)) < min(LEAST_TRIALS, len(base.counted)):
         return Gap(f"the base lacks it: {evidence.null_reason(base, key)}", verdict="skipped")
+    if gap := load_gaps.metric_gap(base, new, key, limit.named):
+        return gap
     for name, side, own in (("new", new, new_key), ("base", base, key)):
         if not side.values(own):
+            fix = load_gaps.null_fix(side, own) or fix
             return Gap(f"it is null in the {name} trials: {evidence.null_reason(side, own)}", fix)
     # The trials that are left, such as those whose loss did not diverge, are the good ones.
     if nulls := len(new.counted) - len(new.values(new_key)):
-        reason = evidence.null_reason(new, new_key)
+        reason, fix = evidence.null_reason(new, new_key), load_gaps.null_fix(new, new_key) or fix
         return Gap(f"it is null in {nulls} of the new trials: {reason}", fix)
     if gap := evidence.meaning_gap(base, new, key, new_key):
         return gap

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 
 from rigbench.analysis.cases import varying_params
 from rigbench.analysis.comparisons import alike_but_for
-from rigbench.analysis.quantities import RATES, WALL
+from rigbench.analysis.loads import (
+    deciding_keys,
+    demand,
+    fell_behind,
+    judged_by,
+    same_load,
+    shedding,
+)
+from rigbench.analysis.quantities import WALL, quantity
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import rate_keys, spans_of, unequal_count
 from rigbench.analysis.statistics import Interval, difference
@@ -58,17 +66,36 @@ def _scaling(param: str, members: list[Series]) -> Scaling | None:
     if len(members) < 2 or len({_workers(one, param) for one in members}) < len(members):
         return None
     first, *others = members = sorted(members, key=lambda one: _workers(one, param))
-    if not (keys := _speed_keys(members)):
+    loaded = any(one.load for one in members)
+    if not (keys := _load_keys(param, members) if loaded else _speed_keys(members)):
         return None
     least = _workers(first, param)
     steps = [Step(first, keys[first], least, 1.0, None, 1.0)]
     for one in others:
         sides = first.values(keys[first]), one.values(keys[one])
-        gain = difference(*sides) if keys[one].name in RATES else difference(*reversed(sides))
+        is_rate = quantity(keys[one]).better == "higher"
+        gain = difference(*sides) if is_rate else difference(*reversed(sides))
         workers = _workers(one, param)
         speedup = gain.new_mean / gain.base_mean
         steps.append(Step(one, keys[one], workers, speedup, gain.ci95, workers / least))
     return Scaling(param, steps)
+
+
+def _load_keys(param: str, members: list[Series]) -> dict[Series, Key]:
+    """The load must be the same, or have as many users for each worker."""
+
+    def for_each_worker(one: Series) -> str:
+        users = one.load and one.load["concurrency"]
+        return repr({**demand(one), "concurrency": users and users / _workers(one, param)})
+
+    behind = set(map(fell_behind, members))
+    if not same_load(members) and len(set(map(for_each_worker, members))) > 1:
+        return {}
+    if len(behind) > 1 or shedding(members):  # The ratio would measure a queue, or the failures.
+        return {}
+    keys = [Key(judged_by(members).throughput)] if all(behind) else deciding_keys(members)[:1]
+    usable = (key for key in keys if all(min(one.values(key), default=0) > 0 for one in members))
+    return {one: key for key in usable for one in members}
 
 
 def _speed_keys(members: list[Series]) -> dict[Series, Key]:

@@ -310,7 +310,10 @@ class Series:
     def irregularities(self) -> dict[Key, list[Irregularity]]:
         """Those of the work come first."""
         work = [Key(WALL.name, self.span), Key(ENERGY.name, self.span), self.throughput(self.span)]
-        keys = dict.fromkeys(key for key in (*work, WALL, ENERGY) if key)
+        keys = list(dict.fromkeys(key for key in (*work, WALL, ENERGY) if key))
+        if self.load:  # Under a rate, throughput varies as the arrivals do.
+            offered = self.judged.throughput if self.load["rate"] else None
+            keys = [Key(name) for name in self.judged if name != offered]
         return {key: found for key in keys if (found := irregularities(self.values(key)))}
 
 

@@ -25,8 +25,10 @@ def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:
     """Samples or tokens, if they did different numbers of them.
 
     With `fixed`, only a number that they were set counts. One that varies between trials is an
-    outcome, as in training to a target accuracy.
+    outcome, as in training to a target accuracy. Under load, it is the throughput itself.
     """
+    if any(one.load for one in spans):
+        return None
     for name in PER_COUNT:
         counts = [count for one, span in spans.items() if (count := one.count(name, span))]
         means = [count.mean for count in counts if not (fixed and count.sd)]

@@ -220,6 +220,21 @@ def geometric_difference(
     return Difference(base_mean, new_mean, ratio, interval, found.p, found.a12)
 
 
+def excess_p(base: Sequence[tuple[float, float]], new: Sequence[tuple[float, float]]) -> float:
+    """One-sided: whether `new` has more events a try. Each trial is (events, tries).
+
+    Given their total, the events fall on the sides binomially. Where the base's come in bursts,
+    they count for less, by Pearson's dispersion. Both sides need an event.
+    """
+    from scipy.special import betainc
+
+    (before, base_tries), (after, new_tries) = (map(sum, zip(*side)) for side in (base, new))
+    share = before / base_tries
+    pearson = sum((events - share * n) ** 2 / (share * n) for events, n in base if n)
+    burst = max(1.0, pearson / max(1, len(base) - 1))
+    return float(betainc(after / burst, before / burst + 1, new_tries / (base_tries + new_tries)))
+
+
 def vargha_delaney(base: Sequence[float], new: Sequence[float]) -> float:
     ranked = sorted(base)
     twice_wins = sum(bisect_left(ranked, value) + bisect_right(ranked, value) for value in new)

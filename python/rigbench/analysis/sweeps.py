@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
+from typing import Literal
 
 from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
-from rigbench.analysis.quantities import ENERGY, WALL, derived_rate
+from rigbench.analysis.loads import (
+    by_load,
+    deciding_keys,
+    fell_behind,
+    judged_by,
+    meets_slo,
+    shedding,
+)
+from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, quantity
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
@@ -22,6 +31,8 @@ ENERGY_DELAY = Key("energy_delay_js")
 _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")
 _SAME_TIME = 1.1
 _SAME_CLOCK = 0.97
+
+Unfit = Literal["missed_slo", "failed_requests", "fell_behind"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class Sweep:
     item: str | None  # Where they did unequal work: samples or tokens, for each of which it counts.
     best: dict[Key, Best]  # By wall time, and by energy and energy-delay where all have them.
     front: list[Series]  # Nothing else is both faster and cheaper. Fastest first.
+    under_load: dict[Key, Key] = field(default_factory=dict)  # What stands for time and energy.
+    unfit: dict[Series, Unfit] = field(default_factory=dict)  # These cannot be best.
 
     @property
     def members(self) -> list[Series]:
@@ -45,6 +58,8 @@ class Sweep:
 
     def key(self, series: Series, total: Key) -> Key:
         """What stands for the total time, energy or energy-delay product of a setting."""
+        if self.under_load:
+            return self.under_load[total]
         span = self.spans[series]
         if self.item and total == WALL:
             return derived_rate(self.item, span)
@@ -56,7 +71,8 @@ class Sweep:
     def cost(self, series: Series, total: Key) -> float:
         """The lower the better: for unequal work, the time and energy of one item."""
         mean = self.summary(series, total).mean
-        return (1 / mean if mean else math.inf) if self.item and total == WALL else mean
+        is_rate = quantity(self.key(series, total)).better == "higher"
+        return (1 / mean if mean else math.inf) if is_rate else mean
 
     def setting(self, series: Series) -> str:
         own = {name: series.params[name] for name in self.params if name in series.params}
@@ -70,7 +86,7 @@ def sweeps(series: list[Series]) -> list[Sweep]:
         timed, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
     )
     found = []
-    for family in by_workload.values():
+    for family in (same for cases in by_workload.values() for same in by_load(cases)):
         varying = varying_params([one.params for one in family])
         if tuning := [name for name in varying if _tunes(name, family)]:
             groups = grouped(family, partial(Series.setting, ignored=tuning)).values()
@@ -108,19 +124,40 @@ def _tunes(name: str, family: list[Series]) -> bool:
 
 def _sweep(params: list[str], tunes_host: bool, members: list[Series]) -> Sweep:
     spans = spans_of(members)
+    if members[0].load:
+        judged = judged_by(members)
+        speed = next(iter(deciding_keys(members)), Key(judged.throughput))
+        keys = {WALL: speed, ENERGY: Key(judged.energy)}
+        sweep = Sweep(params, tunes_host, spans, None, {}, [], keys, _unfit(members))
+        return _ranked(sweep, [ENERGY, WALL])
     # A matrix may change how much work reaches a goal, as with optimisers: there totals count.
     # In a workload that runs for a fixed time they never do, as the slowest would look cheapest.
     times = [one.summaries[Key(WALL.name, span)].mean for one, span in spans.items()]
     by_item = (tunes_host or max(times) < _SAME_TIME * min(times)) and unequal_count(spans)
     spans, item = per_item(spans) if by_item else (spans, None)
     sweep = Sweep(params, tunes_host, spans, item, {}, [])
-    wanted = [ENERGY, WALL] if item else [ENERGY, WALL, ENERGY_DELAY]
+    return _ranked(sweep, [ENERGY, WALL] if item else [ENERGY, WALL, ENERGY_DELAY])
+
+
+def _unfit(members: list[Series]) -> dict[Series, Unfit]:
+    """A setting that does not serve the load may well use the least energy."""
+    unfit: dict[Series, Unfit] = {}
+    if not all(map(fell_behind, members)):
+        unfit |= {one: "fell_behind" for one in members if fell_behind(one)}
+    unfit |= dict.fromkeys(shedding(members), "failed_requests")
+    unfit |= {one: "missed_slo" for one in members if meets_slo(one) is False}
+    return {one: unfit[one] for one in members if one in unfit}
+
+
+def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
+    members = sweep.members
     alike = all(
         one.energy_parts == members[0].energy_parts and sweep.key(one, key) in one.by_repetition
         for one in members
         for key in wanted
     )
-    sweep.best.update((key, _best(sweep, key)) for key in (wanted if alike else [WALL]))
+    if len(sweep.unfit) < len(members):
+        sweep.best.update((key, _best(sweep, key)) for key in (wanted if alike else [WALL]))
     if alike:
         costs = {one: (sweep.cost(one, WALL), sweep.cost(one, ENERGY)) for one in members}
         for one in sorted(members, key=costs.__getitem__):
@@ -130,7 +167,8 @@ def _sweep(params: list[str], tunes_host: bool, members: list[Series]) -> Sweep:
 
 
 def _best(sweep: Sweep, total: Key) -> Best:
-    winner, *others = sorted(sweep.members, key=lambda one: sweep.cost(one, total))
+    fit = (one for one in sweep.members if one not in sweep.unfit)
+    winner, *others = sorted(fit, key=lambda one: sweep.cost(one, total))
     key = sweep.key(winner, total)
     family = [c for one in others if (c := contrast(winner, one, key, sweep.key(one, total)))]
     correct(family)

@@ -49,8 +49,9 @@ def command(
 ) -> None:
     """Compare two runs, and exit 1 on a regression.
 
-    It judges time and energy, of the work phase and of the whole process. Whatever is missing,
-    damaged or failed on the new side fails too. A FILE of - is standard output.
+    It judges time and energy, of the work phase and of the whole process; for a server under
+    load, throughput, latency and energy per token. Whatever is missing, damaged or failed on the
+    new side fails too. A FILE of - is standard output.
 
     \b
     Examples:

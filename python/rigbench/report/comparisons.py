@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import params_text
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, too_few_trials
 from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.loads import REPLY_LENGTH, failed_share, is_flagged, replies_differ, shedding
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
+from rigbench.model.serving import BY_REQUEST, CLIENT_LAG, PREFIX_CACHED
 from rigbench.report import numbers
 from rigbench.report.document import MOST_ROWS, Block, Section, Table, columns_of
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import heading
+from rigbench.text import listed
 
 _MOST_ROWS_IN_ALL = 1_000
 MODELS = Factor("model")
+LOAD_WINDOW = "load window"
 _TASKS = {"train": "training", "infer": "inference"}
 _TEXTS = ("For", "Host", "A", "B", "Metric", "Span", "Verdict")
 _HOW_TO_READ = (
@@ -47,6 +53,43 @@ def in_order(analysis: Analysis) -> list[tuple[Factor, list[Contrast]]]:
 
 def only_parts(found: Contrast) -> str:
     return f" ({parts_text(found.shared_parts)} only)" if found.shared_parts else ""
+
+
+def load_doubts(names: dict[Series, str]) -> Iterator[str]:
+    """What, other than their speed, may set servers under load apart."""
+    group = list(names)
+
+    def those(chosen: Iterable[Series]) -> str:
+        return listed([names[one] for one in chosen], 3)
+
+    if len({one.judged for one in group}) > 1:
+        uncounted = those(one for one in group if one.judged == BY_REQUEST)
+        yield f"no tokens were counted for {uncounted}, so requests of unknown length are compared"
+    if replies_differ(group):
+        lengths = (one.summaries[REPLY_LENGTH].mean for one in group if one.values(REPLY_LENGTH))
+        shortest, *_, longest = (numbers.number(length, 3) for length in sorted(lengths))
+        yield f"the replies differ in length, from {shortest} to {longest} tokens on average"
+    if failing := shedding(group):
+        shares = [f"{numbers.percent(failed_share(one))} for {names[one]}" for one in failing]
+        yield f"requests failed ({listed(shares, 3)}), and latencies leave those out"
+    if cached := those(one for one in group if is_flagged(one, PREFIX_CACHED)):
+        yield f"the prefix cache served prompts for {cached}, which flatters the server"
+    if lagged := those(one for one in group if is_flagged(one, CLIENT_LAG)):
+        yield f"the client lagged for {lagged}, so some of the latency is not the server's"
+
+
+def load_caveat(group: Sequence[Series], name: Callable[[Series], str] | None = None) -> str:
+    """Sentences to add to a finding; by default, a series is named by what sets it apart."""
+    if not all(one.load for one in group):
+        return ""
+    one_case = len({one.label for one in group}) == 1
+    name = name or (HOSTS if one_case else WORKLOADS).side
+    doubts = load_doubts({one: name(one) for one in group})
+    return "".join(f" {numbers.capital(doubt)}." for doubt in doubts)
+
+
+def span_label(series: Series, phase: str) -> str:
+    return phase or (LOAD_WINDOW if series.load else "whole process")
 
 
 def new_is_better(found: Contrast) -> bool:
@@ -96,7 +139,7 @@ def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
         "A": factor.side(found.new).removeprefix(prefix),
         "B": factor.side(found.base).removeprefix(prefix),
         "Metric": heading(found.base, found.key) + only_parts(found),
-        "Span": phases or ("as reported" if found.key.reported else "whole process"),
+        "Span": phases or ("as reported" if found.key.reported else span_label(found.base, "")),
         "Mean of A": scale.with_unit(difference.new_mean, 3),
         "Mean of B": scale.with_unit(difference.base_mean, 3),
         "Ratio": numbers.ratio(difference.ratio),

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.loads import same_load
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots, versions
-from rigbench.report.comparisons import shared_label
+from rigbench.report.comparisons import load_caveat, shared_label, span_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import PLUS_MINUS, CaseRows
@@ -24,6 +25,7 @@ def findings(analysis: Analysis) -> list[str]:
             f"{_name(analysis, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
             f"{last.workers} {_NOUNS[scaling.param]} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
+            + load_caveat([first.series, last.series])
             + versions.caveat(step.series for step in scaling.steps)
         )
     return found
@@ -35,9 +37,9 @@ def table(analysis: Analysis, title: str = "") -> Table:
     steps = [step for _, step in shown]
     rows = CaseRows.whole(step.series for step in steps)
     used = {scaling.param for scaling in analysis.scalings}
-    spans = ["" if step.key.reported else step.key.phase or "whole process" for step in steps]
+    spans = ["" if step.key.reported else span_label(step.series, step.key.phase) for step in steps]
     # The whole process is shown too, unless it is what was judged.
-    whole = [None if step.key == WALL else WALL for step in steps]
+    whole = [None if step.key == WALL or step.series.load else WALL for step in steps]
     columns = [
         Column("Case", [_name(analysis, scaling) for scaling, _ in shown], names_row=True),
         *(rows.param(n)._replace(names_row=True) for n in WORKER_PARAMS if n in used),
@@ -75,6 +77,9 @@ def _basis(scaling: Scaling) -> str:
     label = first.series.metric(first.key).label
     if first.key.reported:
         return f"the reported {label}"
+    if first.series.load:
+        grows = not same_load(step.series for step in scaling.steps)
+        return f"the {label} under {'a load that grows with them' if grows else 'the same load'}"
     return f"the {label} of {numbers.span_text(*(step.key.phase for step in scaling.steps))}"
 
 

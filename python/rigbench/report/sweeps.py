@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.loads import (
+    LATENCY,
+    SLO_MET,
+    TPOT,
+    TTFT,
+    failed_share,
+    slo_met_percent,
+    speed_keys,
+)
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
 from rigbench.report import plots, versions
-from rigbench.report.comparisons import shared_label
+from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
@@ -20,7 +32,11 @@ _MOST_LABELS = 16
 
 
 def findings(analysis: Analysis) -> list[str]:
-    return [_verdict(analysis, sweep) for sweep in analysis.sweeps if sweep.tunes_host]
+    return [
+        (_load_verdict if sweep.under_load else _verdict)(analysis, sweep)
+        for sweep in analysis.sweeps
+        if sweep.tunes_host
+    ]
 
 
 def section(analysis: Analysis) -> Section:
@@ -40,9 +56,7 @@ def _name(analysis: Analysis, sweep: Sweep) -> str:
 
 def _verdict(analysis: Analysis, sweep: Sweep) -> str:
     def shown(series: Series, total: Key) -> str:
-        what = series.metric(sweep.key(series, total))
-        text = amount(sweep.summary(series, total).mean, what)
-        return text if what.unit else f"{text} {what.label}"
+        return _shown(series, sweep.key(series, total))
 
     def more(series: Series, total: Key) -> float:
         return sweep.cost(series, total) / (sweep.cost(fastest, total) or 1) - 1
@@ -68,15 +82,75 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
     if counted := unequal_count(sweep.spans):
         text += f" The settings did different numbers of {counted}, so totals "
         text += "are not compared." if sweep.item else "may mislead."
-    for total, word in ((ENERGY, "energy"), (WALL, "speed")):
-        if (won := sweep.best.get(total)) and won.ties:
-            ties = listed([sweep.setting(one) for one in won.ties], 3)
-            text += f" In {word}, these trials cannot tell {sweep.setting(won.series)} from {ties}."
+    text += _ties(sweep)
     if sweep.spans[best]:
         whole = [key for key in (WALL, ENERGY) if key in best.summaries]
         costs = [amount(best.summaries[key].mean, best.metric(key)) for key in whole]
         text += f" With {sweep.setting(best)} the whole process takes {listed(costs)}."
     return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
+
+
+def _load_verdict(analysis: Analysis, sweep: Sweep) -> str:
+    name = _name(analysis, sweep)
+    unfit = listed([f"{sweep.setting(one)} {_why_unfit(sweep, one)}" for one in sweep.unfit], 4)
+    if not sweep.best:
+        return f"No setting is best for {name}, as none served the load: {unfit}."
+    fastest = sweep.best[WALL].series
+    best = sweep.best[ENERGY if sweep.front else WALL].series
+    among = " of those that served the load" if unfit else ""
+    text = f"Best setting for {name}: {sweep.setting(best)}"
+    if not sweep.front:
+        speed = sweep.key(best, WALL)
+        what = f"{best.metric(speed).label} " if best.metric(speed).unit else ""
+        text += f" is the fastest{among} ({what}{_shown(best, speed)});"
+        text += " energy could not be compared."
+    else:
+        energy = sweep.key(best, ENERGY)
+        text += f" uses the least {best.metric(energy).label}{among} ({_shown(best, energy)})"
+        if best is fastest:
+            text += " and is also the fastest."
+        else:
+            saved = 1 - sweep.cost(best, ENERGY) / (sweep.cost(fastest, ENERGY) or 1)
+            text += f": {percent(saved)} less than the fastest, {sweep.setting(fastest)}, for "
+            text += f"{listed(list(_costs(best, fastest)))}."
+    text += f" Left out: {unfit}." if unfit else ""
+    text += _ties(sweep)
+    fit = [one for one in sweep.members if one not in sweep.unfit]
+    text += load_caveat(fit, sweep.setting)
+    return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
+
+
+def _costs(best: Series, fastest: Series) -> Iterator[str]:
+    for key in speed_keys((best, fastest)):
+        if key != TPOT and best.values(key) and any(fastest.values(key)):
+            share = best.summaries[key].mean / fastest.summaries[key].mean - 1
+            label = best.metric(key).label if key in (LATENCY, TTFT) else "throughput"
+            yield f"{percent(abs(share))} {'higher' if share > 0 else 'lower'} {label}"
+
+
+def _why_unfit(sweep: Sweep, series: Series) -> str:
+    if sweep.unfit[series] == "missed_slo":
+        # Rounded down, so that a miss never reads as enough.
+        met = math.floor(10 * (slo_met_percent(series) or 0)) / 10
+        return f"met the limits in only {met:g}% of requests"
+    if sweep.unfit[series] == "failed_requests":
+        return f"failed {percent(failed_share(series))} of requests"
+    return "fell behind the rate"
+
+
+def _shown(series: Series, key: Key) -> str:
+    what = series.metric(key)
+    text = amount(series.summaries[key].mean, what)
+    return text if what.unit else f"{text} {what.label}"
+
+
+def _ties(sweep: Sweep) -> str:
+    text = ""
+    for total, word in ((ENERGY, "energy"), (WALL, "speed")):
+        if (won := sweep.best.get(total)) and won.ties:
+            ties = listed([sweep.setting(one) for one in won.ties], 3)
+            text += f" In {word}, these trials cannot tell {sweep.setting(won.series)} from {ties}."
+    return text
 
 
 def _clock_caveats(sweep: Sweep) -> str:
@@ -99,14 +173,22 @@ def _table(analysis: Analysis) -> Table:
     shown = every[:MOST_ROWS]
     rows = CaseRows((one, sweep.spans[one]) for sweep, one in every)
     judged = [[sweep.key(one, total) for sweep, one in shown] for total in (WALL, ENERGY)]
-    products = [None if sweep.item else sweep.key(one, ENERGY_DELAY) for sweep, one in shown]
+    products = [
+        None if sweep.item or sweep.under_load else sweep.key(one, ENERGY_DELAY)
+        for sweep, one in shown
+    ]
+    latencies = [
+        LATENCY if one.load and sweep.key(one, WALL) != LATENCY else None for sweep, one in shown
+    ]
     best = [
         ", ".join(_BEST_FOR[key] for key, best in sweep.best.items() if best.series is one)
         for sweep, one in shown
     ]
     columns = [
-        rows.span(),
+        Column("Span", [span_label(one, sweep.spans[one]) for sweep, one in shown]),
         *(column for keys in judged for column in rows.by_heading(keys)),
+        rows.of_keys(latencies),
+        rows.measured(SLO_MET.name),
         rows.measured("mean_power_w"),
         rows.of_keys(products),
         Column("Pareto front", ["yes" if one in sweep.front else "" for sweep, one in shown]),
@@ -141,7 +223,7 @@ def _figure(sweep: Sweep) -> Figure:
             "hovertemplate": f"%{{text}}: %{{x}} {time.unit}, %{{y}} {energy.unit}<extra></extra>",
         }
 
-    span = span_text(*sweep.spans.values())
+    span = f"the {LOAD_WINDOW}" if sweep.under_load else span_text(*sweep.spans.values())
     others = [one for one in sweep.members if one not in sweep.front]
     data = [
         points("Pareto front", sweep.front, plots.colour(0), "lines+markers"),

@@ -13,7 +13,7 @@ from rigbench.analysis.gate import Gate
 from rigbench.analysis.pairing import Pairing
 from rigbench.analysis.series import Series, started_together
 from rigbench.report import numbers
-from rigbench.report.comparisons import only_parts
+from rigbench.report.comparisons import LOAD_WINDOW, only_parts
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table, columns_of
 from rigbench.report.numbers import Scale, count, distinct, percent, sentence
 from rigbench.report.verdict_warnings import gate_warnings
@@ -103,6 +103,8 @@ def advice(check: Check) -> str:
 def span_name(check: Check) -> str:
     if check.phase is None:
         return ""
+    if check.under_load:
+        return LOAD_WINDOW
     return f"phase {check.phase}" if check.phase else "whole process"
 
 
@@ -133,7 +135,7 @@ def _subject(gate: Gate, checks: list[Check]) -> str:
 
 def _spanned(check: Check) -> str:
     name = _metric(check).removeprefix(f"{check.phase}/")
-    if check.phase is None:
+    if check.phase is None or check.under_load:
         return name
     return f"{name} of {'' if check.phase else 'the '}{span_name(check)}"
 
@@ -170,7 +172,8 @@ def _table(gate: Gate) -> Table:
     measured = [(check, check.judged) for check in gate.checks if check.judged]
     measured.sort(key=lambda row: get_args(Verdict).index(row[0].verdict))
     rows = measured[:_MOST_ROWS]
-    phased = any(check.phase for check, _ in rows)
+    spans = {span_name(check) for check, _ in rows}
+    phased = len(spans) > 1 or any(check.phase for check, _ in rows)
 
     def row(check: Check, found: Contrast) -> dict[str, str]:
         mark = "" if found is check.contrast else "**" if found.geometric else "*"
@@ -189,7 +192,7 @@ def _table(gate: Gate) -> Table:
         }
 
     columns = columns_of([row(*one) for one in rows], ("Case", "Host", "Metric", "Span", "Verdict"))
-    note = "" if phased else "The span is the whole process."
+    note = "" if phased else f"The span is the {min(spans, default='whole process')}."
     if len(measured) > 1:
         note += f" p is corrected for {len(measured):,} tests."
     if any(found is not check.contrast and not found.geometric for check, found in rows):

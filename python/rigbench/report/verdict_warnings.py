@@ -13,12 +13,15 @@ from rigbench.analysis.checks import Check
 from rigbench.analysis.contrast import contrast
 from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
+from rigbench.analysis.load_gaps import load_changes
+from rigbench.analysis.loads import is_total
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
 from rigbench.analysis.series import Series, same_versions, started_together
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
+from rigbench.report.comparisons import load_doubts
 from rigbench.report.numbers import count, distinct, number, sentence
 from rigbench.report.problems import irregularity_text
 from rigbench.store.values import Key
@@ -98,7 +101,7 @@ def _of_case(pair: Pair) -> Iterator[str]:
             "an amendment started one side without the other, so their trials did not take turns "
             "and the host's drift is not cancelled"
         )
-    yield from _of_work(base, new)
+    yield from _of_load(base, new) if base.load and new.load else _of_work(base, new)
     devices = base.said("device"), new.said("device")
     if all(devices) and devices[0] != devices[1]:
         yield f"the device went from {devices[0]} to {devices[1]}"
@@ -168,6 +171,12 @@ def _flags(pairing: Pairing) -> Iterator[str]:
         yield flag_text(flag, [detail or "a trial was flagged" for detail in details], where)
 
 
+def _of_load(base: Series, new: Series) -> Iterator[str]:
+    if base.host.run is new.host.run and (changed := load_changes(base, new)):
+        yield f"the load differs ({changed}), so a change need not be the server's"
+    yield from load_doubts({base: "the base", new: "the new side"})
+
+
 def _of_work(base: Series, new: Series) -> Iterator[str]:
     for one in amounts(base, new):
         if one.differs:
@@ -189,6 +198,8 @@ def _of_work(base: Series, new: Series) -> Iterator[str]:
 def _of_check(check: Check) -> Iterator[str]:
     if not (found := check.contrast):
         return
+    if check.under_load and is_total(found.key):
+        yield f"{check.metric} is a total over a fixed time, in which a quicker server does more"
     if nulls := len(found.base.counted) - found.counts[0]:
         reason = evidence.null_reason(found.base, found.key)
         yield f"{check.metric} is null in {nulls} of the base's trials: {reason}"

@@ -1,0 +1,74 @@
+"""What keeps the gate from taking a case under load at its figures."""
+
+from __future__ import annotations
+
+from rigbench.analysis.changes import changes
+from rigbench.analysis.checks import Gap
+from rigbench.analysis.loads import (
+    FAILED,
+    LATENCY,
+    REQUESTS,
+    demand,
+    failed_share,
+    replies_differ,
+    why_unlike,
+)
+from rigbench.analysis.series import Series
+from rigbench.analysis.statistics import excess_p
+from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
+from rigbench.store.values import Key
+from rigbench.text import listed
+
+_RARE = 0.005  # Stricter than the other tests, as it is not corrected for the number of cases.
+
+
+def load_changes(base: Series, new: Series) -> str:
+    """In words; empty if both were asked the same."""
+    found = changes(demand(base), demand(new))
+    return listed([f"{one.what} from {one.before} to {one.after}" for one in found])
+
+
+def load_gap(base: Series, new: Series) -> Gap | None:
+    """Within one run, two loads can only be a comparison that was asked for."""
+    if bool(base.load) != bool(new.load):
+        reason = f"only the {'base' if base.load else 'new side'} ran under `load:`"
+        return Gap(reason, "Give both sides the same client.")
+    if base.host.run is not new.host.run and (changed := load_changes(base, new)):
+        return Gap(f"the load changed: {changed}", "Restore it, or take a new base.")
+    return None
+
+
+def failed_requests_gap(base: Series, new: Series) -> Gap | None:
+    """Any failure counts where the base had none; else only more than chance explains."""
+    if not new.load or failed_share(new) <= failed_share(base):
+        return None
+    before, after = (list(zip(side.values(FAILED), side.values(REQUESTS))) for side in (base, new))
+    if failed_share(base) and excess_p(before, after) >= _RARE:
+        return None
+    was, now = (
+        f"{sum(side.values(FAILED)):,.0f} of {sum(side.values(REQUESTS)):,.0f}"
+        for side in (base, new)
+    )
+    reason = f"{now} new requests failed, against {was} in the base, and latencies leave them out"
+    return Gap(reason, "See the errors in the trials' requests.csv.")
+
+
+def metric_gap(base: Series, new: Series, key: Key, named: bool) -> Gap | None:
+    """A default metric that does not mean the same on both sides gives way to the others."""
+    if reason := why_unlike(base, new, key):
+        if named:
+            return Gap(reason, "Give both sides the same `load:`.")
+        return Gap(reason, verdict="skipped")
+    if key == LATENCY and not named and replies_differ((base, new)):
+        return Gap("the replies differ in length, so TTFT and TPOT stand for it", verdict="skipped")
+    return None
+
+
+def null_fix(series: Series, key: Key) -> str | None:
+    """For a percentile that had too few values: there is a mean in every trial."""
+    name, _, statistic = key.name.removesuffix("_s").partition("_")
+    average = Key(f"{name}_mean_s")
+    is_percentile = series.load and name in LATENCIES and statistic in LATENCY_STATISTICS
+    if is_percentile and len(series.values(average)) == len(series.counted):
+        return f"Give the load a longer `duration`, or judge --metric {average}."
+    return None
