@@ -68,7 +68,7 @@ def compare_all(series: list[Series]) -> tuple[Families, Families]:
         for name in varying_params([one.params for one in series])
         if name != SIZE
     }
-    labelled = [one for one in series if one.params.keys() - {SIZE}]
+    labelled = [one for one in series if one.params.keys() - {SIZE} or one.load]
     groups[WORKLOADS] = list(grouped(labelled, lambda one: one.setting()).values())
     groups[HOSTS] = list(grouped(series, lambda one: one.case["case"]).values())
 

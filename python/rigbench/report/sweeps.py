@@ -12,6 +12,7 @@ from rigbench.analysis.loads import (
     TPOT,
     TTFT,
     failed_share,
+    judged_by,
     slo_met_percent,
     speed_keys,
 )
@@ -132,7 +133,7 @@ def _why_unfit(sweep: Sweep, series: Series) -> str:
     if sweep.unfit[series] == "missed_slo":
         # Rounded down, so that a miss never reads as enough.
         met = math.floor(10 * (slo_met_percent(series) or 0)) / 10
-        return f"met the limits in only {met:g}% of requests"
+        return f"met the limits in {met:g}% of requests"
     if sweep.unfit[series] == "failed_requests":
         return f"failed {percent(failed_share(series))} of requests"
     return "fell behind the rate"
@@ -172,13 +173,13 @@ def _table(analysis: Analysis) -> Table:
     every = [(sweep, one) for sweep in analysis.sweeps for one in sweep.members]
     shown = every[:MOST_ROWS]
     rows = CaseRows((one, sweep.spans[one]) for sweep, one in every)
-    judged = [[sweep.key(one, total) for sweep, one in shown] for total in (WALL, ENERGY)]
+    speeds = [
+        Key(judged_by(sweep.members).throughput) if one.load else sweep.key(one, WALL)
+        for sweep, one in shown
+    ]
     products = [
         None if sweep.item or sweep.under_load else sweep.key(one, ENERGY_DELAY)
         for sweep, one in shown
-    ]
-    latencies = [
-        LATENCY if one.load and sweep.key(one, WALL) != LATENCY else None for sweep, one in shown
     ]
     best = [
         ", ".join(_BEST_FOR[key] for key, best in sweep.best.items() if best.series is one)
@@ -186,8 +187,9 @@ def _table(analysis: Analysis) -> Table:
     ]
     columns = [
         Column("Span", [span_label(one, sweep.spans[one]) for sweep, one in shown]),
-        *(column for keys in judged for column in rows.by_heading(keys)),
-        rows.of_keys(latencies),
+        *rows.by_heading(speeds),
+        rows.measured(LATENCY.name),
+        *rows.by_heading([sweep.key(one, ENERGY) for sweep, one in shown]),
         rows.measured(SLO_MET.name),
         rows.measured("mean_power_w"),
         rows.of_keys(products),
