@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
+from rigbench.analysis.loads import judged_by
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, energy_key, parts_text, sums_parts
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import PER_COUNT, RESOURCES, metric, part_label
+from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, part_label
+from rigbench.model.serving import BY_TOKEN
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
@@ -17,7 +18,6 @@ from rigbench.report.rows import CaseRows, counting_span, heading
 from rigbench.store.values import Key
 
 _ROWS = 40
-_LOGARITHMIC_FROM = 30
 _MOST_DOTS = 60_000  # Some 20 bytes each.
 
 Row = tuple[Series, Key]
@@ -27,8 +27,12 @@ def every_trial(analysis: Analysis) -> Chart:
     colours = _colours(analysis)
     views: dict[str, Figure] = {}
     dots = 0
-    for keys in _quantities(analysis.measured):
-        rows = [(s, key) for s, key in zip(analysis.measured, keys) if key and key in s.summaries]
+    under_load = [one for one in analysis.measured if one.load]
+    others = [one for one in analysis.measured if not one.load]
+    shown = [(under_load, keys) for keys in _under_load(under_load)]
+    shown += [(others, keys) for keys in _quantities(others)]
+    for series, keys in shown:
+        rows = [(s, key) for s, key in zip(series, keys) if key and key in s.summaries]
         if not rows or dots > _MOST_DOTS:
             continue
         # A row's labels take the room of some ten dots.
@@ -47,7 +51,7 @@ def every_trial(analysis: Analysis) -> Chart:
 
 
 def energy_by_part(analysis: Analysis) -> Chart:
-    measured = [one for one in analysis.measured if one.has_energy]
+    measured = [one for one in analysis.measured if one.has_energy and not one.load]
     views = {name: _parts(analysis, page) for name, page in plots.pages("", measured, _ROWS)}
     note = "Means of the whole process. A part that is absent was not measured"
     if beside := CaseRows.whole(measured, len(measured)).other_parts_note():
@@ -55,6 +59,13 @@ def energy_by_part(analysis: Analysis) -> Chart:
     else:
         note += "; none of this is power at the wall."
     return Chart("Energy by part", views, note)
+
+
+def _under_load(series: list[Series]) -> list[list[Key | None]]:
+    judged = judged_by(series)
+    timed = (f"{name}_mean_s" for name in LATENCIES)
+    names = dict.fromkeys([*judged, *BY_TOKEN, *timed, "goodput_per_second"])
+    return [[Key(name)] * len(series) for name in names]
 
 
 def _quantities(series: list[Series]) -> list[list[Key | None]]:
@@ -81,6 +92,8 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
 def _title(series: Series, key: Key, phases: str = "the work") -> str:
     if key.reported:
         return heading(series, key)
+    if series.load:
+        return f"{heading(series, key)} under load"
     return f"{heading(series, key)} of {phases if key.phase else 'the whole process'}"
 
 
@@ -129,7 +142,7 @@ def _dots(analysis: Analysis, rows: list[Row], colours: dict[Series, str]) -> Fi
         [*data, {"x": [], "y": [], "yaxis": "y2"}],  # An axis is drawn only if it has a trace.
         plots.rows_height(len(rows)) - 30,
         showlegend=False,
-        xaxis=_value_axis(title, low / scale.size, high / scale.size),
+        xaxis=plots.value_axis(title, low / scale.size, high / scale.size),
         yaxis=_cases_axis(analysis, rows),
         yaxis2={**plots.rows_axis(means), "overlaying": "y", "side": "right"},
         shapes=plots.stripes(len(rows)),
@@ -148,16 +161,6 @@ def _trials(rows: list[tuple[int, Row]], colour: str, scale: Scale) -> Figure:
         "marker": {"color": colour, "size": 8 if len(x) < 400 else 4, "opacity": 0.65},
         "hovertemplate": f"%{{x}} {scale.unit}, repetition %{{customdata}}<extra></extra>",
     }
-
-
-def _value_axis(title: str, low: float, high: float) -> Figure:
-    if low <= 0 or high <= _LOGARITHMIC_FROM * low:
-        return plots.axis(title, rangemode="tozero")
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    steps = (1, 2, 5) if len(decades) < 7 else (1,)
-    ticks = plots.rounded(step * 10.0**decade for decade in decades for step in steps)
-    labels = [f"{tick:,.10g}" for tick in ticks]
-    return plots.axis(f"{title}, logarithmic", type="log", tickvals=ticks, ticktext=labels)
 
 
 def _parts(analysis: Analysis, rows: list[Series]) -> Figure:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from rigbench.analysis.cases import grouped
+from rigbench.analysis.loads import GOODPUT, SLO_MET
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY, RATES, WALL, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import (
@@ -31,6 +32,8 @@ _FOLLOWS_FROM = {"short_phase": "short_window"}
 # Each of these codes is one cause, although its text quotes figures that differ between trials.
 _ONE_CAUSE = ("too_short", "held_up", "impossible_reading")
 _MOST_OF_A_PART = 3  # More of one part's metrics are not listed by name.
+_PERCENTILE = re.compile(r"([a-z]+)_(p\d+)_s")
+_OF_LIMITS = (GOODPUT.name, SLO_MET.name)
 _SAME_MOMENT_S = 0.001
 _PLAIN_WORD = re.compile(r"[a-z]+(?=[ ,']|$)")
 
@@ -85,13 +88,22 @@ def not_measured(
             example = examples.setdefault((reason.code, key), reason)
             # Any other code has several causes, and older records have none, so the text decides.
             text = str(example if reason.code in _ONE_CAUSE else reason)
-            _, keys, where = lost.setdefault(FIGURES.sub("", text), (text, {}, {}))
+            cause = FIGURES.sub("", text)
+            if statistic := _lacks_values(one.trials[trial].record, key):
+                cause, text = statistic, f"too few values; for example, {reason}"
+            _, keys, where = lost.setdefault(cause, (text, {}, {}))
             keys[key] = None
             where.setdefault(one, set()).add(trial)
     return [
         f"{_metrics_text(list(keys))}{extent(where)}: {sentence(text)}"
         for text, keys, where in lost.values()
     ]
+
+
+def _lacks_values(trial: Trial, key: Key) -> str:
+    """Its statistic, if it is a percentile whose mean is known. Its reason then quotes a count."""
+    found = "load" in trial and _PERCENTILE.fullmatch(key.name)
+    return found[2] if found and trial["metrics"].get(f"{found[1]}_mean_s") is not None else ""
 
 
 def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]:
@@ -107,7 +119,8 @@ def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]
                     found[name, phase["name"]] = reason
         # A series may have no value that counts, and a count may give no rate.
         nulls = [k for k, v in values.items() if v is None and (k.reported or k.name in RATES)]
-        if net_energy and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None:
+        is_net_shown = net_energy and not series.load
+        if is_net_shown and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None:
             nulls.append(NET_ENERGY)
         for key in nulls:
             name = split_statistic(key.name)[0]
@@ -115,6 +128,8 @@ def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]
             if not known and (why := missing_reason(trial, series.host.run, key)):
                 found[key.name, key.phase] = why
         for (name, span), reason in found.items():
+            if name in _OF_LIMITS and "load" in trial and not trial["load"]["slo"]:
+                continue  # It was not asked for.
             yield at, Key(name, span, name not in REGISTRY and name not in trial["metrics"]), reason
 
 

@@ -12,6 +12,8 @@ from rigbench.report import (
     methods,
     problems,
     scaling,
+    serving,
+    serving_findings,
     sweeps,
     tables,
     versions,
@@ -56,8 +58,10 @@ def full_report(analysis: Analysis) -> Document:
     findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
     findings += comparison_findings(analysis)
     # With nothing to compare, the findings are the measurements themselves.
-    timed = (series for series in analysis.measured if WALL in series.summaries)
-    findings = findings or [_mean(analysis, series) for series in timed] or [_NOTHING]
+    timed = (one for one in analysis.measured if WALL in one.summaries and not one.load)
+    findings = findings or [_mean(analysis, series) for series in timed]
+    served = serving_findings.findings(analysis)
+    findings = [*served[:_TERMINAL_ITEMS], *findings, *served[_TERMINAL_ITEMS:]] or [_NOTHING]
     missing = problems.not_measured(analysis, net_energy=True)
     failed = len(problems.failed_trials(analysis))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
@@ -68,6 +72,7 @@ def full_report(analysis: Analysis) -> Document:
         versions.section(analysis),
         Section("Not measured", [Bullets(missing)], "note"),
         Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
+        serving.section(analysis),
         Section("Results", results),
         Section("Energy", energy),
         comparisons.section(analysis),
@@ -89,6 +94,7 @@ def short_report(analysis: Analysis) -> Document:
     claims += [] if analysis.measured else [_NOTHING]
     rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
     hosts = (host for host in analysis.hosts if host in by_host)
+    served = [finding.claim for finding in serving_findings.findings(analysis)]
     sections = [
         *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
         Section("Metrics", [tables.stated_table(analysis)]),
@@ -101,6 +107,7 @@ def short_report(analysis: Analysis) -> Document:
         Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
         Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
+        Section("Under load", [Bullets(served, _MOST_FINDINGS)]),
     ]
     return _document(analysis, sections)
 

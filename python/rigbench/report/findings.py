@@ -16,7 +16,14 @@ from rigbench.analysis.spans import spans_of, unequal_count
 from rigbench.analysis.stragglers import Straggler, slowness
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report import numbers, versions
-from rigbench.report.comparisons import MODELS, context, in_order, new_is_better, only_parts
+from rigbench.report.comparisons import (
+    MODELS,
+    context,
+    in_order,
+    load_caveat,
+    new_is_better,
+    only_parts,
+)
 from rigbench.report.document import Finding
 from rigbench.report.numbers import amount, capital, count, percent, span_text
 from rigbench.report.rows import heading
@@ -24,6 +31,10 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _MOST_SENTENCES = 4
+_UNDER_LOAD = {
+    "requests_per_second": "throughput in requests",
+    "slo_met_percent": "share of requests within the limits",
+}
 
 
 def comparison_findings(analysis: Analysis) -> list[Finding]:
@@ -47,11 +58,14 @@ def _straggler(straggler: Straggler) -> Finding:
     differences = [f"{d.what} ({d.after}, against {d.before})" for d in straggler.differences]
     items = (item for item in PER_COUNT if derived_rate(item).name == worst.key.name)
     each = next((f" per {item.removesuffix('s')}" for item in items), "")
-    claim = (
-        f"{straggler.host.label} is a straggler: in {_span(worst)}, {worst.new.label} takes "
-        f"{numbers.ratio(slowness(worst))}× as long{each} as on {worst.base.host.label}, which has "
-        "the same hardware"
+    slower = (
+        f"in {_span(worst)}, {worst.new.label} takes {numbers.ratio(slowness(worst))}× as "
+        f"long{each} as"
     )
+    if worst.new.load:
+        slower = f"{worst.new.label} {_predicate(worst)} that it has"
+    claim = f"{straggler.host.label} is a straggler: {slower} on {worst.base.host.label}, which "
+    claim += "has the same hardware"
     if others:
         claim += f", and it is slower in {count(len(others), 'other case')} too"
     if worst.key.phase and (base := worst.base.summaries[WALL]).mean:
@@ -61,7 +75,7 @@ def _straggler(straggler: Straggler) -> Finding:
         claim += f". It differs in {listed(differences)}."
     else:
         claim += ". No recorded setting differs; look at cooling and other load."
-    return Finding(claim, _evidence(worst))
+    return Finding(claim + load_caveat(_pair(worst), HOSTS.side), _evidence(worst))
 
 
 class _FactorFindings:
@@ -97,9 +111,10 @@ class _FactorFindings:
         what, difference = widest.base.metric(widest.key), widest.difference
         new, base = self._sides(widest)
         means = amount(difference.new_mean, what), amount(difference.base_mean, what)
+        span = "" if widest.key.reported or widest.base.load else f" of {_span(widest)}"
         claim = (
             f"Too few trials to tell {new} from {base}{self._where(widest)}: the mean "
-            f"{_label(widest)}{'' if widest.key.reported else f' of {_span(widest)}'} is "
+            f"{_label(widest)}{span} is "
             f"{' against '.join(means)}, from {' and '.join(map(str, widest.counts[::-1]))} trials."
         )
         if others := len(set(map(_pair, open_))) - 1:
@@ -112,7 +127,7 @@ class _FactorFindings:
         claim = f"These trials show no significant difference by {self.factor.name}"
         claim += f" in {span_text(*phases)}" if phases and all(phases) else ""
         # Of unequal work, the totals may differ widely although what was tested does not.
-        if any(map(_unequal, tested)):
+        if any(_unequal(one) or one.base.load for one in tested):
             claim += f", in {' or '.join(dict.fromkeys(map(_label, tested)))}"
         ends = [fold(end) for one in tested for end in one.difference.ci95 or ()]
         if most := max(ends, default=1) - 1:
@@ -128,6 +143,7 @@ class _FactorFindings:
                 f"{self._where(widest)}{_start_up(widest)}.{_unequal(widest)}"
             )
         tests = capital(count(len(tested), "test"))
+        claim += next(filter(None, (load_caveat(pair, self.factor.side) for pair in pairs)), "")
         return Finding(claim + _mixed(tested), f"{tests}; the intervals are under Comparisons.")
 
     def _tally(self, tested: list[Contrast]) -> str:
@@ -136,12 +152,14 @@ class _FactorFindings:
         if len(sides) != 2:
             return ""
         scores = []
-        by_metric = grouped(tested, lambda one: (_label(one), one.key.reported, not one.key.phase))
-        for (label, reported, _), family in by_metric.items():
+        by_metric = grouped(
+            tested, lambda c: (_label(c), c.key.reported or bool(c.base.load), not c.key.phase)
+        )
+        for (label, has_no_span, _), family in by_metric.items():
             better = (c.new if new_is_better(c) else c.base for c in family if c.significant)
             wins = Counter(map(self.factor.side, better))
             first, second = sorted(sides, key=lambda side: -wins[side])
-            what = label if reported else f"the {label} of {_span(*family)}"
+            what = label if has_no_span else f"the {label} of {_span(*family)}"
             scores.append(
                 f"In {what}, {first} is significantly better in {wins[first]} of "
                 f"{count(len(family), 'case')} and {second} in {wins[second] or 'none'}."
@@ -181,7 +199,7 @@ class _FactorFindings:
         devices = [one.said("device") for one in both]
         if all(devices) and devices[0] != devices[1]:
             text += f" They ran on different devices: {devices[0]} and {devices[1]}."
-        return text + _unequal(told[0]) + _mixed(told)
+        return text + _unequal(told[0]) + load_caveat(both, self.factor.side) + _mixed(told)
 
     def _sides(self, found: Contrast) -> tuple[str, str]:
         return self.factor.side(found.new), self.factor.side(found.base)
@@ -218,6 +236,8 @@ def _label(found: Contrast) -> str:
     label = found.base.metric(found.key).label
     if found.key.name in RATES and found.key not in found.base.reductions:
         label = "throughput"
+    elif found.base.load and not found.key.reported:
+        label = _UNDER_LOAD.get(found.key.name, label)
     if found.key.reported and found.key.name in RATES:
         label = f"reported {label}"
     elif found.key.reported and found.key.phase:

@@ -14,6 +14,7 @@ from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_energy, part_label
 from rigbench.model.records import Host, RunOptions
+from rigbench.report import serving_methods
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, number, span_text
 from rigbench.store import layout
@@ -119,7 +120,12 @@ def methods_section(analysis: Analysis) -> Section:
         prefix = f"Run {number_}. " if len(analysis.runs) > 1 else ""
         blocks += [prefix + _protocol(run), _provenance(run)]
         blocks.append(CodeBlock(_command(run), "To repeat it:"))
-    blocks += [_spans(analysis), _STATISTICS, *_energy(analysis.measured)]
+    blocks += [
+        _spans(analysis),
+        *serving_methods.paragraphs(analysis),
+        _STATISTICS,
+        *_energy(analysis.measured),
+    ]
     for number_, run in enumerate(analysis.runs, 1):
         whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
         spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
@@ -152,9 +158,13 @@ def _energy(series: list[Series]) -> Iterator[str]:
 
 
 def _spans(analysis: Analysis) -> str:
-    by_span = grouped(analysis.measured, lambda series: series.span)
+    plain = [series for series in analysis.measured if not series.load]
+    by_span = grouped(plain, lambda series: series.span)
+    if analysis.measured and not plain:
+        return ""
     if not any(by_span):
-        return "Time and energy are those of the whole process, from its start to its exit."
+        which = "Time" if len(plain) == len(analysis.measured) else "For cases not under load, time"
+        return f"{which} and energy are those of the whole process, from its start to its exit."
     judged = [
         f"{span_text(span)} for {distinct(one.case['workload'] for one in group)}"
         for span, group in by_span.items()
@@ -172,7 +182,9 @@ def _protocol(run: StoredRun) -> str:
     versions = listed([f"{n.replace('_', '-')} {v}" for n, v in record["versions"].items()])
     text = f"The experiment {record['experiment']} started on {when(record['started'])}"
     text += f", driven by {versions}. " if versions else ". "
-    text += f"It has {count(len(record['cases']), 'case')}, each run in a fresh process"
+    text += f"It has {count(len(record['cases']), 'case')}, each run"
+    has_servers = any("startup_s" in trial.record["metrics"] for trial in run.trials)
+    text += "" if has_servers else " in a fresh process"
     repetitions = spec.get("repetitions")
     if isinstance(repetitions, dict) and repetitions.get("min") == repetitions.get("max"):
         repetitions = repetitions.get("max")

@@ -158,7 +158,8 @@ def span_text(*phases: str) -> str:
 
 
 def capital(label: str) -> str:
-    return label[:1].upper() + label[1:]
+    """A percentile keeps its small p."""
+    return label if label[1:2].isdigit() and label[0] == "p" else label[:1].upper() + label[1:]
 
 
 def sentence(text: str) -> str:

@@ -1,12 +1,14 @@
-"""One host's cases for the terminal: their work, their whole processes, and energy by part."""
+"""One host's cases for the terminal: their loads or work, whole processes, and energy."""
 
 from __future__ import annotations
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, parts_text
 from rigbench.analysis.series import Series
+from rigbench.analysis.serving import curves, of_fixed_work
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PER_COUNT
+from rigbench.report import serving_tables
 from rigbench.report.document import Block, Column, Table
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span
@@ -16,6 +18,12 @@ _MOST_WORK_TABLES = 3
 
 
 def overview(series: list[Series], most_rows: int) -> list[Block]:
+    served = serving_tables.by_load(curves(series), most_rows=most_rows)
+    own = _fixed_work(of_fixed_work(series), most_rows)
+    return [*served, *own, serving_tables.start_up(series, most_rows)]
+
+
+def _fixed_work(series: list[Series], most_rows: int) -> list[Block]:
     if not any(one.counted for one in series):
         return []
     rows = CaseRows.whole(series, most_rows)
@@ -24,7 +32,7 @@ def overview(series: list[Series], most_rows: int) -> list[Block]:
     work = list(map(_work, by_phase if len(by_phase) <= _MOST_WORK_TABLES else [working]))
     whole, by_part = _whole(rows), rows.parts(in_total=True)
     parts = rows.table("Its energy by part", by_part if len(by_part) > 1 else [])
-    notes = [*_shared(rows.series, whole), rows.other_parts_note()]
+    notes = [*_shared(rows.series, whole), rows.other_parts_note(), rows.client_note()]
     cells = (cell for t in (*work, whole) for c in t.columns if c.numeric for cell in c.cells)
     if any("±" in cell or "(" in cell for cell in cells):
         notes.append(PLUS_MINUS)

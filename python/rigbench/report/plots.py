@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ MOST_VIEWS = 24
 # The page puts its theme's colours in place of these; see page.css.
 INK, MUTED, RULE = "var(--ink)", "var(--muted)", "var(--rule)"
 _COLOURS = 8
+_LOGARITHMIC_FROM = 30
 _LONGEST_LABEL = 56
 _UNSCALED = Scale()
 
@@ -62,6 +64,16 @@ def bars(name: str, by_row: dict[int, float], scale: Scale, at: int, marks: bool
 
 def axis(title: str, **more: Any) -> Figure:
     return {"title": {"text": text(title)}, **more}
+
+
+def value_axis(title: str, low: float, high: float) -> Figure:
+    if low <= 0 or high <= _LOGARITHMIC_FROM * low:
+        return axis(title, rangemode="tozero")
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (1, 2, 5) if len(decades) < 7 else (1,)
+    ticks = rounded(step * 10.0**decade for decade in decades for step in steps)
+    labels = [f"{tick:,.10g}" for tick in ticks]
+    return axis(f"{title}, logarithmic", type="log", tickvals=ticks, ticktext=labels)
 
 
 def rows_axis(labels: list[str]) -> Figure:

@@ -30,6 +30,8 @@ _ADVICE = {
 }
 _UNFINISHED = {"pending": "did not start", "running": "had not finished"}
 _DIGITS = re.compile(r"0x[0-9a-f]+|\d+")
+_ERROR = re.compile("error|exception|fatal|fail|abort|panic|out of memory|not found", re.IGNORECASE)
+_STATUS = re.compile(r"(?:status|signal|HTTP) \d+")
 _TRACEBACK = "Traceback (most recent call last)"
 
 Placed = tuple[Series, StoredTrial]
@@ -98,9 +100,13 @@ def _irregular(analysis: Analysis) -> list[str]:
     if noisy:
         spans = {series.span for series in noisy}
         span = span_text(*spans) if len(spans) == 1 else "the work"
+        advice = _ADVICE["noisy"]
+        if any(series.load for series in noisy):
+            span = "the work"
+            advice += " Under load, a longer `duration` helps too."
         found.append(
             f"{_where(analysis, list(noisy))}: results of {span} vary by up to "
-            f"{max(noisy.values()):.0%} of the mean from trial to trial. {_ADVICE['noisy']}"
+            f"{max(noisy.values()):.0%} of the mean from trial to trial. {advice}"
         )
     return found
 
@@ -222,12 +228,15 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
 
     def way(hit: Placed) -> tuple[object, ...]:
         trial, why = hit[1], causes.FIGURES.sub("", _why(hit[1]))
+        why = _server_failure(trial) if _is_of_server(trial) else why
         return trial.record["case"], trial.profiled, trial.record["status"], why
 
     by_case = grouped(failed_trials(analysis), way).values()
-    tails = {hits[-1][1]: last_lines(hits[-1][1].folder / layout.STDERR, lines) for hits in by_case}
+    tails = {hits[-1][1]: _tail(hits[-1][1], lines) for hits in by_case}
 
     def error(hits: list[Placed]) -> tuple[object, ...]:
+        if _is_of_server(hits[-1][1]):
+            return way(hits[-1])[1:]
         # What a case printed before its traceback is its own, as are sizes and addresses.
         return *way(hits[-1])[1:], _DIGITS.sub("", tails[hits[-1][1]].rpartition(_TRACEBACK)[2])
 
@@ -240,8 +249,12 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
         total = sum(not (t.superseded or t.profiled) for one in members for t in one.trials)
         which = "the profiled run" if trial.profiled else f"{len(hits)} of {count(total, 'trial')}"
         verb = "timed out" if trial.record["status"] == "timeout" else "failed"
-        caption = f"{_where(analysis, members)}: {which} {verb}: {sentence(_why(trial))}"
+        caption = f"{_where(analysis, members)}: {which} {verb}: "
         tail = tails[trial]
+        if _is_of_server(trial):
+            blocks.append(CodeBlock(tail, caption + _server_caption(series, trial)))
+            continue
+        caption += sentence(_why(trial))
         endings = (tails[one].rpartition("\n")[2] for _, one in hits if one in tails)
         if others := [line for line in dict.fromkeys(endings) if not tail.endswith(line)]:
             caption += f" Other cases end in {listed([repr(line) for line in others], 3)}."
@@ -252,6 +265,39 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
     if more := len(groups) - len(blocks):
         blocks.append(f"And {more:,} more; {layout.TRIALS_TABLE} lists every trial.")
     return blocks
+
+
+def _is_of_server(trial: StoredTrial) -> bool:
+    """Whether a server or its requests failed, and not a command."""
+    has_server = "load" in trial.record or (trial.folder / "server").is_dir()
+    return (has_server and not trial.record["exit_code"]) or _why(trial).startswith("the server ")
+
+
+def _server_failure(trial: StoredTrial) -> str:
+    """Its cause, without the times, ports, counts and earlier requests that its log also has."""
+    what, _, log = _why(trial).partition("\n")
+    lines = log.rpartition(_TRACEBACK)[2].splitlines()
+    errors = [line for line in lines if _ERROR.search(line)]
+    status = _STATUS.findall(what)
+    return "\n".join([*status, *dict.fromkeys(_DIGITS.sub("", x) for x in (what, *errors[-3:]))])
+
+
+def _server_caption(series: Series, trial: StoredTrial) -> str:
+    text = sentence(_why(trial).partition("\n")[0])
+    if (logs := trial.folder / "server").is_dir():
+        where = f"Its logs are in {logs.relative_to(series.host.run.folder).as_posix()}"
+        return (
+            f"{text[:-1]} ({where[0].lower()}{where[1:]}):"
+            if text.endswith(":")
+            else f"{text} {where}."
+        )
+    return text
+
+
+def _tail(trial: StoredTrial, lines: int) -> str:
+    if _is_of_server(trial):
+        return "\n".join(_why(trial).splitlines()[1:][-lines:])
+    return last_lines(trial.folder / layout.STDERR, lines)
 
 
 def _why(trial: StoredTrial) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from rigbench.analysis.cases import value_text
 from rigbench.analysis.quantities import RATES, SPEEDS, WALL, derived_rate, energy_key
 from rigbench.analysis.series import Series
+from rigbench.analysis.serving import has_client
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import PARTS, PER_COUNT, metric, part_energy
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
@@ -15,6 +16,10 @@ from rigbench.store.values import Key
 
 PLUS_MINUS = "Means of the trials; ± is half the 95% interval, and brackets hold its ends."
 AS_REPORTED = "A reported speed covers what the workload itself timed."
+WITH_CLIENT = (
+    "Where a command is a server's client, time and energy are of that command's run, without the "
+    "server's start-up; CPU time and memory are the server's."
+)
 _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
 
 Format = Callable[[Scale, "Summary | None"], str]
@@ -52,6 +57,9 @@ class CaseRows:
     def other_parts_note(self) -> str:
         labels = distinct(part_energy(part).label for s in self.series for part in s.other_parts)
         return labels and f"The total energy does not add the {labels}."
+
+    def client_note(self) -> str:
+        return WITH_CLIENT if any(map(has_client, self.series)) else ""
 
     def span(self) -> Column:
         return Column("Span", [span or "whole process" for span in self.spans])

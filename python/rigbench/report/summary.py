@@ -10,7 +10,9 @@ from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY
 from rigbench.analysis.series import Series, same_versions
+from rigbench.analysis.serving import curves, least_energy, like_work
 from rigbench.model.reason import gaps, reason_of
+from rigbench.report.serving_text import curve_label
 from rigbench.store import layout
 
 
@@ -37,7 +39,31 @@ def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
     for sweep in analysis.sweeps:
         for key, best in sweep.best.items():
             records[best.series]["best_for"].append(str(sweep.key(best.series, key)))
+    for series, record in _serving(analysis).items():
+        records[series]["serving"] = record
     return list(records.values())
+
+
+def _serving(analysis: Analysis) -> dict[Series, dict[str, Any]]:
+    found = curves(analysis.series)
+    least = [one for group in like_work(found) for one in least_energy(group)]
+    best = {one.ranked[0] for one in least}
+    ties = {point for one in least for point in one.ties}
+    return {
+        point.series: {
+            "curve": curve_label(curve),
+            "load_params": curve.params,
+            "requests": point.requests,
+            "failed_requests": point.failed_requests,
+            "slo_met_percent": point.met_percent,
+            "outcome": point.outcome,
+            "highest_met": point is curve.highest_met,
+            "least_energy": point in best,
+            "ties_least_energy": point in ties,
+        }
+        for curve in found
+        for point in curve.points
+    }
 
 
 def contrast_record(found: Contrast) -> dict[str, Any]:
@@ -86,6 +112,7 @@ def _record(series: Series) -> dict[str, Any]:
         "params": series.params,
         "source": series.source,
         "earlier": series.earlier,
+        "load": series.load,
         "n": len(series.counted),
         "statuses": Counter(trial.record["status"] for trial in final),
         "energy_parts": series.energy_parts,
@@ -102,4 +129,5 @@ def _record(series: Series) -> dict[str, Any]:
         "comparisons": [],
         "scaling": None,
         "best_for": [],
+        "serving": None,
     }

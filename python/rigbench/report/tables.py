@@ -15,6 +15,7 @@ from rigbench.analysis.quantities import (
 )
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import EARLIER_MARK, Series
+from rigbench.analysis.serving import has_client, of_fixed_work
 from rigbench.model.metrics import PER_COUNT, RESOURCES
 from rigbench.report.document import MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, count
@@ -22,7 +23,7 @@ from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_spa
 from rigbench.store.values import Key
 
 _WHOLE_PROCESS = "Of the whole process, start-up included."
-_WHOLE_MEANS = f"{_WHOLE_PROCESS} {PLUS_MINUS}"
+_CLIENT_CPU = Key("client_cpu_s")
 _NO_IDLE_ERROR = " Net energy has no interval where the error of the idle reading is not known."
 
 
@@ -35,14 +36,18 @@ def work_table(analysis: Analysis) -> Table:
 
 
 def time_table(analysis: Analysis) -> Table:
-    rows = CaseRows.whole(analysis.attempted if analysis.measured else [])
+    timed = of_fixed_work(analysis.attempted)
+    rows = CaseRows.whole(timed if any(one.counted for one in timed) else [])
     columns = [rows.count(), *rows.statistics(WALL)]
-    return rows.table("Wall time of the whole process", columns, "", len(analysis.hosts))
+    return rows.table(
+        "Wall time of the whole process", columns, rows.client_note(), len(analysis.hosts)
+    )
 
 
 def efficiency_table(analysis: Analysis) -> Table:
     """The work comes first, with the whole process below it."""
-    spans = ((one, span) for one in analysis.series for span in dict.fromkeys([one.span, ""]))
+    series = of_fixed_work(analysis.series)
+    spans = ((one, span) for one in series for span in dict.fromkeys([one.span, ""]))
     rows = CaseRows((one, at) for one, at in spans if Key(ENERGY.name, at) in one.by_repetition)
     currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
     cost = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
@@ -52,7 +57,7 @@ def efficiency_table(analysis: Analysis) -> Table:
 
 
 def total_energy_table(analysis: Analysis) -> Table:
-    rows = CaseRows.whole(one for one in analysis.series if one.has_energy)
+    rows = CaseRows.whole(one for one in of_fixed_work(analysis.series) if one.has_energy)
     columns = [
         Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
         rows.count(ENERGY),
@@ -62,14 +67,15 @@ def total_energy_table(analysis: Analysis) -> Table:
     ]
     nets = (net for one in analysis.series if (net := one.summaries.get(NET_ENERGY)))
     unsure = _NO_IDLE_ERROR if any(net.n > 1 and not net.ci95 for net in nets) else ""
-    note = f"{_WHOLE_PROCESS}{unsure} {rows.other_parts_note()}"
+    note = f"{_whole_note(rows)}{unsure} {rows.other_parts_note()}"
     return rows.table("Total energy", columns, note, len(analysis.hosts))
 
 
 def part_energy_table(analysis: Analysis) -> Table:
-    rows = CaseRows.whole(one for one in analysis.series if one.parts)
+    rows = CaseRows.whole(one for one in of_fixed_work(analysis.series) if one.parts)
     columns = [*rows.parts(in_total=True), rows.measured("mean_power_w")]
-    return rows.table("Energy by part, and power", columns, _WHOLE_MEANS, len(analysis.hosts))
+    note = f"{_whole_note(rows)} {PLUS_MINUS}"
+    return rows.table("Energy by part, and power", columns, note, len(analysis.hosts))
 
 
 def phase_energy_table(analysis: Analysis) -> Table:
@@ -84,7 +90,7 @@ def phase_energy_table(analysis: Analysis) -> Table:
 def throughput_table(analysis: Analysis) -> Table:
     rows = CaseRows(
         (one, span or "")
-        for one in analysis.series
+        for one in of_fixed_work(analysis.series)
         if (span := counting_span(one)) is not None or any(map(one.of_work, SPEEDS))
     )
     params = [one.params for one in rows.series]
@@ -128,7 +134,12 @@ def resource_table(analysis: Analysis) -> Table:
     keys = set(map(Key, RESOURCES))
     rows = CaseRows.whole(one for one in analysis.series if keys & one.by_repetition.keys())
     columns = [rows.measured(name) for name in RESOURCES]
-    return rows.table("Resources", columns, _WHOLE_MEANS, len(analysis.hosts))
+    clients = [None if one.load else _CLIENT_CPU for one in rows.series]
+    columns.append(rows.of_keys(clients))
+    note = f"{_whole_note(rows)} {PLUS_MINUS}"
+    if any(one.load for one in rows.series):
+        note += " Under load, CPU time and memory are the server's, in the window."
+    return rows.table("Resources", columns, note, len(analysis.hosts))
 
 
 def phase_table(analysis: Analysis) -> Table:
@@ -164,6 +175,11 @@ def other_table(analysis: Analysis) -> Table:
     return table
 
 
+def _whole_note(rows: CaseRows) -> str:
+    plain = any(not one.load and not has_client(one) for one in rows.series)
+    return " ".join(filter(None, [_WHOLE_PROCESS if plain else "", rows.client_note()]))
+
+
 def _own_name(series: Series, key: Key) -> str:
     how = series.reductions.get(key)
     return f"{key.name}, {how['reduce']}" if how else key.name
@@ -171,6 +187,8 @@ def _own_name(series: Series, key: Key) -> str:
 
 def _shown_elsewhere(series: Series, key: Key) -> bool:
     name, statistic = split_statistic(key.name)
+    if series.load and key.name == "tokens":
+        return True
     if key.name in SPEEDS and key == series.of_work(key.name):
         return True
     if name not in SPEEDS and statistic != "mean" and key._replace(name=name) in series.stated:

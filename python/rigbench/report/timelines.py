@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
+from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_label
 from rigbench.model.records import Trial
 from rigbench.report import plots
@@ -16,6 +17,7 @@ from rigbench.store.reductions import Span
 from rigbench.store.samples import TIME
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.timeseries import read_rows
+from rigbench.store.values import Key
 
 
 class _Panel(NamedTuple):
@@ -47,14 +49,22 @@ def timelines_section(analysis: Analysis) -> Section:
     shown = timed[:_MOST_CASES]
     views = {}
     for series in shown:
-        median = series.summaries[WALL].median
-        trial = min(series.counted, key=lambda one: abs(_wall_s(one.record) - median))
+        trial = _typical(series)
         if figure := _figure(trial, _MOST_POINTS // len(shown)):
             views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
     note = "The trial nearest its case's median time. Shaded spans are the workload's phases."
+    if any(series.load for series in shown):
+        note += " Under load: the window of the trial nearest the median latency."
     if len(shown) < len(timed):
         note += f" The first {len(shown)} of {len(timed):,} cases; rigbench.load() has them all."
     return Section("Over time", [Chart("A typical trial", views, note)])
+
+
+def _typical(series: Series) -> StoredTrial:
+    key = Key(series.judged.latency)
+    key = key if series.load and key in series.summaries else WALL
+    median = series.summaries[key].median
+    return min(series.counted, key=lambda t: abs((t.record["metrics"].get(key.name) or 0) - median))
 
 
 def _wall_s(record: Span) -> float:

@@ -1,0 +1,220 @@
+"""Servers under load: each one's curve, which loads met the limits, and which took least energy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from rigbench.analysis.cases import grouped, varying_params
+from rigbench.analysis.comparisons import SIZE
+from rigbench.analysis.contrast import contrast, correct
+from rigbench.analysis.evidence import WENT_WRONG
+from rigbench.analysis.loads import (
+    FAILED,
+    REQUESTS,
+    fell_behind,
+    judged_by,
+    meets_slo,
+    slo_met_percent,
+)
+from rigbench.analysis.scaling import WORKER_PARAMS
+from rigbench.analysis.series import Series
+from rigbench.model.records import Load
+from rigbench.model.serving import BY_TOKEN, SLO_MET_PERCENT, Judged
+from rigbench.store.values import Key
+
+Outcome = Literal["met", "missed", "overloaded", "failed", "unknown", "no_slo"]
+
+
+@dataclass(eq=False)
+class Point:
+    """A case under load."""
+
+    series: Series
+    load: Load
+
+    @property
+    def is_open_loop(self) -> bool:
+        return self.load["concurrency"] is None
+
+    @property
+    def level(self) -> float:
+        return self.load["concurrency"] or self.load["rate"] or 0
+
+    @property
+    def work(self) -> tuple[object, ...]:
+        """Equal where the requests and their limits are."""
+        lengths = self.load["input_tokens"], self.load["prompts"], self.load["output_tokens"]
+        return *lengths, *sorted(self.load["slo"].items()), repr(self.series.params.get(SIZE))
+
+    @cached_property
+    def requests(self) -> int:
+        return round(sum(self.series.values(REQUESTS)))
+
+    @cached_property
+    def failed_requests(self) -> int:
+        return round(sum(self.series.values(FAILED)))
+
+    @property
+    def failed_trials(self) -> int:
+        return sum(not trial.profiled for trial in self.series.with_status(*WENT_WRONG))
+
+    @cached_property
+    def met_percent(self) -> float | None:
+        return slo_met_percent(self.series)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        if self.failed_trials:
+            return "failed"
+        if fell_behind(self.series):
+            return "overloaded"
+        if not self.load["slo"]:
+            return "no_slo"
+        met = meets_slo(self.series)
+        return "unknown" if met is None else "met" if met else "missed"
+
+    @property
+    def qualifies(self) -> bool:
+        """It met its limits; or, having none, it kept up and answered as many of its requests."""
+        if self.outcome == "no_slo":
+            return 100 * self.failed_requests <= (100 - SLO_MET_PERCENT) * self.requests
+        return self.outcome == "met"
+
+
+@dataclass(eq=False)
+class Curve:
+    """One server at each of its loads, the lowest first."""
+
+    points: list[Point]
+    params: list[str]  # Those that set the load.
+
+    @property
+    def highest_met(self) -> Point | None:
+        return next((one for one in reversed(self.points) if one.outcome == "met"), None)
+
+
+@dataclass(eq=False)
+class LeastEnergy:
+    """Among settings of like work that qualify, and whose energy covers the same parts."""
+
+    key: Key
+    ranked: list[Point]  # The best first.
+    ties: list[Point]  # Not significantly worse.
+    left_out: list[Point]  # They qualify, but have no energy that is like the others'.
+
+
+def judged_in_common(points: Iterable[Point]) -> Judged:
+    """By token only if all that were measured have tokens."""
+    return judged_by(one.series for one in points if one.series.counted)
+
+
+def curves(series: list[Series]) -> list[Curve]:
+    found = []
+    for family in grouped(series, _workload).values():
+        points = [Point(one, one.load) for one in family if one.load]
+        never_began = [one for one in family if not one.load and one.with_status(*WENT_WRONG)]
+        for alike in grouped(points, lambda one: one.is_open_loop).values():
+            params = _load_params(alike, family)
+            placed = filter(None, (_placed(one, alike, params) for one in never_began))
+            found += [Curve(group, params) for group in _servers([*alike, *placed], params)]
+    # A case that was only cancelled says nothing of its load.
+    for curve in found:
+        curve.points = [one for one in curve.points if one.series.counted or one.failed_trials]
+    return [curve for curve in found if curve.points]
+
+
+def of_fixed_work(series: list[Series]) -> list[Series]:
+    """Those that their time and energy describe: not under load, nor meant to be."""
+    served = {_workload(one) for one in series if one.load}
+    return [one for one in series if not one.load and (one.counted or _workload(one) not in served)]
+
+
+def has_client(series: Series) -> bool:
+    """Whether a command of the spec's, and not a load, was its server's client."""
+    return not series.load and any("startup_s" in t.record["metrics"] for t in series.counted[:1])
+
+
+def _workload(series: Series) -> object:
+    return series.host, series.case["workload"], series.case["task"]
+
+
+def _servers(points: list[Point], params: list[str]) -> list[list[Point]]:
+    groups = grouped(points, lambda one: (one.series.setting(params), one.work)).values()
+    return [sorted(group, key=lambda one: one.level) for group in groups]
+
+
+def _is_level(name: str, points: list[Point]) -> bool:
+    return all(one.series.params.get(name) in (one.level, f"{one.level:g}") for one in points)
+
+
+def _load_params(points: list[Point], family: list[Series]) -> list[str]:
+    """The parameter along which the load changes, then those that an `include` ties to it."""
+    first = family[0]
+    cases = (c for c in first.host.run.record["cases"] if c["workload"] == first.case["workload"])
+    planned = [*(case["params"] for case in cases), *(one.params for one in family)]
+    varying = varying_params(planned)
+
+    def follows(other: str, name: str) -> bool:
+        pairs = {(repr(own.get(name, ...)), repr(own.get(other, ...))) for own in planned}
+        return len(pairs) == len(dict(pairs))
+
+    choices = []
+    for name in varying:
+        names = [name, *(other for other in varying if other != name and follows(other, name))]
+        groups = _servers(points, names)
+        distinct = all(len({one.level for one in group}) == len(group) for group in groups)
+        if distinct and (len(groups) < len(points) or _is_level(name, points)):
+            choices.append((not _is_level(name, points), name in WORKER_PARAMS, len(groups), names))
+    return min(choices)[-1] if choices else []
+
+
+def _placed(series: Series, points: list[Point], params: list[str]) -> Point | None:
+    """A case whose server never got ready has no record of its load, but its parameters tell."""
+    if not params:
+        return None
+    value = series.params.get(params[0])
+    levels = {one.level for one in points if one.series.params.get(params[0]) == value}
+    if _is_level(params[0], points) and isinstance(value, (int, float)):
+        levels = {value}
+    peers = [one for one in points if one.series.setting(params) == series.setting(params)]
+    if len(levels) != 1 or len({one.work for one in peers or points}) != 1:
+        return None
+    peer = (peers or points)[0]
+    load = peer.load.copy()
+    if peer.is_open_loop:
+        load["rate"] = levels.pop()
+    else:
+        load["concurrency"] = int(levels.pop())
+    return Point(series, load)
+
+
+def like_work(found: list[Curve]) -> list[list[Point]]:
+    """The settings that compete: those of one workload on one host, with the same work."""
+    points = (one for curve in found for one in curve.points)
+    return list(grouped(points, lambda one: (_workload(one.series), one.work)).values())
+
+
+def least_energy(points: list[Point]) -> list[LeastEnergy]:
+    """One for each set of parts that energies cover; none if no setting qualifies and has one."""
+    able = [one for one in points if one.qualifies]
+    metered = [one for one in able if Key(one.series.judged.energy) in one.series.summaries]
+    by_parts = grouped(metered, lambda one: one.series.energy_parts).values()
+    return [_least(alike, [one for one in able if one not in alike]) for alike in by_parts]
+
+
+def _least(points: list[Point], left_out: list[Point]) -> LeastEnergy:
+    key = Key(judged_in_common(points).energy)
+    if not all(key in one.series.summaries for one in points):
+        # Tokens arrived, but no request ended in the window.
+        key = Key(BY_TOKEN.energy)
+        left_out = left_out + [one for one in points if key not in one.series.summaries]
+    having = (one for one in points if key in one.series.summaries)
+    best, *others = ranked = sorted(having, key=lambda one: one.series.summaries[key].mean)
+    tests = {one: found for one in others if (found := contrast(best.series, one.series, key))}
+    correct(list(tests.values()))
+    return LeastEnergy(
+        key, ranked, [one for one, c in tests.items() if not c.significant], left_out
+    )

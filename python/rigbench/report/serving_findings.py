@@ -1,0 +1,215 @@
+"""For servers under load: the highest load within the limits, and the least energy that was."""
+
+from __future__ import annotations
+
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.quantities import parts_text
+from rigbench.analysis.series import Series
+from rigbench.analysis.serving import (
+    Curve,
+    LeastEnergy,
+    Point,
+    curves,
+    judged_in_common,
+    least_energy,
+    like_work,
+)
+from rigbench.model import serving
+from rigbench.report import versions
+from rigbench.report.comparisons import shared_label
+from rigbench.report.document import Finding
+from rigbench.report.numbers import Scale, amount, capital, count, percent
+from rigbench.report.serving_text import (
+    curve_label,
+    level_text,
+    limits_text,
+    met_text,
+    requests_text,
+    shortfall,
+    why_unknown,
+)
+from rigbench.store.values import Key
+from rigbench.text import listed
+
+# With fewer, even no miss at all leaves a true share under 99% open, at 95% confidence.
+_ENOUGH_REQUESTS = 299
+_FIRST_CURVES = 3
+_DOUBTS = {
+    serving.PREFIX_CACHED: "prompts were cached",
+    serving.SHORT_REPLIES: "replies were shorter than asked",
+    serving.CLIENT_LAG: "the client lagged",
+    serving.CLIENT_BUSY: "the client was busy",
+}
+
+
+def findings(analysis: Analysis) -> list[Finding]:
+    """Only the first few are shown, so many curves must not push the least energy out."""
+    found = curves(analysis.series)
+    loads = [_highest_load(analysis, curve) for curve in found if _has_results(curve)]
+    groups = like_work(found)
+    energies = [one for group in groups for one in _within_workload(analysis, group)]
+    energies = _across_workloads(analysis, groups) + energies
+    return [*loads[:_FIRST_CURVES], *energies, *loads[_FIRST_CURVES:]]
+
+
+def _has_results(curve: Curve) -> bool:
+    return any(one.series.counted for one in curve.points)
+
+
+def _highest_load(analysis: Analysis, curve: Curve) -> Finding:
+    points, load = curve.points, curve.points[0].load
+    name = analysis.on_host(curve_label(curve), points[0].series)
+    mixed = versions.caveat(one.series for one in points)
+    if not load["slo"]:
+        claim, shown = _without_limits(name, points)
+        return Finding(claim + _doubts(shown) + mixed, _intervals(shown))
+    limits = f"the limits ({limits_text(load)})"
+    if best := curve.highest_met:
+        claim = f"For {name}, the highest load that met {limits} is {level_text(best)}"
+        claim += f": {_figures(best)}.{_neighbours(best, points)}"
+        return Finding(claim + _doubts(best) + mixed, f"{_met(best)} {_intervals(best)}")
+    if unknown := [one for one in points if one.outcome == "unknown"]:
+        claim = f"For {name}, it is not known whether a load met {limits}: "
+        return Finding(f"{claim}{why_unknown(unknown[0])}.", "")
+    lowest = points[0]
+    claim = f"For {name}, no load met {limits}. At {level_text(lowest)}, the "
+    claim += f"{'lowest' if len(points) > 1 else 'only one'} tried, {shortfall(lowest)}."
+    if lowest.series.counted:
+        claim += f" It had {_figures(lowest)}.{_doubts(lowest)}"
+    needed = f"A load meets them if {serving.SLO_MET_PERCENT:g}% of its requests do."
+    return Finding(claim + mixed, needed)
+
+
+def _neighbours(best: Point, points: list[Point]) -> str:
+    at = points.index(best)
+    if higher := points[at + 1 :]:
+        text = f" At {level_text(higher[0])}, {shortfall(higher[0])}."
+    else:
+        text = f" It is the {'highest' if at else 'only'} load tried, so a higher one may do too."
+    if lower := [one for one in points[:at] if one.outcome != "met"]:
+        text += f" But a lower load did not: at {level_text(lower[-1])}, {shortfall(lower[-1])}."
+    return text
+
+
+def _without_limits(name: str, points: list[Point]) -> tuple[str, Point]:
+    key = Key(judged_in_common(points).throughput)
+    measured = [one for one in points if one.series.counted]
+    best = max(measured, key=lambda one: getattr(one.series.summaries.get(key), "mean", 0))
+    if len(points) == 1:
+        text = f"At {level_text(best)}, {name} has {_figures(best)}."
+    else:
+        text = f"For {name}, the highest mean throughput is at {level_text(best)}"
+        text += f": {_figures(best)}."
+    troubled = [one for one in points if not one.qualifies]
+    for one in dict.fromkeys([*troubled[:1], *(one for one in troubled if one is best)]):
+        text += f" At {level_text(one)}, {shortfall(one)}."
+    return f"{text} Its load has no `slo`, so no limits were judged.", best
+
+
+def _within_workload(analysis: Analysis, points: list[Point]) -> list[Finding]:
+    if len(points) < 2:
+        return []
+    name = analysis.on_host(shared_label([one.series for one in points]), points[0].series)
+    if found := least_energy(points):
+        shared = set(shared_label([one.series for one in points]).split())
+
+        def setting(point: Point) -> str:
+            words = (word for word in point.series.label.split() if word not in shared)
+            return " ".join(words) or level_text(point)
+
+        return [_least(f"For {name}", one, {p: setting(p) for p in points}) for one in found]
+    if any(one.qualifies for one in points):
+        text = f"For {name}, energy per token was not measured, so no setting is named for it."
+        return [Finding(text, "")]
+    return []
+
+
+def _across_workloads(analysis: Analysis, groups: list[list[Point]]) -> list[Finding]:
+    """Where several workloads or hosts did like work, the best of them all."""
+    homes = {one: at for at, group in enumerate(groups) for one in group}
+    return [
+        _least(
+            f"Over all cases with {requests_text(found.ranked[0].load)}",
+            found,
+            {one: analysis.name(one.series) for one in points},
+        )
+        for points in grouped(homes, lambda one: one.work).values()
+        for found in least_energy(points)
+        if len({homes[one] for one in found.ranked}) > 1
+    ]
+
+
+def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding:
+    best, *others = found.ranked
+    what, parts = best.series.metric(found.key), parts_text(best.series.energy_parts)
+    means = {one: one.series.summaries[found.key].mean for one in found.ranked}
+    cost = f"{amount(means[best], what)} ({parts})"
+    within = "met the limits" if best.load["slo"] else "kept up with its requests"
+    if others:
+        among = f" that {within}" if best.load["slo"] or len(found.ranked) < len(names) else ""
+        claim = (
+            f"{opening}, the setting with the least {what.label}{among} is {names[best]}: {cost}"
+        )
+        if (rival := next((one for one in others if one not in found.ties), None)) and means[rival]:
+            claim += f", {percent(1 - means[best] / means[rival])} less than {names[rival]}"
+        claim += "."
+    elif found.left_out:
+        claim = f"{opening}, {names[best]} {within}, and its {what.label} is {cost}."
+    else:
+        claim = f"{opening}, only {names[best]} {within}, so it has the least {what.label} that "
+        claim += f"did: {cost}."
+    if found.ties:
+        claim += f" These trials cannot tell it from {listed((names[p] for p in found.ties), 3)}."
+    if found.left_out:
+        rest = listed((names[one] for one in found.left_out), 3)
+        claim += f" Not compared, for want of energy of the same parts: {rest}."
+    claim += _doubts(best) + versions.caveat(one.series for one in found.ranked)
+    among_all = f"{len(found.ranked)} of {count(len(names), 'setting')} competed."
+    return Finding(claim, f"{_interval(best.series, found.key)} {among_all}".strip())
+
+
+def _judged_keys(series: Series) -> list[Key]:
+    return [key for key in map(Key, series.judged) if key in series.summaries]
+
+
+def _figures(point: Point) -> str:
+    series, said = point.series, []
+    for key in _judged_keys(series):
+        what = series.metric(key)
+        value = amount(series.summaries[key].mean, what)
+        if key.name == series.judged.throughput:
+            said.append(f"{value} {what.label}")
+        elif key.name == series.judged.latency:
+            said.append(f"a {what.label} of {value}")
+        else:
+            parts = parts_text(series.energy_parts)
+            said.append(f"{value} {what.label.removeprefix('energy ')} ({parts})")
+    return listed(said) or "no figures"
+
+
+def _met(point: Point) -> str:
+    text = f"{met_text(point)} of {count(point.requests, 'request')} met them"
+    if point.requests < _ENOUGH_REQUESTS:
+        text += f", which are too few to be sure of {serving.SLO_MET_PERCENT:g}%"
+    return f"{text}."
+
+
+def _intervals(point: Point) -> str:
+    return " ".join(filter(None, (_interval(point.series, k) for k in _judged_keys(point.series))))
+
+
+def _interval(series: Series, key: Key) -> str:
+    summary, what = series.summaries[key], series.metric(key)
+    if not summary.sd:
+        return ""
+    scale = Scale.fitting(what.unit, [summary.mean])
+    return (
+        f"{capital(what.label)}: 95% interval {scale.interval(summary)} {scale.unit}".strip() + "."
+    )
+
+
+def _doubts(point: Point) -> str:
+    flags = {flag for trial in point.series.counted for flag in trial.record["flags"]}
+    doubts = listed(text for flag, text in _DOUBTS.items() if flag in flags)
+    return doubts and f" This may mislead, as {doubts} at {level_text(point)}."
