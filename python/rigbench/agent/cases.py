@@ -108,12 +108,12 @@ class Preparer:
             raise RigbenchError(problem)
         return request
 
-    def with_fresh_folders(self, request: TrialRequest) -> TrialRequest:
-        folder, out = self.journal.fresh_folder(), self.workspace.empty("out")
+    def with_fresh_folders(self, request: TrialRequest, out: str = "out") -> TrialRequest:
+        folder, emptied = self.journal.fresh_folder(), self.workspace.empty(out)
         if not self.job.get("cwd"):
             with acting_as(self.workspace.user):
                 reopen(request.cwd)
-        return dataclasses.replace(request, folder=folder, out=out)
+        return dataclasses.replace(request, folder=folder, out=emptied)
 
     def run_before(self, case: PlannedCase, request: TrialRequest) -> None:
         if case["before"]:

@@ -32,6 +32,7 @@ class Finished(TypedDict):
     energy_j: float | None
     amendment: NotRequired[int]
     work: NotRequired[Work]  # Absent if the trial has no work phase.
+    load: NotRequired[list[float | None]]  # Under `load:`, its throughput, latency and energy.
 
 
 class JobOptions(TypedDict, total=False):

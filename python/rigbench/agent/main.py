@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import closing
 from dataclasses import dataclass
 
 from rigbench.agent.cases import Preparer
@@ -16,6 +17,7 @@ from rigbench.agent.journal import Journal, read_json
 from rigbench.agent.measurer import Measurer
 from rigbench.agent.requirements import unmet
 from rigbench.agent.schedule import Schedule, read_finished
+from rigbench.agent.servers import Servers
 from rigbench.agent.trial_loop import TrialLoop
 from rigbench.agent.undo import UndoLog, recover_host
 from rigbench.agent.workspace import Workspace, remove_leftovers
@@ -94,9 +96,10 @@ class Agent:
             preparer = Preparer(
                 job, bench, journal, workspace, interruption, self._announce_step, undo.owner
             )
-            measurer = Measurer(preparer, undo, baselines, self.server)
             try:
-                TrialLoop(preparer, measurer, self._schedule, self._between_trials).run()
+                with closing(Servers(preparer)) as servers:
+                    measurer = Measurer(preparer, undo, baselines, self.server, servers)
+                    TrialLoop(preparer, measurer, self._schedule, self._between_trials).run()
             except Cancelled:
                 undo.close()
                 workspace.pause()

@@ -14,6 +14,7 @@ from rigbench.agent.cases import Preparer
 from rigbench.agent.channel import ControlServer
 from rigbench.agent.faults import contained
 from rigbench.agent.idle_power import Baselines
+from rigbench.agent.servers import Servers
 from rigbench.agent.steps import Activity, activity
 from rigbench.agent.undo import UndoLog
 from rigbench.model.plan import Cooldown, PlannedCase
@@ -47,6 +48,7 @@ class Measurer:
     undo: UndoLog
     baselines: Baselines
     server: ControlServer
+    servers: Servers
 
     def __post_init__(self) -> None:
         self._bench, self._interruption = self.preparer.bench, self.preparer.interruption
@@ -75,9 +77,9 @@ class Measurer:
         gpus, profile = prepared.gpu_uuids, doing["kind"] == "profile"
         with contained("run the trial", self.preparer.job, problems.append):
             request = self.preparer.with_fresh_folders(prepared)
-            if case["before"]:
+            if case["before"] and not self.servers.has_failed():
                 self._steps.begin(activity("before", case))
-            self.preparer.run_before(case, request)
+                self.preparer.run_before(case, self.servers.with_variables(request))
             with self._tuned(case, gpus) as tuning:
                 if case["cooldown"]["seconds"] or case["cooldown"]["below_c"] is not None:
                     self._steps.begin(activity("cool-down", case))
@@ -85,7 +87,10 @@ class Measurer:
                 self._steps.begin(doing)
                 limits, opened = self._bench.power_limits(), time.monotonic()
                 broke_off = True
-                measurement = self._bench.run(dataclasses.replace(request, profile=profile))
+                if "server" in case:
+                    measurement = self.servers.run(case, request)
+                else:
+                    measurement = self._bench.run(dataclasses.replace(request, profile=profile))
                 broke_off = False
                 limits_after = self._bench.power_limits()
                 if measurement["energy_parts"]:

@@ -12,9 +12,11 @@ from statistics import fmean
 from typing import NamedTuple
 
 from rigbench.agent.job import Finished, Work
+from rigbench.agent.launch_key import launch_key
 from rigbench.agent.precision import is_precise
 from rigbench.model.plan import Plan, PlannedCase
 from rigbench.model.records import Trial, TrialStatus
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.model.work import work_phase
 from rigbench.store import layout
 from rigbench.store.values import phase_value
@@ -49,6 +51,9 @@ def summarise(trial: Trial) -> Finished:
     }
     if "amendment" in trial:
         finished["amendment"] = trial["amendment"]
+    if "load" in trial:
+        names = BY_REQUEST if trial["metrics"].get(BY_TOKEN.throughput) is None else BY_TOKEN
+        finished["load"] = [trial["metrics"].get(name) for name in names]
     if phase := work_phase([trial]):
         finished["work"] = {
             "phase": phase,
@@ -85,6 +90,10 @@ class Schedule:
         self.cases = [case for case in plan["cases"] if case["selected"]]
         self._repetitions = plan["repetitions"]
         self._seed = seed
+        self._launch_keys = {
+            case["case"]: launch_key(case) if "server" in case else case["case"]
+            for case in self.cases
+        }
         self._earlier = last_attempts(finished, plan)
         self._settled: dict[str, dict[int, Finished]] = {case["case"]: {} for case in self.cases}
         self._durations: dict[str, list[float]] = {case["case"]: [] for case in plan["cases"]}
@@ -99,6 +108,10 @@ class Schedule:
         for repetition in range(1, self._repetitions["max"] + 1):
             order = list(self.cases)
             random.Random(f"{self._seed}/{repetition}").shuffle(order)
+            launches: dict[str, list[PlannedCase]] = {}
+            for case in order:  # Those that share a server run together.
+                launches.setdefault(self._launch_keys[case["case"]], []).append(case)
+            order = [case for cases in launches.values() for case in cases]
             yield from ((case, repetition) for case in order if self.wants(case, repetition))
         for case in self.cases:
             if self.wants(case, PROFILE_REPETITION):
@@ -168,12 +181,16 @@ class Schedule:
             for trial in self._settled[case].values()
             if trial["status"] == "ok" and trial["repetition"] != PROFILE_REPETITION
         ]
-        work = [trial["work"] for trial in good if "work" in trial]
-        spans: Sequence[Work | Finished] = work if len({w["phase"] for w in work}) == 1 else good
-        times = [span["wall_s"] for span in spans if span["wall_s"] is not None]
-        energies = [span["energy_j"] for span in spans if span["energy_j"] is not None]
-        return case in self._obstacles or (
-            len(good) >= self._repetitions["min"]
-            and is_precise(times, precision)
-            and (not energies or is_precise(energies, precision))
-        )
+        if case in self._obstacles or len(good) < self._repetitions["min"]:
+            return case in self._obstacles
+        speed, *others = ([value for value in each if value is not None] for each in _judged(good))
+        return all(is_precise(values, precision) for values in (speed, *filter(None, others)))
+
+
+def _judged(trials: list[Finished]) -> list[Sequence[float | None]]:
+    """The values of each metric that must be precise. All but the first may be lacking."""
+    if all("load" in trial for trial in trials):
+        return list(zip(*(trial["load"] for trial in trials)))
+    work = [trial["work"] for trial in trials if "work" in trial]
+    spans: Sequence[Work | Finished] = work if len({w["phase"] for w in work}) == 1 else trials
+    return [[span["wall_s"] for span in spans], [span["energy_j"] for span in spans]]

@@ -21,7 +21,9 @@ LOGS = (layout.STDOUT, layout.STDERR)
 _KEPT_OUTPUTS = 50
 _KEPT_BYTES = 64 * 2**20
 
-Kind = Literal["trial", "profile", "warm-up", "before", "cool-down", "preparation", "idle"]
+Kind = Literal[
+    "trial", "profile", "warm-up", "before", "cool-down", "start-up", "preparation", "idle"
+]
 
 
 class Activity(TypedDict, total=False):

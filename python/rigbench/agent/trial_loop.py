@@ -40,6 +40,7 @@ class TrialLoop:
         self._cases = {case["case"]: case for case in self._job["plan"]["cases"]}
         self._requests: dict[str, TrialRequest] = {}
         self._failed_warm_ups: dict[str, str] = {}
+        self._launch_s = 0.0  # Of the next trial's server, for the estimate of the time left.
 
     def run(self) -> None:
         cases = [c for c in self.schedule.cases if self.schedule.next_repetition(c) is not None]
@@ -69,7 +70,7 @@ class TrialLoop:
         self.preparer.journal.steps.begin(activity("preparation", case))
         with self._blocking(case, "prepare the workload"):
             self._requests[name] = self.preparer.prepare(case)
-        if name in self._requests and case["selected"]:
+        if name in self._requests and case["selected"] and "server" not in case:
             self._warm_up(case)
 
     def _obtain_output(self, case: PlannedCase) -> Obstacle | None:
@@ -101,15 +102,26 @@ class TrialLoop:
                 self._failed_warm_ups[case["case"]] = measurement["error"] or "it was stopped"
                 return
 
+    def _provide_server(self, case: PlannedCase, repetition: int) -> None:
+        """A server is cold after each launch. Our own load warms it up within each trial."""
+        request, began = self._requests[case["case"]], time.monotonic()
+        with self._blocking(case, "start the server"):
+            is_new = self.measurer.servers.provide(case, request, repetition, self.between_trials)
+            if is_new and "load" not in case:
+                self._warm_up(case)
+        self._launch_s = time.monotonic() - began
+
     def _measure(self, case: PlannedCase, doing: Activity) -> TrialOutcome:
         self.between_trials()
-        began = time.monotonic()
+        began, self._launch_s = time.monotonic() - self._launch_s, 0.0
         outcome = self.measurer.measure(case, self._requests[case["case"]], doing)
         if outcome.out:  # It ran.
             self.schedule.took(case, time.monotonic() - began)
         return outcome
 
     def _run_trial(self, case: PlannedCase, repetition: int) -> None:
+        if not self.schedule.obstacle(case):
+            self._provide_server(case, repetition)
         if obstacle := self.schedule.obstacle(case):
             self.preparer.interruption.check()
             self.preparer.journal.fresh_folder()
@@ -189,7 +201,7 @@ def _flag_ended_server(outcome: TrialOutcome, step: str) -> None:
     """It is likely to be why a trial failed."""
     sentence = (
         f"The {step} left a process running, and it was ended with that step. If it is a server "
-        "that the workload needs, start it in `command:` (`SERVER & CLIENT`), or outside rigbench."
+        "that the workload needs, start it under `server:`."
     )
     outcome.flag("step_left_processes", sentence)
     if outcome.measurement["status"] in ("failed", "timeout"):

@@ -22,6 +22,7 @@ _KINDS = {
     "warm-up": "warm-up {}",
     "before": "`before:`",
     "cool-down": "cooling down",
+    "start-up": "starting the server",
     "preparation": "preparing",
     "idle": "measuring idle power",
 }

@@ -118,7 +118,7 @@ class Sources:
                     f"{folder} has uncommitted changes to {listed(changed)}, which `source:` does "
                     "not ship. Commit them, or put those files under `files:`."
                 )
-        for word in re.findall(r"[\w./-]+", str(case["processes"][0]["command"])):
+        for word in re.findall(r"[\w./-]+", str([each["command"] for each in case["processes"]])):
             path = Path(case.get("cwd", ""), word)
             is_new = any(map(status.get, (path, *path.parents)))
             if is_new and is_missed(path) and os.path.isfile(file := Path(folder, path)):

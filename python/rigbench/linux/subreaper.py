@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 LINGER_S = 0.1  # For helpers such as `tee`, which end by themselves just after the workload.
 GRACE_S = 2.0  # Between SIGTERM and SIGKILL.
-GIVE_UP_S = 10.0  # A process stuck in a driver outlives SIGKILL.
+GIVE_UP_S = 8.0  # After that. A process stuck in a driver outlives SIGKILL.
 _PR_SET_CHILD_SUBREAPER = 36
 _MPOL_BIND = 2
 # The C library has no wrapper for this system call.
@@ -98,9 +98,12 @@ class _Trial:
         self.cpu_s = 0.0
         self.high_water_bytes = 0
         self.ended = 0.0
+        self._grace_s = GRACE_S
+        self._kill_at: float | None = None
 
     def spawn(self, request: dict[str, Any], descriptors: list[int]) -> None:
         barrier, stdout, stderr = descriptors
+        self._grace_s = request["grace_s"]
         script, env = _script_and_environment(request["env"])
         shell = subprocess.Popen(
             ["/bin/sh", "-c", script, "rigbench", *request["argv"]],
@@ -148,9 +151,12 @@ class _Trial:
         return left, 0 if self.end_all(lambda: False) else len(descendants(os.getpid()))
 
     def end_all(self, done: Callable[[], bool]) -> bool:
-        _signal_all(signal.SIGTERM, signal.SIGCONT)
-        deadline = time.monotonic() + GIVE_UP_S
-        patience_s = GRACE_S
+        # Once only, since a second SIGTERM makes many servers give up their orderly shutdown.
+        if self._kill_at is None:
+            _signal_all(signal.SIGTERM, signal.SIGCONT)
+            self._kill_at = time.monotonic() + self._grace_s
+        patience_s = max(self._kill_at - time.monotonic(), 0)
+        deadline = time.monotonic() + patience_s + GIVE_UP_S
         while not self._wait_until(done, patience_s):
             if time.monotonic() > deadline:
                 return False

@@ -11,7 +11,6 @@ from rigbench.gpu.selection import Selection, resolve
 from rigbench.linux.pipes import Latch
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.idle import IdleReading, read_idle
-from rigbench.measuring.outcome import CANCELLED
 from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.trial import TrialRun
@@ -20,8 +19,7 @@ from rigbench.model.plan import MAIN
 from rigbench.model.records import Measurement
 from rigbench.monitors import Monitor
 from rigbench.runtimes.process import ProcessRuntime
-from rigbench.runtimes.request import TrialRequest
-from rigbench.store.trials import unmeasured
+from rigbench.runtimes.request import RunAs, TrialRequest
 
 
 class Bench(Hardware, AbstractContextManager["Bench"]):
@@ -29,37 +27,39 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
 
     def __init__(self) -> None:
         super().__init__()
-        self._cancelled = Latch()
-        self._host = ProcessRuntime()
+        self.cancelled = Latch()
+        self.host_runtime = ProcessRuntime()
         self._probe: ProbeFolder | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._host.close()
+        self.host_runtime.close()
         if self._probe:
             self._probe.close()
         self.driver.close()
-        self._cancelled.close()
+        self.cancelled.close()
 
     def prepare(self) -> None:
         """Optional: lets the workloads' parent process start while the caller does other work."""
-        self._host.subreaper(MAIN)
+        self.host_runtime.subreaper(MAIN)
 
     def run(self, request: TrialRequest, *, measured: bool = True) -> Measurement:
         """A workload's fault is a status, never an exception. A full disk is an OSError.
 
         Of a step that is not `measured`, only the outcome and the logs are kept.
         """
-        if self._cancelled.is_set:
-            return unmeasured("cancelled", CANCELLED)
-        if self._probe and not self._probe.reuse(request.run_as):
+        return TrialRun(request, self, measured=measured).run()
+
+    def probe_folder(self, user: RunAs | None) -> ProbeFolder:
+        """For the next trial."""
+        if self._probe and not self._probe.reuse(user):
             self._probe.close()
             self._probe = None
-        self._probe = self._probe or ProbeFolder(request.run_as)
-        return TrialRun(request, self, self._host, self._probe, self._cancelled, measured).run()
+        self._probe = self._probe or ProbeFolder(user)
+        return self._probe
 
     def cancel(self) -> None:
         """Stop what runs, and all later runs. Safe in a signal handler or another thread."""
-        self._cancelled.set()
+        self.cancelled.set()
 
     def window(
         self,
@@ -76,4 +76,4 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
         return Window(WindowSetup(self, selection, interval_s, folder, monitors))
 
     def read_idle(self, seconds: float) -> IdleReading:
-        return read_idle(self, seconds, self._cancelled)
+        return read_idle(self, seconds, self.cancelled)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from rigbench.gpu.state import GpuState
 from rigbench.linux import cpu_lists, system
 from rigbench.model import plausible
+from rigbench.model.serving import CLIENT_BUSY
 
 # Other processes may use this many cores, and this share of the machine, on average.
 _QUIET_CORES = 0.2
@@ -36,6 +37,8 @@ class Disturbance:
         """The workload has not begun, so any process on its GPUs is another's."""
         for gpu in self._gpus:
             self._flag_other_users(gpu, gpu.compute_pids())
+
+    def note_pin(self) -> None:
         with suppress(OSError):
             pin = {cpu for pid in self._ours() for cpu in os.sched_getaffinity(pid)}
             if 0 < len(pin) < (os.cpu_count() or 1):
@@ -90,6 +93,17 @@ class Disturbance:
                 "to its figures; end it, or choose another GPU"
             )
             self._flags.setdefault("gpu_busy", detail)
+
+
+def client_flags(cpu_s: float, wall_s: float) -> list[tuple[str, str]]:
+    """A server's client may take as much as any other process."""
+    if not _is_busy(cpu_s, wall_s, os.cpu_count() or 1):
+        return []
+    detail = (
+        f"the client kept {cpu_s / wall_s:.1f} cores busy, which adds to the CPU's energy and may "
+        "slow the server; keep it off the server's CPUs with `cpus:`, and compare GPU energy"
+    )
+    return [(CLIENT_BUSY, detail)]
 
 
 def _is_busy(others_cpu_s: float, wall_s: float, cpus: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from rigbench.logs.trial_metrics import TrialLogs
+from rigbench.measuring.disturbance import client_flags
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
 from rigbench.measuring.sampler import Sampler, WindowSetup
@@ -76,11 +77,13 @@ class Observation:
         stored = gaps({k: v for k, v in reasons.items() if metrics.get(k) is None} | missing)
 
         others_cpu_s = None
+        client_s = 0.0 if isinstance(usage.client_cpu_s, Reason) else usage.client_cpu_s
         if not isinstance(cpu_s, Reason):
-            observers_s = sampler.own_cpu_s if in_process else self._observers_cpu_s
+            observers_s = client_s + (sampler.own_cpu_s if in_process else self._observers_cpu_s)
             others_cpu_s = sampler.resources.all_processes_cpu_s() - cpu_s - observers_s
         flags = [
             *sampler.disturbance.flags(wall_s, others_cpu_s),
+            *client_flags(client_s, wall_s),
             *energy.flags(begin, end),
             *(flag for gpu in sampler.gpus for flag in gpu.flags()),
             *sampler.phases.flags.items(),

@@ -19,18 +19,13 @@ _MEANINGS = {
 
 
 def exited(exit_code: int) -> Outcome:
-    return ("failed", _failure(exit_code)) if exit_code else ("ok", None)
+    return ("failed", failure(exit_code)) if exit_code else ("ok", None)
 
 
-def ended_early(name: str, exit_code: int) -> Outcome:
-    how = f": {_failure(exit_code)}" if exit_code else ""
-    return "failed", f"the process {name!r} ended before the main one{how}"
-
-
-def _failure(exit_code: int) -> str:
+def failure(exit_code: int) -> str:
     if exit_code in _MEANINGS:
         return f"{_MEANINGS[exit_code]} (exit code {exit_code})"
-    if exit_code > 0:
+    if exit_code >= 0:
         return f"the command exited with code {exit_code}"
     name = _SIGNALS.get(-exit_code, f"signal {-exit_code}")
     hint = ", perhaps for lack of memory" if name == "SIGKILL" else ""

@@ -3,71 +3,54 @@
 from __future__ import annotations
 
 import gc
-import os
 import time
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from rigbench.errors import RigbenchError
-from rigbench.gpu.selection import resolve
-from rigbench.linux.pipes import Latch
 from rigbench.logs.transcript import Transcript
-from rigbench.logs.trial_metrics import read_transcript
-from rigbench.masking.redaction import Secrets, check_lengths, mask_record
-from rigbench.measuring import line_hook
+from rigbench.logs.trial_metrics import TrialLogs, read_transcript
+from rigbench.masking.redaction import check_lengths, mask_record
 from rigbench.measuring.declared import declare
-from rigbench.measuring.hardware import Hardware
+from rigbench.measuring.launching import Launches
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import Outcome, ended_early, exited
+from rigbench.measuring.outcome import CANCELLED, Outcome, exited
 from rigbench.measuring.output import Output
-from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.watchdog import Watchdog
-from rigbench.model.plan import ProcessSpec
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Measurement
-from rigbench.probe import EVENTS_VARIABLE
 from rigbench.runtimes.request import TrialRequest
-from rigbench.runtimes.runtime import (
-    UNBUFFERED,
-    Launch,
-    Launcher,
-    LaunchError,
-    Runtime,
-    Usage,
-    container_runtime,
-)
+from rigbench.runtimes.runtime import Launcher, Usage
 from rigbench.store import layout
 from rigbench.store.trials import unmeasured
 
 if TYPE_CHECKING:
+    from rigbench.measuring.bench import Bench
     from rigbench.measuring.profiling import Profiler
     from rigbench.runtimes.artifacts import Artifacts
 
 
-@dataclass
 class TrialRun:
-    request: TrialRequest
-    hardware: Hardware
-    host_runtime: Runtime
-    probe: ProbeFolder
-    cancelled: Latch
-    measured: bool
-
-    def __post_init__(self) -> None:
-        request, hardware, folder = self.request, self.hardware, self.request.folder
-        env = {**request.host_env, **request.processes[0]["env"]}
-        gpus = resolve(hardware.driver, request.gpu_uuids, env)
-        self._setup = WindowSetup(hardware, gpus, request.interval_s, folder, request.monitors)
+    def __init__(self, request: TrialRequest, bench: Bench, *, measured: bool) -> None:
+        self.request, self._bench, self._measured = request, bench, measured
+        probe = bench.probe_folder(request.run_as)
+        self._launches = Launches(request, bench, bench.host_runtime, probe)
+        self._secrets, gpus = self._launches.secrets, self._launches.selection
+        self._setup = WindowSetup(bench, gpus, request.interval_s, request.folder, request.monitors)
         self._observation: Observation | None = None
         self._profiler: Profiler | None = None
         self._artifacts: Artifacts | None = None
-        self._secrets = Secrets([*request.secrets.values(), *request.other_secrets])
+        if request.artifacts and measured:
+            from rigbench.runtimes.artifacts import Artifacts
+
+            self._artifacts = Artifacts(request, self._secrets)
 
     def run(self) -> Measurement:
+        if self._bench.cancelled.is_set:
+            return unmeasured("cancelled", CANCELLED)
         since = time.time()
         with ExitStack() as stack:
             try:
@@ -82,122 +65,82 @@ class TrialRun:
 
     def _run(self, stack: ExitStack) -> Measurement:
         request = self.request
-        if request.profile and self.measured:
+        if request.profile and self._measured:
             from rigbench.measuring.profiling import Profiler
 
             self._profiler = stack.enter_context(closing(Profiler(request.run_as)))
-        if request.artifacts and self.measured:
-            from rigbench.runtimes.artifacts import Artifacts
-
-            self._artifacts = Artifacts(request, self._secrets)
-        if request.phases and self.measured:
+        if request.phases and self._measured:
             from rigbench.measuring.line_phases import LinePhases
 
             lines = LinePhases(request.phases)
             stack.callback(lines.matcher.close)
             self._setup = self._setup._replace(lines=lines)
-        with ExitStack() as logs:
-            launcher, transcript = self._launch_all(logs)
+        with closing(self._launches.output()) as output:
+            if self._setup.lines:
+                output.listener = self._setup.lines.matcher.put
+            launcher = self._launch(output)
             try:
+                output.start(launcher.pipes)
                 exit_code, stopped = self._follow(launcher)
             finally:
                 usage = launcher.close()
 
-        early = usage.ended_early and ended_early(*usage.ended_early)
-        status, error = stopped or early or exited(exit_code)
-        measurement = self._measurement(usage, transcript)
-        if self.measured and not error and (error := broken_limit(measurement, request.metrics)):
+        status, error = stopped or exited(exit_code)
+        measurement = self._measurement(usage, output.transcript)
+        if self._measured and not error and (error := broken_limit(measurement, request.metrics)):
             status = "failed"
         measurement.update({"status": status, "exit_code": exit_code, "error": error})
         if launcher.image:
             measurement["image"] = launcher.image
         return measurement
 
-    def _launch_all(self, logs: ExitStack) -> tuple[Launcher, Transcript]:
-        """The launcher of all the processes, and the main one's output. Close `logs` last."""
+    def _launch(self, output: Output) -> Launcher:
         request = self.request
-        members: dict[str, Launcher] = {}
-        transcripts = []
-        with ExitStack() as on_failure:
-            for process in request.processes:
-                folder = request.folder
-                if members:
-                    folder = folder / layout.PROCESSES / layout.folder_name(process["name"])
-                    folder.mkdir(parents=True, exist_ok=True)
-                output = Output(folder, self._secrets, request.show_output, request.run_as)
-                logs.callback(output.close)
-                if self._setup.lines and not members:
-                    output.listener = self._setup.lines.matcher.put
-                member = members[process["name"]] = self._launch(process, output)
-                on_failure.callback(member.close)
-                output.start(member.pipes)
-                transcripts.append(output.transcript)
-            if len(members) > 1:
-                from rigbench.runtimes.group import ProcessGroup
-
-                member = ProcessGroup(members)
-            on_failure.pop_all()
-        return member, transcripts[0]
-
-    def _launch(self, process: ProcessSpec, output: Output) -> Launcher:
-        request, selection, driver = self.request, self._setup.selection, self.hardware.driver
-        if not process["command"]:
-            raise LaunchError("the command is empty")
-        runtime = container_runtime() if process["container"] else self.host_runtime
-        # Or what it printed would be lost at a timeout, and come out of order with stderr.
-        env = {UNBUFFERED: line_hook.BY_LINES, **runtime.inherited(request)}
-        env = self.probe.environment({**env, **process["env"], **request.secrets})
-        if not self.measured:
-            env[EVENTS_VARIABLE] = os.devnull
-        is_main = process is request.processes[0]
-        if self._setup.lines and is_main:
+        launch = self._launches.prepare(request.processes[-1], output, with_events=self._measured)
+        process, env, shared = launch.process, dict(launch.env), list(launch.shared)
+        if self._setup.lines:
             from rigbench.measuring.line_buffering import flushing
 
             process, env = flushing(process, env, request.start_folder)
-        folders: list[Path] = []
-        if self._profiler and is_main:
-            env, folders = self._profiler.environment(env), [self._profiler.folder]
-        # A user's own list is left alone where it can be, as some programs take only numbers.
-        needs_ids = request.gpu_uuids is not None or driver.numbering_problem(env)
-        if process["container"]:
-            env.pop(driver.visibility_variable, None)  # It holds only its own GPUs.
-        elif needs_ids and selection.ids is not None:
-            env[driver.visibility_variable] = ",".join(selection.ids)
-        launch = Launch(
-            request,
-            process,
-            env,
-            gpu_ids=[g.uuid for g in selection.gpus] if selection.ids is None else selection.ids,
-            output=(output.stdout, output.stderr),
-            shared=[self.probe.shared, *folders],
-            artifacts=self._artifacts if is_main else None,
+        if self._profiler:
+            env, shared = self._profiler.environment(env), [*shared, self._profiler.folder]
+        return self._launches.launch(
+            launch._replace(process=process, env=env, shared=shared, artifacts=self._artifacts)
         )
-        return runtime.launch(launch)
 
     def _follow(self, launcher: Launcher) -> tuple[int, Outcome | None]:
         """The window: nothing slow may come between `open` and `start`, or `wait` and `close`."""
         with ExitStack() as stack:
-            if self.measured:
-                self._observation = Observation(self._setup, launcher, self.probe.descriptor)
-                stack.callback(self._observation.abandon)
-                self._observation.sampler.disturbance.check_before_launch()
-                self._observation.monitors.start()
-            # A full collection stops every thread, for 0.2 s in a large program, and delays edges.
-            young, middle, old = gc.get_threshold()
-            gc.set_threshold(young, middle, 2**30)
-            stack.callback(gc.set_threshold, young, middle, old)
-            watchdog = Watchdog(launcher, self.request.timeout_s, self.cancelled)
+            observation = stack.enter_context(self._observing(launcher)) if self._measured else None
+            watchdog = Watchdog(launcher, self.request.timeout_s, self._bench.cancelled)
             stack.callback(watchdog.close)
-            opened = self._observation.open() if self._observation else time.monotonic()
+            opened = observation.open() if observation else time.monotonic()
             launcher.start()
             watchdog.started = opened
             exit_code = launcher.wait()
             closed = launcher.ended or 0.0
             if closed <= opened:
                 closed = time.monotonic()
-            if self._observation:
-                self._observation.close(closed)
+            if observation:
+                observation.close(closed)
         return exit_code, watchdog.cause(closed)
+
+    @contextmanager
+    def _observing(self, launcher: Launcher) -> Iterator[Observation]:
+        observation = Observation(self._setup, launcher, self._launches.probe.descriptor)
+        self._observation = observation
+        young, middle, old = gc.get_threshold()
+        try:
+            if not self._setup.is_running:
+                observation.sampler.disturbance.check_before_launch()
+            observation.sampler.disturbance.note_pin()
+            observation.monitors.start()
+            # A full collection stops every thread, for 0.2 s in a large program, and delays edges.
+            gc.set_threshold(young, middle, 2**30)
+            yield observation
+        finally:
+            gc.set_threshold(young, middle, old)
+            observation.abandon()
 
     def _measurement(self, usage: Usage, transcript: Transcript) -> Measurement:
         if not self._observation:
@@ -212,10 +155,13 @@ class TrialRun:
         }
         logs, flags = read_transcript(transcript, self.request.parser, patterns, counted_from)
         usage = usage._replace(flags={**usage.flags, **flags})
-        measurement = self._observation.measurement(usage, logs, in_process=False)
+        measurement = self._observed(self._observation, usage, logs)
         declare(measurement, self.request.declared, self.request.work_phase)
         apply_rules(measurement, rules)
         return measurement
+
+    def _observed(self, observation: Observation, usage: Usage, logs: TrialLogs) -> Measurement:
+        return observation.measurement(usage, logs, in_process=False)
 
     def _add_files(self, measurement: Measurement, since: float) -> None:
         folder = self.request.folder

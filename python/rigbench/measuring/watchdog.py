@@ -11,7 +11,14 @@ from rigbench.runtimes.runtime import Launcher
 
 
 class Watchdog:
-    def __init__(self, launcher: Launcher, timeout_s: float | None, cancelled: Latch) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        timeout_s: float | None,
+        cancelled: Latch,
+        what: str = "the command",
+    ) -> None:
+        self._what = what
         self._launcher, self._timeout_s, self._cancelled = launcher, timeout_s, cancelled
         self._cause: Outcome | None = None
         self._stopped_at = 0.0
@@ -40,7 +47,7 @@ class Watchdog:
                 self._stopped_at = now
                 self._cause = "cancelled", CANCELLED
                 if not self._cancelled.is_set:
-                    why = f"the command was stopped at its timeout of {self._timeout_s:g} s"
+                    why = f"{self._what} was stopped at its timeout of {self._timeout_s:g} s"
                     self._cause = "timeout", why
                 self._launcher.stop()
                 return

@@ -8,12 +8,13 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Union
 
-from rigbench.model.reason import Reason
-from rigbench.model.records import Metrics
+from rigbench.model.reason import Reason, reason_of
+from rigbench.model.records import Figures, Metrics
 
 RECENT_READINGS = 512  # Half a second at the fastest rate.
 
 Value = Union[float, Reason]
+NOT_MEASURED = Reason("not_measured", "it was not measured")
 
 
 def all_known(values: Iterable[Value]) -> list[float] | Reason:
@@ -48,6 +49,12 @@ def split(values: Mapping[str, Value]) -> tuple[Metrics, dict[str, Reason]]:
     """A record's `metrics`, and the reason for each null."""
     metrics = {name: None if isinstance(v, Reason) else v for name, v in values.items()}
     return metrics, {name: v for name, v in values.items() if isinstance(v, Reason)}
+
+
+def value_of(record: Figures, name: str) -> Value:
+    """The inverse of `split`, for one name."""
+    value = record["metrics"].get(name)
+    return (reason_of(record, name) or NOT_MEASURED) if value is None else value
 
 
 class Track:

@@ -18,10 +18,13 @@ TrialStatus = Literal["ok", "failed", "timeout", "cancelled", "skipped"]
 HostStatus = Literal["pending", "running", "ok", "failed", "unreachable", "cancelled"]
 
 
-class Phase(Gaps):
+class Figures(Gaps):
+    metrics: Metrics
+
+
+class Phase(Figures):
     name: str  # A nested phase is "outer/inner". A name may recur.
     start_s: float
-    metrics: Metrics
     reported: Reported
 
 
@@ -74,21 +77,19 @@ class Load(TypedDict):
     body: dict[str, Any]
 
 
-class Startup(Gaps):
+class Startup(Figures):
     """A server's launch, until it was ready. The trials that shared it have the same record."""
 
     started: str
-    metrics: Metrics
 
 
-class Measurement(Gaps):
+class Measurement(Figures):
     """What one run of a command gave."""
 
     started: str
     status: TrialStatus
     exit_code: int | None
     error: str | None  # Why the status is not ok, as a sentence.
-    metrics: Metrics
     energy_parts: list[str]
     reported: Reported
     phases: list[Phase]

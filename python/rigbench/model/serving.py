@@ -8,6 +8,7 @@ from typing import NamedTuple
 FAILED_REQUESTS = "failed_requests"
 OVERLOADED = "server_overloaded"
 PREFIX_CACHED = "prefix_cached"
+PROMPTS_MAY_REPEAT = "prompts_may_repeat"
 SHORT_REPLIES = "short_replies"
 CLIENT_LAG = "client_lag"
 CLIENT_BUSY = "client_busy"

@@ -48,8 +48,11 @@ class Artifacts:
         """
         if self.folder:
             self._collect(self.folder, since - _CLOCK_TICK_S)
-        if not self._request.out.is_symlink():
-            self._collect(self._request.out, 0.0)
+        self.collect_output(self._request.out, 0.0)
+
+    def collect_output(self, out: Path, since: float) -> None:
+        if not out.is_symlink():
+            self._collect(out, since - _CLOCK_TICK_S)
 
     def keep(self, name: PurePath, source: IO[bytes]) -> None:
         if len(name.parts) > _DEEPEST or len(os.fsencode(name)) > _LONGEST_PATH_BYTES:

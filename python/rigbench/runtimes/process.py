@@ -104,6 +104,7 @@ class ProcessLauncher(Launcher):
             "cwd": os.path.abspath(request.start_folder),
             "cpus": list(request.cpus),
             "numa": list(request.numa),
+            "grace_s": launch.grace_s or subreaper.GRACE_S,
             "identity": request.run_as.for_popen() if request.run_as else {},
         }
         self._barrier, theirs = socket.socketpair()
@@ -149,6 +150,9 @@ class ProcessLauncher(Launcher):
         if self.ended is None:
             self._parent.send("stop")
 
+    def flags(self) -> dict[str, str]:
+        return {**self._flags, **self._tree.flags(), **self._outside.flags()}
+
     def close(self) -> Usage:
         self._barrier.close()
         try:
@@ -164,7 +168,7 @@ class ProcessLauncher(Launcher):
         except BaseException:
             self._parent.close()
             raise
-        flags = {**self._flags, **self._tree.flags(), **self._outside.flags()}
+        flags = self.flags()
         cpu_s = self._cpu_s if left else reaped_s - self._launcher_s + self._tree.discarded_s
         if left:
             fate = f"{stuck} could not be ended" if stuck else "they were ended"

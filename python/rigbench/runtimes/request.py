@@ -31,7 +31,7 @@ class RunAs(NamedTuple):
 
 @dataclass(frozen=True)
 class TrialRequest:
-    processes: Sequence[ProcessSpec]  # The first is the main one. Images are already prepared.
+    processes: Sequence[ProcessSpec]  # A server, if any, then the command. Images are prepared.
     folder: Path  # Exists; receives the logs, samples, artifacts and profile.
     cwd: Path
     out: Path  # $RIGBENCH_OUT. Exists, and the workload may write there.
@@ -40,6 +40,7 @@ class TrialRequest:
     cpus: Sequence[int] = ()  # None listed: not pinned.
     numa: Sequence[int] = ()  # The nodes that its memory is bound to. It needs `cpus` too.
     host_env: Mapping[str, str] = field(default_factory=dict)  # Inherited, but not by containers.
+    variables: Mapping[str, str] = field(default_factory=dict)  # A server's address and the like.
     secrets: Mapping[str, str] = field(default_factory=dict)  # Variables kept out of results.
     other_secrets: Sequence[str] = ()  # Of other workloads, whose files this one may print.
     inputs: Sequence[Path] = ()  # Host folders that a container reads, at the same paths.

@@ -32,6 +32,8 @@ class Launch(NamedTuple):
     output: Sequence[int] = ()  # The writing ends of the pipes for stdout and stderr.
     shared: Sequence[Path] = ()  # Our folders that it needs, at the same paths.
     artifacts: Artifacts | None = None
+    grace_s: float | None = None  # Between SIGTERM and SIGKILL, in place of the runtime's own.
+    port: int | None = None  # The host's loopback must reach it there.
 
     @property
     def argv(self) -> list[str]:
@@ -45,7 +47,7 @@ class Usage(NamedTuple):
     cpu_s: Value
     memory_bytes: Value
     flags: Mapping[str, str] = {}  # Name: what happened.
-    ended_early: tuple[str, int] | None = None  # A process that did, with its exit code.
+    client_cpu_s: Value = 0.0  # Where the rest is a server's.
 
 
 class Measurable(Protocol):
@@ -74,6 +76,10 @@ class Launcher(Measurable, Protocol):
 
     def stop(self) -> None:
         """From any thread: ask the command to end, then force it, so that `wait` returns."""
+
+    def flags(self) -> Mapping[str, str]:
+        """Those of `close` that are known while it runs."""
+        return {}
 
     def close(self) -> Usage:
         """End and remove whatever is left, and return the totals. Always called."""

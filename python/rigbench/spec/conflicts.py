@@ -14,10 +14,39 @@ Conflicts = Iterator[tuple[str, str]]  # A key that does not fit the others, and
 
 def conflicts(workload: Workload, waiting: Collection[str]) -> Conflicts:
     """The keys that are `waiting` depend on the host, and are not read yet."""
+    yield from _of_server(workload, waiting)
     yield from _of_files(workload)
     yield from _of_container(workload, waiting)
     yield from _of_environment(workload)
     yield from _of_counts(workload, waiting)
+
+
+def _of_server(workload: Workload, waiting: Collection[str]) -> Conflicts:
+    def has(name: str) -> bool:
+        return bool(getattr(workload, name)) or name in waiting
+
+    server, load = workload.server, workload.load
+    if load and not has("server"):
+        yield "load", "there is no server to send it to; add `server:`, with `command:` or `url:`"
+    if server and not has("load") and not has("command"):
+        yield "server", "it needs a client; add `load:`, or a `command:` that uses $RIGBENCH_URL"
+    if load and workload.command:
+        yield (
+            "command",
+            "give either `load:` or a client's `command:`; the server's goes in `server:`",
+        )
+    if server and workload.profile:
+        yield "profile", "a server outlives the trial, so it cannot be profiled"
+    for name in ("image", "build", "cpus", "numa") if server and server.url else ():
+        if has(name):
+            yield name, "this is for a server that rigbench starts, and `url:` names one that runs"
+    if server and workload.in_container and workload.container.network == "none":
+        yield "container", "no client could reach a server without a network; remove `network:`"
+    for name in ("phases", "work_phase", *PER_COUNT) if load else ():
+        if has(name):
+            yield name, "under `load:`, the work is the window and the server counts the tokens"
+    if load and workload.timeout and workload.timeout <= load.duration:
+        yield "load", f"`timeout:` would end it after {workload.timeout:g} s, within its duration"
 
 
 def _of_files(workload: Workload) -> Conflicts:
@@ -26,7 +55,7 @@ def _of_files(workload: Workload) -> Conflicts:
     if workload.source and on_host and not installs_source:
         yield "cwd", "the commands would not see the revision; name a folder inside it"
     sources: dict[str, str] = {}
-    for upload in workload.files:
+    for upload in workload.uploads:
         if sources.setdefault(upload["name"], upload["source"]) != upload["source"]:
             yield "files", f"two of them would arrive as {quote(upload['name'])}"
 
@@ -35,9 +64,10 @@ def _of_container(workload: Workload, waiting: Collection[str]) -> Conflicts:
     written = workload.written.entries
     if workload.image and workload.build:
         yield "build", "give either `image:` or `build:`"
-    if workload.in_container and workload.pip and "pip" in written:
+    is_alone = workload.in_container and not {"server", "command"} <= written.keys()
+    if is_alone and workload.pip and "pip" in written:
         yield "pip", "a container brings its own packages; install them in its image"
-    if workload.in_container and workload.python and "python" in written:
+    if is_alone and workload.python and "python" in written:
         yield "python", "a container brings its own Python; name it in `command:`"
     for name, given in ("volumes", workload.volumes), ("container", workload.container.planned()):
         # A template that leaves the image out, as for a quick local run, leaves these unused.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from rigbench.model.plan import (
     PhasePatterns,
     Plan,
     PlannedCase,
+    PlannedLoad,
+    Server,
     Source,
     needs_placeholder,
 )
@@ -35,7 +38,9 @@ def describe(plan: Plan) -> str:
             f"{least} to {most} repetitions (until within {precision * 100:g}%) = "
             f"{least * len(selected)} to {most * len(selected)} trials"
         )
-    warmups = plural(sum(case["warmup"] for case in selected), "warm-up run")
+    warmups = plural(
+        sum(case["warmup"] for case in selected if "server" not in case), "warm-up run"
+    )
     lines = [f"{plan['experiment']}: {plural(len(selected), 'case')} x {counts}, and {warmups}"]
     for case in plan["cases"]:
         note = "" if case["selected"] else "  (only for the cases that need its output)"
@@ -62,7 +67,9 @@ def _details(case: PlannedCase) -> dict[str, Any]:
         waits.append(f"until below {cooldown['below_c']:g} C, {cooldown['max_s']:g} s at most")
     size = requires["gpu_memory_bytes"]
     worded: dict[str, Any] = {
-        "command": _command(main["command"]),
+        "server": _server(case["server"], main["command"]) if "server" in case else None,
+        "load": _load(case["load"]) if "load" in case else None,
+        "command": None if "load" in case else _command(case["processes"][-1]["command"]),
         "setup": _command(case["setup"]),
         "before": _command(case["before"]),
         "needs": list(case["needs"].values()),
@@ -102,6 +109,27 @@ def describe_source(source: Source) -> str:
     rev, commit = source["rev"], source.get("commit", "")
     named = f"{rev} ({commit[:SHORT_COMMIT]})" if commit and commit != rev else rev
     return f"{without_logins(source['git'])} at {named}"
+
+
+def _server(server: Server, command: Command) -> str:
+    port = f" on port {server['port']}" if server["port"] else ""
+    within = f", within {server['start_timeout_s']:g} s" if server["start_timeout_s"] else ""
+    return (
+        f"{server['url'] or _command(command)}\nready when {server['ready']} answers{port}{within}"
+    )
+
+
+def _load(load: PlannedLoad) -> str:
+    users, rate = load["concurrency"], load["rate"]
+    prompts = load["prompts"] or f"{load['input_tokens']} tokens"
+    lines = [
+        f"{plural(users, 'user') if users else f'{rate:g} requests/s'} for "
+        f"{load['duration_s']:g} s, {prompts} in and {load['output_tokens']} tokens out",
+        ", ".join(f"{name} within {limit:g} s" for name, limit in load["slo"].items()),
+        load["model"] and f"model {load['model']}",
+        load["body"] and f"body {json.dumps(load['body'], ensure_ascii=False)}",
+    ]
+    return "\n".join(str(line) for line in lines if line)
 
 
 def _phase(name: str, patterns: PhasePatterns) -> str:

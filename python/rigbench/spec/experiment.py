@@ -79,7 +79,7 @@ class Experiment:
         found: dict[str, Upload] = {}
         for workload in (case.workload for case in self._cases):
             for entry in (
-                *workload.files,
+                *workload.uploads,
                 *workload.pip_arguments(),
                 workload.build and workload.build.folder,
             ):

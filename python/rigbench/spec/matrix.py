@@ -15,7 +15,15 @@ from typing import Any
 from rigbench.model.plan import PlannedCase
 from rigbench.spec.conflicts import conflicts
 from rigbench.spec.matrix_entries import Row, same_value
-from rigbench.spec.model import SAME_ON_EVERY_HOST, TASKS, Inherited, Spec, TuningKeys, Workload
+from rigbench.spec.model import (
+    SAME_ON_EVERY_HOST,
+    TASKS,
+    WHAT_RUNS,
+    Inherited,
+    Spec,
+    TuningKeys,
+    Workload,
+)
 from rigbench.spec.nodes import Node, has_template, is_null, quote, same_name
 from rigbench.spec.parameters import Switch, for_templates
 from rigbench.spec.scope import HostNeeded, HostVariables, Scope
@@ -46,8 +54,9 @@ class Combination:
         given = {key: value for key, value in values.items() if value is not None}
         workload = self.workload.model_copy(update=given)
         written = workload.written.entries
-        if "command" not in workload.model_fields_set and "command" not in waiting:
-            raise written["command"].place.error(f"command: it is empty for {self}")
+        if {*WHAT_RUNS}.isdisjoint((*workload.model_fields_set, *waiting)):
+            key = next(key for key in WHAT_RUNS if key in written)
+            raise written[key].place.error(f"{key}: it is empty for {self}")
         for key, problem in conflicts(workload, waiting):
             raise written[key].place.error(f"{key}: {problem}")
         return workload
@@ -101,6 +110,11 @@ def read_keys(spec: Spec, cases: list[Combination]) -> None:
         _tune_from_params(case, values)
         _refuse_python_with_pip(values, top, case.workload.written.entries)
         case.workload = case.with_keys(values, case.waiting)
+        for needed in case.needs.values():
+            if "server" in needed.workload.written.entries:
+                raise case.workload.written.entries["needs"].place.error(
+                    f"needs: {needed.workload.name} has a server, and so no output to read"
+                )
 
 
 def _refuse_python_with_pip(

@@ -20,6 +20,7 @@ from rigbench.spec.metric_model import Metrics
 from rigbench.spec.nodes import MapNode, TextNode, quote
 from rigbench.spec.parameters import FALSE_WORDS, label
 from rigbench.spec.phase_model import Count, Phases
+from rigbench.spec.serving_model import Load, Server
 from rigbench.spec.source_model import GitSource, Ignored
 
 MAX_REPETITIONS = 1_000_000
@@ -28,9 +29,10 @@ TASKS |= {"training": "train", "inference": "infer", "test": "infer"}
 FOREIGN_KEYS = r"^(x-|\$schema$)"  # At the top: holders of YAML anchors, and an editor's pointer.
 # Besides name, task and needs.
 SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase", "phases", "source")
+WHAT_RUNS: tuple[str, ...] = ("command", "server", "load")  # A workload needs one at least.
 _ABSENT_UNLESS_GIVEN = (
     *("work_phase", "phases", "samples", "tokens", "source", "ignore"),
-    *("cwd", "python", "cpus", "numa"),
+    *("cwd", "python", "cpus", "numa", "server", "load"),
 )
 _GOVERNORS = ("performance", "powersave", "ondemand", "conservative", "schedutil", "userspace")
 _MAX_GPUS = 1024
@@ -106,12 +108,6 @@ class RequiresKeys(Keys):
             raise ValueError("gpus is above max_gpus, so no host could run this")
 
 
-def _positive_seconds(text: str) -> float:
-    if (value := units.seconds(text)) < 0.001:
-        raise ValueError(f"expected 1ms or more, not {quote(text)}")
-    return value
-
-
 def _artifact(text: str) -> str:
     pattern = re.sub(r"^\$(RIGBENCH_OUT|\{RIGBENCH_OUT\})/", "", text)
     if pattern.startswith(("/", "~", "$")) or ".." in pattern.split("/"):
@@ -163,7 +159,7 @@ class Inherited(Keys):
     cooldown: Annotated[CooldownKeys, Record(_short_cooldown, quantity(str).schemas)] = key(
         "A pause before each trial (90s), or a temperature to reach (50C).", CooldownKeys.of
     )
-    timeout: Annotated[float | None, quantity(_positive_seconds, unset=True)] = key(
+    timeout: Annotated[float | None, quantity(units.positive_seconds, unset=True)] = key(
         "The longest trial, or none.", planned_as="timeout_s"
     )
     pip: Annotated[list[pip_entries.Requirement], ListOf(unique=False)] = key(
@@ -185,10 +181,16 @@ class TuningKeys(Keys):
 
 
 class Workload(Inherited, TuningKeys):
-    name: fields.Name = key("Unique in the spec.", ..., planned_as="workload")
-    command: fields.CommandLine = key(
-        "A line for sh -c, or a list of arguments with no shell.", ...
+    model_config = ConfigDict(
+        json_schema_extra={"anyOf": [{"required": ["command"]}, {"required": ["server", "load"]}]}
     )
+
+    name: fields.Name = key("Unique in the spec.", ..., planned_as="workload")
+    command: fields.CommandLine | None = key(
+        "A line for sh -c, or a list of arguments with no shell. With a server, its client."
+    )
+    server: Server | None = key("A server to start, or one that runs, to measure under load.")
+    load: Load | None = key("The requests that rigbench sends the server, in place of command.")
     task: Annotated[str, choice(aliases=TASKS)] = key("What kind of work this is.", "train")
     params: Annotated[dict[str, TextNode], _as_nodes(_SCALAR)] = key(
         "Labels by which cases compare across workloads.", {}
@@ -244,29 +246,51 @@ class Workload(Inherited, TuningKeys):
         return bool(self.image or self.build)
 
     @property
+    def only_in_container(self) -> bool:
+        """A server's client runs on the host."""
+        return self.in_container and not (self.command and self.server)
+
+    @property
+    def uploads(self) -> list[plan.Upload]:
+        """The files for its working directory."""
+        prompts = self.load and self.load.prompts
+        return [*self.files, *([prompts] if prompts and prompts not in self.files else [])]
+
+    @property
     def used_python(self) -> str | None:
         """One at the top of the spec gives way to a container, and to the workload's own `pip:`."""
         written = self.written.entries
         has_own_pip = self.pip and "pip" in written and "python" not in written
-        return None if self.in_container or has_own_pip else self.python
+        return None if self.only_in_container or has_own_pip else self.python
 
     def pip_arguments(self) -> list[str | plan.Upload]:
         """Raises SpecError for a wrong path. A container and `python:` leave `pip:` unused."""
-        if self.in_container or self.used_python:
+        if self.only_in_container or self.used_python:
             return []
         return pip_entries.arguments(self.pip, self.source.git if self.source else None)
 
     def planned(self, **others: object) -> plan.PlannedCase:
         """Each key under its name in a plan, with the `others` that no key gives."""
         apart = {"params", "matrix", "container", "metrics", "phases", "source", "pip"}
+        apart |= {"server", "load"}
         case = self.model_dump(by_alias=True, exclude=apart)
         container = {name: case.pop(name) for name in ("image", "build", "volumes")}
-        main = {"name": plan.MAIN, "command": case.pop("command"), "env": case.pop("env")}
-        main["container"] = None
-        if self.in_container:
-            main["container"] = {**container, "options": self.container.planned()}
-        case["python"], case["pip"] = self.used_python, self.pip_arguments()
+        command, env = case.pop("command"), case.pop("env")
+        main = {"name": plan.MAIN, "command": command, "env": env, "container": None}
         case["processes"] = [main]
+        if self.server:
+            case["processes"] += [{**main, "name": plan.CLIENT}] if command else []
+            main["command"] = self.server.command or []
+            # The client's own prompts would fill the server's prefix cache.
+            if command and "warmup" not in self.model_fields_set:
+                case["warmup"] = 0
+        if self.in_container:
+            network = {"network": "host"} if self.server else {}  # No proxy then adds its delay.
+            main["container"] = {**container, "options": network | self.container.planned()}
+        case["server"] = self.server and self.server.planned()
+        case["load"] = self.load and self.load.planned()
+        case["files"] = self.uploads
+        case["python"], case["pip"] = self.used_python, self.pip_arguments()
         case["tuning"] = {name: case.pop(name) for name in plan.Tuning.__annotations__}
         case["params"] = {name: label(node) for name, node in self.params.items()}
         case["metrics"] = {name: metric.planned() for name, metric in self.metrics.items()}
@@ -289,7 +313,7 @@ class Spec(Inherited):
     name: fields.Name | None = key("Names the results folder. Default: the file's name.")
     description: fields.AnyText | None = key("What the experiment finds out.")
     idle: fields.Duration = key("Idle power is measured this long, under each tuning.", 2.0)
-    interval: Annotated[float, quantity(_positive_seconds)] = key("The sampling period.", 0.1)
+    interval: Annotated[float, quantity(units.positive_seconds)] = key("The sampling period.", 0.1)
     seed: Annotated[int | None, whole(0, 2**53 - 1)] = key(
         "Fixes the order of the trials. Default: random."
     )

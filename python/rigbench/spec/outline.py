@@ -6,8 +6,9 @@ import re
 
 from rigbench.spec.matrix_entries import MatrixEntries, Row
 from rigbench.spec.metric_model import MetricKeys
-from rigbench.spec.model import FOREIGN_KEYS, Spec, Workload
+from rigbench.spec.model import FOREIGN_KEYS, WHAT_RUNS, Spec, Workload
 from rigbench.spec.nodes import ListNode, MapNode, Node, TextNode, is_null, mismatch, quote, suggest
+from rigbench.spec.serving_model import LoadKeys, ServerKeys
 
 _RESERVED = ("vars", "host", "needs", "params")
 # What other tools call our keys.
@@ -27,6 +28,10 @@ _FIXES = {
     **{word: f"did you mean {key!r}?" for key, words in _OTHER_WORDS.items() for word in words},
     "exclude": "to leave out cases, put it under `matrix:`; to leave out files, write `ignore:`",
     "include": "to add cases, put it under `matrix:`; to ship files, write `files:`",
+    **dict.fromkeys(
+        LoadKeys.key_names(), "it belongs under `load:`, or `params:` if it is a label"
+    ),
+    **dict.fromkeys(ServerKeys.key_names(), "it belongs under `server:`"),
     **dict.fromkeys(MetricKeys.key_names(), _IN_A_METRIC),
     **dict.fromkeys(Workload.key_names(), "it belongs in a workload, under `workloads:`"),
     **dict.fromkeys(Spec.key_names(), "it belongs at the top of the spec"),
@@ -55,6 +60,9 @@ def _workload(node: Node) -> Workload:
     if not isinstance(node, MapNode):
         raise mismatch("a workload is a map with a name and a command", node)
     written = MapNode(node.place, Workload.by_key(node, "a workload", _FIXES))
+    given = {key for key, value in written.entries.items() if not is_null(value)}
+    if given.isdisjoint(WHAT_RUNS):
+        raise node.place.error("a workload needs `command:`")
     params, matrix = _take_table(written, "params"), _take_table(written, "matrix")
     exclude, include = _entries(matrix, "exclude"), _entries(matrix, "include")
     axes = {name: each for name, each in matrix.entries.items() if not _holds_entries(name, each)}

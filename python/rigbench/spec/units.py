@@ -78,6 +78,12 @@ def seconds(text: str) -> float:
     return round(float(sum(amounts)), 9)
 
 
+def positive_seconds(text: str) -> float:
+    if (value := seconds(text)) < 0.001:
+        raise ValueError(f"expected 1ms or more, not {quote(text)}")
+    return value
+
+
 def size(text: str) -> int:
     amount, unit = _with_unit(text, {"": 1, **_BYTES}, "a size such as 8GiB or 512MB")
     if not unit and 0 < amount < _SMALLEST_BARE_SIZE:

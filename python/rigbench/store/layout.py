@@ -27,7 +27,8 @@ STDOUT = "stdout.log"
 STDERR = "stderr.log"
 ARTIFACTS = "artifacts"
 MONITORS = "monitors"
-PROCESSES = "processes"  # A folder with the logs of each process but the main one.
+REQUESTS = "requests.csv"
+SERVER = "server"  # A folder with its two logs.
 PROFILE = "profile.pstats"
 
 _LONGEST_NAME = 80

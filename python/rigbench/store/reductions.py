@@ -119,7 +119,11 @@ def _reduce(ordered: list[float] | Reason, how: str) -> Value:
         whole = total(ordered)
         return whole if how == "sum" or isinstance(whole, Reason) else whole / len(ordered)
     percent = {"min": 0, "median": 50, "max": 100}.get(how)
-    # Linear between the two nearest ranks, as NumPy and pandas do.
-    rank = (len(ordered) - 1) * (float(how[1:]) if percent is None else percent) / 100
+    return percentile(ordered, float(how[1:]) if percent is None else percent)
+
+
+def percentile(ordered: Sequence[float], percent: float) -> float:
+    """Linear between the two nearest ranks, as NumPy and pandas do."""
+    rank = (len(ordered) - 1) * percent / 100
     low, high, share = ordered[math.floor(rank)], ordered[math.ceil(rank)], rank % 1
     return low if low == high else low * (1 - share) + high * share

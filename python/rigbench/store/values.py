@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import NamedTuple, Optional
 
 from rigbench.model.metrics import PER_COUNT, metric
-from rigbench.model.reading import Value, total
-from rigbench.model.reason import Reason, reason_of
+from rigbench.model.reading import NOT_MEASURED, Value, total, value_of
+from rigbench.model.reason import Reason
 from rigbench.model.records import Phase, Reduction, Trial
 from rigbench.model.work import untimed_phases
 from rigbench.store.idle import idle_power_w
@@ -27,7 +27,6 @@ from rigbench.store.trials import CUT_LENGTH
 
 _JOULES_PER_KWH = 3.6e6
 _TARIFFS = {"carbon_g": "carbon_g_per_kwh", "cost": "price_per_kwh"}
-_NOT_MEASURED = Reason("not_measured", "it was not measured")
 
 
 class Key(NamedTuple):
@@ -76,7 +75,7 @@ def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     if not key.reported:
         measured = _measured(records)
         figures = {**measured, **_derive(measured, reported, idle_power_w(trial, run), run)}
-        figure = figures.get(key.name, _stored(records[0], key.name))
+        figure = figures.get(key.name, value_of(records[0], key.name))
     elif key.name in reported:
         figure = reported[key.name].figure
     else:
@@ -140,28 +139,23 @@ def _unreported(records: Sequence[Span], name: str) -> Reason:
 
 def _measured(records: Sequence[Span]) -> Figures:
     if len(records) == 1:  # Nearly always, and this is a report's inner loop.
-        return {name: _stored(records[0], name) for name in records[0]["metrics"]}
+        return {name: value_of(records[0], name) for name in records[0]["metrics"]}
     names = dict.fromkeys(name for record in records for name in record["metrics"])
     return {name: _merged(records, name) for name in names}
 
 
 def _merged(records: Sequence[Span], name: str) -> Value:
     if len(records) == 1:
-        return _stored(records[0], name)
+        return value_of(records[0], name)
     if metric(name).additive:
-        return total(_stored(record, name) for record in records)
+        return total(value_of(record, name) for record in records)
     return Reason("not_measured", f"the phase ran {len(records)} times, and this cannot be summed")
-
-
-def _stored(record: Span, name: str) -> Value:
-    value = record["metrics"].get(name)
-    return (reason_of(record, name) or _NOT_MEASURED) if value is None else value
 
 
 def _derive(
     measured: Figures, reported: dict[str, Reduced], idle_w: Value, run: StoredRun
 ) -> Figures:
-    energy, wall = (measured.get(name, _NOT_MEASURED) for name in ("energy_j", "wall_s"))
+    energy, wall = (measured.get(name, NOT_MEASURED) for name in ("energy_j", "wall_s"))
     derived: Figures = {}
     for count, name in PER_COUNT.items():
         absent = Reduced(Reason("not_reported", f"no {count} were reported"))

@@ -96,7 +96,7 @@ class ContainerLauncher(Launcher):
         if self._finished.is_set():
             return
         self._entrypoint.terminate()
-        if not self._finished.wait(_GRACE_S):
+        if not self._finished.wait(self._launch.grace_s or _GRACE_S):
             self._totals = self._cgroup.totals()  # They vanish with the container.
             self._entrypoint.hang_up()
             # The entrypoint cannot kill a workload that has become another user.
@@ -155,6 +155,8 @@ class ContainerLauncher(Launcher):
         if UNBUFFERED not in launch.process["env"] and UNBUFFERED in options.variables(config):
             env = {k: v for k, v in env.items() if k != UNBUFFERED}  # The image's setting wins.
         given = options.option_arguments(container["options"])
+        if launch.port and given.get("network_mode") != "host":
+            given["ports"] = {f"{launch.port}/tcp": ("127.0.0.1", launch.port)}
 
         folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
         written = {variable: folder for variable, folder in folders.items() if folder}

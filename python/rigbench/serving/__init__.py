@@ -1,0 +1,1 @@
+"""Trials of a server: its launch, and a window under its client's load."""
