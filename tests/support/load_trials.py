@@ -48,13 +48,13 @@ def load(concurrency=None, rate=None, **more):
 
 
 def window(asked, server, generator):
-    """The arguments of `RunBuilder.trial`. Under a rate, arrivals vary as Poisson's do."""
+    """The arguments of `RunBuilder.trial`."""
     seconds, length = asked["duration_s"], server.replies * asked["output_tokens"]
     slowness = server.slowness * generator.gauss(1, server.noise)
     alone = slowness * (server.ttft + (length - 1) * server.tpot)
     overloaded = False
     if rate := asked["rate"]:
-        due = max(1, round(generator.gauss(rate * seconds, math.sqrt(rate * seconds))))
+        due = round(rate * seconds)
         busy = due / seconds * (1 - server.failing) * alone * server.crowding
         overloaded = busy > 0.9
         crowd = 1 / (1 - min(busy, 0.9))
@@ -64,7 +64,10 @@ def window(asked, server, generator):
     failed = sum(generator.random() < server.failing for _ in range(due)) if server.failing else 0
     good = due - failed
     finished = good / seconds if rate else asked["concurrency"] / (alone * crowd)
-    finished *= 0.9 / busy if overloaded else 1
+    if overloaded:
+        finished *= 0.9 / busy
+    elif rate:  # The work in progress at the window's two edges differs by chance.
+        finished += generator.gauss(0, math.sqrt(2 * rate * alone * crowd / 3)) / seconds
     ttft, tpot = server.ttft * slowness * crowd, server.tpot * slowness * crowd
     ttft *= generator.gauss(1, server.noise)
     means = {"ttft": ttft, "tpot": tpot, "itl": tpot, "latency": ttft + (length - 1) * tpot}

@@ -311,7 +311,7 @@ class Series:
         """Those of the work come first."""
         work = [Key(WALL.name, self.span), Key(ENERGY.name, self.span), self.throughput(self.span)]
         keys = list(dict.fromkeys(key for key in (*work, WALL, ENERGY) if key))
-        if self.load:  # Under a rate, throughput varies as the arrivals do.
+        if self.load:  # Under a rate, throughput is what was offered.
             offered = self.judged.throughput if self.load["rate"] else None
             keys = [Key(name) for name in self.judged if name != offered]
         return {key: found for key in keys if (found := irregularities(self.values(key)))}

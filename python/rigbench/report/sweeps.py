@@ -23,7 +23,7 @@ from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, li
 from rigbench.report import plots, versions
 from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
-from rigbench.report.numbers import Scale, amount, capital, percent, span_text
+from rigbench.report.numbers import Scale, amount, capital, percent, sentence, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store.values import Key
 from rigbench.text import listed
@@ -117,6 +117,8 @@ def _load_verdict(analysis: Analysis, sweep: Sweep) -> str:
     text += f" Left out: {unfit}." if unfit else ""
     text += _ties(sweep)
     fit = [one for one in sweep.members if one not in sweep.unfit]
+    if best.load and best.load["slo"] and not best.values(SLO_MET):
+        text += f" Whether it met the limits is not known: {sentence(str(best.why_null(SLO_MET)))}"
     text += load_caveat(fit, sweep.setting)
     return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
 

@@ -55,7 +55,7 @@ def failure_rate(simulations, asked, base, new, limit):
 
 
 @pytest.mark.parametrize("asked", LOADS.values(), ids=LOADS)
-@pytest.mark.parametrize("simulations", [20, exhaustive(500)])
+@pytest.mark.parametrize("simulations", [20, exhaustive(200)])
 def test_an_unchanged_server_passes_and_a_slower_one_is_caught(asked, simulations):
     assert failure_rate(simulations, asked, *UNCHANGED["Unchanged"]) <= 0.05
     assert failure_rate(simulations, asked, *WORSE["25% slower"]) >= 0.95

@@ -107,6 +107,13 @@ def test_a_setting_that_does_not_serve_the_load_is_not_best(run, asked, lowest, 
     assert f"Left out: gpu_power_limit=100 {why}" in said
 
 
+def test_a_best_setting_says_if_its_limits_could_not_be_checked(run):
+    unknown = {"metrics": {"slo_met_percent": None, "requests_per_second": 1, "latency_mean_s": 1}}
+    for governor in ("powersave", "performance"):
+        run.under_load("w", load(slo={"tpot": 1}), n=3, params={"governor": governor}, **unknown)
+    assert "Whether it met the limits is not known" in sweeps.findings(answers(run))[0]
+
+
 def test_no_setting_is_best_if_all_miss_the_limits(run):
     best, said = power_sweep(run, load(slo={"ttft": 0.01}))
     assert (best, said.startswith("No setting is best")) == (None, True)

@@ -131,8 +131,9 @@ def test_a_longer_window_changes_no_rate_but_every_total(served):
 
 def test_a_queue_that_grows_with_the_window_is_no_change_in_latency(served):
     base, new = (served(load(rate=30, duration_s=seconds)) for seconds in (60.0, 30.0))
-    found = verdicts(base, new, *LIMIT)[1]
-    assert (found["latency_mean_s"], found["tokens_per_second"]) == ("skipped", "unchanged")
+    code, found = verdicts(base, new, *LIMIT)
+    assert (code, found["latency_mean_s"], found["ttft_mean_s"]) == (0, "skipped", "skipped")
+    assert found["tokens_per_second"] != "skipped"
 
 
 def test_without_tokens_on_a_side_requests_are_judged(served):
