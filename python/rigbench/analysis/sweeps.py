@@ -11,6 +11,7 @@ from typing import Literal
 from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
+from rigbench.analysis.evidence import failures
 from rigbench.analysis.loads import (
     by_load,
     deciding_keys,
@@ -32,7 +33,7 @@ _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")
 _SAME_TIME = 1.1
 _SAME_CLOCK = 0.97
 
-Unfit = Literal["missed_slo", "failed_requests", "fell_behind"]
+Unfit = Literal["failed_trials", "missed_slo", "failed_requests", "fell_behind"]
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,7 @@ def _unfit(members: list[Series]) -> dict[Series, Unfit]:
         unfit |= {one: "fell_behind" for one in members if fell_behind(one)}
     unfit |= dict.fromkeys(shedding(members), "failed_requests")
     unfit |= {one: "missed_slo" for one in members if meets_slo(one) is False}
+    unfit |= {one: "failed_trials" for one in members if failures(one)}
     return {one: unfit[one] for one in members if one in unfit}
 
 

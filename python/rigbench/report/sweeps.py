@@ -132,6 +132,8 @@ def _costs(best: Series, fastest: Series) -> Iterator[str]:
 
 
 def _why_unfit(sweep: Sweep, series: Series) -> str:
+    if sweep.unfit[series] == "failed_trials":
+        return "had a trial that failed"
     if sweep.unfit[series] == "missed_slo":
         # Rounded down, so that a miss never reads as enough.
         met = math.floor(10 * (slo_met_percent(series) or 0)) / 10

@@ -107,6 +107,13 @@ def test_a_setting_that_does_not_serve_the_load_is_not_best(run, asked, lowest, 
     assert f"Left out: gpu_power_limit=100 {why}" in said
 
 
+def test_a_setting_under_which_the_server_died_is_not_best(run):
+    died = {"status": "failed", "repetition": 6, "task": "infer"}
+    run.trial("w", 1, params={"gpu_power_limit": 100}, **died)
+    best, said = power_sweep(run, load())
+    assert (best, "gpu_power_limit=100 had a trial that failed" in said) == (150, True)
+
+
 def test_a_best_setting_says_if_its_limits_could_not_be_checked(run):
     unknown = {"metrics": {"slo_met_percent": None, "requests_per_second": 1, "latency_mean_s": 1}}
     for governor in ("powersave", "performance"):
