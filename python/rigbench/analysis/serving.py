@@ -107,23 +107,21 @@ class LeastEnergy:
 
 
 def judged_in_common(points: Iterable[Point]) -> Judged:
-    """By token only if all that were measured have tokens."""
-    return judged_by(one.series for one in points if one.series.counted)
+    """By token only if all that have a throughput have tokens."""
+    series = (one.series for one in points)
+    return judged_by(one for one in series if one.values(Key(one.judged.throughput)))
 
 
 def curves(series: list[Series]) -> list[Curve]:
     found = []
     for family in grouped(series, _workload).values():
         points = [Point(one, one.load) for one in family if one.load]
-        never_began = [one for one in family if not one.load and one.with_status(*WENT_WRONG)]
+        # A case that was only cancelled says nothing of its load.
+        points = [one for one in points if one.series.counted or one.failed_trials]
         for alike in grouped(points, lambda one: one.is_open_loop).values():
             params = _load_params(alike, family)
-            placed = filter(None, (_placed(one, alike, params) for one in never_began))
-            found += [Curve(group, params) for group in _servers([*alike, *placed], params)]
-    # A case that was only cancelled says nothing of its load.
-    for curve in found:
-        curve.points = [one for one in curve.points if one.series.counted or one.failed_trials]
-    return [curve for curve in found if curve.points]
+            found += [Curve(group, params) for group in _servers(alike, params)]
+    return found
 
 
 def of_fixed_work(series: list[Series]) -> list[Series]:
@@ -169,26 +167,6 @@ def _load_params(points: list[Point], family: list[Series]) -> list[str]:
         if distinct and (len(groups) < len(points) or _is_level(name, points)):
             choices.append((not _is_level(name, points), name in WORKER_PARAMS, len(groups), names))
     return min(choices)[-1] if choices else []
-
-
-def _placed(series: Series, points: list[Point], params: list[str]) -> Point | None:
-    """A case whose server never got ready has no record of its load, but its parameters tell."""
-    if not params:
-        return None
-    value = series.params.get(params[0])
-    levels = {one.level for one in points if one.series.params.get(params[0]) == value}
-    if _is_level(params[0], points) and isinstance(value, (int, float)):
-        levels = {value}
-    peers = [one for one in points if one.series.setting(params) == series.setting(params)]
-    if len(levels) != 1 or len({one.work for one in peers or points}) != 1:
-        return None
-    peer = (peers or points)[0]
-    load = peer.load.copy()
-    if peer.is_open_loop:
-        load["rate"] = levels.pop()
-    else:
-        load["concurrency"] = int(levels.pop())
-    return Point(series, load)
 
 
 def like_work(found: list[Curve]) -> list[list[Point]]:

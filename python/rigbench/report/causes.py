@@ -34,6 +34,7 @@ _ONE_CAUSE = ("too_short", "held_up", "impossible_reading")
 _MOST_OF_A_PART = 3  # More of one part's metrics are not listed by name.
 _PERCENTILE = re.compile(r"([a-z]+)_(p\d+)_s")
 _OF_LIMITS = (GOODPUT.name, SLO_MET.name)
+_OF_USAGE = ("input_tokens_mean", "output_tokens_mean", "cached_tokens_mean", "tokens_per_chunk")
 _SAME_MOMENT_S = 0.001
 _PLAIN_WORD = re.compile(r"[a-z]+(?=[ ,']|$)")
 
@@ -128,9 +129,16 @@ def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]
             if not known and (why := missing_reason(trial, series.host.run, key)):
                 found[key.name, key.phase] = why
         for (name, span), reason in found.items():
-            if name in _OF_LIMITS and "load" in trial and not trial["load"]["slo"]:
-                continue  # It was not asked for.
+            if "load" in trial and _needs_no_reason(trial, name):
+                continue
             yield at, Key(name, span, name not in REGISTRY and name not in trial["metrics"]), reason
+
+
+def _needs_no_reason(trial: Trial, name: str) -> bool:
+    """Under load: it was not asked for, or it goes with the tokens that were not counted."""
+    if name in _OF_LIMITS:
+        return not trial["load"]["slo"]
+    return name in _OF_USAGE and "tokens" in trial["missing"]
 
 
 def _own_reasons(trial: Trial, record: Span) -> Iterator[tuple[str, Reason]]:

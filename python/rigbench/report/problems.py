@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
 from rigbench.analysis.changes import changes_on_resuming
@@ -12,9 +10,10 @@ from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
-from rigbench.report import causes
+from rigbench.report import causes, server_failures
 from rigbench.report.document import Block, CodeBlock, one_line
 from rigbench.report.numbers import amount, count, distinct, percent, sentence, span_text
+from rigbench.report.server_failures import DIGITS, TRACEBACK, is_of_server
 from rigbench.store import layout
 from rigbench.store.files import last_lines
 from rigbench.store.stored_run import StoredTrial
@@ -29,10 +28,6 @@ _ADVICE = {
     "noisy": "Use more repetitions or a quieter host.",
 }
 _UNFINISHED = {"pending": "did not start", "running": "had not finished"}
-_DIGITS = re.compile(r"0x[0-9a-f]+|\d+")
-_ERROR = re.compile("error|exception|fatal|fail|abort|panic|out of memory|not found", re.IGNORECASE)
-_STATUS = re.compile(r"(?:status|signal|HTTP) \d+")
-_TRACEBACK = "Traceback (most recent call last)"
 
 Placed = tuple[Series, StoredTrial]
 
@@ -228,17 +223,17 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
 
     def way(hit: Placed) -> tuple[object, ...]:
         trial, why = hit[1], causes.FIGURES.sub("", _why(hit[1]))
-        why = _server_failure(trial) if _is_of_server(trial) else why
+        why = server_failures.cause(trial) if is_of_server(trial) else why
         return trial.record["case"], trial.profiled, trial.record["status"], why
 
     by_case = grouped(failed_trials(analysis), way).values()
     tails = {hits[-1][1]: _tail(hits[-1][1], lines) for hits in by_case}
 
     def error(hits: list[Placed]) -> tuple[object, ...]:
-        if _is_of_server(hits[-1][1]):
+        if is_of_server(hits[-1][1]):
             return way(hits[-1])[1:]
         # What a case printed before its traceback is its own, as are sizes and addresses.
-        return *way(hits[-1])[1:], _DIGITS.sub("", tails[hits[-1][1]].rpartition(_TRACEBACK)[2])
+        return *way(hits[-1])[1:], DIGITS.sub("", tails[hits[-1][1]].rpartition(TRACEBACK)[2])
 
     alike = grouped(by_case, error).values()
     groups = [[hit for hits in cases for hit in hits] for cases in alike]
@@ -251,8 +246,9 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
         verb = "timed out" if trial.record["status"] == "timeout" else "failed"
         caption = f"{_where(analysis, members)}: {which} {verb}: "
         tail = tails[trial]
-        if _is_of_server(trial):
-            blocks.append(CodeBlock(tail, caption + _server_caption(series, trial)))
+        if is_of_server(trial):
+            caption += server_failures.caption(trial, series.host.run.folder)
+            blocks.append(CodeBlock(tail, caption))
             continue
         caption += sentence(_why(trial))
         endings = (tails[one].rpartition("\n")[2] for _, one in hits if one in tails)
@@ -267,36 +263,9 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
     return blocks
 
 
-def _is_of_server(trial: StoredTrial) -> bool:
-    """Whether a server or its requests failed, and not a command."""
-    has_server = "load" in trial.record or (trial.folder / "server").is_dir()
-    return (has_server and not trial.record["exit_code"]) or _why(trial).startswith("the server ")
-
-
-def _server_failure(trial: StoredTrial) -> str:
-    """Its cause, without the times, ports, counts and earlier requests that its log also has."""
-    what, _, log = _why(trial).partition("\n")
-    lines = log.rpartition(_TRACEBACK)[2].splitlines()
-    errors = [line for line in lines if _ERROR.search(line)]
-    status = _STATUS.findall(what)
-    return "\n".join([*status, *dict.fromkeys(_DIGITS.sub("", x) for x in (what, *errors[-3:]))])
-
-
-def _server_caption(series: Series, trial: StoredTrial) -> str:
-    text = sentence(_why(trial).partition("\n")[0])
-    if (logs := trial.folder / "server").is_dir():
-        where = f"Its logs are in {logs.relative_to(series.host.run.folder).as_posix()}"
-        return (
-            f"{text[:-1]} ({where[0].lower()}{where[1:]}):"
-            if text.endswith(":")
-            else f"{text} {where}."
-        )
-    return text
-
-
 def _tail(trial: StoredTrial, lines: int) -> str:
-    if _is_of_server(trial):
-        return "\n".join(_why(trial).splitlines()[1:][-lines:])
+    if is_of_server(trial):
+        return server_failures.log_end(trial, lines)
     return last_lines(trial.folder / layout.STDERR, lines)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.analysis.cases import grouped
+from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import (
@@ -112,11 +112,11 @@ def _within_workload(analysis: Analysis, points: list[Point]) -> list[Finding]:
         return []
     name = analysis.on_host(shared_label([one.series for one in points]), points[0].series)
     if found := least_energy(points):
-        shared = set(shared_label([one.series for one in points]).split())
+        varying = varying_params([one.series.params for one in points])
 
         def setting(point: Point) -> str:
-            words = (word for word in point.series.label.split() if word not in shared)
-            return " ".join(words) or level_text(point)
+            own = {name: value for name, value in point.series.params.items() if name in varying}
+            return params_text(own) or level_text(point)
 
         return [_least(f"For {name}", one, {p: setting(p) for p in points}) for one in found]
     if any(one.qualifies for one in points):

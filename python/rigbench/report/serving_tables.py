@@ -12,8 +12,9 @@ from rigbench.analysis.statistics import Summary, summarize
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric, part_label
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, SLO_MET_PERCENT
 from rigbench.report import causes
+from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, distinct
+from rigbench.report.numbers import Scale, count, distinct
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.report.serving_text import (
     kind_text,
@@ -201,7 +202,7 @@ def start_up(series: list[Series], most: int = MOST_ROWS) -> Table:
         parts_text(s.energy_parts) if _START_UP[1] in s.summaries else "" for s in rows.series
     ]
     columns = [
-        Column("Cases", [distinct((s.label for s in g), 2) for g in groups[:most]], names_row=True),
+        Column("Cases", list(map(_cases_text, groups[:most])), names_row=True),
         Column("Host", hosts, names_row=True),
         rows.count(_START_UP[0])._replace(title="Launches"),
         *(rows.measured(key.name) for key in _START_UP),
@@ -209,6 +210,12 @@ def start_up(series: list[Series], most: int = MOST_ROWS) -> Table:
     ]
     note = "From a server's launch until it was ready. No other figure includes it."
     return Table("Server start-up", columns, note, rows.left_out)
+
+
+def _cases_text(group: list[Series]) -> str:
+    if len(group) == 1 or len({one.case["workload"] for one in group}) > 1:
+        return distinct((one.label for one in group), 2)
+    return f"{shared_label(group)} ({count(len(group), 'case')})"
 
 
 def _under_load(analysis: Analysis) -> list[Series]:

@@ -89,7 +89,7 @@ def test_an_overloaded_server_and_failed_trials_do_not_meet_the_limits(run):
     serve(run, [1, 4, 8])
     died = {"status": "failed", "error": "the server exited with status 1"}
     run.trial("chat", 1, params={"clients": 4}, repetition=4, load=load(4, slo=SLO), **died)
-    run.trial("chat", 1, params={"clients": 16}, task="infer", **died)
+    run.trial("chat", 1, params={"clients": 16}, task="infer", load=load(16, slo=SLO), **died)
     said = claims(run)
     assert "At 40 requests/s, the server fell behind the rate" in said
     assert "At 16 users, 1 of 1 trial failed" in said
