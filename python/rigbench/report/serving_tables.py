@@ -14,7 +14,7 @@ from rigbench.model.serving import BY_REQUEST, BY_TOKEN, SLO_MET_PERCENT
 from rigbench.report import causes
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, count, distinct
+from rigbench.report.numbers import Scale, capital, count, distinct
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.report.serving_text import (
     kind_text,
@@ -84,7 +84,7 @@ def _results(points: list[Point], rows: CaseRows) -> list[Column]:
         *(rows.measured(f"{name}_mean_s") for name in timed),
         rows.measured("goodput_per_second", "Goodput (/s)"),
         Column("Failed requests", failed, True),
-        Column("Limits" if any(one.load["slo"] for one in points) else "Outcome", outcomes),
+        Column("Limits" if any(one.load["slo"] for one in points) else "Outcome", outcomes, True),
     ]
 
 
@@ -131,13 +131,13 @@ def percentiles(analysis: Analysis) -> Table:
     for latency, label in LATENCIES.items():
         keys = [Key(f"{latency}_{name}_s") for _, name in shown]
         whole = [in_every_trial(one, key) for (one, _), key in zip(shown, keys)]
-        columns.append(rows.of_keys([k if has else None for k, has in zip(keys, whole)], label))
+        kept = [key if has else None for key, has in zip(keys, whole)]
+        columns.append(rows.of_keys(kept, capital(label)))
         for at, ((one, _), key) in enumerate(zip(shown, keys)):
             if not whole[at] and (reason := one.why_null(key)):
-                why[at] = why[at] if latency == "itl" and why[at] else causes.opening(str(reason))
-    columns[-1] = columns[-1]._replace(title=columns[-1].title.replace("latency", "Latency"))
+                why[at] = why[at] or causes.opening(reason.text.partition(";")[0])
     note = f"Each statistic is taken within a trial, and shown if every trial has it. {PLUS_MINUS}"
-    columns.append(Column("Why one is absent", why))
+    columns.append(Column("Why absent", why))
     table = rows.table("Latency percentiles", columns, note, len(analysis.hosts))
     table.folded = len(shown) > 32
     return table

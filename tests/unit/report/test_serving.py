@@ -87,7 +87,7 @@ def test_an_overloaded_server_and_failed_trials_do_not_meet_the_limits(run):
     for rate in (1, 40):
         run.under_load("open", load(rate=rate, slo={"ttft": 99}), n=3, params={"r": rate})
     serve(run, [1, 4, 8])
-    died = {"status": "failed", "error": "the server exited with status 1"}
+    died = {"status": "failed", "error": "the server died"}
     run.trial("chat", 1, params={"clients": 4}, repetition=4, load=load(4, slo=SLO), **died)
     run.trial("chat", 1, params={"clients": 16}, task="infer", load=load(16, slo=SLO), **died)
     said = claims(run)
@@ -141,7 +141,7 @@ def test_a_chart_has_one_statistic_that_all_its_points_have(run):
     assert names[:2] == [f"{s} latency, by number of users" for s in ("Median", "Mean")]
     missing = problems.not_measured(analysed(run))
     assert len(missing) == 2
-    assert "it needs 59 values" in markdown.render(contents.full_report(analysed(run)))
+    assert "It needs 59 values" in markdown.render(contents.full_report(analysed(run)))
 
 
 @pytest.mark.parametrize("server", [Server(), Server(watts=None), Server(usage=False)])
@@ -185,9 +185,25 @@ def test_dead_servers_are_grouped_by_their_cause(run):
     ends = ["CUDA error: out of memory ({} MiB)"] * 3 + ["error: no such model {}"]
     for at, end in enumerate(ends):
         log = "\n".join([*["GET /health"] * at, f"12:0{at} {end.format(at)}", "exiting"])
-        error = f"the server exited with status 1. Its log ends:\n{log}"
+        error = f"the server died: the command exited with code 1\n{log}"
         run.trial("chat", 1, params={"n": at % 2}, repetition=at, status="failed", error=error)
     first, second = problems.failures(analysed(run), 8)
     assert "3 of 4 trials" in first.caption
     assert "out of memory" in first.text
     assert "no such model" in second.text
+
+
+def test_a_client_that_fails_shows_its_own_log(run):
+    folder = run.trial("bench", 9, status="timeout", exit_code=None, error="late", stderr="stuck\n")
+    (folder / "server").mkdir()
+    (block,) = problems.failures(analysed(run), 8)
+    assert block.text == "stuck"
+
+
+def test_the_best_of_several_workloads_is_named_by_its_whole_setting(run):
+    serve(run, [8], Server(watts=50), workload="lean")
+    for engine, watts in (("x a", 100), ("y a", 200)):
+        serve(run, [8], Server(watts=watts), params={"engine": engine})
+    said = claims(run)
+    assert re.search("Over all cases with .* met the limits is lean:", said)
+    assert re.search("For chat, .* met the limits is engine=x a: .* less than engine=y a", said)
