@@ -24,9 +24,9 @@ class Runner:
     def __init__(self, bench, folder):
         self.bench, self.folder = bench, folder
 
-    def request(self, command, env=None, others=(), **options):
+    def request(self, command, env=None, **options):
         folders = dict.fromkeys(("folder", "cwd", "out"), self.folder)
-        processes = [main_process(command, env), *others]
+        processes = [main_process(command, env)]
         return TrialRequest(processes, **{**folders, "host_env": dict(os.environ), **options})
 
     def __call__(self, command, **options):

@@ -72,18 +72,20 @@ class Measurer:
 
     def measure(self, case: PlannedCase, prepared: TrialRequest, doing: Activity) -> TrialOutcome:
         problems: list[str] = []
-        idle = unrest = None
-        broke_off = False
+        idle = unrest = warm = None
+        broke_off, will_run = False, not self.servers.has_failed()
         gpus, profile = prepared.gpu_uuids, doing["kind"] == "profile"
         with contained("run the trial", self.preparer.job, problems.append):
             request = self.preparer.with_fresh_folders(prepared)
-            if case["before"] and not self.servers.has_failed():
+            if case["before"] and will_run:
                 self._steps.begin(activity("before", case))
                 self.preparer.run_before(case, self.servers.with_variables(request))
             with self._tuned(case, gpus) as tuning:
-                if case["cooldown"]["seconds"] or case["cooldown"]["below_c"] is not None:
+                cooldown = case["cooldown"]
+                if will_run and (cooldown["seconds"] or cooldown["below_c"] is not None):
                     self._steps.begin(activity("cool-down", case))
-                warm = self._cool_down(case["cooldown"], gpus)
+                    warm = self._cool_down(cooldown, gpus)
+                self._interruption.check()
                 self._steps.begin(doing)
                 limits, opened = self._bench.power_limits(), time.monotonic()
                 broke_off = True
@@ -103,7 +105,7 @@ class Measurer:
         outcome = TrialOutcome(measurement, tuning, idle, request.out)
         # A host that shuts down signals the workload and us at once, in either order.
         if measurement["status"] == "failed" and self._interruption.comes_within(
-            _SHUTDOWN_GRACE_S if measurement["exit_code"] in _TERMINATED else 0
+            _SHUTDOWN_GRACE_S if will_run and measurement["exit_code"] in _TERMINATED else 0
         ):
             outcome.fail("the agent was stopped", "cancelled")
         _flag_changed_limits(outcome, limits, limits_after)

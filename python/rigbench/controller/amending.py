@@ -17,7 +17,7 @@ from rigbench.analysis.cases import case_labels, grouped
 from rigbench.controller.case_progress import CaseProgress
 from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
 from rigbench.controller.resuming import differences
-from rigbench.controller.runs import RunFolder
+from rigbench.controller.runs import RunFolder, may_hold_trials
 from rigbench.controller.shipping import StoredListing
 from rigbench.model.plan import Plan
 from rigbench.model.records import Case, CaseHistory, Run, RunOptions
@@ -69,7 +69,7 @@ class Review:
         self.has_changed_plans |= any(differences(stored, plan))
         amendments = amendments_by_case(before)
         progress = CaseProgress({**plan, "amendments": amendments}, self.run.finished(host))
-        uncollected = _may_hold_trials(self.record, host)
+        uncollected = may_hold_trials(self.record, host)
         for case in has:
             old = then[case] if case in had else None
             history[case], verdict, why = self._decide(
@@ -174,7 +174,7 @@ class Review:
             lines.append(f"Runs {names} once more, unmeasured, for the output that others need.")
         if words := option_words(options):  # Those of an earlier command may hide an edit.
             lines.append(f"These options override the spec: {shlex.join(words)}")
-        if running := [h for h in self.changed_hosts if _may_hold_trials(self.record, h)]:
+        if running := [h for h in self.changed_hosts if may_hold_trials(self.record, h)]:
             lines.append(
                 f"First, whatever still runs on {listed(running)} is stopped and collected."
             )
@@ -185,7 +185,7 @@ class Review:
         record["history"] = self.history
         outdated = {*record.get("outdated_agents", ())}
         for host in self.changed_hosts:
-            if _may_hold_trials(record, host):
+            if may_hold_trials(record, host):
                 outdated.add(host)
                 if record["hosts"][host]["status"] not in ("running", "unreachable"):
                     record["hosts"][host] = {"status": "pending", "message": None}
@@ -231,11 +231,6 @@ def restart_unfinished(run: RunFolder, host: str, *, collected: bool = False) ->
 
 def _selected(plan: Plan) -> dict[str, None]:
     return {case["case"]: None for case in plan["cases"] if case["selected"]}
-
-
-def _may_hold_trials(record: Run, host: str) -> bool:
-    has_journal = host in record["options"].get("journals", {})
-    return has_journal or record["hosts"][host]["status"] == "running"
 
 
 def _ran(definition: Definition, history: CaseHistory) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from rigbench.agent.job import Finished
 from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.analysis.cases import grouped
@@ -36,7 +38,12 @@ class CaseProgress:
     def outcome(self) -> HostOutcome:
         if not self._resumed.is_complete():
             return {"status": "pending", "message": None}
-        if failed := sum(trial["status"] in _FAILED for trial in self._last):
-            message = f"{failed} of {len(self._last)} trials failed"
-            return {"status": "failed", "message": message, "code": "trials_failed"}
-        return {"status": "ok", "message": None}
+        return outcome_of(self._last)
+
+
+def outcome_of(trials: Collection[Finished]) -> HostOutcome:
+    """Of a host that has no trial left, by its last attempts."""
+    if failed := sum(trial["status"] in _FAILED for trial in trials):
+        message = f"{failed} of {len(trials)} trials failed"
+        return {"status": "failed", "message": message, "code": "trials_failed"}
+    return {"status": "ok", "message": None}

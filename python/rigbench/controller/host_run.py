@@ -13,15 +13,15 @@ from rigbench.agent.schedule import Schedule, last_attempts
 from rigbench.agent.tail import Current
 from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
-from rigbench.controller.locking import LOCK_FILE, Busy, locked
-from rigbench.controller.runs import RunFolder
+from rigbench.controller.case_progress import outcome_of
+from rigbench.controller.locking import KILLED_HOLDER_S, LOCK_FILE, Busy, locked
+from rigbench.controller.runs import RunFolder, may_hold_trials
 from rigbench.controller.transport import HostAccess, Unreachable
 from rigbench.controller.watching import Watcher, may_be_running
 from rigbench.errors import InputError, RigbenchError
 from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
 
-_KILLED_HOLDER_S = 3.0  # A controller that was just killed still holds the host for a moment.
-_CANCELLED_HOLDER_S = 60.0  # One that was told to cancel collects first.
+_CANCELLED_HOLDER_S = 60.0  # A controller that was told to cancel collects first.
 _START_PATIENCE_S = 30.0  # For a host of a run that has only just been planned.
 _UNSTOPPABLE = "its agent outlived SIGKILL, so it is stuck in a driver or a disk; reboot the host"
 
@@ -54,7 +54,7 @@ class HostRun:
         if problem := self._other_delegate() or self._other_journal():
             return _outcome("failed", problem)
         try:
-            return self._as_only_collector(_KILLED_HOLDER_S)
+            return self._as_only_collector(KILLED_HOLDER_S)
         except Busy:
             return (
                 self._cancel_beside_another()
@@ -172,8 +172,7 @@ class HostRun:
         elif self._is_stopping():
             if before["status"] == "ok":
                 return before
-            has_journal = self.host in self._record["options"].get("journals", {})
-            progress = client.cancel() if has_journal or before["status"] == "running" else None
+            progress = client.cancel() if may_hold_trials(self._record, self.host) else None
         else:
             job = self._submission(client)
             if job is None and before["status"] == "ok":
@@ -241,10 +240,7 @@ class HostRun:
         if progress and len(trials) < progress["done"]:
             arrived = f"only {len(trials)} of the host's {progress['done']} trials are here"
             return _outcome("failed", f"{arrived}. Run the rest again with: {self._resume}")
-        if failed := sum(trial["status"] in ("failed", "timeout") for trial in trials):
-            message = f"{failed} of {len(trials)} trials failed"
-            return {"status": "failed", "message": message, "code": "trials_failed"}
-        return _outcome("ok", None)
+        return outcome_of(trials)
 
     def _store(self, outcome: HostOutcome) -> None:
         try:

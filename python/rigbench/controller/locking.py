@@ -12,6 +12,7 @@ from rigbench.errors import RigbenchError
 from rigbench.store.files import opened
 
 LOCK_FILE = ".lock"
+KILLED_HOLDER_S = 3.0  # A controller that was just killed still holds its lock for a moment.
 _BRIEF_S = 120.0
 _POLL_S = 0.1
 

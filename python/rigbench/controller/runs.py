@@ -16,7 +16,7 @@ from rigbench.agent.job import Finished
 from rigbench.agent.journal import read_json
 from rigbench.agent.schedule import read_finished
 from rigbench.controller.case_progress import CaseProgress
-from rigbench.controller.locking import Busy, await_starts, locked
+from rigbench.controller.locking import KILLED_HOLDER_S, Busy, await_starts, locked
 from rigbench.controller.secrets import take_logins
 from rigbench.controller.uploads import Listing
 from rigbench.errors import InputError
@@ -28,7 +28,12 @@ from rigbench.store.files import write_json
 from rigbench.store.reader import find_run, read_record
 
 _LISTINGS = ".files"
-_KILLED_HOLDER_S = 3.0
+
+
+def may_hold_trials(record: Run, host: str) -> bool:
+    """Whether the host may have trials that are not collected, or an agent that adds some."""
+    has_journal = host in record["options"].get("journals", {})
+    return has_journal or record["hosts"][host]["status"] == "running"
 
 
 class RunFolder:
@@ -106,7 +111,7 @@ class RunFolder:
         with contextlib.ExitStack() as stack:
             for host in self.record()["hosts"]:
                 try:
-                    stack.enter_context(locked(self.host_folder(host), _KILLED_HOLDER_S))
+                    stack.enter_context(locked(self.host_folder(host), KILLED_HOLDER_S))
                 except Busy:
                     raise InputError(
                         f"another rigbench is following this run on {host}. Let it end, or stop "

@@ -13,6 +13,7 @@ from rigbench.agent.schedule import PROFILE_REPETITION
 from rigbench.agent.steps import Activity, Step
 from rigbench.agent.tail import Cursor, Offsets, Piece, Tail, Watch, read_logs
 from rigbench.controller.output_view import OutputView
+from rigbench.controller.runs import may_hold_trials
 from rigbench.model.records import Run, Trial
 from rigbench.store import layout
 
@@ -20,8 +21,7 @@ WARNING = "Watching disturbs a host a little, so each watched trial is flagged c
 
 
 def may_be_running(record: Run, host: str) -> bool:
-    has_journal = host in record["options"].get("journals", {})
-    return has_journal or record["hosts"][host]["status"] in ("running", "pending")
+    return may_hold_trials(record, host) or record["hosts"][host]["status"] == "pending"
 
 
 @dataclass

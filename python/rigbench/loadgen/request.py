@@ -69,7 +69,7 @@ class Request:
                     self._read_line(line[5:].strip(), now)
                 elif line.startswith(b"error:"):
                     self.fail(f"an error in the stream: {_message(line[6:])}")
-                elif len(line) > 1 and len(self._other_text) < _MOST_QUOTED_BYTES:
+                elif line.strip() and len(self._other_text) < _MOST_QUOTED_BYTES:
                     self._other_text += line
         except ValueError as error:
             self.fail(f"the reply cannot be read: {error}")

@@ -35,6 +35,8 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
         "energy_parts": " ".join(record["energy_parts"]),
     }
     row.update((f"params.{name}", value) for name, value in record["params"].items())
+    if load := record.get("load"):
+        row["load.concurrency"], row["load.rate"] = load["concurrency"], load["rate"]
     row.update((f"labels.{name}", value) for name, value in run.record.get("labels", {}).items())
     if "source" in record:
         row["commit"] = record["source"].get("commit")
@@ -49,13 +51,14 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
 
 
 def columns(rows: Iterable[Row]) -> list[str]:
-    """Identity, parameters, labels, versions, measurements, reported values, then phases."""
+    """Identity, parameters, load, labels, versions, measurements, reported values, then phases."""
     names = dict.fromkeys(name for row in rows for name in row if name not in _FIRST)
     return [*_FIRST, *sorted(names, key=_rank)]
 
 
 def _rank(name: str) -> tuple[bool, ...]:
-    later = (not name.startswith("params."), not name.startswith("labels."), name not in _VERSION)
+    later = [not name.startswith(group) for group in ("params.", "load.", "labels.")]
+    later.append(name not in _VERSION)
     return (*later, "/" in name, name.startswith("reported."))
 
 

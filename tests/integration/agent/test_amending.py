@@ -382,7 +382,7 @@ def test_an_amendment_that_is_killed_holds_whole_or_not_at_all(rig, monkeypatch,
 
 
 def test_a_run_that_another_controller_follows_or_of_another_name_is_refused(rig, monkeypatch):
-    monkeypatch.setattr(runs, "_KILLED_HOLDER_S", 0)
+    monkeypatch.setattr(runs, "KILLED_HOLDER_S", 0)
     write(rig, "")
     rig.open()
     write(rig, command="true")

@@ -9,7 +9,6 @@ import pytest
 from rigbench.controller.transport import FetchFailed, Interrupted, Unreachable
 from rigbench.measuring import facts
 from rigbench.schedulers.detached import DetachedScheduler
-from rigbench.store.reader import read_run
 from tests.support.in_process import HOST, LOCATION
 from tests.support.waiting import is_alive
 
@@ -236,39 +235,6 @@ def test_an_unwritable_home_is_named_with_its_fix(rig):
     rig.transport.home.touch()
     message = rig.perform("finished")["message"]
     assert f"cannot write to {rig.transport.home}" in message and "set rigbench_home" in message
-
-
-def test_a_case_of_several_processes_is_collected_with_the_logs_of_each(rig):
-    rig.variables["TOKEN"] = "hf_s3cr3tT0ken"
-    client = 'until [ -e "$MARKS/up" ]; do sleep 0.01; done; rm "$MARKS/up"; echo "client $WHO"'
-    server = 'echo "$WHO $TOKEN"; cat made >&2; touch "$MARKS/up"; exec sleep 60'
-    rig.plan(client, secrets=["TOKEN"], env={"WHO": "main"}, setup="echo set up >> made")
-    plan = rig.run.plan(HOST)
-    second = {"name": "server", "command": server, "env": {"WHO": "second"}, "container": None}
-    plan["cases"][0]["processes"].append(second)
-    rig.run.write_plan(HOST, plan)
-
-    assert (rig.perform("finished"), rig.collected) == (OK, ALL_OK)
-    for trial in read_run(rig.run.path).trials:
-        logs = trial.folder / "processes/server"
-        assert (trial.folder / "stdout.log").read_text() == "client main\n"
-        said = (logs / "stdout.log").read_text()
-        assert said.startswith("second ") and "s3cr3t" not in said
-        assert (logs / "stderr.log").read_text() == "set up\n"
-        assert "left_processes" not in trial.record["flags"]
-
-
-def test_a_trial_fails_if_a_second_process_ends_first(rig):
-    rig.plan("exec sleep 60")
-    plan = rig.run.plan(HOST)
-    second = {"name": "server", "command": "echo no port >&2; exit 3", "env": {}, "container": None}
-    plan["cases"][0]["processes"].append(second)
-    rig.run.write_plan(HOST, plan)
-
-    assert rig.perform("finished")["message"] == "3 of 3 trials failed"
-    trial = read_run(rig.run.path).trials[0]
-    assert "'server' ended before the main one" in trial.record["error"]
-    assert (trial.folder / "processes/server/stderr.log").read_text() == "no port\n"
 
 
 def test_a_bug_that_ends_the_agent_is_reported_without_secrets(rig, monkeypatch):

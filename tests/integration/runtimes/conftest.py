@@ -30,8 +30,6 @@ def request_for(engine, tmp_path):
         volumes=(),
         options=None,
         env=None,
-        others=(),
-        contained=True,
         **fields,
     ):
         number = next(numbers)
@@ -44,7 +42,7 @@ def request_for(engine, tmp_path):
             "volumes": list(volumes),
             "options": {"network": "none", **(options or {})},
         }
-        processes = [main_process(command, env, container if contained else None), *others]
+        processes = [main_process(command, env, container)]
         return TrialRequest(processes, folder, tmp_path / "cwd", out, tmp_path / "data", **fields)
 
     return make

@@ -168,21 +168,3 @@ def test_gpus_on_an_engine_without_the_toolkit_name_the_fix(request_for):
     request = request_for("true")
     with pytest.raises(LaunchError, match="rigbench provision --tags nvidia"):
         DockerRuntime().launch(Launch(request, request.processes[0], {}, gpu_ids=["GPU-1"]))
-
-
-@pytest.mark.parametrize("main_is_contained", [True, False])
-def test_a_container_and_a_plain_process_make_one_trial(run, engine, main_is_contained):
-    container = {
-        "image": engine.image,
-        "build": None,
-        "volumes": [],
-        "options": {"network": "none"},
-    }
-    ready = "$RIGBENCH_OUT/ready"
-    server = {"name": "server", "command": f"echo up; touch {ready}; sleep 300", "env": {}}
-    client = f"until [ -e {ready} ]; do sleep 0.02; done; echo done"
-    others = [{**server, "container": None if main_is_contained else container}]
-    trial = run(client, others=others, contained=main_is_contained)
-    assert (trial["status"], trial["stdout"]) == ("ok", "done\n")
-    assert (trial["request"].folder / "processes/server/stdout.log").read_text() == "up\n"
-    assert trial["metrics"]["cpu_s"] > 0

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rigbench.agent.precision import is_precise
-from rigbench.agent.schedule import Schedule, trial_id
+from rigbench.agent.schedule import Schedule, summarise, trial_id
+from rigbench.model.serving import BY_TOKEN
+from rigbench.store.trials import unmeasured
 
 
 def plan(cases, least, most=None, precision=None):
@@ -80,3 +82,17 @@ def test_intervals_stay_honest_after_an_early_stop(noise):
         assert len(values) == 40 or half_width <= 0.02 * fmean(values)
     print(noise, covered / runs)
     assert covered / runs >= 0.93
+
+
+@pytest.mark.parametrize(
+    ("noisy", "trials"), [(None, 3), ("latency_mean_s", 9), ("energy_per_token_j", 9)]
+)
+def test_under_load_precision_goes_by_throughput_latency_and_energy_per_token(noisy, trials):
+    schedule = Schedule(plan("a", 3, 9, 0.02), 1, [], False)
+    for _, repetition in schedule.trials():
+        metrics = dict.fromkeys(("wall_s", "energy_j", *BY_TOKEN), 1.0) | {noisy: repetition}
+        identity = {"id": "", "case": "a", "repetition": repetition, "attempt": 1}
+        schedule.record(
+            summarise({**unmeasured("ok", None), **identity, "metrics": metrics, "load": {}})
+        )
+    assert repetition == trials

@@ -17,7 +17,7 @@ def rig(request, tmp_path, monkeypatch, sysfs):
     monkeypatch.setenv("MARKS", str(tmp_path / "marks"))
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
     monkeypatch.setattr(agent_client, "_FIRST_PAUSE_S", 0.01)
-    monkeypatch.setattr(host_run, "_KILLED_HOLDER_S", 0.0)
+    monkeypatch.setattr(host_run, "KILLED_HOLDER_S", 0.0)
     scheduler = SCHEDULERS[getattr(request, "param", "thread")]()
     with contextlib.closing(Rig(tmp_path, scheduler)) as opened:
         yield opened

@@ -1,0 +1,203 @@
+"""A server's launch, readiness and end, and a command as its client."""
+
+import contextlib
+import shlex
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from rigbench.agent.scheduler import agent_command
+from rigbench.serving import launched_server
+from tests.support import chat_server, in_process
+from tests.support.trials import MIB
+from tests.support.waiting import is_alive, wait_until
+
+TWO_BY_TWO = {"matrix": {"users": [1, 2]}, "top": {"repetitions": 2}}
+USERS = {"concurrency": "{{ users }}"}
+FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1] + '/v1/models').status)"
+CLIENT = [sys.executable, "-I", "-c", FETCH, "$RIGBENCH_URL"]
+
+
+def pids(serving):
+    return [launch["pid"] for launch in serving.logged("launch")]
+
+
+def test_cases_with_one_server_share_a_launch_in_each_round(serving):
+    server = {"command": serving.command(loading=0.3) + " --models {{ model }}"}
+    matrix = {"users": [1, 2], "model": ["a", "b"]}
+    load = {**USERS, "duration": 0.1}
+    trials = serving.run(load=load, server=server, matrix=matrix, top={"repetitions": 2})
+    assert [trial["status"] for trial in trials] == ["ok"] * 8
+    assert len(pids(serving)) == 4 and not any(map(is_alive, pids(serving)))
+    for first, second in zip(trials[::2], trials[1::2], strict=True):
+        assert first["startup"] == second["startup"]
+        assert first["load"]["model"] == second["load"]["model"] == first["params"]["model"]
+    for trial in trials:
+        assert trial["metrics"]["startup_s"] > 0.3  # The port opened before that.
+        assert (trial["folder"] / "server/stdout.log").read_text().startswith("listening on")
+
+
+def test_cpu_time_and_memory_are_the_servers_within_the_trial(serving):
+    burn = "import time\nwhile time.process_time() < {}: pass"
+    python = f"{shlex.quote(sys.executable)} -I -S -c"
+    loading = shlex.quote("held = b'x' * 2**28\n" + burn.format(0.3))
+    server = {"command": f"{python} {loading}; exec {serving.command()}"}
+    client = shlex.quote("held = b'x' * 2**27\n" + burn.format(0.5))
+    trial = serving.one(server=server, command=f"{python} {client}")
+    metrics = trial["metrics"]
+    assert metrics["cpu_s"] < 0.1 and metrics["client_cpu_s"] >= 0.49
+    assert 5 * MIB < metrics["peak_memory_bytes"] < 60 * MIB
+    assert trial["startup"]["metrics"]["cpu_s"] >= 0.3
+    assert "load" not in trial
+
+
+def test_a_command_is_a_client_with_the_address_and_a_new_seed_each_time(serving):
+    command = f'echo $RIGBENCH_SEED >> "$MARKS/seeds"; {shlex.join(CLIENT[:-1])} $RIGBENCH_URL'
+    before = 'echo $RIGBENCH_URL >> "$MARKS/before"'
+    trials = serving.run(command=command, before=before, warmup=1, **TWO_BY_TWO)
+    assert [(t["folder"] / "stdout.log").read_text() for t in trials] == ["200\n"] * 4
+    assert len({*(serving.rig.marks / "seeds").read_text().split()}) == 4 + 2  # A warm-up a launch.
+    urls = {f"http://127.0.0.1:{launch['port']}" for launch in serving.logged("launch")}
+    assert {*(serving.rig.marks / "before").read_text().split()} == urls
+    assert not any("prompts_may_repeat" in trial["flags"] for trial in trials)
+
+
+def test_a_client_without_the_seed_is_flagged_once_the_server_has_had_its_prompts(serving):
+    server = {"command": [*shlex.split(serving.command()), "--port", "${RIGBENCH_PORT}"]}
+    trials = serving.run(server=server, command=CLIENT, **TWO_BY_TWO)
+    assert [trial["status"] for trial in trials] == ["ok"] * 4
+    assert ["prompts_may_repeat" in trial["flags"] for trial in trials] == [False, True] * 2
+
+
+def test_a_server_that_exits_fails_each_rounds_trials_with_one_launch_and_its_log(serving):
+    server = {"command": 'echo >> "$MARKS/runs"; echo no such model >&2; exit 3'}
+    trials = serving.run(load=USERS, server=server, **TWO_BY_TWO)
+    why = "the server ended before it was ready: the command exited with code 3\nno such model"
+    assert [(trial["status"], trial["error"]) for trial in trials] == [("failed", why)] * 4
+    assert (serving.rig.marks / "runs").read_text() == "\n" * 2
+    assert (trials[-1]["folder"] / "server/stderr.log").read_text() == "no such model\n"
+
+
+def test_a_server_that_is_never_ready_is_waited_for_once(serving):
+    server = {"command": 'echo $$ >> "$MARKS/runs"; echo loading; exec sleep 60'}
+    trials = serving.run(load=USERS, server={**server, "start_timeout": 0.5}, **TWO_BY_TWO)
+    assert len(trials) == 4 and serving.rig.times_run == 1
+    for trial in trials:
+        assert trial["error"].startswith("the server was not ready within 0.5 s: nothing listens")
+        assert trial["error"].endswith("\nloading")
+    assert not is_alive((serving.rig.marks / "runs").read_text())
+
+
+def test_a_server_that_goes_to_the_background_is_ended_and_told_not_to(serving):
+    trial = serving.one(server={"command": 'sleep 60 & echo $! > "$MARKS/pid"'})
+    assert trial["error"].endswith("exited with code 0; keep it in the foreground")
+    assert not is_alive((serving.rig.marks / "pid").read_text())
+
+
+def test_a_server_that_dies_fails_the_trial_at_once_and_the_next_case_gets_another(serving):
+    load = {**USERS, "duration": "1h"}
+    trials = serving.run({"fail_from": 8, "fault": "exit"}, load, matrix={"users": [1, 2]})
+    assert len(trials) == len(pids(serving)) == 2
+    for trial in trials:
+        first, *log = trial["error"].splitlines()
+        assert first == "the server died: the command exited with code 3"
+        assert log[-1] == "CUDA out of memory" and trial["metrics"]["wall_s"] is None
+        assert trial["status"] == "failed" and serving.requests(trial)
+
+
+def test_a_client_is_stopped_when_its_server_dies(serving):
+    server = {"command": f'echo $$ > "$MARKS/pid"; exec {serving.command()}'}
+    trial = serving.one(server=server, command='kill -9 $(cat "$MARKS/pid"); sleep 600')
+    assert trial["error"].startswith("the server died: the command was killed by SIGKILL")
+
+
+def test_workers_get_time_to_end_and_none_outlives_the_launch(serving, monkeypatch):
+    monkeypatch.setattr(launched_server, "GRACE_S", 3.0)  # Longer than a command's.
+    slow = """sh -c 'trap "sleep 2.2; touch $MARKS/tidy; exit" TERM; sleep 600 & wait'"""
+    deaf = """setsid sh -c 'trap "" TERM; echo $$ > "$MARKS/deaf"; exec sleep 600'"""
+    trial = serving.one(server={"command": f"{slow} & {deaf} & exec {serving.command()}"})
+    assert trial["status"] == "ok" and (serving.rig.marks / "tidy").exists()
+    assert not is_alive((serving.rig.marks / "deaf").read_text())
+
+
+def test_a_timeout_ends_a_load_that_never_gets_steady(serving):
+    trial = serving.one({"fail_from": 3, "fault": "hang"}, timeout=1)
+    assert trial["status"] == "timeout"
+    assert trial["error"].startswith("the load was stopped at its timeout of 1 s")
+
+
+@pytest.mark.parametrize("chat", [{"loading": 600}, {}], ids=["start-up", "window"])
+def test_a_cancel_ends_the_server(serving, chat):
+    serving.plan(chat, {"duration": "1h"})
+    serving.rig.perform("started", detach=True)
+    wait_until(lambda: len(serving.logged()) > 8 or (chat and pids(serving)))
+    assert serving.rig.perform("cancelled")["status"] == "cancelled"
+    assert not any(map(is_alive, pids(serving)))
+    assert [trial["status"] for trial in serving.trials()] == ([] if chat else ["cancelled"])
+
+
+@pytest.mark.parametrize("rig", ["child"], indirect=True)
+def test_a_killed_agent_leaves_no_server_and_no_load(serving, rig):
+    serving.plan(load={"duration": "1h"})
+    rig.perform("started", detach=True)
+    wait_until(lambda: len(serving.logged()) > 8)
+    family = psutil.Process(rig.scheduler._agent.pid).children(recursive=True)
+    rig.scheduler.kill(rig.journal)
+    wait_until(lambda: not any(is_alive(member.pid) for member in family), "all have ended")
+
+
+@contextlib.contextmanager
+def running(serving):
+    with subprocess.Popen(shlex.split(serving.command(port=0)), stdout=subprocess.PIPE) as process:
+        try:
+            yield int(process.stdout.readline().split()[-1])
+        finally:
+            assert process.poll() is None
+            process.kill()
+
+
+def test_a_server_that_already_runs_is_measured_and_left_running(serving):
+    with running(serving) as port:
+        trial = serving.one(server={"url": f"http://localhost:{port}/v1/"})
+        taken = serving.one(server={"command": serving.command(), "port": port})
+    assert trial["status"] == "ok" and trial["metrics"]["tokens_per_second"] > 0
+    for name in ("cpu_s", "peak_memory_bytes", "startup_s", "startup_energy_j"):
+        assert trial["metrics"][name] is None
+        assert trial["missing"][name] == "rigbench did not start the server"
+    assert taken["error"].startswith(f"another program listens on port {port}")
+
+
+def test_a_url_where_nothing_listens_fails_without_a_wait(serving):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port, began = unused.getsockname()[1], time.monotonic()
+        trial = serving.one(server={"url": f"127.0.0.1:{port}"})
+    assert f"nothing listens on port {port}" in trial["error"] and time.monotonic() - began < 60
+
+
+def test_the_servers_files_are_artifacts_of_the_trial_in_which_they_were_written(serving):
+    log = "$RIGBENCH_OUT/truth.jsonl"
+    server = {"command": f"touch $RIGBENCH_OUT/early; exec {serving.command()} --log {log}"}
+    trial = serving.one(server=server, artifacts=["*.jsonl"])
+    assert [file.name for file in (trial["folder"] / "artifacts").iterdir()] == ["truth.jsonl"]
+
+
+def test_a_server_in_a_container(serving, docker_engine, monkeypatch):
+    """The engine has a network of its own, so the agent joins it there."""
+    engine = (docker_engine.socket.parent / "pid").read_text().strip()
+    joined = ["nsenter", f"--net=/proc/{engine}/ns/net"]
+    monkeypatch.setattr(in_process, "agent_command", lambda j: [*joined, *agent_command(j)])
+    monkeypatch.setenv("DOCKER_HOST", docker_engine.env["DOCKER_HOST"])
+    serving.rig.scheduler = serving.rig.transport.scheduler = in_process.ChildScheduler()
+    keys = {"image": docker_engine.image, "files": [chat_server.__file__]}
+    server = {"command": ["python3", "chat_server.py", "--port", "$RIGBENCH_PORT"]}
+    trial = serving.one(server=server, **keys)
+    assert (trial["status"], trial["image"]["name"]) == ("ok", docker_engine.image)
+    assert trial["metrics"]["cpu_s"] > 0 and trial["metrics"]["peak_memory_bytes"] > 5 * MIB
+    assert (trial["folder"] / "server/stdout.log").read_text().startswith("listening on")
+    assert serving.one(server=server, command=CLIENT, **keys)["status"] == "ok"
+    assert not docker_engine.containers()
