@@ -6,16 +6,18 @@ from rigbench.analysis.changes import changes
 from rigbench.analysis.checks import Gap
 from rigbench.analysis.loads import (
     FAILED,
+    GOODPUT,
     LATENCY,
     REQUESTS,
+    SLO_MET,
     demand,
     failed_share,
+    is_percentile,
     replies_differ,
     why_unlike,
 )
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import excess_p
-from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
 from rigbench.store.values import Key
 from rigbench.text import listed
 
@@ -65,10 +67,10 @@ def metric_gap(base: Series, new: Series, key: Key, named: bool) -> Gap | None:
 
 
 def null_fix(series: Series, key: Key) -> str | None:
-    """For a percentile that had too few values: there is a mean in every trial."""
-    name, _, statistic = key.name.removesuffix("_s").partition("_")
-    average = Key(f"{name}_mean_s")
-    is_percentile = series.load and name in LATENCIES and statistic in LATENCY_STATISTICS
-    if is_percentile and len(series.values(average)) == len(series.counted):
-        return f"Give the load a longer `duration`, or judge --metric {average}."
+    """What to do about a null, where the load explains it."""
+    if series.load and not series.load["slo"] and key in (GOODPUT, SLO_MET):
+        return "Give the load an `slo:`, and measure again."
+    average = Key(f"{key.name.partition('_')[0]}_mean_s")
+    if series.load and is_percentile(key) and len(series.values(average)) == len(series.counted):
+        return f"With so few requests, judge --metric {average}."
     return None

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import difference, significant
-from rigbench.model.metrics import metric
+from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, OVERLOADED, SLO_MET_PERCENT, Judged
 from rigbench.store.values import Key
 
@@ -24,6 +24,7 @@ REPLY_LENGTH = Key("output_tokens_mean")
 # The keys of `load:` that say what the server is asked to do.
 _DEMAND = ("concurrency", "rate", "input_tokens", "prompts", "output_tokens")
 _OTHER_TOTALS = ("net_energy_j", "energy_delay_js", "carbon_g", "cost", "client_cpu_s")
+_PERCENTILES = {f"{n}_{s}_s" for n in LATENCIES for s in LATENCY_STATISTICS if s != "mean"}
 _SAME_LENGTH = 0.02
 _FEW_FAILURES = 1 - SLO_MET_PERCENT / 100
 
@@ -91,6 +92,11 @@ def is_total(key: Key) -> bool:
     """Whether it grows with the window's length."""
     summed = metric(key.name).additive or key.name in _OTHER_TOTALS
     return key.name == "tokens" if key.reported else summed or key in (REQUESTS, FAILED)
+
+
+def is_percentile(key: Key) -> bool:
+    """Of a latency. It is null in a window with too few requests."""
+    return not key.reported and key.name in _PERCENTILES
 
 
 def replies_differ(group: Sequence[Series]) -> bool:

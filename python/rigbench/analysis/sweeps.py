@@ -26,6 +26,7 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK, PER_COUNT
+from rigbench.model.serving import BY_REQUEST
 from rigbench.store.values import Key
 
 ENERGY_DELAY = Key("energy_delay_js")
@@ -82,7 +83,7 @@ class Sweep:
 
 def sweeps(series: list[Series]) -> list[Sweep]:
     """Over a workload's tuning; failing that, over its matrix, if that has energies to trade."""
-    timed = [one for one in series if WALL in one.by_repetition]
+    timed = [one for one in series if _has_speed(one)]
     by_workload = grouped(
         timed, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
     )
@@ -111,6 +112,11 @@ def limited_clock_mhz(series: Series) -> float | None:
     if read and fmean(mean / locked for mean, locked in read) < _SAME_CLOCK:
         return fmean(mean for mean, _ in read)
     return None
+
+
+def _has_speed(series: Series) -> bool:
+    """A window in which nothing was served has a length, but no speed."""
+    return (Key(BY_REQUEST.throughput) if series.load else WALL) in series.by_repetition
 
 
 def _tunes(name: str, family: list[Series]) -> bool:

@@ -23,6 +23,7 @@ from rigbench.text import SHORT_COMMIT, listed
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80
 _REST_IN = "the --json output"
+_OF_START_UP = ("startup_s", "startup_energy_j")
 _VERDICTS = {"regressed": "REGRESSED", "unchanged": "no clear change"}
 _UNPROVEN = "The trials are too few or too noisy to confirm it; use more repetitions."
 
@@ -103,6 +104,8 @@ def advice(check: Check) -> str:
 def span_name(check: Check) -> str:
     if check.phase is None:
         return ""
+    if check.metric in _OF_START_UP:
+        return "server's start-up"
     if check.under_load:
         return LOAD_WINDOW
     return f"phase {check.phase}" if check.phase else "whole process"

@@ -14,7 +14,7 @@ from rigbench.analysis.contrast import contrast
 from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.load_gaps import load_changes
-from rigbench.analysis.loads import is_total
+from rigbench.analysis.loads import FAILED, is_percentile, is_total
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
 from rigbench.analysis.series import Series, same_versions, started_together
@@ -131,6 +131,8 @@ def _unjudged_nulls(checks: list[Check]) -> Iterator[str]:
     if not found or any(check.verdict == "broken" for check in checks):
         return
     base, new = found.base, found.new
+    if new.load and base.judged != new.judged:  # Another warning names the cause.
+        return
     lost = [
         key
         for key in base.by_repetition
@@ -138,6 +140,7 @@ def _unjudged_nulls(checks: list[Check]) -> Iterator[str]:
         and len(new.values(key)) < len(new.counted)
         and (not key.phase or key.phase in new.phases)
         and not split_statistic(key.name)[1]
+        and not (new.load and is_percentile(key))
     ]
     if base.case["workload"] == new.case["workload"]:
         for reason, keys in grouped(lost, lambda key: evidence.null_reason(new, key)).items():
@@ -198,7 +201,7 @@ def _of_work(base: Series, new: Series) -> Iterator[str]:
 def _of_check(check: Check) -> Iterator[str]:
     if not (found := check.contrast):
         return
-    if check.under_load and is_total(found.key):
+    if check.under_load and is_total(found.key) and found.key != FAILED:
         yield f"{check.metric} is a total over a fixed time, in which a quicker server does more"
     if nulls := len(found.base.counted) - found.counts[0]:
         reason = evidence.null_reason(found.base, found.key)

@@ -114,6 +114,13 @@ def test_a_setting_under_which_the_server_died_is_not_best(run):
     assert (best, "gpu_power_limit=100 had a trial that failed" in said) == (150, True)
 
 
+def test_a_setting_that_served_nothing_is_not_ranked(run):
+    nothing = {"metrics": {"requests_per_second": None}, "reported": {"tokens": None}}
+    run.under_load("w", n=2, params={"gpu_power_limit": 50}, **nothing)
+    best, said = power_sweep(run, load())
+    assert (best, "energy per token" in said) == (100, True)
+
+
 def test_a_best_setting_says_if_its_limits_could_not_be_checked(run):
     unknown = {"metrics": {"slo_met_percent": None, "requests_per_second": 1, "latency_mean_s": 1}}
     for governor in ("powersave", "performance"):

@@ -123,6 +123,10 @@ def test_two_models_are_compared_without_a_warning(run):
     assert text(run, "--between", "model=big,small", *LIMIT).startswith("Passed: ")
 
 
+def test_a_percentile_that_is_not_judged_may_go_null(served):
+    assert text(served(), served(load(duration_s=15.0)), *LIMIT).startswith("Passed: ")
+
+
 def test_a_longer_window_changes_no_rate_but_every_total(served):
     base, new = served(), served(load(duration_s=120.0))
     assert text(base, new, *LIMIT).startswith("Passed: ")
@@ -140,7 +144,8 @@ def test_without_tokens_on_a_side_requests_are_judged(served):
     base, new = served(), served(usage=False, slowness=1.25)
     found = verdicts(base, new, *LIMIT)[1]
     assert found["requests_per_second"] == found["energy_per_request_j"] == "regressed"
-    assert "no tokens were counted for the new side" in text(base, new)
+    assert text(base, new).count("no tokens were counted for the new side") == 1
+    assert "lacks" not in text(base, new)
 
 
 def test_shorter_replies_do_not_hide_slower_tokens(served):
@@ -168,7 +173,15 @@ def test_a_percentile_is_judged_or_says_what_it_lacks(served):
     assert verdicts(base, new, "--metric", "ttft_p95_s=10") == (1, {"ttft_p95_s": "regressed"})
     code, checks = compare(base, new, "--metric", "ttft_p99_s=10")
     assert (code, checks["w", "ttft_p99_s"]["verdict"]) == (1, "broken")
-    assert "longer `duration`" in checks["w", "ttft_p99_s"]["fix"]
+    assert "--metric ttft_mean_s" in checks["w", "ttft_p99_s"]["fix"]
+
+
+def test_goodput_needs_limits_and_start_up_has_its_own_span(served):
+    named = ("--metric", "goodput_per_second=5", "--metric", "startup_s=5")
+    checks = compare(served(), served(slowness=2), *named)[1]
+    assert "an `slo:`" in checks["w", "goodput_per_second"]["fix"]
+    found = checks["w", "startup_s"]
+    assert (found["verdict"], found["span"]) == ("regressed", "server's start-up")
 
 
 def test_wall_time_stands_for_speed_in_a_mixed_run(served):
