@@ -32,10 +32,10 @@ def combinations(cases):
 
 def test_these_are_all_the_studies():
     names = {path.stem for path in FOLDER.glob("*.yml")}
-    assert names == {*SIZED, "green_ai", "default", "smoke"}
+    assert names == {*SIZED, "serving", "green_ai", "default", "smoke"}
 
 
-@pytest.mark.parametrize("study", [*SIZED, "default", "smoke"])
+@pytest.mark.parametrize("study", [*SIZED, "serving", "default", "smoke"])
 def test_a_study_ships_the_scripts_it_runs_and_all_that_they_import(study):
     for case in plan(study)["cases"]:
         shipped = {Path(upload["source"]) for upload in case["files"]}
@@ -51,7 +51,7 @@ def test_a_study_ships_the_scripts_it_runs_and_all_that_they_import(study):
                     assert set(FOLDER.glob(f"workloads/{node.module}.py")) <= shipped, script
 
 
-@pytest.mark.parametrize("study", SIZED)
+@pytest.mark.parametrize("study", [*SIZED, "serving"])
 def test_the_size_is_recorded_and_the_two_sizes_share_no_case(study):
     small, full = plan(study)["cases"], plan(study, size="full")["cases"]
     assert {case["params"]["size"] for case in small} == {"small"}
@@ -77,7 +77,7 @@ def test_the_default_needs_only_torch_and_smoke_needs_nothing():
     assert all(case["pip"] == [] for case in plan("smoke")["cases"])
 
 
-@pytest.mark.parametrize("study", [*SIZED, "default", "smoke", "green_ai"])
+@pytest.mark.parametrize("study", [*SIZED, "serving", "default", "smoke", "green_ai"])
 def test_a_case_requires_python_3_10_only_if_it_installs_a_framework(study):
     for case in plan(study)["cases"]:
         assert case["requires"].get("python") == ("3.10" if case["pip"] else None)
@@ -141,6 +141,51 @@ def test_llm_downloads_the_chosen_model_before_the_trials():
     for case in plan("llm", model="openai-community/gpt2")["cases"]:
         assert case["params"]["model"] == option(case, "--model") == "openai-community/gpt2"
         assert case["setup"].endswith(" openai-community/gpt2")
+
+
+def test_serving_is_transformers_on_a_cpu_at_the_small_size():
+    for case in plan("serving")["cases"]:
+        (server,) = case["processes"]
+        assert (case["gpus"], server["container"]) == (0, None)
+        assert {"transformers", "serve", "--device=cpu"} <= set(server["command"])
+        assert any(pin.startswith("transformers[serving]==") for pin in case["pip"])
+
+
+def test_serving_is_vllm_on_gpus_at_the_full_size():
+    for case in plan("serving", size="full", **{"full.gpus": 2})["cases"]:
+        (server,) = case["processes"]
+        assert server["container"]["image"].startswith("vllm/vllm-openai:v")
+        # The image's entrypoint would take a shell or a script for a model.
+        assert server["command"][0] == case["params"]["model"]
+        assert not case["setup"] and not case["pip"]
+        assert case["gpus"] == 2 and "--tensor-parallel-size=2" in server["command"]
+
+
+@pytest.mark.parametrize("size", ["small", "full"])
+def test_serving_takes_the_model_and_the_load(size):
+    changes = {"model": "org/other", "users": "2,32", f"{size}.duration": "5s"}
+    changes |= {f"{size}.output_tokens": 7, f"{size}.slo.ttft": "1s"}
+    cases = plan("serving", size=size, **changes)["cases"]
+    assert [case["load"]["concurrency"] for case in cases] == [2, 32]
+    assert cases[0]["processes"] == cases[1]["processes"]  # So they share a launch.
+    for case in cases:
+        load, command = case["load"], case["processes"][0]["command"]
+        assert load["model"] == "org/other" and "org/other" in command
+        assert "--host=127.0.0.1" in command
+        assert (load["duration_s"], load["output_tokens"], load["rate"]) == (5, 7, None)
+        assert load["slo"]["ttft"] == 1 and load["slo"]["tpot"] > 0
+
+
+def test_serving_takes_a_rate_in_place_of_waiting_users():
+    loads = [case["load"] for case in plan("serving", rate_per_user="0.25")["cases"]]
+    assert [(load["concurrency"], load["rate"]) for load in loads] == [
+        (None, rate) for rate in (0.25, 1, 4)
+    ]
+
+
+def test_serving_shows_vllm_a_model_that_is_a_folder_on_the_host():
+    for case in plan("serving", size="full", model="/data/llama")["cases"]:
+        assert "/data/llama:/data/llama:ro" in case["processes"][0]["container"]["volumes"]
 
 
 def test_power_sweep_changes_one_setting_at_a_time():

@@ -110,6 +110,22 @@ def test_llm_gives_latency_speed_and_energy_by_token(run_study, tmp_path):
     assert phase["energy_per_token_j"] == pytest.approx(phase["energy_j"] / 64)
 
 
+@pytest.mark.exhaustive
+def test_serving_gives_latency_goodput_and_energy_by_token(run_study, tmp_path):
+    with SimulatedRapl(tmp_path / "sys") as rapl:
+        run = run_study("serving", "--set=users=2", "--set=small.duration=8s", env=rapl.env)
+    (trial,) = run.succeeded()
+    metrics = trial["metrics"]
+    assert (metrics["failed_requests"], metrics["output_tokens_mean"]) == (0, 16)
+    assert metrics["input_tokens_mean"] == pytest.approx(64, rel=0.1)
+    assert 0 < metrics["ttft_mean_s"] < metrics["latency_mean_s"]
+    assert metrics["goodput_per_second"] <= metrics["requests_per_second"]
+    watts = rapl.watts("cpu") + rapl.watts("dram")
+    assert metrics["energy_per_token_j"] * metrics["tokens_per_second"] == pytest.approx(
+        watts, 0.02
+    )
+
+
 def test_time_to_accuracy_counts_only_a_training_that_got_there(run_study):
     one_case = ("--set", "optimiser=adam", "--set", "batch=32", "--set", "seed=1")
     (trial,) = run_study("time_to_accuracy", *one_case, "--set", "target=0.9").succeeded()
