@@ -22,6 +22,7 @@ from unittest.mock import patch
 
 import psutil
 
+from benchmarks.peers import install
 from rigbench.linux.process_tree import cpu_s_of
 from rigbench.measuring.bench import Bench
 from rigbench.model.plan import Container, main_process
@@ -235,15 +236,6 @@ def _measuring(
         process.stdout.read()
 
 
-def _install_peers() -> None:
-    stamp = PEERS_VENV / "peers.txt"
-    if not stamp.exists() or stamp.read_text() != " ".join(PEERS):
-        subprocess.run([sys.executable, "-m", "venv", PEERS_VENV], check=True)
-        pip = [PEERS_VENV / "bin/python", "-m", "pip", "install", "--quiet", *PEERS]
-        subprocess.run(pip, check=True, stdout=sys.stderr)
-        stamp.write_text(" ".join(PEERS))
-
-
 PARTS = {
     "energy": energy_rows,
     "overhead": overhead_rows,
@@ -260,7 +252,7 @@ def main() -> int:
     if chosen != ["edges"]:
         if lacking := [name for name in ("cc", "hyperfine", "unshare") if not shutil.which(name)]:
             parser.error(f"install {', '.join(lacking)} first")
-        _install_peers()
+        install(PEERS_VENV, PEERS)
     print("| Measure | rigbench | Peers | Target | Met |\n|---|---|---|---|---|")
     all_met = True
     for name in chosen:
