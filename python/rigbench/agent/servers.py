@@ -30,12 +30,24 @@ _MAY_REPEAT = (
 )
 
 
+@dataclasses.dataclass
+class _Launch:
+    key: str
+    repetition: int
+    server: Server
+    is_used: bool = False  # A client has run against it.
+    is_clean: bool = True  # No client has broken off, and left it requests to work on.
+
+    def can_go_on(self) -> bool:
+        if self.server.failure:  # One that never served fails all the trials of its round.
+            return not self.is_used
+        return self.is_clean and self.server.is_ready()
+
+
 class Servers:
     def __init__(self, preparer: Preparer) -> None:
         self._preparer = preparer
-        self._server: Server | None = None
-        self._launch = ("", 0)  # Its key and its round.
-        self._is_sound = self._is_used = False
+        self._launch: _Launch | None = None
         self._was_ready: set[str] = set()
         # By key: those that were never ready. Each further round would wait as long in vain.
         self._given_up: dict[str, Server] = {}
@@ -44,20 +56,20 @@ class Servers:
         self, case: PlannedCase, request: TrialRequest, repetition: int, pause: Callable[[], None]
     ) -> bool:
         """End any other server, and have this case's ready. Says whether it is a new one."""
-        key = launch_key(case) if "server" in case else ""
-        if (server := self._server) and self._launch == (key, repetition):
-            never_started = server.failure and not self._is_used  # Its round's trials all fail.
-            if never_started or (self._is_sound and server.is_ready()):
-                return False
-        self.stop()
+        key, last = launch_key(case) if "server" in case else None, self._launch
+        if last and (last.key, last.repetition) == (key, repetition) and last.can_go_on():
+            return False
+        self._stop()
         if not key:
             return False
-        self._launch, self._is_used, self._is_sound = (key, repetition), False, True
         if key in self._given_up:
-            self._server = self._given_up[key]
+            self._launch = _Launch(key, repetition, self._given_up[key])
             return False
         pause()
-        server = self._start(case, request)
+        self._preparer.journal.steps.begin(activity("start-up", case))
+        server = self._create(case, request)
+        self._launch = _Launch(key, repetition, server)
+        server.start(self._preparer.bench.cancelled)
         self._preparer.interruption.check()
         if not server.failure:
             self._was_ready.add(key)
@@ -66,70 +78,65 @@ class Servers:
         return not server.failure
 
     def has_failed(self) -> bool:
-        return bool(self._server and self._server.failure)
+        return bool(self._launch and self._launch.server.failure)
 
     def with_variables(self, request: TrialRequest) -> TrialRequest:
         """For one command, with a seed of its own."""
-        if not self._server:
+        if not self._launch:
             return request
         seed = str(random.SystemRandom().randrange(2**31))
-        return dataclasses.replace(request, variables={**self._server.variables, _SEED: seed})
+        variables = {**self._launch.server.variables, _SEED: seed}
+        return dataclasses.replace(request, variables=variables)
 
     def run(self, case: PlannedCase, request: TrialRequest) -> Measurement:
         from rigbench.serving.trials import LoadTrial, ServedTrial
 
-        server, bench = self._server, self._preparer.bench
-        assert server
-        request = self.with_variables(request)
-        may_have_prompts = self._is_used or case["server"]["url"]
-        self._is_used |= not server.failure
-        self._is_sound = False
+        launch, bench, request = self._launch, self._preparer.bench, self.with_variables(request)
+        assert launch
+        may_have_prompts = not launch.server.failure and (launch.is_used or case["server"]["url"])
+        launch.is_used |= not launch.server.failure
+        launch.is_clean = False
         if "load" in case:
-            job = self._job(case, case["load"], request, server)
-            measurement = LoadTrial(request, bench, server, job).run()
+            job = self._job(case, case["load"], request, launch)
+            measurement = LoadTrial(request, bench, launch.server, job).run()
         else:
-            measurement = ServedTrial(request, bench, server).run()
+            measurement = ServedTrial(request, bench, launch.server).run()
             if may_have_prompts and _SEED not in json.dumps(request.processes[1]):
                 measurement["flag_details"][PROMPTS_MAY_REPEAT] = _MAY_REPEAT
                 measurement["flags"] = sorted(measurement["flag_details"])
-        # After any other outcome it may still be at work on what the client left.
-        self._is_sound = measurement["status"] == "ok" or measurement["exit_code"] == 0
+        launch.is_clean = measurement["status"] == "ok" or measurement["exit_code"] == 0
         return measurement
 
-    def stop(self) -> None:
-        server, self._server = self._server, None
-        if server and server not in self._given_up.values():
-            server.close()
-
     def close(self) -> None:
-        self.stop()
+        self._stop()
         for server in self._given_up.values():
             server.close()
 
-    def _start(self, case: PlannedCase, request: TrialRequest) -> Server:
+    def _stop(self) -> None:
+        launch, self._launch = self._launch, None
+        if launch and launch.key not in self._given_up:  # Those keep their logs for later rounds.
+            launch.server.close()
+
+    def _create(self, case: PlannedCase, request: TrialRequest) -> Server:
         from rigbench.serving.launched_server import LaunchedServer
         from rigbench.serving.server import Server
 
-        preparer, spec = self._preparer, case["server"]
-        preparer.journal.steps.begin(activity("start-up", case))
+        spec = case["server"]
         if spec["url"]:
-            self._server = Server(spec, spec["url"], request)
-        else:
-            request = preparer.with_fresh_folders(request, out="server-out")
-            self._server = LaunchedServer(spec, request, preparer.bench)
-        self._server.start(preparer.bench.cancelled)
-        return self._server
+            return Server(spec, spec["url"], request)
+        request = self._preparer.with_fresh_folders(request, out="server-out")
+        return LaunchedServer(spec, request, self._preparer.bench)
 
     def _job(
-        self, case: PlannedCase, load: PlannedLoad, request: TrialRequest, server: Server
+        self, case: PlannedCase, load: PlannedLoad, request: TrialRequest, launch: _Launch
     ) -> LoadJob:
         return {
             "load": load,
-            "url": server.endpoint.url,
-            "api_key": server.api_key,
+            "url": launch.server.endpoint.url,
+            "api_key": launch.server.api_key,
             "prompts": self._prompts(request, load["prompts"]) if load["prompts"] else [],
             "warmup": case["warmup"],
-            "seed": f"{self._preparer.job['seed']}/{self._launch[1]}",
+            "seed": f"{self._preparer.job['seed']}/{launch.repetition}",
             "table": str((request.folder / layout.REQUESTS).absolute()),
             "secrets": [*request.other_secrets],
         }

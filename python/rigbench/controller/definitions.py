@@ -83,14 +83,20 @@ def _needed(name: str, cases: Mapping[str, PlannedCase]) -> set[str]:
 
 def _own(case: PlannedCase, written: Mapping[str, Any]) -> Definition:
     keys: dict[str, Any] = {key: value for key, value in case.items() if key not in _NOT_ITS_OWN}
-    main, *keys["processes"] = keys["processes"]
-    keys |= {**main, **keys.pop("tuning")}
+    main, *clients = keys.pop("processes")
+    keys |= {**main, **keys.pop("tuning"), "processes": []}  # Stored digests include it.
+    start_timeout_s = None
+    if "server" in case:
+        keys["server"] = {**case["server"], "command": main["command"]}
+        keys["command"] = clients[0]["command"] if clients else None
+        start_timeout_s = keys["server"].pop("start_timeout_s")
     # A unit and a direction only label the figures.
     rules = {name: {**r, "unit": None, "better": None} for name, r in case["metrics"].items()}
     keys["metrics"] = {name: rule for name, rule in rules.items() if _given(rule)}
 
     definition = Definition(case["workload"])
     definition.conditions = {key.removesuffix("_s"): keys.pop(key) for key in _CONDITIONS}
+    definition.conditions["start_timeout"] = start_timeout_s
     files = definition.contents[FILES] = {each["name"]: each["digest"] for each in keys.pop(FILES)}
     # What a wildcard matches is a matter of the files, and not of the spec.
     patterns = sorted(_texts(written.get(FILES)))

@@ -17,7 +17,7 @@ from rigbench.store.reductions import Span, reduce_reported
 def declare(measurement: Measurement, counts: Mapping[str, float], named: str | None) -> None:
     """`named` is the spec's `work_phase`."""
     for item, count in counts.items():
-        work = _work(measurement, item, named)
+        work = work_spans(measurement, item, named)
         if isinstance(work, Reason):
             _set(measurement, item, work)
             if work.code == "not_measured":
@@ -41,7 +41,7 @@ def declare(measurement: Measurement, counts: Mapping[str, float], named: str | 
             _set(measurement, item, count)
 
 
-def _work(measurement: Measurement, item: str, named: str | None) -> Sequence[Span] | Reason:
+def work_spans(measurement: Measurement, item: str, named: str | None) -> Sequence[Span] | Reason:
     untimed = untimed_phases(measurement)
     names = dict.fromkeys([*untimed, *(phase["name"] for phase in measurement["phases"])])
     outer = outer_phases(names)

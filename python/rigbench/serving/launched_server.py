@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import socket
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+
+import psutil
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.pipes import Latch, Watch
@@ -44,9 +45,9 @@ class LaunchedServer(Server):
         self._logs: ServerLogs | None = None
         self._running = ExitStack()
         self._ended = Latch()
+        self._exit_code: int | None = None
         self._how_it_ended = ""
         self._flags: dict[str, str] = {}
-        self._last_flags: Mapping[str, str] | None = None
 
     def start(self, cancelled: Latch) -> None:
         try:
@@ -65,13 +66,12 @@ class LaunchedServer(Server):
         return self._launcher.pids()
 
     def flags(self) -> Mapping[str, str]:
-        own = self._launcher.flags() if self._last_flags is None else self._last_flags
-        return {**self._flags, **own}
+        return {**self._flags, **self._launcher.flags()}
 
     def check(self, patience_s: float) -> None:
         if not self.failure and Watch(self._ended.descriptor).wait(patience_s):
-            self.failure = f"the server died: {self._how_it_ended}"
             self._running.close()
+            self.failure = f"the server died: {self._how_it_ended}"
 
     def save_logs(self, trial_folder: Path) -> str:
         return self._logs.save(trial_folder) if self._logs else ""
@@ -106,7 +106,8 @@ class LaunchedServer(Server):
 
     def _wait(self) -> None:
         try:
-            self._how_it_ended = failure(self._launcher.wait())
+            self._exit_code = self._launcher.wait()
+            self._how_it_ended = failure(self._exit_code)
         except RigbenchError as error:
             self._how_it_ended = str(error)
         self._ended.set()
@@ -116,9 +117,11 @@ class LaunchedServer(Server):
     def _end(self, waiting: threading.Thread) -> None:
         self._launcher.stop()
         waiting.join()
-        flags = dict(self._launcher.close().flags)
-        self._left_processes = flags.pop("left_processes", None)
-        self._last_flags = flags
+        flags = self._launcher.close().flags
+        if "out_of_memory" in flags:
+            self._how_it_ended += f"; {flags['out_of_memory']}"
+        elif "left_processes" in flags and self._exit_code == 0:
+            self._how_it_ended += "; keep it in the foreground"
 
     def _measure_startup(self, launches: Launches, cancelled: Latch) -> None:
         launcher: Launcher = self._launcher
@@ -128,30 +131,48 @@ class LaunchedServer(Server):
         with ExitStack() as stack:
             stack.callback(observation.abandon)
             observation.sampler.disturbance.check_before_launch()
-            watchdog = stack.enter_context(closing(Watchdog(launcher, timeout_s, cancelled)))
-            watchdog.started = observation.open()
+            stack.enter_context(closing(Watchdog(launcher, None, cancelled)))
+            deadline = observation.open() + timeout_s
             launcher.start()
-            is_ready = self._await_ready(self._ended, watchdog.started + timeout_s)
+            is_ready = self._await_ready(self._ended, deadline)
             observation.close(time.monotonic())
-        stopped = watchdog.cause(math.inf)
-        if is_ready and not stopped and not self._ended.is_set:
+        if cancelled.is_set:
+            self.failure = CANCELLED
+        elif self._ended.is_set:
+            self._running.close()
+            self.failure = f"the server ended before it was ready: {self._how_it_ended}"
+        elif is_ready:
             measured = observation.measurement(self.usage(), TrialLogs({}, {}), in_process=False)
             self.startup = _startup(measured)
             # Only before the launch is every process on its GPUs sure to be another's.
             self._flags = {k: v for k, v in measured["flag_details"].items() if k == "gpu_busy"}
-        elif cancelled.is_set:
-            self.failure = CANCELLED
-        elif stopped or not self._ended.is_set:
+        else:
             self.timed_out = True
             self.failure = (
-                f"the server was not ready within {timeout_s:g} s: {self._answer}; it must listen "
-                f"on {_LOOPBACK} at $RIGBENCH_PORT or `port:`, and answer `ready:` with 200 "
-                "within `start_timeout:`"
+                f"the server was not ready within {timeout_s:g} s: {self._answer}; {self._advice()}"
             )
-        else:
-            self._running.close()
-            hint = "; keep it in the foreground" if self._left_processes else ""
-            self.failure = f"the server ended before it was ready: {self._how_it_ended}{hint}"
+
+    def _advice(self) -> str:
+        port, listening = self.endpoint.port, _listening(self.pids())
+        container = self._request.processes[0]["container"]
+        is_published = container and container["options"].get("network") != "host"
+        host = "0.0.0.0" if is_published else _LOOPBACK
+        if listening and {(host, port), ("0.0.0.0", port), ("::", port)}.isdisjoint(listening):
+            found = ", ".join(f"{ip} port {number}" for ip, number in sorted(listening)[:4])
+            return f"it listens on {found}, but must on {host} at $RIGBENCH_PORT or `port:`"
+        return (
+            f"it must listen on {host} at $RIGBENCH_PORT or `port:`, and answer `ready:` with 200 "
+            "within `start_timeout:`"
+        )
+
+
+def _listening(pids: set[int]) -> set[tuple[str, int]]:
+    found: set[tuple[str, int]] = set()
+    for pid in pids:
+        with suppress(psutil.Error, OSError):
+            sockets = psutil.Process(pid).net_connections("tcp")
+            found.update(each.laddr for each in sockets if each.status == psutil.CONN_LISTEN)
+    return found
 
 
 def _free_port() -> int:

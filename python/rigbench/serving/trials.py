@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from typing import cast
 
 from rigbench.loadgen.job import LoadJob, LoadResult
+from rigbench.logs.transcript import Transcript
 from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.observation import Observation
@@ -23,6 +24,7 @@ from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Load, Measurement
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import Launcher, Usage
+from rigbench.serving.client_tokens import count_tokens
 from rigbench.serving.generator import Generator
 from rigbench.serving.served import Served
 from rigbench.serving.server import NOT_OURS, Server
@@ -76,6 +78,11 @@ class ServedTrial(TrialRun):
     def _served(self, client: Launcher) -> Served:
         self._server.on_end = client.stop
         return Served(client, self._server)
+
+    def _measurement(self, usage: Usage, transcript: Transcript) -> Measurement:
+        measurement = super()._measurement(usage, transcript)
+        count_tokens(measurement, self.request.work_phase)
+        return measurement
 
     def _observed(self, observation: Observation, usage: Usage, logs: TrialLogs) -> Measurement:
         measurement = super()._observed(observation, usage, logs)

@@ -1,6 +1,7 @@
 """A server's launch, readiness and end, and a command as its client."""
 
 import contextlib
+import json
 import shlex
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from rigbench.agent.scheduler import agent_command
 from rigbench.serving import launched_server
 from tests.support import chat_server, in_process
+from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB
 from tests.support.waiting import is_alive, wait_until
 
@@ -20,6 +22,12 @@ TWO_BY_TWO = {"matrix": {"users": [1, 2]}, "top": {"repetitions": 2}}
 USERS = {"concurrency": "{{ users }}"}
 FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1] + '/v1/models').status)"
 CLIENT = [sys.executable, "-I", "-c", FETCH, "$RIGBENCH_URL"]
+TABLE = """Serving Benchmark Result
+Successful requests: 10
+Benchmark duration (s): {}
+Total input tokens: 1000
+Total generated tokens: 2000
+"""
 
 
 def pids(serving):
@@ -73,6 +81,32 @@ def test_a_client_without_the_seed_is_flagged_once_the_server_has_had_its_prompt
     assert ["prompts_may_repeat" in trial["flags"] for trial in trials] == [False, True] * 2
 
 
+@pytest.mark.timing
+def test_a_clients_tokens_divide_the_energy_only_of_a_span_as_long_as_its_load(serving, sysfs):
+    command = f"sleep 0.3; echo Traffic; sleep 1; echo {shlex.quote(TABLE.format(1))}"
+    phases = {"load": {"begin": "^Traffic", "end": "^Serving"}}
+    with SimulatedRapl(sysfs):
+        whole = serving.one(command=command)
+        [phase] = serving.one(command=command, phases=phases)["phases"]
+    assert whole["metrics"]["energy_per_token_j"] is None
+    assert "the client's load took 1 s" in whole["missing"]["energy_per_token_j"]
+    assert phase["metrics"]["energy_per_token_j"] == pytest.approx(220 / 2000, rel=0.05)
+
+
+def test_an_amendment_names_the_server_and_keeps_what_a_longer_wait_cannot_change(serving):
+    serving.one(command="true")
+    rig, spec = serving.rig, json.loads((serving.rig.folder / "spec.yml").read_text())
+    [old] = spec["workloads"]
+
+    def verdict(**keys):
+        (rig.folder / "spec.yml").write_text(json.dumps({**spec, "workloads": [old | keys]}))
+        return " ".join(rig.dry_run(str(rig.run.path), amend=True).notes())
+
+    assert "(server changed)" in verdict(server={"command": "other"})
+    assert "(command changed)" in verdict(command="other")
+    assert "(finished)" in verdict(server={**old["server"], "start_timeout": "1h"})
+
+
 def test_a_server_that_exits_fails_each_rounds_trials_with_one_launch_and_its_log(serving):
     server = {"command": 'echo >> "$MARKS/runs"; echo no such model >&2; exit 3'}
     trials = serving.run(load=USERS, server=server, **TWO_BY_TWO)
@@ -90,6 +124,29 @@ def test_a_server_that_is_never_ready_is_waited_for_once(serving):
         assert trial["error"].startswith("the server was not ready within 0.5 s: nothing listens")
         assert trial["error"].endswith("\nloading")
     assert not is_alive((serving.rig.marks / "runs").read_text())
+
+
+@pytest.mark.timing
+def test_a_server_on_another_port_is_told_so(serving):
+    trial = serving.one(server={"command": serving.command(port=0), "start_timeout": 1})
+    [launch] = serving.logged("launch")
+    assert f"it listens on 127.0.0.1 port {launch['port']}, but must" in trial["error"]
+
+
+def test_a_server_that_goes_to_the_background_once_it_is_ready_is_told_not_to(serving):
+    server = {"command": f'{serving.command()} & until [ -e "$MARKS/go" ]; do sleep 0.02; done'}
+    trial = serving.one(server=server, command='touch "$MARKS/go"; sleep 600')
+    assert "died: the command exited with code 0; keep it in the foreground" in trial["error"]
+    assert not any(map(is_alive, pids(serving)))
+
+
+def test_no_server_runs_during_another_workloads_trial(serving):
+    server = {"command": f'echo $$ > "$MARKS/pid"; exec {serving.command()}'}
+    served = {"name": "chat", "server": server, "command": "true"}
+    plain = {"name": "plain", "command": '! kill -0 "$(cat "$MARKS/pid")"', "warmup": 0}
+    trials = serving.run(top={"workloads": [served, plain], "repetitions": 2, "seed": 1})
+    assert [trial["status"] for trial in trials] == ["ok"] * 4
+    assert "chat plain" in " ".join(trial["workload"] for trial in trials)
 
 
 def test_a_server_that_goes_to_the_background_is_ended_and_told_not_to(serving):
@@ -186,18 +243,42 @@ def test_the_servers_files_are_artifacts_of_the_trial_in_which_they_were_written
     assert [file.name for file in (trial["folder"] / "artifacts").iterdir()] == ["truth.jsonl"]
 
 
-def test_a_server_in_a_container(serving, docker_engine, monkeypatch):
-    """The engine has a network of its own, so the agent joins it there."""
+@pytest.fixture
+def in_container(serving, docker_engine, monkeypatch):
+    """A workload's keys. The engine has a network of its own, so the agent joins it there."""
     engine = (docker_engine.socket.parent / "pid").read_text().strip()
     joined = ["nsenter", f"--net=/proc/{engine}/ns/net"]
     monkeypatch.setattr(in_process, "agent_command", lambda j: [*joined, *agent_command(j)])
     monkeypatch.setenv("DOCKER_HOST", docker_engine.env["DOCKER_HOST"])
     serving.rig.scheduler = serving.rig.transport.scheduler = in_process.ChildScheduler()
-    keys = {"image": docker_engine.image, "files": [chat_server.__file__]}
-    server = {"command": ["python3", "chat_server.py", "--port", "$RIGBENCH_PORT"]}
-    trial = serving.one(server=server, **keys)
-    assert (trial["status"], trial["image"]["name"]) == ("ok", docker_engine.image)
+    volumes = [f"{serving.rig.marks}:/marks"]
+    yield {"image": docker_engine.image, "files": [chat_server.__file__], "volumes": volumes}
+    assert not docker_engine.containers()
+
+
+def test_a_server_in_a_container_whose_workers_get_time_to_end(serving, in_container):
+    slow = """sh -c 'trap "sleep 0.3; touch /marks/tidy; exit" TERM; sleep 600 & wait'"""
+    trial = serving.one(server={"command": f"{slow} & python3 chat_server.py"}, **in_container)
+    assert (trial["status"], trial["image"]["name"]) == ("ok", in_container["image"])
     assert trial["metrics"]["cpu_s"] > 0 and trial["metrics"]["peak_memory_bytes"] > 5 * MIB
     assert (trial["folder"] / "server/stdout.log").read_text().startswith("listening on")
-    assert serving.one(server=server, command=CLIENT, **keys)["status"] == "ok"
-    assert not docker_engine.containers()
+    assert (serving.rig.marks / "tidy").exists()
+
+
+@pytest.mark.slow
+def test_a_server_on_a_bridge_has_its_port_published(serving, in_container, docker_engine, request):
+    network = docker_engine.client.networks.create("served")
+    request.addfinalizer(network.remove)
+    keys = {**in_container, "container": {"network": network.name}, "command": CLIENT}
+    hidden = {"command": ["python3", "chat_server.py"], "start_timeout": 5}
+    assert "must listen on 0.0.0.0" in serving.one(server=hidden, **keys)["error"]
+    server = {"command": "sed s/127.0.0.1/0.0.0.0/ chat_server.py | python3"}
+    assert serving.one(server=server, **keys)["status"] == "ok"
+
+
+@pytest.mark.slow
+def test_a_server_that_dies_in_a_container_fails_with_its_log(serving, in_container):
+    server = {"command": "python3 chat_server.py --fail-from 8 --fault exit"}
+    error = serving.one(load={"duration": "1h"}, server=server, **in_container)["error"]
+    assert error.startswith("the server died: the command exited with code 3")
+    assert error.endswith("CUDA out of memory")

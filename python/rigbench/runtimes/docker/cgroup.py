@@ -59,7 +59,7 @@ class Cgroup:
 
     def usage(self) -> Usage:
         memory = self._sample_memory()
-        if not self._watched and self.pids() - self._waiting:
+        if not self._watched and self.has_workload():
             self._first_seen = self._first_seen or time.monotonic()
             self._watched = time.monotonic() - self._first_seen >= _LEAST_WATCHED_S
         return Usage(self._cpu_s(), memory if isinstance(memory, Reason) else memory.own)
@@ -75,6 +75,9 @@ class Cgroup:
             folder, _ = self._folder("cpuacct")
             return {int(pid) for pid in (folder / "cgroup.procs").read_text().split()}
         return set()
+
+    def has_workload(self) -> bool:
+        return bool(self.pids() - self._waiting)
 
     def _oom_kills(self) -> int:
         with suppress(OSError, ValueError, Unavailable):

@@ -36,6 +36,7 @@ read -r _ <&3 || exit
 (exec "$@" </dev/null >&5 2>&6 3<&- 4>&- 5>&- 6>&-)
 set -- $? /proc/[0-9]*
 echo $1 $(($# - 3)) >&4
+[ -z "$_rigbench_waits" ] || read -r _ <&3
 kill -9 -1
 exec 5>&- 6>&-
 read -r _ <&3
@@ -52,7 +53,10 @@ _ENTER = (
 
 
 class Entrypoint:
-    def __init__(self, folder: Path, secrets: Mapping[str, str], start_in: str = "") -> None:
+    def __init__(
+        self, folder: Path, secrets: Mapping[str, str], start_in: str = "", *, waits: bool = False
+    ) -> None:
+        """If it `waits`, processes that outlive the command are not killed until `hang_up`."""
         folder.mkdir()
         folder.chmod(0o755)
         self._commands, self._stop = (_pipe(folder / name, "r+") for name in ("commands", "stop"))
@@ -62,7 +66,8 @@ class Entrypoint:
         self.output = [_pipe(folder / name, "r+") for name in ("stdout", "stderr")]
         self.left = 0  # Processes that outlived the command.
         exports = (f"export {name}={shlex.quote(value)};" for name, value in secrets.items())
-        first = "".join(exports) + (_ENTER.format(shlex.quote(start_in)) if start_in else ":")
+        first = "".join(exports) + ("_rigbench_waits=1;" if waits else "")
+        first += _ENTER.format(shlex.quote(start_in)) if start_in else ":"
         line = os.fsencode(first.replace("\n", "'\"$_rigbench_newline\"'") + "\n")
         if secrets:
             enlarge(self._commands.fileno())

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rigbench.runtimes.artifacts import Artifacts
 
 _GRACE_S = 5.0
+_POLL_S = 0.05
 _KILLED = -9
 # For an engine's message, what the user should do.
 _ADVICE = {
@@ -43,6 +44,7 @@ class ContainerLauncher(Launcher):
         self._created = time.time()
         self._finished = threading.Event()
         self._totals: Usage | None = None
+        self._kill_at: float | None = None
         self._client = connect()
         with explained("cannot start the container", LaunchError, _ADVICE), ExitStack() as undo:
             undo.enter_context(closing(self._client))
@@ -55,7 +57,9 @@ class ContainerLauncher(Launcher):
             workdir = (image.get("Config") or {}).get("WorkingDir") or "/"
             wanted = expand_home(request.start_in, request.run_as)
             self._start = PurePosixPath("/", workdir, wanted)
-            control = entrypoint.Entrypoint(scratch / "control", piped, wanted and str(self._start))
+            control = entrypoint.Entrypoint(
+                scratch / "control", piped, wanted and str(self._start), waits=bool(launch.grace_s)
+            )
             self._entrypoint = undo.enter_context(closing(control))
             self._container = self._create(image, env, scratch)
             undo.callback(lambda: cleanup.remove(self._client, self._container))
@@ -95,8 +99,7 @@ class ContainerLauncher(Launcher):
     def stop(self) -> None:
         if self._finished.is_set():
             return
-        self._entrypoint.terminate()
-        if not self._finished.wait(self._launch.grace_s or _GRACE_S):
+        if not self._finished.wait(self._terminate()):
             self._totals = self._cgroup.totals()  # They vanish with the container.
             self._entrypoint.hang_up()
             # The entrypoint cannot kill a workload that has become another user.
@@ -104,6 +107,9 @@ class ContainerLauncher(Launcher):
                 self._container.kill()
 
     def close(self) -> Usage:
+        # A server's workers, or the server itself behind a shell, may need longer than the command.
+        while self._launch.grace_s and self._cgroup.has_workload() and self._terminate() > 0:
+            time.sleep(_POLL_S)
         totals = self._totals or self._cgroup.totals()
         self._finished.set()
         flags = dict(totals.flags)
@@ -119,6 +125,13 @@ class ContainerLauncher(Launcher):
         except RigbenchError as error:
             flags["container_cleanup"] = str(error)
         return Usage(totals.cpu_s, totals.memory_bytes, flags)
+
+    def _terminate(self) -> float:
+        """Send SIGTERM, unless it has been sent. Returns the seconds left until SIGKILL."""
+        if self._kill_at is None:
+            self._kill_at = time.monotonic() + (self._launch.grace_s or _GRACE_S)
+            self._entrypoint.terminate()
+        return self._kill_at - time.monotonic()
 
     def _bound(self) -> dict[str, str]:
         """The host's folders, by their paths in the container."""
