@@ -11,6 +11,7 @@ import contextlib
 import json
 import os
 import shlex
+import ssl
 import sys
 import time
 from pathlib import Path
@@ -47,11 +48,14 @@ def parse_options(arguments=None):
     add("--reasoning", type=int, default=0, help="so many chunks come before the content")
     add("--stop-after", type=int, default=2**30, help="tokens, unless ignore_eos is obeyed")
     add("--ignore-eos", choices=("obey", "ignore", "refuse"), default="obey")
+    add("--always", type=int, default=0, help="so many tokens, whatever is asked for")
     add("--usage", choices=("right", "none", "zero"), default="right")
     add("--cached", type=int, default=0, help="tokens that it claims beyond the true prefix")
     add("--fail-every", type=int, default=0, help="every such request has the fault")
     add("--fail-from", type=int, default=0, help="as has every request from this one on")
+    add("--fail-first", type=int, default=0, help="and so many first ones")
     add("--fault", choices=("event", "cut", "status", "hang", "exit"), default="event")
+    add("--tls", help="a file with the certificate and its key")
     add("--models", default="tiny")
     add("--key", help="the variable that holds the key")
     return parser.parse_args(arguments)
@@ -68,8 +72,11 @@ class ChatServer:
         os.write(self.log, json.dumps({"event": event, **facts}).encode() + b"\n")
 
     async def serve(self):
+        if tls := self.options.tls:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(self.options.tls)
         server = await asyncio.start_server(
-            self.connected, "127.0.0.1", self.options.port, backlog=4096
+            self.connected, "127.0.0.1", self.options.port, backlog=4096, ssl=tls
         )
         port = server.sockets[0].getsockname()[1]
         self.note("launch", pid=os.getpid(), port=port)
@@ -107,12 +114,13 @@ class ChatServer:
             return reply(writer, 422, {"detail": "Unexpected fields in the request"})
         number = self.requests = self.requests + 1
         is_chosen = options.fail_every and number % options.fail_every == 0
+        is_chosen = is_chosen or number <= options.fail_first
         fault = options.fault if is_chosen or 0 < options.fail_from <= number else None
         if fault == "status":
             return reply(writer, 429, {"error": {"message": "=too many requests"}})
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n" + CHUNKED)
         send(writer, chunk({"role": "assistant", "content": None}))
-        tokens = request.get("max_tokens") or request["max_completion_tokens"]
+        tokens = options.always or request.get("max_tokens") or request["max_completion_tokens"]
         if not (request.get("ignore_eos") and options.ignore_eos == "obey"):
             tokens = min(tokens, options.stop_after)
         async with self.slots:

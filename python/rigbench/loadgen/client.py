@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
+import math
 import time
 from typing import Any
 
@@ -14,9 +16,11 @@ from rigbench.loadgen.request import NO_CONTENT, Request
 from rigbench.loadgen.tally import Tally
 from rigbench.text import listed
 
-_PROBE_TRIES = 4
+PAUSE_AFTER_FAILURE_S = 0.1  # Or a server that refuses at once would be flooded.
+_PROBE_TRIES = 10
 _PROBE_OUTPUT_TOKENS = 2
-_REFUSALS = (400, 422)
+_BAD_REQUEST = (400, 422)
+_BUSY = (429, 502, 503)
 
 
 class Client:
@@ -38,8 +42,9 @@ class Client:
             is_merged = isinstance(value, dict) and isinstance(self._fields.get(name), dict)
             self._fields[name] = {**self._fields[name], **value} if is_merged else value
 
-    def next_body(self, output_tokens: int | None = None) -> bytes:
-        return self._body(self._prompts.next(), output_tokens or self._load["output_tokens"])
+    def next_body(self, share: float = 1) -> bytes:
+        """It asks for that share of `output_tokens`."""
+        return self._body(self._prompts.next(), math.ceil(share * self._load["output_tokens"]))
 
     async def send(self, body: bytes, due: float | None = None) -> Request:
         request = self._tally.begin(due or time.monotonic())
@@ -62,15 +67,18 @@ class Client:
         return last
 
     async def _probe(self, words: int) -> Request:
+        output_tokens = min(_PROBE_OUTPUT_TOKENS, self._load["output_tokens"])
+        deadline = time.monotonic() + self._load["request_timeout_s"]
         for _ in range(_PROBE_TRIES):
-            output_tokens = min(_PROBE_OUTPUT_TOKENS, self._load["output_tokens"])
             request = await self.send(self._body(self._prompts.of_words(words), output_tokens))
             if request.error in (None, NO_CONTENT):
                 return request
-            if not request.response.status and not request.response.is_complete:
-                break  # It timed out, which takes long.
+            if request.due >= deadline:
+                break
+            if request.response.status in _BUSY:
+                await asyncio.sleep(PAUSE_AFTER_FAILURE_S)
             # It is no part of OpenAI's API, and some servers refuse what they do not know.
-            if request.response.status in _REFUSALS and "ignore_eos" not in self._load["body"]:
+            if request.response.status in _BAD_REQUEST and "ignore_eos" not in self._load["body"]:
                 self._fields = {**self._fields, "ignore_eos": None}
         raise LoadError(
             f"the server failed its first requests: {request.error}{self._fix(request)}"
@@ -79,7 +87,9 @@ class Client:
     def _fix(self, failed: Request) -> str:
         if failed.response.status in (401, 403):
             return "; give its key as `secrets: [OPENAI_API_KEY]`"
-        if not self.model and failed.response.status in (*_REFUSALS, 404):
+        if failed.response.status in _BUSY:
+            return "; if it was still loading, give `ready:` a path that answers only afterwards"
+        if not self.model and failed.response.status in (*_BAD_REQUEST, 404):
             offered = f", which is one of {listed(self._models)}" if self._models else ""
             return f"; it may need `model:`{offered}"
         return ""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import errno
 import socket
-import ssl
 import time
 
 from rigbench.loadgen.endpoint import Endpoint
@@ -19,7 +18,6 @@ _BUFFER = memoryview(bytearray(2**16))  # Shared: it is emptied as soon as it is
 class Connector:
     def __init__(self, endpoint: Endpoint, silence_s: float) -> None:
         self._endpoint, self._silence_s = endpoint, silence_s
-        self._tls = ssl.create_default_context() if endpoint.is_secure else None
         # A name is looked up once, since asyncio would do so in a thread for every request.
         try:
             with socket.create_connection((endpoint.host, endpoint.port), silence_s) as first:
@@ -31,11 +29,15 @@ class Connector:
         """Returns when the request is over. Raises LoadError if no later one could succeed."""
         loop, endpoint = asyncio.get_running_loop(), self._endpoint
         stream = _Stream(request, endpoint.chat_request(body), self._silence_s)
-        name = endpoint.host if self._tls else None
+        name = endpoint.host if endpoint.tls else None
+        connecting = loop.create_connection(
+            lambda: stream, self._address, endpoint.port, ssl=endpoint.tls, server_hostname=name
+        )
         try:
-            transport, _ = await loop.create_connection(
-                lambda: stream, self._address, endpoint.port, ssl=self._tls, server_hostname=name
-            )
+            transport, _ = await asyncio.wait_for(connecting, self._silence_s)
+        except asyncio.TimeoutError:
+            request.fail(f"the server took no connection for {self._silence_s:g} s")
+            return
         except ConnectionRefusedError as error:
             raise self._gone(error) from None
         except OSError as error:

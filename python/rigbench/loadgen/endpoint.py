@@ -6,11 +6,13 @@ import http.client
 import json
 import re
 import socket
+import ssl
 from contextlib import closing, suppress
 from urllib.parse import quote, urlsplit
 
 _PATIENCE_S = 10.0
 _MOST_BYTES = 2**22
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
 class Endpoint:
@@ -18,8 +20,12 @@ class Endpoint:
 
     def __init__(self, url: str, api_key: str | None = None) -> None:
         parts = urlsplit(url)
-        self.url, self.host, self.is_secure = url, str(parts.hostname), parts.scheme == "https"
-        self.port = parts.port or (443 if self.is_secure else 80)
+        self.url, self.host = url, str(parts.hostname)
+        self.tls = ssl.create_default_context() if parts.scheme == "https" else None
+        if self.tls and _LOOPBACK.fullmatch(self.host):
+            # No authority signs for such an address, and nothing sent to it leaves the machine.
+            self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
+        self.port = parts.port or (443 if self.tls else 80)
         # People give the API's own address as often as the server's.
         self._prefix = re.sub(r"/v1(/chat/completions)?$", "", parts.path)
         self._headers = {"Host": parts.netloc, "Connection": "close"}
@@ -37,8 +43,12 @@ class Endpoint:
 
     def get(self, path: str) -> tuple[int, bytes]:
         """The status and the body. Raises OSError."""
-        kind = http.client.HTTPSConnection if self.is_secure else http.client.HTTPConnection
-        with closing(kind(self.host, self.port, timeout=_PATIENCE_S)) as connection:
+        connection = (
+            http.client.HTTPSConnection(self.host, self.port, timeout=_PATIENCE_S, context=self.tls)
+            if self.tls
+            else http.client.HTTPConnection(self.host, self.port, timeout=_PATIENCE_S)
+        )
+        with closing(connection):
             try:
                 connection.request("GET", self._target(path), headers=self._headers)
                 reply = connection.getresponse()

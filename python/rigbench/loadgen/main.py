@@ -7,6 +7,7 @@ a result or an error. It ends at once if the socket closes.
 from __future__ import annotations
 
 import asyncio
+import gc
 import resource
 import socket
 from contextlib import closing, suppress
@@ -36,6 +37,7 @@ async def generate(job: LoadJob, channel: socket.socket) -> LoadResult:
     with closing(tally.table):
         client = Client(job, tally)
         traffic = Traffic(job, client, tally)
+        gc.freeze()  # Or each full collection would walk the prompts, and delay every stream.
         loop.add_reader(channel, on_message)
         print(f"warming up {client.model or 'the server'} at {job['url']}", flush=True)
         await traffic.run(on_steady=lambda: send(channel, ("steady", None)))

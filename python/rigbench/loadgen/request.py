@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable
+from array import array
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ NO_CONTENT = "the reply had no content"
 _CONTENT = ("content", "reasoning", "reasoning_content", "tool_calls", "function_call", "refusal")
 _BAD_FINISHES = ("error", "abort", "aborted", "cancelled")
 _MOST_QUOTED_BYTES = 2**16
+_decode_json = json.JSONDecoder().raw_decode  # Quicker than `loads`, and called for each token.
 
 
 @dataclass
@@ -30,10 +31,11 @@ class Window:
 class Request:
     """A chunk, here, is one with content, reasoning or a tool call."""
 
-    def __init__(self, due: float, window: Window, on_gap: Callable[[float], None]) -> None:
+    def __init__(self, due: float, window: Window) -> None:
         self.due, self.is_counted = due, window.holds(due)
         self.sent: float | None = None
         self.first = self.last = due  # When those chunks came.
+        self.gaps = array("d")  # Between the chunks, in seconds.
         self.chunks = self.chunks_in_window = 0
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
@@ -42,7 +44,7 @@ class Request:
         self.error: str | None = None
         self.is_over = False
         self.response = Response()
-        self._window, self._on_gap = window, on_gap
+        self._window = window
         self._other_text = b""  # All that is not an event, which an error may be in.
 
     @property
@@ -54,15 +56,19 @@ class Request:
         return self.last - self.due
 
     @property
+    def is_spread(self) -> bool:
+        """False if all of the reply came at once."""
+        return self.last > self.first
+
+    @property
     def tpot_s(self) -> float | None:
-        if self.chunks < 2 or (self.output_tokens or 0) < 2 or self.last == self.first:
-            return None
-        return (self.last - self.first) / ((self.output_tokens or 0) - 1)
+        later_tokens = (self.output_tokens or 1) - 1
+        return (self.last - self.first) / later_tokens if later_tokens and self.is_spread else None
 
     def receive(self, data: bytes, now: float) -> None:
         """Empty data means that the connection has closed."""
         try:
-            for line in self.response.lines(data):
+            for line in filter(None, self.response.lines(data)):
                 if self.is_over:
                     return
                 if line.startswith(b"data:") and self.response.status == 200:
@@ -90,12 +96,14 @@ class Request:
             self.fail(f"the stream holds something other than a chunk: {_message(data)}")
 
     def _read_event(self, data: bytes, now: float) -> None:
-        event = json.loads(data.decode(errors="replace"))
+        event, end = _decode_json(text := data.decode(errors="replace"))
+        if end < len(text):
+            raise ValueError
         if event.get("error") or event.get("object") == "error":
             self.fail(f"an error in the stream: {_message(data)}")
             return
         for choice in event.get("choices") or ():
-            if (delta := choice.get("delta")) and any(map(delta.get, _CONTENT)):
+            if any(map((choice.get("delta") or {}).get, _CONTENT)) or choice.get("text"):
                 self._count_chunk(now)
             if reason := choice.get("finish_reason"):
                 self.finish_reason = str(reason)
@@ -106,10 +114,10 @@ class Request:
             self.cached_tokens = _count(details.get("cached_tokens"), 0)
 
     def _count_chunk(self, now: float) -> None:
-        if not self.chunks:
+        if self.chunks:
+            self.gaps.append(now - self.last)
+        else:
             self.first = now
-        elif self.is_counted:
-            self._on_gap(now - self.last)
         self.last = now
         self.chunks += 1
         self.chunks_in_window += self._window.holds(now)

@@ -9,6 +9,7 @@ _LONGEST_LINE_BYTES = 2**24
 _END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
 _STATUS = re.compile(rb"HTTP/1\.[01] (\d{3})")
 _CHUNKED = re.compile(rb"\ntransfer-encoding:.*chunked", re.IGNORECASE)
+_ONE_CHUNK = re.compile(rb"([0-9a-fA-F]+)\r\n(.*\n)\r\n", re.DOTALL)
 _LENGTH = re.compile(rb"\ncontent-length:\s*(\d+)", re.IGNORECASE)
 
 
@@ -16,12 +17,16 @@ class Response:
     def __init__(self) -> None:
         self.status = 0  # Until the head has come.
         self.is_complete = False
-        self._is_chunked = False
+        self._is_chunked = self._is_between_chunks = False
         self._left = 0.0  # Bytes of the body, or of its current chunk.
         self._undecoded = self._line = b""
 
     def lines(self, data: bytes) -> list[bytes]:
         """The body's lines that `data` completes. Empty data is the end. Raises ValueError."""
+        if self._is_between_chunks and (whole := _ONE_CHUNK.fullmatch(data)):  # As most reads are.
+            size, body = whole.groups()
+            if int(size, 16) == len(body):
+                return body.split(b"\n")[:-1]
         self.is_complete = not data
         data, self._undecoded = self._undecoded + data, b""
         if not self.status:
@@ -35,6 +40,8 @@ class Response:
         self._line = b"" if self.is_complete else lines.pop()
         if len(self._line) + len(self._undecoded) > _LONGEST_LINE_BYTES:
             raise ValueError(f"a line is longer than {_LONGEST_LINE_BYTES:,} bytes")
+        is_amid = self._left or self._line or self._undecoded
+        self._is_between_chunks = self._is_chunked and not is_amid
         return lines
 
     def _after_head(self, data: bytes) -> bytes:

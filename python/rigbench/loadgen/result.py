@@ -23,7 +23,7 @@ _NONE_SERVED = Reason("too_short", "no token arrived in the window; make `durati
 _ONE_CHUNK = Reason("too_short", "the replies came in one piece, so no time lay between tokens")
 _HARMLESS_LAG_S, _HARMLESS_LAG_SHARE = 0.01, 0.05
 _CHANCE_TOKENS = 8  # Two prompts may begin with the same few words.
-_OVERLOAD_SHARE = 0.05
+_OVERLOAD_SHARE, _CHANCE_DEVIATIONS = 0.05, 2.5
 
 
 def result(tally: Tally, model: str | None) -> LoadResult:
@@ -55,8 +55,10 @@ def _rates(tally: Tally) -> dict[str, Value]:
     seconds, slo = tally.load["duration_s"], tally.load["slo"]
     tokens = _NO_USAGE if tally.without_usage else tally.tokens or _NONE_SERVED
     unjudged = None if slo else _NO_SLO
-    if "tpot" in slo and tally.without_tpot:
-        unjudged = _NO_USAGE if tally.without_usage else _ONE_CHUNK
+    if "tpot" in slo and tally.without_usage:
+        unjudged = _NO_USAGE
+    elif "tpot" in slo and tally.without_tpot > tally.with_tpot:  # Else they were just quick.
+        unjudged = _ONE_CHUNK
     met_percent = 100 * tally.met / tally.requests if tally.requests else _NONE_DUE
     return {
         "tokens": tokens,
@@ -88,10 +90,11 @@ def _lengths(tally: Tally) -> dict[str, Value]:
 def _flags(tally: Tally, metrics: dict[str, float | None]) -> Iterator[tuple[str, str]]:
     load, succeeded = tally.load, tally.requests - tally.failed
     if tally.errors:
+        which = f"{tally.failed} of the window's {tally.requests} requests"
         yield (
             serving.FAILED_REQUESTS,
-            f"{tally.failed} of the window's {tally.requests} requests failed, and no figure "
-            f"includes their times or tokens: {_commonest_error(tally)}",
+            f"{which if tally.failed else 'requests that were open when the window began'} failed, "
+            f"and no figure includes their times or tokens: {_commonest_error(tally)}",
         )
     if tally.short:
         yield (
@@ -99,6 +102,12 @@ def _flags(tally: Tally, metrics: dict[str, float | None]) -> Iterator[tuple[str
             f"{tally.short} of {succeeded} replies ended before {load['output_tokens']} tokens, so "
             "the work was less than asked for; the server does not obey `ignore_eos`, or its "
             "context is too small",
+        )
+    if tally.long:
+        yield (
+            serving.LONG_REPLIES,
+            f"{tally.long} of {succeeded} replies went on past {load['output_tokens']} tokens, so "
+            "the work was more than asked for; the server does not obey `max_tokens`",
         )
     # Some servers give the count only where it is not 0.
     cached = tally.sums["cached_tokens"] / max(succeeded, 1)
@@ -117,8 +126,8 @@ def _flags(tally: Tally, metrics: dict[str, float | None]) -> Iterator[tuple[str
         )
     if rate := load["rate"]:
         before, after = tally.open_at_edges
-        # The number of open requests is a Poisson variable at each edge.
-        chance = 2 + 3 * math.sqrt(2 * rate * tally.fastest_s)
+        # In a steady state both are Poisson variables, whose variance is their mean.
+        chance = _CHANCE_DEVIATIONS * math.sqrt(before + after)
         if after - before > max(chance, _OVERLOAD_SHARE * tally.requests):
             yield (
                 serving.OVERLOADED,

@@ -1,4 +1,4 @@
-"""Adds up the requests of one window, and keeps nothing for a token."""
+"""Adds up the requests of one window, and keeps nothing for the tokens of those that are over."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from rigbench.loadgen.request import Request, Window
 from rigbench.loadgen.table import RequestTable
 from rigbench.masking.redaction import Secrets
 
+_LONG_REPLY = 1.05  # Some servers count a few tokens of their own.
 _LONGEST_ERROR = 300
 _MOST_ERRORS = 100  # Distinct ones. Some hold a request's id.
 
@@ -33,15 +34,14 @@ class Tally:
         self.lags = Histogram("readings")
         self.times = {name: Distribution("requests") for name in ("ttft", "tpot", "latency")}
         self.times["itl"] = Histogram("gaps between chunks")
-        self.fastest_s = math.inf
+        self.errors: Counter[str] = Counter()  # Of the requests that were open in the window.
         # Of those that were due in the window.
-        self.requests = self.failed = self.met = self.short = 0
-        self.errors: Counter[str] = Counter()
+        self.requests = self.failed = self.met = self.short = self.long = 0
         self.sums: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         # Of the work that arrived in it.
         self.served = self.served_well = self.tokens = 0.0
-        self.without_usage = self.without_tpot = 0
+        self.without_usage = self.with_tpot = self.without_tpot = 0
 
     def open_window(self) -> None:
         self.window.begin = time.monotonic()
@@ -53,7 +53,7 @@ class Tally:
         self.open_at_edges[1] = self.open
 
     def begin(self, due: float) -> Request:
-        request = Request(due, self.window, self.times["itl"].add)
+        request = Request(due, self.window)
         self.open += 1
         self.open_counted += request.is_counted
         self.most_open = max(self.most_open, self.open)
@@ -68,7 +68,7 @@ class Tally:
             request.error = self._shown(request.error)
             self.failed += request.is_counted
             is_listed = request.error in self.errors or len(self.errors) < _MOST_ERRORS
-            if is_listed and (request.is_counted or request.chunks_in_window):
+            if is_listed and request.due < self.window.end and self.window.begin < math.inf:
                 self.errors[request.error] += 1
         elif request.is_counted or request.chunks_in_window:
             self._add_success(request)
@@ -83,13 +83,15 @@ class Tally:
         self.tokens += share * (request.output_tokens or 0)
         self.without_usage += request.output_tokens is None
         self.without_tpot += request.tpot_s is None and request.output_tokens != 1
-        self.fastest_s = min(self.fastest_s, request.latency_s)
+        self.with_tpot += request.tpot_s is not None
         if not request.is_counted:
             return
         self.met += met
         for name, seconds in times.items():
             if seconds is not None:
                 self.times[name].add(seconds)
+        for gap_s in request.gaps if request.is_spread else ():
+            self.times["itl"].add(gap_s)
         for name in ("input_tokens", "output_tokens", "cached_tokens", "chunks"):
             if (count := getattr(request, name)) is not None:
                 self.sums[name] += count
@@ -98,6 +100,7 @@ class Tally:
             self.short += request.finish_reason != "length"
         else:
             self.short += request.output_tokens < self.load["output_tokens"]
+            self.long += request.output_tokens > _LONG_REPLY * self.load["output_tokens"] + 1
 
     def _shown(self, text: str) -> str:
         masked = self._secrets.mask_text(text, within_numbers=True)

@@ -10,6 +10,7 @@ OVERLOADED = "server_overloaded"
 PREFIX_CACHED = "prefix_cached"
 PROMPTS_MAY_REPEAT = "prompts_may_repeat"
 SHORT_REPLIES = "short_replies"
+LONG_REPLIES = "long_replies"
 CLIENT_LAG = "client_lag"
 CLIENT_BUSY = "client_busy"
 

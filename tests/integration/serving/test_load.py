@@ -2,6 +2,9 @@
 
 import json
 import resource
+import shlex
+import shutil
+import subprocess
 import time
 from itertools import pairwise
 from pathlib import Path
@@ -53,6 +56,7 @@ def test_the_figures_are_the_truth_over_a_steady_window(serving, sysfs):
     assert len(serving.requests(trial)) == len(serving.logged())
 
 
+@pytest.mark.timing
 def test_users_with_equal_replies_do_not_stay_in_step(serving):
     trial = serving.one({"ttft": 0.1, "tpot": 0.02}, {"concurrency": 8, "output_tokens": 16})
     dues = sorted(floats(serving.requests(trial, "window"), "due_s"))
@@ -136,17 +140,52 @@ def test_a_trial_with_no_success_fails_with_the_servers_words_and_log(serving, f
     assert trial["error"].startswith(f"{cause}: an error in the stream: out of KV cache\nlistening")
 
 
+def test_a_server_that_fails_only_at_first_is_measured(serving):
+    trial = serving.one({"fail_first": 5})
+    assert trial["status"] == "ok" and "failed_requests" not in trial["flags"]
+
+
+def test_a_server_that_stalls_after_the_warm_up_fails_the_trial(serving):
+    load = {"concurrency": 1, "request_timeout": 1}
+    trial = serving.one({"fail_from": 4, "fault": "hang"}, load)
+    assert trial["status"] == "failed"
+    assert trial["error"].startswith("every request failed: no token came for 1 s")
+
+
+def test_a_reply_that_outlasts_the_window_is_timed_whole(serving):
+    load = {"concurrency": 1, "output_tokens": 50, "duration": 0.1}
+    metrics = serving.one(load=load)["metrics"]
+    assert metrics["requests"] == 1 and metrics["latency_mean_s"] > 0.2
+
+
+def test_a_server_with_a_certificate_of_its_own(serving):
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    pem = serving.rig.folder / "tls.pem"
+    new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    make = f"openssl req -x509 {new_key} -subj /CN=llm -keyout - -out -"
+    pem.write_bytes(subprocess.check_output(make.split(), stderr=subprocess.DEVNULL))
+    with subprocess.Popen(shlex.split(serving.command(tls=pem)), stdout=subprocess.PIPE) as server:
+        try:
+            port = int(server.stdout.readline().split()[-1])
+            trial = serving.one(server={"url": f"https://127.0.0.1:{port}"})
+        finally:
+            server.kill()
+    assert trial["metrics"].get("output_tokens_mean") == 8, trial["error"]
+
+
 def test_a_limit_on_a_metric_fails_the_trial(serving):
     trial = serving.one({"fail_every": 3}, metrics={"failed_requests": {"max": 0}})
     assert trial["status"] == "failed" and "above its maximum of 0" in trial["error"]
 
 
+@pytest.mark.timing
 def test_an_overloaded_server_is_timed_from_when_each_request_was_due(serving):
-    load = {"rate": 60, **POISSON, "duration": 0.5, "output_tokens": 2, "slo": {"latency": 0.01}}
-    trial = serving.one({"slots": 1, "ttft": 0.04}, load)
+    load = {"rate": 200, **POISSON, "duration": 0.25, "output_tokens": 1, "slo": {"latency": 0.01}}
+    trial = serving.one({"slots": 1, "ttft": 0.02}, load)
     metrics = trial["metrics"]
-    assert metrics["requests"] == len(serving.requests(trial, "window")) == 30
-    assert metrics["requests_per_second"] < 25 and metrics["ttft_mean_s"] > 0.3
+    assert metrics["requests"] == len(serving.requests(trial, "window")) == 50
+    assert metrics["requests_per_second"] < 60 and metrics["ttft_mean_s"] > 0.3
     assert (metrics["goodput_per_second"], metrics["slo_met_percent"]) == (0, 0)
     assert "server_overloaded" in trial["flags"]
 
@@ -186,11 +225,18 @@ def test_neither_a_pool_nor_the_limit_on_open_files_caps_the_users(serving):
     assert trial["metrics"]["failed_requests"] == 0 and most > 200
 
 
-@pytest.mark.parametrize(("eos", "is_short"), [("obey", False), ("refuse", True)])
-def test_replies_keep_their_length_or_are_flagged(serving, eos, is_short):
-    trial = serving.one({"stop_after": 5, "ignore_eos": eos})
-    assert trial["metrics"]["output_tokens_mean"] == (5 if is_short else 8)
-    assert ("short_replies" in trial["flags"]) == is_short
+@pytest.mark.parametrize(
+    ("chat", "tokens", "flags"),
+    [
+        ({"ignore_eos": "obey"}, 8, set()),
+        ({"ignore_eos": "refuse"}, 5, {"short_replies"}),
+        ({"always": 12}, 12, {"long_replies"}),
+    ],
+)
+def test_replies_keep_their_length_or_are_flagged(serving, chat, tokens, flags):
+    trial = serving.one({"stop_after": 5, **chat})
+    assert trial["metrics"]["output_tokens_mean"] == tokens
+    assert {"short_replies", "long_replies"} & {*trial["flags"]} == flags
 
 
 def test_a_wall_clock_that_leaps_an_hour_at_each_reading_plays_no_part(serving, monkeypatch):

@@ -26,13 +26,12 @@ def event(content, ending=b"\n"):
 
 def read(*pieces):
     """A piece arrives each second from 1 on, and the window is from 2.5 to 4.5."""
-    gaps = []
-    request = Request(2.5, Window(2.5, 4.5), gaps.append)
+    request = Request(2.5, Window(2.5, 4.5))
     request.due = 0.0
     for moment, piece in enumerate([*pieces, b""], 1):
         request.receive(piece, moment)
     assert request.is_over
-    return request, gaps
+    return request, [*request.gaps]
 
 
 def streamed(*contents):
@@ -47,6 +46,17 @@ def test_times_are_of_the_chunks_that_say_something(name):
     assert (request.error, request.ttft_s, request.latency_s) == (None, 3, 6)
     assert (request.tpot_s, gaps) == (3 / 4, [1, 2])
     assert (request.chunks, request.chunks_in_window, request.output_tokens) == (3, 2, 5)
+
+
+def test_text_in_the_style_of_completions_is_content():
+    request, _ = streamed({"choices": [{"text": ""}]}, {"choices": [{"text": "x"}]}, delta("stop"))
+    assert (request.error, request.ttft_s) == (None, 3)
+
+
+def test_the_last_of_several_usages_counts_wherever_it_is():
+    so_far = {**delta(content="x"), "usage": {"completion_tokens": 1}}
+    request, _ = streamed(so_far, {**USAGE, **delta("length", content="x")})
+    assert (request.error, request.input_tokens, request.output_tokens) == (None, 9, 5)
 
 
 def test_a_reply_in_one_chunk_has_no_tpot():
@@ -64,6 +74,7 @@ def test_a_reply_in_one_chunk_has_no_tpot():
             b'{"error": "a "b""}',
             'the stream holds something other than a chunk: {"error": "a "b""}',
         ),
+        (b"{}{}", "the stream holds something other than a chunk: {}{}"),
         ([1], "the stream holds something other than a chunk: [1]"),
         (delta("abort"), "the reply's finish reason is abort"),
         (b"[DONE]", "the stream ended without a finish reason"),
@@ -107,12 +118,23 @@ def test_the_reply_is_the_same_however_it_is_cut(framing):
             chunks = [*cut(body, generator), b""]
             body = b"".join(b"%X;a=b\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks)
         whole = b"HTTP/1.1 100 Continue\r\n\r\n" + HEAD + header + b"\r\n" + body
-        request = Request(0, Window(), print)
+        request = Request(0, Window())
         for piece in cut(whole, generator):
             request.receive(piece, 1)
         assert request.is_over == (framing != "close")
         request.receive(b"", 1)
         assert (request.error, request.chunks, request.output_tokens) == (None, 4, 5)
+
+
+def test_a_read_may_hold_one_chunk_or_several_or_a_part_of_a_line():
+    def framed(*chunks):
+        return b"".join(b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in chunks)
+
+    x = event(delta(content="x"))
+    pieces = [framed(x), framed(x, x), framed(x[:9]), framed(x[9:]), framed(x + x)]
+    head = HEAD + b"transfer-encoding: chunked\r\n\r\n"
+    request, gaps = read(head, *pieces, framed(event(delta("stop")), b""))
+    assert (request.error, gaps) == (None, [1, 0, 2, 1, 0])
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)

@@ -104,6 +104,7 @@ def test_prompts_in_each_form(tmp_path, encoding, ending):
     forms = {
         "a.jsonl": ['{"Prompt": "é\u2028x"}', "", '"é\u2028x"'],
         "b.jsonl": ['{"messages": [{"role": "user", "content": "é\u2028x"}]}'] * 2,
+        "b.json": ["[", '"é\u2028x",', '{"prompt": "é\u2028x"}', "]"],
         "c.TXT": ["é\u2028x", " ", "é\u2028x", ""],
     }
     for name, lines in forms.items():
@@ -115,7 +116,9 @@ def test_prompts_are_checked_at_once_and_shipped(case, refusal, tmp_path):
     lines = (SERVER, "load: {rate: 1, prompts: p.jsonl}")
     (tmp_path / "p.jsonl").write_text('"a"\n{"question": "b"}\n')
     assert "load.prompts: p.jsonl:2: expected {" in refusal(spec(*lines))
-    (tmp_path / "p.jsonl").write_text('"a"\n')
+    (tmp_path / "p.jsonl").write_text('["a", 5]')
+    assert "load.prompts: p.jsonl: item 2: expected {" in refusal(spec(*lines))
+    (tmp_path / "p.jsonl").write_text('[{"role": "user", "content": "a"}]\n')
     planned = case(*lines)
     assert (
         [each["name"] for each in planned["files"]] == [planned["load"]["prompts"]] == ["p.jsonl"]
