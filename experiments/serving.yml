@@ -16,7 +16,8 @@ vars:
     duration: 15s
     slo: {ttft: 3s, tpot: 300ms}
     gpus: 0
-    pip: [torch==2.13.0, "transformers[serving]==5.27.1"]
+    # Its command imports requests, and does not declare it.
+    pip: [torch==2.13.0, "transformers[serving]==5.20.2", requests==2.32.5]
     # `setup` has fetched the model, so starting need not wait for the hub.
     program: [env, HF_HUB_OFFLINE=1, transformers, serve]
     options: [
