@@ -13,7 +13,6 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.peers import install
+from benchmarks.table import Row, print_table
 from rigbench.linux.process_tree import cpu_s_of
 from rigbench.measuring.bench import Bench
 from rigbench.model.plan import Container, main_process
@@ -48,9 +48,6 @@ MOST_WALL_GAP_MS = 1.0
 MOST_START_S = 0.3
 EDGES = 200
 MOST_EDGE_MS = 10.0
-
-# What is measured, rigbench, the peers, the target, and whether it is met.
-Row = tuple[str, str, str, str, bool]
 
 
 def energy_rows(folder: Path) -> Iterator[Row]:
@@ -253,14 +250,7 @@ def main() -> int:
         if lacking := [name for name in ("cc", "hyperfine", "unshare") if not shutil.which(name)]:
             parser.error(f"install {', '.join(lacking)} first")
         install(PEERS_VENV, PEERS)
-    print("| Measure | rigbench | Peers | Target | Met |\n|---|---|---|---|---|")
-    all_met = True
-    for name in chosen:
-        with tempfile.TemporaryDirectory(prefix="rigbench-bench-") as folder:
-            for *cells, met in PARTS[name](Path(folder)):
-                print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|", flush=True)
-                all_met = all_met and met
-    return 0 if all_met else 1
+    return 0 if print_table((PARTS[name] for name in chosen), "Peers") else 1
 
 
 if __name__ == "__main__":

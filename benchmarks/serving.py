@@ -13,7 +13,6 @@ import shlex
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +23,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.peers import install
+from benchmarks.table import Row, print_table
 from tests.support import chat_server
 from tests.support.rapl import SimulatedRapl
 
@@ -41,9 +41,6 @@ MOST_TPOT_ERROR = 0.01
 MOST_CPU_RATIO = 0.2
 MOST_ENERGY_ERROR = 0.02
 MOST_GROWTH_MIB = 2.0  # One float kept for each token would be far more.
-
-# What is measured, rigbench, the peer, the target, and whether it is met.
-Row = tuple[str, str, str, str, bool]
 
 
 class Scenario(NamedTuple):
@@ -332,14 +329,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append", help="run just this part")
     chosen = parser.parse_args().only or list(PARTS)
-    print("| Measure | rigbench | GuideLLM | Target | Met |\n|---|---|---|---|---|")
-    all_met = True
-    for name in chosen:
-        with tempfile.TemporaryDirectory(prefix="rigbench-bench-") as folder:
-            for *cells, met in PARTS[name](Path(folder)):
-                print("|", " | ".join([*cells, "yes" if met else "**no**"]), "|", flush=True)
-                all_met = all_met and met
-    return 0 if all_met else 1
+    return 0 if print_table((PARTS[name] for name in chosen), "GuideLLM") else 1
 
 
 if __name__ == "__main__":
