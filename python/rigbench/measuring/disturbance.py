@@ -9,7 +9,6 @@ from contextlib import suppress
 from rigbench.gpu.state import GpuState
 from rigbench.linux import cpu_lists, system
 from rigbench.model import plausible
-from rigbench.model.serving import CLIENT_BUSY
 
 # Other processes may use this many cores, and this share of the machine, on average.
 _QUIET_CORES = 0.2
@@ -59,7 +58,7 @@ class Disturbance:
 
     def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
         flags = list(self._flags.items())
-        if others_cpu_s is not None and _is_busy(others_cpu_s, wall_s, os.cpu_count() or 1):
+        if others_cpu_s is not None and is_busy(others_cpu_s, wall_s, os.cpu_count() or 1):
             is_possible = plausible.cpu_time(wall_s).holds(others_cpu_s)
             cores = f"{others_cpu_s / wall_s:.1f}" if is_possible else "an unknown number of"
             effect = "which adds to the energy and may add to the time; measure on a quiet host"
@@ -67,7 +66,7 @@ class Disturbance:
         elif others_cpu_s is not None and self._pin:
             # What is little for a large host may be half of the few CPUs that the workload has.
             inside_s = others_cpu_s - max(system.cpu_s_outside(self._pin) - self._outside_pin_s, 0)
-            if _is_busy(inside_s, wall_s, len(self._pin)):
+            if is_busy(inside_s, wall_s, len(self._pin)):
                 detail = (
                     f"other processes took {inside_s / wall_s:.1f} of the workload's CPUs "
                     f"({cpu_lists.text(self._pin)}), which adds to the time; pin it to others"
@@ -95,16 +94,5 @@ class Disturbance:
             self._flags.setdefault("gpu_busy", detail)
 
 
-def client_flags(cpu_s: float, wall_s: float) -> list[tuple[str, str]]:
-    """A server's client may take as much as any other process."""
-    if not _is_busy(cpu_s, wall_s, os.cpu_count() or 1):
-        return []
-    detail = (
-        f"the client kept {cpu_s / wall_s:.1f} cores busy, which adds to the CPU's energy and may "
-        "slow the server; keep it off the server's CPUs with `cpus:`, and compare GPU energy"
-    )
-    return [(CLIENT_BUSY, detail)]
-
-
-def _is_busy(others_cpu_s: float, wall_s: float, cpus: int) -> bool:
+def is_busy(others_cpu_s: float, wall_s: float, cpus: int) -> bool:
     return others_cpu_s > (_QUIET_CORES + _QUIET_SHARE * cpus) * wall_s + _LEAST_CPU_S

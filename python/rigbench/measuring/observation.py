@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 
 from rigbench.logs.trial_metrics import TrialLogs
-from rigbench.measuring.disturbance import client_flags
 from rigbench.measuring.monitors import Monitors
 from rigbench.measuring.reported import energy_per_count
 from rigbench.measuring.sampler import Sampler, WindowSetup
@@ -83,7 +82,6 @@ class Observation:
             others_cpu_s = sampler.resources.all_processes_cpu_s() - cpu_s - observers_s
         flags = [
             *sampler.disturbance.flags(wall_s, others_cpu_s),
-            *client_flags(client_s, wall_s),
             *energy.flags(begin, end),
             *(flag for gpu in sampler.gpus for flag in gpu.flags()),
             *sampler.phases.flags.items(),

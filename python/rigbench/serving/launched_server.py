@@ -43,11 +43,11 @@ class LaunchedServer(Server):
         self._request = dataclasses.replace(request, variables=self.variables)
         self._bench, self.out = bench, request.out
         self._logs: ServerLogs | None = None
-        self._running = ExitStack()
+        self._running = ExitStack()  # Closing it ends the server. Its logs last longer.
         self._ended = Latch()
         self._exit_code: int | None = None
         self._how_it_ended = ""
-        self._flags: dict[str, str] = {}
+        self._startup_flags: dict[str, str] = {}
 
     def start(self, cancelled: Latch) -> None:
         try:
@@ -66,7 +66,7 @@ class LaunchedServer(Server):
         return self._launcher.pids()
 
     def flags(self) -> Mapping[str, str]:
-        return {**self._flags, **self._launcher.flags()}
+        return {**self._startup_flags, **self._launcher.flags()}
 
     def check(self, patience_s: float) -> None:
         if not self.failure and Watch(self._ended.descriptor).wait(patience_s):
@@ -77,8 +77,12 @@ class LaunchedServer(Server):
         return self._logs.save(trial_folder) if self._logs else ""
 
     def close(self) -> None:
-        with closing(self._ended), closing(self._logs or ExitStack()):
+        try:
             self._running.close()
+        finally:
+            self._ended.close()
+            if self._logs:
+                self._logs.close()
 
     def _launch(self) -> Launches:
         request, stack, port = self._request, self._running, self.endpoint.port
@@ -145,7 +149,8 @@ class LaunchedServer(Server):
             measured = observation.measurement(self.usage(), TrialLogs({}, {}), in_process=False)
             self.startup = _startup(measured)
             # Only before the launch is every process on its GPUs sure to be another's.
-            self._flags = {k: v for k, v in measured["flag_details"].items() if k == "gpu_busy"}
+            if detail := measured["flag_details"].get("gpu_busy"):
+                self._startup_flags["gpu_busy"] = detail
         else:
             self.timed_out = True
             self.failure = (

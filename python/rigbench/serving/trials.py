@@ -13,6 +13,7 @@ from rigbench.loadgen.job import LoadJob, LoadResult
 from rigbench.logs.transcript import Transcript
 from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.bench import Bench
+from rigbench.measuring.disturbance import is_busy
 from rigbench.measuring.observation import Observation
 from rigbench.measuring.outcome import Outcome
 from rigbench.measuring.output import Output
@@ -22,6 +23,7 @@ from rigbench.measuring.watchdog import Watchdog
 from rigbench.model.reading import Value, ratio, value_of
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Load, Measurement
+from rigbench.model.serving import CLIENT_BUSY
 from rigbench.runtimes.request import TrialRequest
 from rigbench.runtimes.runtime import Launcher, Usage
 from rigbench.serving.client_tokens import count_tokens
@@ -77,6 +79,9 @@ class ServedTrial(TrialRun):
 
     def _served(self, client: Launcher) -> Served:
         self._server.on_end = client.stop
+        self._server.check(0)
+        if self._server.failure:  # It ended while the client was being launched.
+            client.stop()
         return Served(client, self._server)
 
     def _measurement(self, usage: Usage, transcript: Transcript) -> Measurement:
@@ -87,6 +92,8 @@ class ServedTrial(TrialRun):
     def _observed(self, observation: Observation, usage: Usage, logs: TrialLogs) -> Measurement:
         measurement = super()._observed(observation, usage, logs)
         _set(measurement, "client_cpu_s", usage.client_cpu_s)
+        if detail := _client_busy(usage.client_cpu_s, measurement["metrics"]["wall_s"] or 0.0):
+            _flag(measurement, {CLIENT_BUSY: detail})
         startup = self._server.startup
         for name, own in _STARTUP.items():
             _set(measurement, name, value_of(startup, own) if startup else NOT_OURS)
@@ -163,10 +170,24 @@ class LoadTrial(ServedTrial):
         else:
             measurement["reported"]["tokens"] = tokens
         apply_rules(measurement, self.request.metrics)
-        measurement["flag_details"].update(result["flags"])
-        measurement["flags"] = sorted(measurement["flag_details"])
+        _flag(measurement, result["flags"])
         self._load["model"] = result["model"] and self._launches.secrets.mask_text(result["model"])
         return measurement
+
+
+def _client_busy(cpu_s: Value, wall_s: float) -> str | None:
+    """It may take as much as any other process."""
+    if isinstance(cpu_s, Reason) or not is_busy(cpu_s, wall_s, os.cpu_count() or 1):
+        return None
+    return (
+        f"the client kept {cpu_s / wall_s:.1f} cores busy, which adds to the CPU's energy and may "
+        "slow the server; keep it off the server's CPUs with `cpus:`, and compare GPU energy"
+    )
+
+
+def _flag(measurement: Measurement, details: dict[str, str]) -> None:
+    measurement["flag_details"].update(details)
+    measurement["flags"] = sorted(measurement["flag_details"])
 
 
 def _set(measurement: Measurement, name: str, value: Value) -> None:

@@ -12,8 +12,11 @@ import psutil
 import pytest
 
 from rigbench.agent.scheduler import agent_command
+from rigbench.linux import subreaper
+from rigbench.measuring.resources import Resources
 from rigbench.serving import launched_server
 from tests.support import chat_server, in_process
+from tests.support.nvml import SimulatedNvml
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import MIB
 from tests.support.waiting import is_alive, wait_until
@@ -61,6 +64,30 @@ def test_cpu_time_and_memory_are_the_servers_within_the_trial(serving):
     assert 5 * MIB < metrics["peak_memory_bytes"] < 60 * MIB
     assert trial["startup"]["metrics"]["cpu_s"] >= 0.3
     assert "load" not in trial
+
+
+@pytest.mark.timing
+def test_a_busy_client_is_flagged_as_such_and_not_as_another_process(serving, monkeypatch):
+    monkeypatch.setattr(Resources, "all_processes_cpu_s", lambda _: 0.5)  # The client's alone.
+    burn = "import time\nwhile time.process_time() < 0.5: pass"
+    flags = serving.one(command=[sys.executable, "-I", "-S", "-c", burn])["flags"]
+    assert "client_busy" in flags and "cpu_busy" not in flags
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rig", ["child"], indirect=True)
+def test_only_a_process_that_had_the_gpu_before_the_launch_is_anothers(serving, rig, monkeypatch):
+    nvml = SimulatedNvml(rig.folder / "nvml")
+    for name, value in nvml.env.items():
+        monkeypatch.setenv(name, value)
+    for launch, earlier in enumerate((2**30, 0)):
+        nvml.gpus[0].process = earlier
+        serving.plan(command="true", before='until rm "$MARKS/gate"; do sleep 0.02; done')
+        rig.perform("started", detach=True)
+        [nvml.gpus[0].process] = wait_until(lambda n=launch: pids(serving)[n:])
+        rig.let_go()
+        rig.perform("finished")
+        assert ("gpu_busy" in serving.trials()[0]["flags"]) == bool(earlier)
 
 
 def test_a_command_is_a_client_with_the_address_and_a_new_seed_each_time(serving):
@@ -173,8 +200,9 @@ def test_a_client_is_stopped_when_its_server_dies(serving):
 
 
 def test_workers_get_time_to_end_and_none_outlives_the_launch(serving, monkeypatch):
-    monkeypatch.setattr(launched_server, "GRACE_S", 3.0)  # Longer than a command's.
-    slow = """sh -c 'trap "sleep 2.2; touch $MARKS/tidy; exit" TERM; sleep 600 & wait'"""
+    monkeypatch.setattr(subreaper, "GRACE_S", 0.01)  # A command's.
+    monkeypatch.setattr(launched_server, "GRACE_S", 1.5)
+    slow = """sh -c 'trap "sleep 0.3; touch $MARKS/tidy; exit" TERM; sleep 600 & wait'"""
     deaf = """setsid sh -c 'trap "" TERM; echo $$ > "$MARKS/deaf"; exec sleep 600'"""
     trial = serving.one(server={"command": f"{slow} & {deaf} & exec {serving.command()}"})
     assert trial["status"] == "ok" and (serving.rig.marks / "tidy").exists()
@@ -272,7 +300,8 @@ def test_a_server_on_a_bridge_has_its_port_published(serving, in_container, dock
     keys = {**in_container, "container": {"network": network.name}, "command": CLIENT}
     hidden = {"command": ["python3", "chat_server.py"], "start_timeout": 5}
     assert "must listen on 0.0.0.0" in serving.one(server=hidden, **keys)["error"]
-    server = {"command": "sed s/127.0.0.1/0.0.0.0/ chat_server.py | python3"}
+    source = "open('chat_server.py').read()"
+    server = {"command": ["python3", "-c", f"exec({source}.replace('127.0.0.1', '0.0.0.0'))"]}
     assert serving.one(server=server, **keys)["status"] == "ok"
 
 

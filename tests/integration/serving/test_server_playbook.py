@@ -11,9 +11,10 @@ KEY = "sk-0123456789abcdef"
 
 
 @pytest.mark.slow
-def test_a_power_sweep_on_one_launch_gives_the_gpus_energy_per_token(lab):
+@pytest.mark.parametrize("become", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
+def test_a_power_sweep_on_one_launch_gives_the_gpus_energy_per_token(lab, become):
     nvml = SimulatedNvml(lab.folder / "nvml", watts=[100, 250])
-    lab.add_host("a", unprivileged=True, env=nvml.env, api_key=KEY, ansible_become=False)
+    lab.add_host("a", unprivileged=True, env=nvml.env, api_key=KEY, ansible_become=become)
     python, log = lab.hosts["a"]["ansible_python_interpreter"], lab.marks / "truth.jsonl"
     server = f"{python} chat_server.py --log {log} --key OPENAI_API_KEY"
     lab.spec(

@@ -23,7 +23,8 @@ MOUNT = "/rigbench/control"
 # `kill -1` reaches everything in the container except the sender and process 1. The subshell
 # in the background also ends the workload if we die, since that closes the pipe. The reply is
 # the exit code, and how many processes there are besides those two shells. The first command
-# exports the secrets, which the engine would write to its disk with a container's environment.
+# exports the secrets, which the engine would write to its disk with a container's environment,
+# and may set `_rigbench_waits`.
 _SCRIPT = f"""
 [ $$ = 1 ] || exit 125
 exec 3<{MOUNT}/commands 4>{MOUNT}/replies 5>{MOUNT}/stdout 6>{MOUNT}/stderr
