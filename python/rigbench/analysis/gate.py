@@ -29,8 +29,9 @@ class Gate:
     fail_inconclusive: bool = False
 
     def fails(self, check: Check) -> bool:
-        if check.verdict == "inconclusive" and check.judged:
-            return self.fail_inconclusive and check.is_over_limit(check.judged)
+        if check.verdict == "inconclusive":
+            is_over = not check.judged or check.is_over_limit(check.judged)
+            return is_over and (self.fail_inconclusive or load_gaps.needs_more_requests(check))
         return check.verdict in ("regressed", "broken")
 
     @property

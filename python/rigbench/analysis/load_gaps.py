@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from rigbench.analysis.changes import changes
-from rigbench.analysis.checks import Gap
+from rigbench.analysis.checks import Check, Gap
 from rigbench.analysis.loads import (
     FAILED,
+    FEW_FAILURES,
     GOODPUT,
     LATENCY,
     REQUESTS,
     SLO_MET,
+    TPOT,
     demand,
     failed_share,
     is_percentile,
+    mean_key,
     replies_differ,
     why_unlike,
 )
@@ -22,6 +25,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _RARE = 0.005  # Stricter than the other tests, as it is not corrected for the number of cases.
+_FEW_REQUESTS = 5  # In a window.
 
 
 def load_changes(base: Series, new: Series) -> str:
@@ -41,18 +45,32 @@ def load_gap(base: Series, new: Series) -> Gap | None:
 
 
 def failed_requests_gap(base: Series, new: Series) -> Gap | None:
-    """Any failure counts where the base had none; else only more than chance explains."""
-    if not new.load or failed_share(new) <= failed_share(base):
+    """A rare failure may be chance. Several that are not rare, where the base had none, are not."""
+    if not new.load or (excess := failed_share(new) - failed_share(base)) <= 0:
         return None
     before, after = (list(zip(side.values(FAILED), side.values(REQUESTS))) for side in (base, new))
-    if failed_share(base) and excess_p(before, after) >= _RARE:
-        return None
     was, now = (
         f"{sum(side.values(FAILED)):,.0f} of {sum(side.values(REQUESTS)):,.0f}"
         for side in (base, new)
     )
     reason = f"{now} new requests failed, against {was} in the base, and latencies leave them out"
-    return Gap(reason, "See the errors in the trials' requests.csv.")
+    are_common = excess > FEW_FAILURES
+    began_failing = not failed_share(base) and sum(new.values(FAILED)) > 1
+    if (are_common and began_failing) or excess_p(before, after) < _RARE:
+        return Gap(reason, "See the errors in the trials' requests.csv.")
+    return Gap(reason, verdict="inconclusive") if are_common else None
+
+
+def has_few_requests(series: Series) -> bool:
+    """So few that even a large change may not be significant."""
+    return bool(series.load) and sum(series.values(REQUESTS)) < _FEW_REQUESTS * len(series.counted)
+
+
+def needs_more_requests(check: Check) -> bool:
+    """Whether it is of a request's speed, which such windows can neither confirm nor clear."""
+    if not (found := check.judged) or found.key not in (LATENCY, TPOT):
+        return False
+    return has_few_requests(found.base) or has_few_requests(found.new)
 
 
 def metric_gap(base: Series, new: Series, key: Key, named: bool) -> Gap | None:
@@ -70,7 +88,7 @@ def null_fix(series: Series, key: Key) -> str | None:
     """What to do about a null, where the load explains it."""
     if series.load and not series.load["slo"] and key in (GOODPUT, SLO_MET):
         return "Give the load an `slo:`, and measure again."
-    average = Key(f"{key.name.partition('_')[0]}_mean_s")
+    average = mean_key(key)
     if series.load and is_percentile(key) and len(series.values(average)) == len(series.counted):
         return f"With so few requests, judge --metric {average}."
     return None

@@ -9,7 +9,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import difference, significant
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
-from rigbench.model.serving import BY_REQUEST, BY_TOKEN, OVERLOADED, SLO_MET_PERCENT, Judged
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN, OVERLOADED, Judged
 from rigbench.store.values import Key
 
 LATENCY = Key(BY_TOKEN.latency)
@@ -24,9 +24,9 @@ REPLY_LENGTH = Key("output_tokens_mean")
 # The keys of `load:` that say what the server is asked to do.
 _DEMAND = ("concurrency", "rate", "input_tokens", "prompts", "output_tokens")
 _OTHER_TOTALS = ("net_energy_j", "energy_delay_js", "carbon_g", "cost", "client_cpu_s")
-_PERCENTILES = {f"{n}_{s}_s" for n in LATENCIES for s in LATENCY_STATISTICS if s != "mean"}
+_STATISTICS = {Key(f"{n}_{s}_s"): s for n in LATENCIES for s in LATENCY_STATISTICS}
 _SAME_LENGTH = 0.02
-_FEW_FAILURES = 1 - SLO_MET_PERCENT / 100
+FEW_FAILURES = 0.01  # As a share of the requests.
 
 
 def demand(series: Series) -> dict[str, object]:
@@ -49,15 +49,14 @@ def judged_by(group: Iterable[Series]) -> Judged:
 
 
 def speed_keys(group: Sequence[Series]) -> list[Key]:
-    """What shows a slower server, the most telling first.
-
-    Under one rate, throughput is that rate for every server that keeps up.
-    """
+    """What shows a slower server, the most telling first."""
     throughput = Key(judged_by(group).throughput)
-    if not demand(group[0])["rate"] or not same_load(group):
-        keys = [throughput, LATENCY]
+    if is_offered_rate(group):
+        keys = [LATENCY]
+    elif _under_one_rate(group):
+        keys = [LATENCY, throughput]
     else:
-        keys = [LATENCY, throughput] if any(map(fell_behind, group)) else [LATENCY]
+        keys = [throughput, LATENCY]
     return [*keys, *([TPOT] if all(one.values(TPOT) for one in group) else []), TTFT]
 
 
@@ -94,9 +93,33 @@ def is_total(key: Key) -> bool:
     return key.name == "tokens" if key.reported else summed or key in (REQUESTS, FAILED)
 
 
+def statistic_of(key: Key) -> str | None:
+    """Mean, p50, p95 or p99, if it is a statistic of a latency."""
+    return _STATISTICS.get(key)
+
+
 def is_percentile(key: Key) -> bool:
     """Of a latency. It is null in a window with too few requests."""
-    return not key.reported and key.name in _PERCENTILES
+    return statistic_of(key) not in (None, "mean")
+
+
+def mean_key(key: Key) -> Key:
+    """The mean of the same latency."""
+    return Key(f"{key.name.partition('_')[0]}_mean_s")
+
+
+def has_throughput(series: Series) -> bool:
+    """A window in which nothing was served has none."""
+    return Key(series.judged.throughput) in series.by_repetition
+
+
+def is_offered_rate(group: Sequence[Series]) -> bool:
+    """Under one rate, throughput is that rate for every server that keeps up."""
+    return _under_one_rate(group) and not any(map(fell_behind, group))
+
+
+def _under_one_rate(group: Sequence[Series]) -> bool:
+    return bool(demand(group[0]).get("rate")) and same_load(group)
 
 
 def replies_differ(group: Sequence[Series]) -> bool:
@@ -127,7 +150,7 @@ def failed_share(series: Series) -> float:
 def shedding(group: Sequence[Series]) -> list[Series]:
     """Those that failed clearly more requests than another, which makes them look quick."""
     least = min(map(failed_share, group))
-    return [one for one in group if failed_share(one) > least + _FEW_FAILURES]
+    return [one for one in group if failed_share(one) > least + FEW_FAILURES]
 
 
 def slo_met_percent(series: Series) -> float | None:
@@ -135,8 +158,3 @@ def slo_met_percent(series: Series) -> float | None:
     met, requests = (series.by_repetition.get(key, {}) for key in (SLO_MET, REQUESTS))
     total = sum(requests.get(at, 0) for at in met)
     return round(sum(met[at] * requests.get(at, 0) for at in met) / total, 9) if total else None
-
-
-def meets_slo(series: Series) -> bool | None:
-    percent = slo_met_percent(series)
-    return None if percent is None else percent >= SLO_MET_PERCENT

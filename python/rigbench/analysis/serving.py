@@ -10,13 +10,15 @@ from typing import Literal
 from rigbench.analysis.cases import grouped, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
-from rigbench.analysis.evidence import WENT_WRONG
+from rigbench.analysis.evidence import failures
 from rigbench.analysis.loads import (
     FAILED,
+    FEW_FAILURES,
     REQUESTS,
+    failed_share,
     fell_behind,
+    has_throughput,
     judged_by,
-    meets_slo,
     slo_met_percent,
 )
 from rigbench.analysis.scaling import WORKER_PARAMS
@@ -59,7 +61,7 @@ class Point:
 
     @property
     def failed_trials(self) -> int:
-        return sum(not trial.profiled for trial in self.series.with_status(*WENT_WRONG))
+        return len(failures(self.series))
 
     @cached_property
     def met_percent(self) -> float | None:
@@ -73,15 +75,15 @@ class Point:
             return "overloaded"
         if not self.load["slo"]:
             return "no_slo"
-        met = meets_slo(self.series)
-        return "unknown" if met is None else "met" if met else "missed"
+        if self.met_percent is None:
+            return "unknown"
+        return "met" if self.met_percent >= SLO_MET_PERCENT else "missed"
 
     @property
     def qualifies(self) -> bool:
-        """It met its limits; or, having none, it kept up and answered as many of its requests."""
-        if self.outcome == "no_slo":
-            return 100 * self.failed_requests <= (100 - SLO_MET_PERCENT) * self.requests
-        return self.outcome == "met"
+        """It met its limits; or, having none, it kept up and failed few of its requests."""
+        kept_up = self.outcome == "no_slo" and failed_share(self.series) <= FEW_FAILURES
+        return has_throughput(self.series) and (kept_up or self.outcome == "met")
 
 
 @dataclass(eq=False)
@@ -108,17 +110,18 @@ class LeastEnergy:
 
 def judged_in_common(points: Iterable[Point]) -> Judged:
     """By token only if all that have a throughput have tokens."""
-    series = (one.series for one in points)
-    return judged_by(one for one in series if one.values(Key(one.judged.throughput)))
+    return judged_by(one.series for one in points if has_throughput(one.series))
+
+
+def points_of(series: Iterable[Series]) -> list[Point]:
+    """A case that was only cancelled says nothing of its load."""
+    return [Point(one, one.load) for one in series if one.load and (one.counted or failures(one))]
 
 
 def curves(series: list[Series]) -> list[Curve]:
     found = []
     for family in grouped(series, _workload).values():
-        points = [Point(one, one.load) for one in family if one.load]
-        # A case that was only cancelled says nothing of its load.
-        points = [one for one in points if one.series.counted or one.failed_trials]
-        for alike in grouped(points, lambda one: one.is_open_loop).values():
+        for alike in grouped(points_of(family), lambda one: one.is_open_loop).values():
             params = _load_params(alike, family)
             found += [Curve(group, params) for group in _servers(alike, params)]
     return found

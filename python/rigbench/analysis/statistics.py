@@ -224,13 +224,13 @@ def excess_p(base: Sequence[tuple[float, float]], new: Sequence[tuple[float, flo
     """One-sided: whether `new` has more events a try. Each trial is (events, tries).
 
     Given their total, the events fall on the sides binomially. Where the base's come in bursts,
-    they count for less, by Pearson's dispersion. Both sides need an event.
+    they count for less, by Pearson's dispersion. The new side needs an event.
     """
     from scipy.special import betainc
 
     (before, base_tries), (after, new_tries) = (map(sum, zip(*side)) for side in (base, new))
-    share = before / base_tries
-    pearson = sum((events - share * n) ** 2 / (share * n) for events, n in base if n)
+    share = before / base_tries if before else 0
+    pearson = sum((events - share * n) ** 2 / (share * n) for events, n in base if share * n)
     burst = max(1.0, pearson / max(1, len(base) - 1))
     return float(betainc(after / burst, before / burst + 1, new_tries / (base_tries + new_tries)))
 

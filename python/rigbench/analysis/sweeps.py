@@ -6,35 +6,24 @@ import math
 from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
-from typing import Literal
 
 from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
-from rigbench.analysis.evidence import failures
-from rigbench.analysis.loads import (
-    by_load,
-    deciding_keys,
-    fell_behind,
-    judged_by,
-    meets_slo,
-    shedding,
-)
+from rigbench.analysis.loads import by_load, deciding_keys, has_throughput, judged_by
 from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, quantity
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
+from rigbench.analysis.serving import Point, points_of
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import CLOCK_NOT_HELD, CLOCK_UNREAD, LOCKED_CLOCK, MEAN_CLOCK, PER_COUNT
-from rigbench.model.serving import BY_REQUEST
 from rigbench.store.values import Key
 
 ENERGY_DELAY = Key("energy_delay_js")
 _TUNING_PARAMS = ("gpu_power_limit", "gpu_clock", "governor")
 _SAME_TIME = 1.1
 _SAME_CLOCK = 0.97
-
-Unfit = Literal["failed_trials", "missed_slo", "failed_requests", "fell_behind"]
 
 
 @dataclass(frozen=True)
@@ -52,11 +41,16 @@ class Sweep:
     best: dict[Key, Best]  # By wall time, and by energy and energy-delay where all have them.
     front: list[Series]  # Nothing else is both faster and cheaper. Fastest first.
     under_load: dict[Key, Key] = field(default_factory=dict)  # What stands for time and energy.
-    unfit: dict[Series, Unfit] = field(default_factory=dict)  # These cannot be best.
+    unfit: list[Point] = field(default_factory=list)  # They did not serve the load.
 
     @property
     def members(self) -> list[Series]:
         return list(self.spans)
+
+    @property
+    def candidates(self) -> list[Series]:
+        unfit = {one.series for one in self.unfit}
+        return [one for one in self.members if one not in unfit]
 
     def key(self, series: Series, total: Key) -> Key:
         """What stands for the total time, energy or energy-delay product of a setting."""
@@ -83,17 +77,18 @@ class Sweep:
 
 def sweeps(series: list[Series]) -> list[Sweep]:
     """Over a workload's tuning; failing that, over its matrix, if that has energies to trade."""
-    timed = [one for one in series if _has_speed(one)]
+    tried = [one for one in series if _has_speed(one) or points_of([one])]
     by_workload = grouped(
-        timed, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
+        tried, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
     )
     found = []
     for family in (same for cases in by_workload.values() for same in by_load(cases)):
         varying = varying_params([one.params for one in family])
         if tuning := [name for name in varying if _tunes(name, family)]:
             groups = grouped(family, partial(Series.setting, ignored=tuning)).values()
-            found += [_sweep(tuning, True, group) for group in groups if len(group) > 1]
-        elif len(family) > 2 and not unequal_count(spans_of(family), fixed=True):
+            swept = (group for group in groups if len(group) > 1 and any(map(_has_speed, group)))
+            found += [_sweep(tuning, True, group) for group in swept]
+        elif sum(map(_has_speed, family)) > 2 and not unequal_count(spans_of(family), fixed=True):
             sweep = _sweep(varying, False, family)
             found += [sweep] if sweep.front else []
     return sorted(found, key=lambda sweep: not sweep.tunes_host)
@@ -115,8 +110,7 @@ def limited_clock_mhz(series: Series) -> float | None:
 
 
 def _has_speed(series: Series) -> bool:
-    """A window in which nothing was served has a length, but no speed."""
-    return (Key(BY_REQUEST.throughput) if series.load else WALL) in series.by_repetition
+    return has_throughput(series) if series.load else WALL in series.by_repetition
 
 
 def _tunes(name: str, family: list[Series]) -> bool:
@@ -124,18 +118,20 @@ def _tunes(name: str, family: list[Series]) -> bool:
     if name in _TUNING_PARAMS or name in WORKER_PARAMS:
         return name in _TUNING_PARAMS
     return any(
-        len({repr(one.counted[0].record.get("tuning")) for one in group}) > 1
+        len({repr(one.counted[0].record.get("tuning")) for one in group if one.counted}) > 1
         for group in grouped(family, lambda one: one.setting([name])).values()
     )
 
 
-def _sweep(params: list[str], tunes_host: bool, members: list[Series]) -> Sweep:
+def _sweep(params: list[str], tunes_host: bool, tried: list[Series]) -> Sweep:
+    members = list(filter(_has_speed, tried))
     spans = spans_of(members)
     if members[0].load:
         judged = judged_by(members)
         speed = next(iter(deciding_keys(members)), Key(judged.throughput))
         keys = {WALL: speed, ENERGY: Key(judged.energy)}
-        sweep = Sweep(params, tunes_host, spans, None, {}, [], keys, _unfit(members))
+        unfit = [one for one in points_of(tried) if not one.qualifies]
+        sweep = Sweep(params, tunes_host, spans, None, {}, [], keys, unfit)
         return _ranked(sweep, [ENERGY, WALL])
     # A matrix may change how much work reaches a goal, as with optimisers: there totals count.
     # In a workload that runs for a fixed time they never do, as the slowest would look cheapest.
@@ -146,17 +142,6 @@ def _sweep(params: list[str], tunes_host: bool, members: list[Series]) -> Sweep:
     return _ranked(sweep, [ENERGY, WALL] if item else [ENERGY, WALL, ENERGY_DELAY])
 
 
-def _unfit(members: list[Series]) -> dict[Series, Unfit]:
-    """A setting that does not serve the load may well use the least energy."""
-    unfit: dict[Series, Unfit] = {}
-    if not all(map(fell_behind, members)):
-        unfit |= {one: "fell_behind" for one in members if fell_behind(one)}
-    unfit |= dict.fromkeys(shedding(members), "failed_requests")
-    unfit |= {one: "missed_slo" for one in members if meets_slo(one) is False}
-    unfit |= {one: "failed_trials" for one in members if failures(one)}
-    return {one: unfit[one] for one in members if one in unfit}
-
-
 def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
     members = sweep.members
     alike = all(
@@ -164,7 +149,7 @@ def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
         for one in members
         for key in wanted
     )
-    if len(sweep.unfit) < len(members):
+    if sweep.candidates:
         sweep.best.update((key, _best(sweep, key)) for key in (wanted if alike else [WALL]))
     if alike:
         costs = {one: (sweep.cost(one, WALL), sweep.cost(one, ENERGY)) for one in members}
@@ -175,8 +160,7 @@ def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
 
 
 def _best(sweep: Sweep, total: Key) -> Best:
-    fit = (one for one in sweep.members if one not in sweep.unfit)
-    winner, *others = sorted(fit, key=lambda one: sweep.cost(one, total))
+    winner, *others = sorted(sweep.candidates, key=lambda one: sweep.cost(one, total))
     key = sweep.key(winner, total)
     family = [c for one in others if (c := contrast(winner, one, key, sweep.key(one, total)))]
     correct(family)

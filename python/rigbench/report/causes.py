@@ -6,10 +6,11 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.loads import GOODPUT, SLO_MET
+from rigbench.analysis.loads import GOODPUT, SLO_MET, TTFT, mean_key, statistic_of
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY, RATES, WALL, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import (
+    LATENCY_STATISTICS,
     PARTS,
     PER_COUNT,
     REGISTRY,
@@ -32,7 +33,7 @@ _FOLLOWS_FROM = {"short_phase": "short_window"}
 # Each of these codes is one cause, although its text quotes figures that differ between trials.
 _ONE_CAUSE = ("too_short", "held_up", "impossible_reading")
 _MOST_OF_A_PART = 3  # More of one part's metrics are not listed by name.
-_PERCENTILE = re.compile(r"([a-z]+)_(p\d+)_s")
+_FEW_REQUESTS = "too few requests"
 _OF_LIMITS = (GOODPUT.name, SLO_MET.name)
 _OF_USAGE = ("input_tokens_mean", "output_tokens_mean", "cached_tokens_mean", "tokens_per_chunk")
 _SAME_MOMENT_S = 0.001
@@ -90,21 +91,30 @@ def not_measured(
             # Any other code has several causes, and older records have none, so the text decides.
             text = str(example if reason.code in _ONE_CAUSE else reason)
             cause = FIGURES.sub("", text)
-            if statistic := _lacks_values(one.trials[trial].record, key):
-                cause, text = statistic, f"too few values; for example, {reason}"
+            if _lacks_requests(one.trials[trial].record, key):
+                cause, text = _FEW_REQUESTS, f"{_FEW_REQUESTS}; for example, {reason}"
             _, keys, where = lost.setdefault(cause, (text, {}, {}))
             keys[key] = None
             where.setdefault(one, set()).add(trial)
-    return [
-        f"{_metrics_text(list(keys))}{extent(where)}: {sentence(text)}"
-        for text, keys, where in lost.values()
-    ]
+    found = []
+    for cause, (text, keys, where) in lost.items():
+        what = _statistics_text(keys) if cause == _FEW_REQUESTS else _metrics_text(list(keys))
+        found.append(f"{what}{extent(where)}: {sentence(text)}")
+    return found
 
 
-def _lacks_values(trial: Trial, key: Key) -> str:
-    """Its statistic, if it is a percentile whose mean is known. Its reason then quotes a count."""
-    found = "load" in trial and _PERCENTILE.fullmatch(key.name)
-    return found[2] if found and trial["metrics"].get(f"{found[1]}_mean_s") is not None else ""
+def _lacks_requests(trial: Trial, key: Key) -> bool:
+    """Whether it is a statistic of a latency that more requests would give."""
+    if "load" not in trial or not statistic_of(key):
+        return False
+    metrics = trial["metrics"]
+    return metrics.get(mean_key(key).name) is not None or metrics.get(TTFT.name) is None
+
+
+def _statistics_text(keys: Collection[Key]) -> str:
+    lacking = set(map(statistic_of, keys))
+    words = [word for name, word in LATENCY_STATISTICS.items() if name in lacking]
+    return f"The {listed(words)} of latencies"
 
 
 def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]:

@@ -7,7 +7,7 @@ from collections import Counter
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_of
-from rigbench.analysis.comparisons import HOSTS, Factor, fold, too_few_trials
+from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, is_energy
 from rigbench.analysis.scaling import WORKER_PARAMS
@@ -205,7 +205,9 @@ class _FactorFindings:
         return self.factor.side(found.new), self.factor.side(found.base)
 
     def _where(self, found: Contrast) -> str:
-        shared = context(self.factor, found)
+        # Two servers' own names already hold what they share.
+        is_named = self.factor == WORKLOADS and found.base.load
+        shared = "" if is_named else context(self.factor, found)
         host = f" on {found.base.host.label}" if self.several_hosts else ""
         return (f" for {shared}" if shared else "") + host
 

@@ -14,12 +14,17 @@ from rigbench.report import plots, serving_tables
 from rigbench.report.document import Block, Chart, Figure, Section
 from rigbench.report.numbers import Scale, capital
 from rigbench.report.serving_tables import in_every_trial
-from rigbench.report.serving_text import curve_label, kind_text, level_text, level_title
+from rigbench.report.serving_text import (
+    HOLLOW_MARKS,
+    curve_label,
+    kind_text,
+    level_text,
+    level_title,
+)
 from rigbench.store.values import Key
 
 _CURVES_IN_A_VIEW = 8
 _MOST_LABELS = 16
-_MARKS = "A hollow mark is a load that did not meet the limits, fell behind or had failures."
 
 Lines = dict[str, list[Point]]  # By the name of each curve.
 
@@ -72,7 +77,9 @@ def _latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     for kind, alike in grouped(_measured(found), lambda curve: kind_text(curve.points[0])).items():
         for page, every in _pages(analysis, kind, alike):
             x = Key(judged_in_common(_points(every)).throughput)
-            for latency in ("latency", "ttft", "tpot"):
+            # One with a limit comes first, since its view shows why a load missed.
+            limited = {name for one in _points(every) for name in one.load["slo"]}
+            for latency in sorted(("latency", "ttft", "tpot"), key=lambda n: n not in limited):
                 keys = {name: Key(f"{latency}_{name}_s") for name in reversed(LATENCY_STATISTICS)}
                 if not (lines := _having(every, x, keys["mean"])):
                     continue
@@ -81,12 +88,9 @@ def _latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
                 for y in dict.fromkeys([keys[common[0]], keys["mean"]]):
                     name = f"{capital(metric(y.name).label)}, {page}"
                     views[name] = _latency_figure(lines, x, y, latency)
-    note = f"A point for each load; bars are 95% intervals. {_MARKS}"
+    note = f"A point for each load; bars are 95% intervals. {HOLLOW_MARKS}"
     if lacking:
-        note += (
-            " Some trials had too few requests for a percentile, so each view has the highest one "
-            "that all its points have, or the mean; its axis says which."
-        )
+        note += " A percentile has a view only if every trial had enough requests for it."
     return Chart("Latency against throughput", dict(list(views.items())[: plots.MOST_VIEWS]), note)
 
 
@@ -137,7 +141,7 @@ def _energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
         label = f"{capital(metric(key.name).label)} of {parts}"
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
             views[name] = _energy_figure(lines, key, label)
-    note = f"The energy of the window, idle power included; bars are 95% intervals. {_MARKS}"
+    note = f"The energy of the window, idle power included; bars are 95% intervals. {HOLLOW_MARKS}"
     return Chart("Energy against load", dict(list(views.items())[: plots.MOST_VIEWS]), note)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped, params_text, varying_params
+from rigbench.analysis.loads import is_flagged
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import (
@@ -16,6 +17,7 @@ from rigbench.analysis.serving import (
     like_work,
 )
 from rigbench.model import serving
+from rigbench.model.records import Load
 from rigbench.report import versions
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import Finding
@@ -34,7 +36,7 @@ from rigbench.text import listed
 
 # With fewer, even no miss at all leaves a true share under 99% open, at 95% confidence.
 _ENOUGH_REQUESTS = 299
-_FIRST_CURVES = 3
+_FIRST_CURVES, _FIRST_ENERGIES = 4, 2
 _DOUBTS = {
     serving.PREFIX_CACHED: "prompts were cached",
     serving.SHORT_REPLIES: "replies were shorter than asked",
@@ -46,11 +48,14 @@ _DOUBTS = {
 def findings(analysis: Analysis) -> list[Finding]:
     """Only the first few are shown, so many curves must not push the least energy out."""
     found = curves(analysis.series)
-    loads = [_highest_load(analysis, curve) for curve in found if _has_results(curve)]
+    measured = list(filter(_has_results, found))
+    loads = [_highest_load(analysis, curve) for curve in measured if len(curve.points) > 1]
+    singles = [_highest_load(analysis, curve) for curve in measured if len(curve.points) == 1]
     groups = like_work(found)
     energies = [one for group in groups for one in _within_workload(analysis, group)]
     energies = _across_workloads(analysis, groups) + energies
-    return [*loads[:_FIRST_CURVES], *energies, *loads[_FIRST_CURVES:]]
+    first = loads[:_FIRST_CURVES] + energies[:_FIRST_ENERGIES]
+    return first + loads[_FIRST_CURVES:] + energies[_FIRST_ENERGIES:] + singles
 
 
 def _has_results(curve: Curve) -> bool:
@@ -68,7 +73,9 @@ def _highest_load(analysis: Analysis, curve: Curve) -> Finding:
     if best := curve.highest_met:
         claim = f"For {name}, the highest load that met {limits} is {level_text(best)}"
         claim += f": {_figures(best)}.{_neighbours(best, points)}"
-        return Finding(claim + _doubts(best) + mixed, f"{_met(best)} {_intervals(best)}")
+        # A client that lagged at the next load may be why that one missed.
+        claim += _doubts(*points[points.index(best) :][:2])
+        return Finding(claim + mixed, f"{_met(best)} {_intervals(best)}")
     if unknown := [one for one in points if one.outcome == "unknown"]:
         claim = f"For {name}, it is not known whether a load met {limits}: "
         return Finding(f"{claim}{why_unknown(unknown[0])}.", "")
@@ -130,7 +137,7 @@ def _across_workloads(analysis: Analysis, groups: list[list[Point]]) -> list[Fin
     homes = {one: at for at, group in enumerate(groups) for one in group}
     return [
         _least(
-            f"Over all cases with {requests_text(found.ranked[0].load)}",
+            f"Over all cases with {_work_text(found.ranked[0].load)}",
             found,
             {one: analysis.name(one.series) for one in points},
         )
@@ -138,6 +145,10 @@ def _across_workloads(analysis: Analysis, groups: list[list[Point]]) -> list[Fin
         for found in least_energy(points)
         if len({homes[one] for one in found.ranked}) > 1
     ]
+
+
+def _work_text(load: Load) -> str:
+    return f"{requests_text(load)} ({limits_text(load) or 'no limits'})"
 
 
 def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding:
@@ -209,7 +220,10 @@ def _interval(series: Series, key: Key) -> str:
     )
 
 
-def _doubts(point: Point) -> str:
-    flags = {flag for trial in point.series.counted for flag in trial.record["flags"]}
-    doubts = listed(text for flag, text in _DOUBTS.items() if flag in flags)
-    return doubts and f" This may mislead, as {doubts} at {level_text(point)}."
+def _doubts(*points: Point) -> str:
+    doubts = [
+        f"{text} at {listed(levels)}"
+        for flag, text in _DOUBTS.items()
+        if (levels := [level_text(one) for one in points if is_flagged(one.series, flag)])
+    ]
+    return f" This may mislead, as {listed(doubts)}." if doubts else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.serving import Point, has_client
+from rigbench.analysis.serving import Point, has_client, points_of
 from rigbench.model.serving import SLO_MET_PERCENT
 from rigbench.report.numbers import distinct
 from rigbench.report.rows import WITH_CLIENT
@@ -21,10 +21,11 @@ _LAUNCHES = (
 )
 _WINDOW = (
     "The client runs on the server's host, and streams from OpenAI's chat API. The window opens "
-    "once the load is under way, and closes after its fixed length while the load goes on, so its "
-    "time and total energy rank nothing. Throughput and energy per token count the output tokens "
-    "that arrived in it, by the server's own usage; the energy includes the client's. Latencies "
-    "are of the requests that were due in it and succeeded, even if they ended later."
+    "after a warm-up at the same load, which takes the place of warm-up runs. It closes after its "
+    "fixed length while the load goes on, so its time and total energy rank nothing. Throughput "
+    "and energy per token count the output tokens that arrived in it, by the server's own usage; "
+    "the energy includes the client's. Latencies are of the requests that were due in it and "
+    "succeeded, even if they ended later."
 )
 _DEFINITIONS = (
     "TTFT is the time from when a request was due until its first content, and latency that until "
@@ -40,7 +41,7 @@ _GOODPUT = (
 
 
 def paragraphs(analysis: Analysis) -> Iterator[str]:
-    points = [Point(one, one.load) for one in analysis.measured if one.load]
+    points = points_of(analysis.measured)
     if any(Key("startup_s") in one.summaries for one in analysis.measured):
         yield _LAUNCHES
     if any(map(has_client, analysis.measured)):

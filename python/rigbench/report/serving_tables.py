@@ -11,7 +11,6 @@ from rigbench.analysis.serving import Curve, Point
 from rigbench.analysis.statistics import Summary, summarize
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric, part_label
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, SLO_MET_PERCENT
-from rigbench.report import causes
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, capital, count, distinct
@@ -127,17 +126,12 @@ def percentiles(analysis: Analysis) -> Table:
     rows = CaseRows(((one, "") for one, _ in every))
     shown = every[:MOST_ROWS]
     columns = [Column("Statistic", [LATENCY_STATISTICS[name] for _, name in shown], names_row=True)]
-    why = [""] * len(shown)
     for latency, label in LATENCIES.items():
         keys = [Key(f"{latency}_{name}_s") for _, name in shown]
-        whole = [in_every_trial(one, key) for (one, _), key in zip(shown, keys)]
-        kept = [key if has else None for key, has in zip(keys, whole)]
+        kept = [key if in_every_trial(one, key) else None for (one, _), key in zip(shown, keys)]
         columns.append(rows.of_keys(kept, capital(label)))
-        for at, ((one, _), key) in enumerate(zip(shown, keys)):
-            if not whole[at] and (reason := one.why_null(key)):
-                why[at] = why[at] or causes.opening(reason.text.partition(";")[0])
-    note = f"Each statistic is taken within a trial, and shown if every trial has it. {PLUS_MINUS}"
-    columns.append(Column("Why absent", why))
+    note = "Each statistic is taken within a trial, and shown if every trial had enough requests "
+    note += f"for it. {PLUS_MINUS}"
     table = rows.table("Latency percentiles", columns, note, len(analysis.hosts))
     table.folded = len(shown) > 32
     return table

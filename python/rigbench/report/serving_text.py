@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from rigbench.analysis.cases import params_text
-from rigbench.analysis.loads import SLO_MET
+from rigbench.analysis.loads import SLO_MET, has_throughput
 from rigbench.analysis.series import EARLIER_MARK
 from rigbench.analysis.serving import Curve, Point
 from rigbench.model.metrics import LATENCIES
 from rigbench.model.records import Load
-from rigbench.report.numbers import count
+from rigbench.report.numbers import amount, count
+from rigbench.store.values import Key
 from rigbench.text import listed
+
+HOLLOW_MARKS = "A hollow mark missed the limits, fell behind the rate or had failures."
 
 
 def level_text(point: Point) -> str:
@@ -71,13 +75,25 @@ def shortfall(point: Point) -> str:
         return f"{point.failed_trials} of {count(total, 'trial')} failed"
     if point.outcome == "overloaded":
         return "the server fell behind the rate"
+    if not has_throughput(point.series):
+        return "no token arrived in the window"
     if point.outcome == "unknown":
-        return f"it is not known how many requests met them: {why_unknown(point)}"
+        return f"the limits could not be judged ({why_unknown(point)})"
     failed = f"{point.failed_requests:,} of {count(point.requests, 'request')} failed"
     if point.outcome == "no_slo":
         return failed
     met = f"{met_text(point)} of the requests met the limits"
+    if means := listed(list(_means_over_limits(point))):
+        met += f" ({means})"
     return f"{met}, and {failed}" if point.failed_requests else met
+
+
+def _means_over_limits(point: Point) -> Iterator[str]:
+    for name, most in point.load["slo"].items():
+        key = Key(f"{name}_mean_s")
+        if (summary := point.series.summaries.get(key)) and summary.mean > most:
+            what = point.series.metric(key)
+            yield f"{what.label} {amount(summary.mean, what)}"
 
 
 def why_unknown(point: Point) -> str:

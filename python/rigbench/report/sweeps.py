@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 from rigbench.analysis.analysis import Analysis
@@ -11,9 +10,7 @@ from rigbench.analysis.loads import (
     SLO_MET,
     TPOT,
     TTFT,
-    failed_share,
     judged_by,
-    slo_met_percent,
     speed_keys,
 )
 from rigbench.analysis.quantities import ENERGY, WALL
@@ -23,13 +20,15 @@ from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, li
 from rigbench.report import plots, versions
 from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
-from rigbench.report.numbers import Scale, amount, capital, percent, sentence, span_text
+from rigbench.report.numbers import Scale, amount, capital, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
+from rigbench.report.serving_text import HOLLOW_MARKS, shortfall
 from rigbench.store.values import Key
 from rigbench.text import listed
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
 _MOST_LABELS = 16
+_MOST_REASONS = 4
 
 
 def findings(analysis: Analysis) -> list[str]:
@@ -47,6 +46,8 @@ def section(analysis: Analysis) -> Section:
         "The line joins the Pareto front: no other setting is both faster and cheaper than these. "
         "Bars are 95% intervals."
     )
+    if any(sweep.unfit for sweep in with_energy):
+        note += f" {HOLLOW_MARKS}"
     chart = Chart("Time against energy", views, note)
     return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
 
@@ -93,9 +94,11 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
 
 def _load_verdict(analysis: Analysis, sweep: Sweep) -> str:
     name = _name(analysis, sweep)
-    unfit = listed([f"{sweep.setting(one)} {_why_unfit(sweep, one)}" for one in sweep.unfit], 4)
+    reasons = [f"with {sweep.setting(one.series)}, {shortfall(one)}" for one in sweep.unfit]
+    unfit = "; ".join(reasons[:_MOST_REASONS])
+    unfit += f"; and {more} more" if (more := len(reasons[_MOST_REASONS:])) else ""
     if not sweep.best:
-        return f"No setting is best for {name}, as none served the load: {unfit}."
+        return f"No setting is best for {name}: {unfit}."
     fastest = sweep.best[WALL].series
     best = sweep.best[ENERGY if sweep.front else WALL].series
     among = " of those that served the load" if unfit else ""
@@ -116,10 +119,7 @@ def _load_verdict(analysis: Analysis, sweep: Sweep) -> str:
             text += f"{listed(list(_costs(best, fastest)))}."
     text += f" Left out: {unfit}." if unfit else ""
     text += _ties(sweep)
-    fit = [one for one in sweep.members if one not in sweep.unfit]
-    if best.load and best.load["slo"] and not best.values(SLO_MET):
-        text += f" Whether it met the limits is not known: {sentence(str(best.why_null(SLO_MET)))}"
-    text += load_caveat(fit, sweep.setting)
+    text += load_caveat(sweep.candidates, sweep.setting)
     return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
 
 
@@ -129,18 +129,6 @@ def _costs(best: Series, fastest: Series) -> Iterator[str]:
             share = best.summaries[key].mean / fastest.summaries[key].mean - 1
             label = best.metric(key).label if key in (LATENCY, TTFT) else "throughput"
             yield f"{percent(abs(share))} {'higher' if share > 0 else 'lower'} {label}"
-
-
-def _why_unfit(sweep: Sweep, series: Series) -> str:
-    if sweep.unfit[series] == "failed_trials":
-        return "had a trial that failed"
-    if sweep.unfit[series] == "missed_slo":
-        # Rounded down, so that a miss never reads as enough.
-        met = math.floor(10 * (slo_met_percent(series) or 0)) / 10
-        return f"met the limits in {met:g}% of requests"
-    if sweep.unfit[series] == "failed_requests":
-        return f"failed {percent(failed_share(series))} of requests"
-    return "fell behind the rate"
 
 
 def _shown(series: Series, key: Key) -> str:
@@ -216,6 +204,7 @@ def _figure(sweep: Sweep) -> Figure:
     def points(name: str, members: list[Series], colour: str, mode: str) -> Figure:
         x = [(sweep.summary(one, WALL).mean, sweep.summary(one, WALL).ci95) for one in members]
         y = [(sweep.summary(one, ENERGY).mean, sweep.summary(one, ENERGY).ci95) for one in members]
+        symbols = ["circle" if one in sweep.candidates else "circle-open" for one in members]
         prefix = f"{sweep.params[0]}=" if len(sweep.params) == 1 else ""
         return {
             "name": name,
@@ -225,7 +214,7 @@ def _figure(sweep: Sweep) -> Figure:
             "textposition": "top right",
             "cliponaxis": False,
             "mode": mode + ("+text" if len(sweep.members) <= _MOST_LABELS else ""),
-            "marker": {"size": 9, "color": colour},
+            "marker": {"size": 9, "color": colour, "symbol": symbols},
             "hovertemplate": f"%{{text}}: %{{x}} {time.unit}, %{{y}} {energy.unit}<extra></extra>",
         }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import zip_longest
 from typing import Any, get_args
 
 from rigbench.analysis.cases import grouped
@@ -10,6 +11,7 @@ from rigbench.analysis.changes import Change, changes, host_changes
 from rigbench.analysis.checks import Check, Verdict, change, change_ci95
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.gate import Gate
+from rigbench.analysis.load_gaps import needs_more_requests
 from rigbench.analysis.pairing import Pairing
 from rigbench.analysis.series import Series, started_together
 from rigbench.report import numbers
@@ -22,10 +24,12 @@ from rigbench.text import SHORT_COMMIT, listed
 
 _MOST_ROWS = 100  # A comment on a pull request holds 65,536 characters.
 _LONGEST_VALUE = 80
+_CONTEXT = 20  # Characters before the first that differs.
 _REST_IN = "the --json output"
 _OF_START_UP = ("startup_s", "startup_energy_j")
 _VERDICTS = {"regressed": "REGRESSED", "unchanged": "no clear change"}
 _UNPROVEN = "The trials are too few or too noisy to confirm it; use more repetitions."
+_LONGER = "The windows have too few requests to rule it out; make `duration` longer."
 
 
 def gate_document(gate: Gate) -> Document:
@@ -97,7 +101,7 @@ def explain(check: Check) -> str:
 def advice(check: Check) -> str:
     """What to do."""
     if check.verdict == "inconclusive":
-        return _UNPROVEN
+        return _LONGER if needs_more_requests(check) else _UNPROVEN
     return check.gap.fix if check.gap else ""
 
 
@@ -236,7 +240,11 @@ def _experiment(run: StoredRun) -> dict[str, Any]:
 
 
 def _changes_table(pairing: Pairing) -> Table:
-    def short(text: str) -> str:
+    def short(text: str, other: str) -> str:
+        """Two long commands often differ only at their ends."""
+        same = next((at for at, (a, b) in enumerate(zip_longest(text, other)) if a != b), 0)
+        if same > _CONTEXT and max(len(text), len(other)) > _LONGEST_VALUE:
+            text = f"…{text[same - _CONTEXT :]}"
         return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 1]}…"
 
     every = list(grouped(changed(pairing), lambda row: row[1]).items())
@@ -244,7 +252,7 @@ def _changes_table(pairing: Pairing) -> Table:
     columns = [
         Column("Host", [listed([host for host, _ in hosts], 3) for _, hosts in rows]),
         Column("What", [one.what for one, _ in rows]),
-        Column("Base", [short(one.before) for one, _ in rows]),
-        Column("New", [short(one.after) for one, _ in rows]),
+        Column("Base", [short(one.before, one.after) for one, _ in rows]),
+        Column("New", [short(one.after, one.before) for one, _ in rows]),
     ]
     return Table("", columns, "", len(every) - len(rows), rest_in=_REST_IN)

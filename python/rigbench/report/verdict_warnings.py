@@ -13,12 +13,13 @@ from rigbench.analysis.checks import Check
 from rigbench.analysis.contrast import contrast
 from rigbench.analysis.default_metrics import amounts, matched_phases
 from rigbench.analysis.gate import Gate
-from rigbench.analysis.load_gaps import load_changes
-from rigbench.analysis.loads import FAILED, is_percentile, is_total
+from rigbench.analysis.load_gaps import has_few_requests, load_changes
+from rigbench.analysis.loads import FAILED, is_offered_rate, is_percentile, is_total
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
 from rigbench.analysis.series import Series, same_versions, started_together
 from rigbench.analysis.statistics import mean, significant
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
 from rigbench.report.comparisons import load_doubts
@@ -177,6 +178,8 @@ def _flags(pairing: Pairing) -> Iterator[str]:
 def _of_load(base: Series, new: Series) -> Iterator[str]:
     if base.host.run is new.host.run and (changed := load_changes(base, new)):
         yield f"the load differs ({changed}), so a change need not be the server's"
+    if has_few_requests(base) or has_few_requests(new):
+        yield "the windows have so few requests that a change may not show; make `duration` longer"
     yield from load_doubts({base: "the base", new: "the new side"})
 
 
@@ -203,6 +206,9 @@ def _of_check(check: Check) -> Iterator[str]:
         return
     if check.under_load and is_total(found.key) and found.key != FAILED:
         yield f"{check.metric} is a total over a fixed time, in which a quicker server does more"
+    is_throughput = check.metric in (BY_TOKEN.throughput, BY_REQUEST.throughput)
+    if is_throughput and is_offered_rate((found.base, found.new)):
+        yield f"both sides kept up with the rate, so {check.metric} cannot show a slower server"
     if nulls := len(found.base.counted) - found.counts[0]:
         reason = evidence.null_reason(found.base, found.key)
         yield f"{check.metric} is null in {nulls} of the base's trials: {reason}"

@@ -15,17 +15,19 @@ from tests.support.runs import measurements
 
 CASES, TRIALS = 4, 5
 LOADS = {"concurrency: 8": load(8), "rate: 2": load(rate=2)}
-USUAL, FLAKY = Server(), Server(failing=0.02)
+USUAL, RARE, FLAKY = Server(), Server(failing=0.001), Server(failing=0.02)
 # The base's server, the new side's in its first case, and the limit.
 UNCHANGED = {
     "Unchanged": (USUAL, USUAL, "5"),
     "Unchanged, --fail-above 0": (USUAL, USUAL, "0"),
+    "Unchanged, 0.1% of requests fail": (RARE, RARE, "5"),
     "Unchanged, 2% of requests fail": (FLAKY, FLAKY, "5"),
 }
 WORSE = {
     "25% slower": (USUAL, Server(slowness=1.25), "5"),
     "First token 25% slower": (USUAL, Server(ttft=0.25), "5"),
     "25% more power": (USUAL, Server(watts=125), "5"),
+    "2% of requests fail, from none": (USUAL, FLAKY, "5"),
     "8% of requests fail, from 2%": (FLAKY, Server(failing=0.08), "5"),
 }
 

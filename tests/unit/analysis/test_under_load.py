@@ -1,6 +1,7 @@
 """Comparisons, stragglers, sweeps and scaling of servers under load."""
 
 import random
+import re
 
 import pytest
 from scipy.stats import binomtest
@@ -10,7 +11,7 @@ from rigbench.analysis.comparisons import WORKLOADS, Factor
 from rigbench.analysis.quantities import ENERGY
 from rigbench.analysis.statistics import excess_p
 from rigbench.analysis.stragglers import slowness
-from rigbench.report import scaling, sweeps
+from rigbench.report import contents, markdown, scaling, sweeps
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load, window
 from tests.support.runs import noisy
@@ -96,36 +97,53 @@ def test_the_least_power_is_not_the_least_energy_per_token(run):
 @pytest.mark.parametrize(
     ("asked", "lowest", "why"),
     [
-        (load(slo={"ttft": 0.4}), {}, "met the limits in"),
-        (load(rate=9), {}, "fell behind the rate"),
-        (load(), {"failing": 0.2}, "failed"),
+        (load(slo={"ttft": 0.4}), {}, r"[\d.]+% of the requests met the limits"),
+        (load(rate=9), {}, "the server fell behind the rate"),
+        (load(), {"failing": 0.2}, r"\d+ of \d+ requests failed"),
     ],
 )
 def test_a_setting_that_does_not_serve_the_load_is_not_best(run, asked, lowest, why):
     best, said = power_sweep(run, asked, **lowest)
     assert best == 150
-    assert f"Left out: gpu_power_limit=100 {why}" in said
+    assert re.search(f"Left out: with gpu_power_limit=100, {why}", said)
 
 
 def test_a_setting_under_which_the_server_died_is_not_best(run):
     died = {"status": "failed", "repetition": 6, "task": "infer"}
     run.trial("w", 1, params={"gpu_power_limit": 100}, **died)
     best, said = power_sweep(run, load())
-    assert (best, "gpu_power_limit=100 had a trial that failed" in said) == (150, True)
+    assert (best, "gpu_power_limit=100, 1 of 6 trials failed" in said) == (150, True)
 
 
-def test_a_setting_that_served_nothing_is_not_ranked(run):
+def test_a_setting_that_served_nothing_is_named_and_not_ranked(run):
     nothing = {"metrics": {"requests_per_second": None}, "reported": {"tokens": None}}
     run.under_load("w", n=2, params={"gpu_power_limit": 50}, **nothing)
+    run.trial("w", 1, params={"gpu_power_limit": 60}, status="failed", task="infer", load=load())
     best, said = power_sweep(run, load())
     assert (best, "energy per token" in said) == (100, True)
+    assert "with gpu_power_limit=50, no token arrived in the window" in said
+    assert "with gpu_power_limit=60, 1 of 1 trial failed" in said
 
 
-def test_a_best_setting_says_if_its_limits_could_not_be_checked(run):
-    unknown = {"metrics": {"slo_met_percent": None, "requests_per_second": 1, "latency_mean_s": 1}}
+@pytest.mark.parametrize("served", [0, 1])
+def test_a_sweep_may_have_one_setting_left_or_none(run, served):
+    for at, governor in enumerate(("powersave", "performance")):
+        how = {"params": {"governor": governor}}
+        if at < served:
+            run.under_load("w", n=3, **how)
+        else:
+            run.trial("w", 1, status="failed", task="infer", load=load(), **how)
+    found = answers(run)
+    assert ["Left out" in said for said in sweeps.findings(found)] == [True] * served
+    assert markdown.render(contents.full_report(found))
+
+
+def test_no_setting_is_best_if_the_limits_could_not_be_checked(run):
     for governor in ("powersave", "performance"):
-        run.under_load("w", load(slo={"tpot": 1}), n=3, params={"governor": governor}, **unknown)
-    assert "Whether it met the limits is not known" in sweeps.findings(answers(run))[0]
+        how = {"params": {"governor": governor}, "metrics": {"slo_met_percent": None}}
+        how["metrics"] |= {"requests_per_second": 1, "latency_mean_s": 1}
+        run.under_load("w", load(slo={"tpot": 1}), n=3, **how)
+    assert re.match("No setting is best.*could not be judged", sweeps.findings(answers(run))[0])
 
 
 def test_no_setting_is_best_if_all_miss_the_limits(run):

@@ -1,11 +1,14 @@
 """The gate on servers under load."""
 
 import itertools
+import json
+import random
+import re
 
 import pytest
 
 from tests.support.gate import compare, everywhere, invoke, verdicts
-from tests.support.load_trials import Server, load
+from tests.support.load_trials import Server, load, window
 from tests.support.runs import RunBuilder, noisy
 
 LIMIT = ("--fail-above", "5")
@@ -64,7 +67,7 @@ def test_under_a_rate_throughput_counts_only_once_a_server_falls_behind(served):
 
 @pytest.mark.parametrize("how", [LIMIT, ("--metric", "ttft_mean_s=5")])
 def test_a_server_that_sheds_load_does_not_pass_for_a_quicker_one(served, tmp_path, how):
-    code, texts = everywhere(tmp_path, served(), served(failing=0.01, slowness=0.8), *how)
+    code, texts = everywhere(tmp_path, served(), served(failing=0.02, slowness=0.8), *how)
     assert code == 1
     assert all("new requests failed, against 0 of" in one for one in texts)
 
@@ -72,6 +75,56 @@ def test_a_server_that_sheds_load_does_not_pass_for_a_quicker_one(served, tmp_pa
 @pytest.mark.parametrize(("failing", "expected"), [(0.0, 0), (0.05, 0), (0.15, 1)])
 def test_failures_are_held_to_those_of_the_base(served, failing, expected):
     assert compare(served(failing=0.05), served(failing=failing), *LIMIT)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("requests", "before", "after", "verdict"),
+    [
+        (1000, 0, 1, None),
+        (1000, 0, 3, None),
+        (1000, 0, 8, "broken"),
+        (10, 0, 1, "inconclusive"),
+        (10, 0, 2, "broken"),
+        (10, 1, 4, "inconclusive"),
+    ],
+)
+def test_a_chance_failure_is_no_alarm(tmp_path, requests, before, after, verdict):
+    runs = [RunBuilder(tmp_path / side, repetitions=3) for side in ("base", "new")]
+    for run, failed in zip(runs, (before, after)):
+        for at in (1, 2, 3):
+            trial = window(load(), Server(), random.Random(at))
+            trial["metrics"] |= {"requests": requests, "failed_requests": failed * (at == 1)}
+            run.trial("w", 60, repetition=at, **trial)
+    code, found = verdicts(*runs, *LIMIT)
+    assert (code, found.get(None)) == (verdict == "broken", verdict)
+    assert compare(*runs, *LIMIT, "--fail-inconclusive")[0] == bool(verdict)
+
+
+@pytest.mark.parametrize(("seconds", "slower", "code"), [(3, 1.3, 1), (3, 1, 0), (60, 1.3, 0)])
+def test_a_few_requests_cannot_clear_a_slower_server(tmp_path, seconds, slower, code):
+    runs = [RunBuilder(tmp_path / side, repetitions=3) for side in ("base", "new")]
+    for run, slowness in zip(runs, (1, slower)):
+        for at, luck in enumerate((0.7, 1, 1.3), 1):
+            server = Server(slowness=slowness * luck, noise=0, watts=None)
+            trial = window(load(1, duration_s=seconds), server, random.Random(at))
+            run.trial("w", seconds, repetition=at, **trial)
+    assert compare(*runs, *LIMIT)[0] == code
+    assert ("make `duration` longer" in text(*runs, *LIMIT)) == (seconds == 3)
+
+
+@LOADS
+def test_a_named_throughput_is_said_to_be_the_offered_rate(served, asked):
+    said = text(served(asked), served(asked), "--metric", "tokens_per_second=5")
+    assert ("cannot show a slower server" in said) == bool(asked["rate"])
+
+
+def test_a_long_command_is_shown_where_it_changed(served):
+    base, new = served(), served()
+    for run, slots in ((base, 4), (new, 64)):
+        record = json.loads((run.folder / "run.json").read_text())
+        record["spec"]["server"] = f"serve {'--long-option ' * 9}--slots {slots}"
+        (run.folder / "run.json").write_text(json.dumps(record))
+    assert re.search("--slots 4 .*--slots 64", text(base, new))
 
 
 def test_goodput_can_collapse_while_latency_stays_within_its_limit(served):

@@ -8,6 +8,7 @@ import pytest
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.serving import curves
+from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
 from rigbench.report import contents, latex, markdown, problems, serving, terminal
 from rigbench.report.findings import comparison_findings
 from rigbench.report.serving_findings import findings
@@ -48,7 +49,7 @@ def test_the_highest_load_and_the_least_energy_are_those_within_the_limits(run):
     serve(run, [64, 1, 8])
     said = claims(run)
     assert "the highest load that met the limits (TTFT 350 ms) is 8 users" in said
-    assert re.search(r"At 64 users, [\d.]+% of the requests met the limits", said)
+    assert re.search(r"At 64 users, [\d.]+% of the requests met the limits \(mean TTFT 0\.4", said)
     assert "the least energy per token that met the limits is clients=8:" in said
     records = {r["params"]["clients"]: r["serving"] for r in summary_records(analysed(run))}
     assert [n for n, r in records.items() if r["highest_met"] and r["least_energy"]] == [8]
@@ -138,10 +139,31 @@ def test_curves_follow_the_load_whatever_the_parameters_are(tmp_path):
 def test_a_chart_has_one_statistic_that_all_its_points_have(run):
     serve(run, [1, 64])  # One user makes about 22 requests in a window.
     names = list(views(run, "Latency against throughput"))
-    assert names[:2] == [f"{s} latency, by number of users" for s in ("Median", "Mean")]
-    missing = problems.not_measured(analysed(run))
-    assert len(missing) == 2
-    assert "It needs 59 values" in markdown.render(contents.full_report(analysed(run)))
+    assert names[:2] == [f"{s} TTFT, by number of users" for s in ("Median", "Mean")]
+    (missing,) = problems.not_measured(analysed(run))
+    assert re.match("The p95 and p99 of latencies.*: too few requests.*needs 59", missing)
+
+
+def test_a_window_without_requests_takes_one_line_for_all_latencies(run):
+    names = [f"{name}_{statistic}_s" for name in LATENCIES for statistic in LATENCY_STATISTICS]
+    reasons = {name: f"there is no {name}" for name in names}
+    run.trial("chat", 1, load=load(), metrics=dict.fromkeys(names), reasons=reasons)
+    (missing,) = (text for text in problems.not_measured(analysed(run)) if "there is no" in text)
+    assert missing.startswith("The mean, median, p95 and p99 of latencies")
+    assert "no token arrived in the window" in claims(run)
+
+
+def test_a_client_that_lagged_at_the_load_that_missed_is_told(run):
+    serve(run, [8])
+    lagged = {"flags": ["client_lag"], "flag_details": {"client_lag": "it lagged"}}
+    run.under_load("chat", load(64, slo=SLO), n=3, params={"clients": 64}, **lagged)
+    assert "This may mislead, as the client lagged at 64 users." in claims(run)
+
+
+def test_a_sweep_at_one_load_begins_with_its_least_energy(run):
+    for limit in range(100, 160, 10):
+        serve(run, [8], Server(watts=limit), params={"gpu_power_limit": limit})
+    assert "is gpu_power_limit=100:" in findings(analysed(run))[0].claim
 
 
 @pytest.mark.parametrize("server", [Server(), Server(watts=None), Server(usage=False)])
