@@ -110,7 +110,7 @@ def mean_key(key: Key) -> Key:
 
 def has_throughput(series: Series) -> bool:
     """A window in which nothing was served has none."""
-    return Key(series.judged.throughput) in series.by_repetition
+    return Key(BY_REQUEST.throughput) in series.by_repetition
 
 
 def is_offered_rate(group: Sequence[Series]) -> bool:

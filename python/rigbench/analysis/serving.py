@@ -24,7 +24,7 @@ from rigbench.analysis.loads import (
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.model.records import Load
-from rigbench.model.serving import BY_TOKEN, SLO_MET_PERCENT, Judged
+from rigbench.model.serving import SLO_MET_PERCENT, Judged
 from rigbench.store.values import Key
 
 Outcome = Literal["met", "missed", "overloaded", "failed", "unknown", "no_slo"]
@@ -188,10 +188,6 @@ def least_energy(points: list[Point]) -> list[LeastEnergy]:
 
 def _least(points: list[Point], left_out: list[Point]) -> LeastEnergy:
     key = Key(judged_in_common(points).energy)
-    if not all(key in one.series.summaries for one in points):
-        # Tokens arrived, but no request ended in the window.
-        key = Key(BY_TOKEN.energy)
-        left_out = left_out + [one for one in points if key not in one.series.summaries]
     having = (one for one in points if key in one.series.summaries)
     best, *others = ranked = sorted(having, key=lambda one: one.series.summaries[key].mean)
     tests = {one: found for one in others if (found := contrast(best.series, one.series, key))}

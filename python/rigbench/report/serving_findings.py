@@ -111,7 +111,7 @@ def _without_limits(name: str, points: list[Point]) -> tuple[str, Point]:
     troubled = [one for one in points if not one.qualifies]
     for one in dict.fromkeys([*troubled[:1], *(one for one in troubled if one is best)]):
         text += f" At {level_text(one)}, {shortfall(one)}."
-    return f"{text} Its load has no `slo`, so no limits were judged.", best
+    return f"{text} Its load has no limits to meet.", best
 
 
 def _within_workload(analysis: Analysis, points: list[Point]) -> list[Finding]:
@@ -157,14 +157,17 @@ def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding
     means = {one: one.series.summaries[found.key].mean for one in found.ranked}
     cost = f"{amount(means[best], what)} ({parts})"
     within = "met the limits" if best.load["slo"] else "kept up with its requests"
-    if others:
-        among = f" that {within}" if best.load["slo"] or len(found.ranked) < len(names) else ""
-        claim = (
-            f"{opening}, the setting with the least {what.label}{among} is {names[best]}: {cost}"
-        )
-        if (rival := next((one for one in others if one not in found.ties), None)) and means[rival]:
+    among = f" that {within}" if best.load["slo"] or len(found.ranked) < len(names) else ""
+    least = f"the least {what.label}{among}"
+    rival = next((one for one in others if one not in found.ties), None)
+    if rival:
+        claim = f"{opening}, the setting with {least} is {names[best]}: {cost}"
+        if means[rival]:
             claim += f", {percent(1 - means[best] / means[rival])} less than {names[rival]}"
         claim += "."
+    elif others:
+        claim = f"{opening}, no setting clearly has {least}. The lowest mean is that of "
+        claim += f"{names[best]}: {cost}."
     elif found.left_out:
         claim = f"{opening}, {names[best]} {within}, and its {what.label} is {cost}."
     else:

@@ -61,7 +61,7 @@ def test_the_highest_load_and_the_least_energy_are_those_within_the_limits(run):
     [
         ([1, 8], SLO, "is the highest load tried"),
         ([64, 128], SLO, "no load met the limits (TTFT 350 ms). At 64 users, the lowest tried"),
-        ([1, 8], {}, "has no `slo`"),
+        ([1, 8], {}, "has no limits to meet"),
     ],
 )
 def test_the_ends_of_a_curve_are_told(run, users, slo, expected):
@@ -104,6 +104,12 @@ def test_a_power_limit_competes_and_a_tie_is_told(run):
     assert re.search(r"that met the limits is clients=8 gpu_power_limit=10[01]:", said)
     assert re.search(r"cannot tell it from clients=8 gpu_power_limit=10[01]\.", said)
     assert len(curves(analysed(run).series)) == 3
+
+
+def test_no_setting_is_said_to_be_least_if_all_tie(run):
+    for host in "abc":
+        serve(run, [8], host=host)
+    assert "no setting clearly has the least energy per token that met" in claims(run)
 
 
 def test_unlike_work_does_not_compete(run):
