@@ -40,6 +40,7 @@ _FIRST_CURVES, _FIRST_ENERGIES = 4, 2
 _DOUBTS = {
     serving.PREFIX_CACHED: "prompts were cached",
     serving.SHORT_REPLIES: "replies were shorter than asked",
+    serving.LONG_REPLIES: "replies were longer than asked",
     serving.CLIENT_LAG: "the client lagged",
     serving.CLIENT_BUSY: "the client was busy",
 }
