@@ -153,9 +153,9 @@ def test_a_server_that_stalls_after_the_warm_up_fails_the_trial(serving):
 
 
 def test_a_reply_that_outlasts_the_window_is_timed_whole(serving):
-    load = {"concurrency": 1, "output_tokens": 50, "duration": 0.1}
+    load = {"concurrency": 1, "output_tokens": 80, "duration": 0.3}
     metrics = serving.one(load=load)["metrics"]
-    assert metrics["requests"] == 1 and metrics["latency_mean_s"] > 0.2
+    assert metrics["requests"] == 1 and metrics["latency_mean_s"] > 0.3
 
 
 def test_a_server_with_a_certificate_of_its_own(serving):
