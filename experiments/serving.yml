@@ -19,7 +19,8 @@ vars:
     # Its command imports requests, and does not declare it.
     pip: [torch==2.13.0, "transformers[serving]==5.20.2", requests==2.32.5]
     # `setup` has fetched the model, so starting need not wait for the hub.
-    program: [env, HF_HUB_OFFLINE=1, transformers, serve]
+    # Threads that spin as they wait would starve each other whenever anything else needs a core.
+    program: [env, HF_HUB_OFFLINE=1, OMP_WAIT_POLICY=passive, transformers, serve]
     options: [
       --device=cpu, --dtype=float32, --continuous-batching,
       --cb-block-size=32, --cb-num-blocks=256, --cb-max-batch-tokens=256,
