@@ -17,6 +17,7 @@ from rigbench.agent.idle_power import Baselines
 from rigbench.agent.servers import Servers
 from rigbench.agent.steps import Activity, activity
 from rigbench.agent.undo import UndoLog
+from rigbench.model.flags import add_flag
 from rigbench.model.plan import Cooldown, PlannedCase
 from rigbench.model.records import AppliedTuning, Measurement, TrialIdle, TrialStatus
 from rigbench.runtimes.request import TrialRequest
@@ -35,8 +36,7 @@ class TrialOutcome:
     out: Path | None = None  # The workload's $RIGBENCH_OUT; None if it did not run.
 
     def flag(self, name: str, detail: str) -> None:
-        self.measurement["flags"].append(name)
-        self.measurement["flag_details"][name] = detail
+        add_flag(self.measurement, name, detail)
 
     def fail(self, reason: str, status: TrialStatus = "failed") -> None:
         self.measurement["status"], self.measurement["error"] = status, reason

@@ -13,6 +13,7 @@ from rigbench.agent.launch_key import launch_key
 from rigbench.agent.steps import activity
 from rigbench.agent.users import acting_as
 from rigbench.errors import RigbenchError
+from rigbench.model.flags import add_flag
 from rigbench.model.plan import PlannedCase, PlannedLoad
 from rigbench.model.records import Measurement
 from rigbench.model.serving import PROMPTS_MAY_REPEAT
@@ -102,8 +103,7 @@ class Servers:
         else:
             measurement = ServedTrial(request, bench, launch.server).run()
             if may_have_prompts and _SEED not in json.dumps(request.processes[1]):
-                measurement["flag_details"][PROMPTS_MAY_REPEAT] = _MAY_REPEAT
-                measurement["flags"] = sorted(measurement["flag_details"])
+                add_flag(measurement, PROMPTS_MAY_REPEAT, _MAY_REPEAT)
         launch.is_clean = measurement["status"] == "ok" or measurement["exit_code"] == 0
         return measurement
 

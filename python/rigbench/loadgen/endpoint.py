@@ -12,7 +12,6 @@ from urllib.parse import quote, urlsplit
 
 _PATIENCE_S = 10.0
 _MOST_BYTES = 2**22
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
 class Endpoint:
@@ -22,9 +21,6 @@ class Endpoint:
         parts = urlsplit(url)
         self.url, self.host = url, str(parts.hostname)
         self.tls = ssl.create_default_context() if parts.scheme == "https" else None
-        if self.tls and _LOOPBACK.fullmatch(self.host):
-            # No authority signs for such an address, and nothing sent to it leaves the machine.
-            self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
         self.port = parts.port or (443 if self.tls else 80)
         # People give the API's own address as often as the server's.
         self._prefix = re.sub(r"/v1(/chat/completions)?$", "", parts.path)

@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rigbench.measuring.reported import energy_per_count
+from rigbench.model.flags import add_flag
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.reading import Value
+from rigbench.model.reading import Value, set_value, value_of
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement
 from rigbench.model.work import WHOLE_PROCESS, outer_phases, untimed_phases
@@ -21,12 +22,12 @@ def declare(measurement: Measurement, counts: Mapping[str, float], named: str | 
         if isinstance(work, Reason):
             _set(measurement, item, work)
             if work.code == "not_measured":
-                _flag(measurement, "work_phase_unclear", work.text)
+                add_flag(measurement, "work_phase_unclear", work.text)
             continue
         in_all = _own(item, [measurement])
         own = _own(item, work) if any(item in each["reported"] for each in work) else in_all
         if own is not None and not math.isclose(own, count):
-            _flag(
+            add_flag(
                 measurement,
                 "count_disagrees",
                 f"the spec declares {count:.12g} {item}, which the work's figures use, but the "
@@ -78,14 +79,5 @@ def _set(record: Span, item: str, count: Value, *, with_energy: bool = True) -> 
         return
     record["reported"][item] = count
     if with_energy:
-        energy_j = reason_of(record, "energy_j") or record["metrics"]["energy_j"] or 0.0
-        value = energy_per_count(energy_j, {item: count})[per_item]
-        record["metrics"][per_item] = None if isinstance(value, Reason) else value
-        if isinstance(value, Reason):
-            set_reason(record, per_item, value)
-
-
-def _flag(measurement: Measurement, flag: str, detail: str) -> None:
-    details = measurement["flag_details"]
-    details[flag] = f"{details[flag]}; {detail}" if flag in details else detail
-    measurement["flags"] = sorted(details)
+        energy_j = value_of(record, "energy_j")
+        set_value(record, per_item, energy_per_count(energy_j, {item: count})[per_item])

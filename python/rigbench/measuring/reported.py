@@ -8,7 +8,7 @@ from typing import cast
 
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.plan import MetricRule
-from rigbench.model.reading import Value, ratio
+from rigbench.model.reading import Value, ratio, set_value
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Reported
 from rigbench.store.reductions import NOT_REPORTED, STATISTICS, reduce_reported, work_done
@@ -97,11 +97,7 @@ def apply_rules(measurement: Measurement, rules: Mapping[str, MetricRule]) -> No
     for counted, name in PER_COUNT.items():
         if counted in figures and metrics["energy_j"] is not None:
             value = _energy_per(metrics["energy_j"], counted, figures[counted])
-            metrics[name] = None if isinstance(value, Reason) else value
-            missing.pop(name, None)
-            measurement.get("missing_codes", {}).pop(name, None)
-            if isinstance(value, Reason):
-                set_reason(measurement, name, value)
+            set_value(measurement, name, value)
 
 
 def broken_limit(measurement: Measurement, rules: Mapping[str, MetricRule]) -> str | None:

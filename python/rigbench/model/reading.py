@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import Union
 
-from rigbench.model.reason import Reason, reason_of
+from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Figures, Metrics
 
 RECENT_READINGS = 512  # Half a second at the fastest rate.
@@ -55,6 +55,14 @@ def value_of(record: Figures, name: str) -> Value:
     """The inverse of `split`, for one name."""
     value = record["metrics"].get(name)
     return (reason_of(record, name) or NOT_MEASURED) if value is None else value
+
+
+def set_value(record: Figures, name: str, value: Value) -> None:
+    record["metrics"][name] = None if isinstance(value, Reason) else value
+    record["missing"].pop(name, None)
+    record.get("missing_codes", {}).pop(name, None)
+    if isinstance(value, Reason):
+        set_reason(record, name, value)
 
 
 class Track:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from rigbench.model.flags import add_flag
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Measurement, Phase, Trial
@@ -47,10 +48,11 @@ def name_work_phase(trial: Trial, named: str) -> None:
         return
     nearest = sorted(names, key=lambda name: not name.endswith(f"/{named}"))[:_MOST_NAMED]
     others = f"its phases include {', '.join(map(repr, nearest))}" if names else "it marked none"
-    trial["flags"] = sorted({*trial["flags"], "work_phase_missing"})
-    trial["flag_details"]["work_phase_missing"] = (
+    add_flag(
+        trial,
+        "work_phase_missing",
         f"the work was not measured, since the workload never entered the phase {named!r} "
-        f"({others}); correct `work_phase:`, or mark that phase"
+        f"({others}); correct `work_phase:`, or mark that phase",
     )
 
 

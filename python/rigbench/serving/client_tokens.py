@@ -6,7 +6,8 @@ import math
 
 from rigbench.measuring.declared import declare, work_spans
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.reason import Reason, set_reason
+from rigbench.model.reading import set_value
+from rigbench.model.reason import Reason
 from rigbench.model.records import Measurement
 
 _MOST_MISMATCH = 0.05
@@ -33,5 +34,4 @@ def count_tokens(measurement: Measurement, work_phase: str | None) -> None:
             f"the energy is that of {work_s:.3g} s, but the client's load took {load_s:.3g} s; "
             "mark the load's first and last line with `phases:`",
         )
-    measurement["metrics"][PER_COUNT["tokens"]] = None
-    set_reason(measurement, PER_COUNT["tokens"], work)
+    set_value(measurement, PER_COUNT["tokens"], work)

@@ -20,7 +20,8 @@ from rigbench.measuring.output import Output
 from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.measuring.trial import TrialRun
 from rigbench.measuring.watchdog import Watchdog
-from rigbench.model.reading import Value, ratio, value_of
+from rigbench.model.flags import add_flag
+from rigbench.model.reading import Value, ratio, set_value, value_of
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Load, Measurement
 from rigbench.model.serving import CLIENT_BUSY
@@ -91,12 +92,12 @@ class ServedTrial(TrialRun):
 
     def _observed(self, observation: Observation, usage: Usage, logs: TrialLogs) -> Measurement:
         measurement = super()._observed(observation, usage, logs)
-        _set(measurement, "client_cpu_s", usage.client_cpu_s)
+        set_value(measurement, "client_cpu_s", usage.client_cpu_s)
         if detail := _client_busy(usage.client_cpu_s, measurement["metrics"]["wall_s"] or 0.0):
-            _flag(measurement, {CLIENT_BUSY: detail})
+            add_flag(measurement, CLIENT_BUSY, detail)
         startup = self._server.startup
         for name, own in _STARTUP.items():
-            _set(measurement, name, value_of(startup, own) if startup else NOT_OURS)
+            set_value(measurement, name, value_of(startup, own) if startup else NOT_OURS)
         if startup:
             measurement["startup"] = startup
         return measurement
@@ -164,13 +165,14 @@ class LoadTrial(ServedTrial):
                 rate if isinstance(rate, Reason) else ratio(power_w, rate)
             )
         for name, value in values.items():
-            _set(measurement, name, value)
+            set_value(measurement, name, value)
         if isinstance(tokens, Reason):
             set_reason(measurement, "tokens", tokens)
         else:
             measurement["reported"]["tokens"] = tokens
         apply_rules(measurement, self.request.metrics)
-        _flag(measurement, result["flags"])
+        for flag, detail in result["flags"].items():
+            add_flag(measurement, flag, detail)
         self._load["model"] = result["model"] and self._launches.secrets.mask_text(result["model"])
         return measurement
 
@@ -183,14 +185,3 @@ def _client_busy(cpu_s: Value, wall_s: float) -> str | None:
         f"the client kept {cpu_s / wall_s:.1f} cores busy, which adds to the CPU's energy and may "
         "slow the server; keep it off the server's CPUs with `cpus:`, and compare GPU energy"
     )
-
-
-def _flag(measurement: Measurement, details: dict[str, str]) -> None:
-    measurement["flag_details"].update(details)
-    measurement["flags"] = sorted(measurement["flag_details"])
-
-
-def _set(measurement: Measurement, name: str, value: Value) -> None:
-    measurement["metrics"][name] = None if isinstance(value, Reason) else value
-    if isinstance(value, Reason):
-        set_reason(measurement, name, value)

@@ -158,19 +158,22 @@ def test_a_reply_that_outlasts_the_window_is_timed_whole(serving):
     assert metrics["requests"] == 1 and metrics["latency_mean_s"] > 0.3
 
 
-def test_a_server_with_a_certificate_of_its_own(serving):
+def test_a_certificate_of_the_servers_own_must_be_trusted(serving, monkeypatch):
     if not shutil.which("openssl"):
         pytest.skip("needs openssl")
     pem = serving.rig.folder / "tls.pem"
     new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-    make = f"openssl req -x509 {new_key} -subj /CN=llm -keyout - -out -"
+    make = f"openssl req -x509 {new_key} -subj /CN=localhost -keyout - -out -"
     pem.write_bytes(subprocess.check_output(make.split(), stderr=subprocess.DEVNULL))
     with subprocess.Popen(shlex.split(serving.command(tls=pem)), stdout=subprocess.PIPE) as server:
         try:
             port = int(server.stdout.readline().split()[-1])
-            trial = serving.one(server={"url": f"https://127.0.0.1:{port}"})
+            refused = serving.one(server={"url": f"https://localhost:{port}"})
+            monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+            trial = serving.one(server={"url": f"https://localhost:{port}"})
         finally:
             server.kill()
+    assert "certificate verify failed" in refused["error"]
     assert trial["metrics"].get("output_tokens_mean") == 8, trial["error"]
 
 

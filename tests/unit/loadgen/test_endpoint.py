@@ -1,6 +1,5 @@
 import errno
 import socket
-import ssl
 
 import pytest
 
@@ -12,12 +11,6 @@ def test_the_servers_address_and_the_apis_are_the_same(path):
     request = Endpoint(f"http://127.0.0.1:8000/llm{path}", "key\n").chat_request(b"{}")
     assert request.startswith(b"POST /llm/v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1:8000\r\n")
     assert b"\r\nAuthorization: Bearer key\r\nAccept" in request
-
-
-@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]", "llm", "127.0.0.1.llm"])
-def test_a_certificate_is_checked_unless_the_address_is_a_loopback_one(host):
-    is_checked = Endpoint(f"https://{host}").tls.verify_mode == ssl.CERT_REQUIRED
-    assert is_checked == ("llm" in host)
 
 
 def test_an_address_that_cannot_be_bound_is_another_hosts(monkeypatch):
