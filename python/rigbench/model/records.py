@@ -22,9 +22,10 @@ class Figures(Gaps):
     metrics: Metrics
 
 
-class Phase(Figures):
+class Phase(Gaps):
     name: str  # A nested phase is "outer/inner". A name may recur.
     start_s: float
+    metrics: Metrics
     reported: Reported
 
 

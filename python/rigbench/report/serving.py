@@ -77,9 +77,8 @@ def _latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     for kind, alike in grouped(_measured(found), lambda curve: kind_text(curve.points[0])).items():
         for page, every in _pages(analysis, kind, alike):
             x = Key(judged_in_common(_points(every)).throughput)
-            # One with a limit comes first, since its view shows why a load missed.
-            limited = {name for one in _points(every) for name in one.load["slo"]}
-            for latency in sorted(("latency", "ttft", "tpot"), key=lambda n: n not in limited):
+            # The one nearest to its limit comes first, since its view shows why a load missed.
+            for latency in sorted(("latency", "ttft", "tpot"), key=lambda n: -_of_limit(every, n)):
                 keys = {name: Key(f"{latency}_{name}_s") for name in reversed(LATENCY_STATISTICS)}
                 if not (lines := _having(every, x, keys["mean"])):
                     continue
@@ -92,6 +91,14 @@ def _latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     if lacking:
         note += " A percentile has a view only if every trial had enough requests for it."
     return Chart("Latency against throughput", dict(list(views.items())[: plots.MOST_VIEWS]), note)
+
+
+def _of_limit(lines: Lines, latency: str) -> float:
+    """The largest share of its limit that a point's mean takes; 0 without a limit."""
+    key = Key(f"{latency}_mean_s")
+    limited = (one for one in _points(_having(lines, key)) if latency in one.load["slo"])
+    shares = (one.series.summaries[key].mean / one.load["slo"][latency] for one in limited)
+    return max(shares, default=0)
 
 
 def _latency_figure(lines: Lines, x: Key, y: Key, latency: str) -> Figure:

@@ -53,6 +53,7 @@ def test_a_dropped_connection_is_picked_up_again(lab):
     assert_complete(lab)
 
 
+@pytest.mark.slow
 def test_a_host_that_stays_cut_off_finishes_alone(lab):
     lab.add_host("a", rigbench_reconnect=0)
     gated(lab)
@@ -87,6 +88,7 @@ def test_a_killed_controller_is_resumed(lab, way):
     assert_complete(lab)
 
 
+@pytest.mark.slow
 def test_resume_cleans_up_after_a_killed_agent_and_runs_only_what_is_missing(lab):
     cpufreq = tunable_host(lab, "a", ansible_become=False)
     found = cpufreq.files()
@@ -190,6 +192,7 @@ def test_only_failures_are_retried(lab):
 
 
 @needs_root
+@pytest.mark.slow
 def test_a_second_user_waits_and_is_told_for_whom(lab):
     lock = str(lab.marks / "lock")
     lab.add_host("a", unprivileged=True, rigbench_lock=lock)

@@ -97,6 +97,7 @@ def test_a_server_that_a_step_started_is_said_to_be_ended(lab):
         assert output.replace("`", "").count(f"{step} left a process running") == 1, output
 
 
+@pytest.mark.slow
 def test_a_stopped_pip_leaves_no_temporary_folder(lab):
     lab.env["TMPDIR"] = str(temporary := lab.folder / "tmp")
     temporary.mkdir()

@@ -71,6 +71,7 @@ def test_a_python_that_is_too_old_fails_the_case_before_pip_runs(lab):
     assert home.exists() and not list(home.rglob("environments"))
 
 
+@pytest.mark.slow
 def test_setup_before_and_needs(lab):
     lab.add_host("a", rigbench_home=str(lab.folder / "it's a home"))
     log = ">> {{ host.marks }}/log"

@@ -65,6 +65,6 @@ def test_half_a_core_disturbs_a_large_host_only_inside_the_pin(
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0})
     write(0)
     disturbance = Disturbance(system.Cpus(tmp_path), [], lambda: {1})
-    disturbance.check_before_launch()
+    disturbance.note_pin()
     write(ticks_elsewhere)
     assert [name for name, _ in disturbance.flags(10.0, 5.0)] == flags

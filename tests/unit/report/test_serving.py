@@ -150,6 +150,11 @@ def test_a_chart_has_one_statistic_that_all_its_points_have(run):
     assert re.match("The p95 and p99 of latencies.*: too few requests.*needs 59", missing)
 
 
+def test_the_first_chart_shows_the_limit_that_was_missed(run):
+    serve(run, [1, 8], slo={"ttft": 60, "tpot": 0.001})
+    assert "TPOT" in next(iter(views(run, "Latency against throughput")))
+
+
 def test_a_window_without_requests_takes_one_line_for_all_latencies(run):
     names = [f"{name}_{statistic}_s" for name in LATENCIES for statistic in LATENCY_STATISTICS]
     reasons = {name: f"there is no {name}" for name in names}
