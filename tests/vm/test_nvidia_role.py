@@ -93,6 +93,7 @@ def test_a_gpu_host_becomes_ready_and_any_later_fault_is_never_green(guest, serv
         assert f"570.1 is loaded, but {VERSION} is" in mismatch.outcomes["nvidia_driver"][1]
 
 
+@pytest.mark.slow
 def test_a_host_that_cannot_reach_nvidia_gets_debians_driver_and_keeps_it(guest, server, nowhere):
     with_stand_in_gpu(guest, server)
     dry = guest.playbook(*ROLE, "--check", "--diff", nvidia_driver_repository_url=nowhere)

@@ -40,6 +40,7 @@ def test_check_mode_passes_on_a_clean_gpu_host_and_changes_nothing(vendors):
     assert vendors.run(listing) == before
 
 
+@pytest.mark.slow
 def test_an_old_docker_list_with_another_key_leaves_one_entry(vendors, server):
     url = vendors.variables["docker_repository_url"]
     vendors.write("/usr/share/keyrings/old.asc", server.key.decode())

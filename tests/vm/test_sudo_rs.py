@@ -5,6 +5,7 @@ import json
 import pytest
 from ansible.release import __version__ as ansible_version
 
+from tests.support.marks import exhaustive
 from tests.support.vm import requires_guest
 from tests.support.vm_chroot import Chroot
 from tests.support.vm_image import USER
@@ -45,7 +46,7 @@ def test_an_experiment_runs_or_its_outcome_names_the_remedy(host, tmp_path):
     assert KNOWS_PROMPT or REMEDY in outcome["message"]
 
 
-@pytest.mark.parametrize("options", [(), ("--check",), ("--become",)])
+@pytest.mark.parametrize("options", [(), exhaustive(("--check",)), exhaustive(("--become",))])
 def test_provisioning_runs_or_its_table_names_the_remedy(host, options):
     play = host.playbook("--tags", "governor", *options)
     assert (play.returncode == 0) == KNOWS_PROMPT

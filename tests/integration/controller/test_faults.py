@@ -54,6 +54,7 @@ def test_a_dropped_connection_is_picked_up_again(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_host_that_stays_cut_off_finishes_alone(lab):
     lab.add_host("a", rigbench_reconnect=0)
     gated(lab)
@@ -89,6 +90,7 @@ def test_a_killed_controller_is_resumed(lab, way):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_resume_cleans_up_after_a_killed_agent_and_runs_only_what_is_missing(lab):
     cpufreq = tunable_host(lab, "a", ansible_become=False)
     found = cpufreq.files()
@@ -208,6 +210,7 @@ def test_a_second_user_waits_and_is_told_for_whom(lab):
     assert_complete(lab, "b")
 
 
+@pytest.mark.slow
 def test_hosts_that_share_a_home_do_not_collide(lab):
     for name in "abc":
         lab.add_host(name, rigbench_home=str(lab.folder / "nfs"))
@@ -241,6 +244,7 @@ def test_a_host_out_of_disk_loses_nothing_and_stops_nobody(lab):
 
 
 @needs_root
+@pytest.mark.slow
 def test_the_host_keeps_its_results_while_the_controllers_disk_is_full(lab):
     lab.add_host("a")
     results = lab.cwd / "results"
@@ -283,6 +287,7 @@ def test_a_clock_that_jumps_changes_no_measurement(lab):
     assert all(0.3 <= trial["metrics"]["wall_s"] < 60 for trial in (first, second))
 
 
+@pytest.mark.slow
 def test_collecting_a_finished_run_keeps_the_host_as_it_was_measured(lab):
     cpufreq = SimulatedCpufreq(lab.folder / "sys", ["performance"])
     lab.env.update(cpufreq.env)

@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from tests.support.marks import exhaustive
 from tests.support.waiting import wait_until
 
 SECRET = "hf_s3cr3tT0ken"
@@ -60,7 +61,7 @@ def test_awkward_files_cost_only_a_reason(lab):
     assert list(home.glob("hosts/*/outputs/*")) == []
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [exhaustive(signal.SIGTERM), signal.SIGKILL])
 def test_a_secret_leaves_the_host_with_the_agent_and_the_run_resumes(lab, number):
     lab.env["TOKEN"] = SECRET
     login = {"secrets": ["TOKEN"], "setup": "echo $TOKEN | tee netrc"}

@@ -126,6 +126,7 @@ def test_serving_gives_latency_goodput_and_energy_by_token(run_study, tmp_path):
     )
 
 
+@pytest.mark.exhaustive
 def test_time_to_accuracy_counts_only_a_training_that_got_there(run_study):
     one_case = ("--set", "optimiser=adam", "--set", "batch=32", "--set", "seed=1")
     (trial,) = run_study("time_to_accuracy", *one_case, "--set", "target=0.9").succeeded()
@@ -138,6 +139,7 @@ def test_time_to_accuracy_counts_only_a_training_that_got_there(run_study):
     assert "after 1 epochs" in run.output
 
 
+@pytest.mark.exhaustive
 def test_power_sweep_tries_each_setting_and_puts_the_host_back(
     run_study, edited_study, cpufreq, tmp_path
 ):
