@@ -90,10 +90,6 @@ class Schedule:
         self.cases = [case for case in plan["cases"] if case["selected"]]
         self._repetitions = plan["repetitions"]
         self._seed = seed
-        self._launch_keys = {
-            case["case"]: launch_key(case) if "server" in case else case["case"]
-            for case in self.cases
-        }
         self._earlier = last_attempts(finished, plan)
         self._settled: dict[str, dict[int, Finished]] = {case["case"]: {} for case in self.cases}
         self._durations: dict[str, list[float]] = {case["case"]: [] for case in plan["cases"]}
@@ -105,12 +101,16 @@ class Schedule:
 
     def trials(self) -> Iterator[tuple[PlannedCase, int]]:
         """Round after round, each shuffled; decided lazily, as results come in."""
+        keys = {
+            case["case"]: launch_key(case) if "server" in case else case["case"]
+            for case in self.cases
+        }
         for repetition in range(1, self._repetitions["max"] + 1):
             order = list(self.cases)
             random.Random(f"{self._seed}/{repetition}").shuffle(order)
             launches: dict[str, list[PlannedCase]] = {}
             for case in order:  # Those that share a server run together.
-                launches.setdefault(self._launch_keys[case["case"]], []).append(case)
+                launches.setdefault(keys[case["case"]], []).append(case)
             order = [case for cases in launches.values() for case in cases]
             yield from ((case, repetition) for case in order if self.wants(case, repetition))
         for case in self.cases:
@@ -176,13 +176,15 @@ class Schedule:
         precision = self._repetitions["precision"]
         if precision is None:
             return False
+        if case in self._obstacles:
+            return True
         good = [
             trial
             for trial in self._settled[case].values()
             if trial["status"] == "ok" and trial["repetition"] != PROFILE_REPETITION
         ]
-        if case in self._obstacles or len(good) < self._repetitions["min"]:
-            return case in self._obstacles
+        if len(good) < self._repetitions["min"]:
+            return False
         speed, *others = ([value for value in each if value is not None] for each in _judged(good))
         return all(is_precise(values, precision) for values in (speed, *filter(None, others)))
 

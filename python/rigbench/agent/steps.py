@@ -17,7 +17,6 @@ from rigbench.model.records import Scalar
 from rigbench.store import layout
 from rigbench.store.files import utc_now, write_text
 
-LOGS = (layout.STDOUT, layout.STDERR)
 _KEPT_OUTPUTS = 50
 _KEPT_BYTES = 64 * 2**20
 
@@ -97,16 +96,16 @@ class StepLog:
 
     def _put_output_away(self) -> bool:
         """Returns whether there was any. It is kept, since a watcher may be on its way."""
-        if not os.path.exists(self.partial / LOGS[0]):
+        if not os.path.exists(self.partial / layout.STDOUT):
             return False
         with contextlib.suppress(OSError):
             kept = self.kept_output(self.file.stat().st_size)
-            size = sum((self.partial / name).stat().st_size for name in LOGS)
+            size = sum((self.partial / name).stat().st_size for name in layout.LOGS)
             kept.mkdir(parents=True)
             self._kept.append((kept, size))
-            for name in LOGS:
+            for name in layout.LOGS:
                 (self.partial / name).rename(kept / name)
-        for name in LOGS:
+        for name in layout.LOGS:
             with contextlib.suppress(OSError):
                 (self.partial / name).unlink()
         while len(self._kept) > _KEPT_OUTPUTS or sum(n for _, n in self._kept) > _KEPT_BYTES:

@@ -16,8 +16,9 @@ from typing import NamedTuple, TypedDict
 
 from rigbench.agent.channel import require_controller
 from rigbench.agent.journal import Journal
-from rigbench.agent.steps import LOGS, Step
+from rigbench.agent.steps import Step
 from rigbench.linux.sysfs import read_text
+from rigbench.store import layout
 
 MOST_BYTES = 4 * 2**20  # Of a log at one time. A watcher that is further behind skips ahead.
 _LONGEST_LINE_BYTES = 2**16  # Of a step.
@@ -75,7 +76,7 @@ class _Line(NamedTuple):
 def read_logs(folder: Path, offsets: Offsets) -> tuple[list[Chunk], Offsets]:
     """Raises FileNotFoundError unless both logs are there."""
     chunks, after = [], {}
-    for name in LOGS:
+    for name in layout.LOGS:
         with (folder / name).open("rb") as file:
             size, offset = os.fstat(file.fileno()).st_size, offsets.get(name, 0)
             start = file.seek(max(offset, size - MOST_BYTES))

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import compare_all
 from rigbench.analysis.scaling import scalings
 from rigbench.analysis.series import Series, hosts_of, series_of
+from rigbench.analysis.serving import Curve, curves
 from rigbench.analysis.stragglers import stragglers
 from rigbench.analysis.sweeps import sweeps
 from rigbench.store.stored_run import StoredRun
@@ -22,6 +25,16 @@ class Analysis:
         self.stragglers = stragglers(judged)
         self.scalings = scalings(judged)
         self.sweeps = sweeps(judged)
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return curves(self.series)
+
+    @property
+    def currency(self) -> str:
+        """Empty where the spec names none, or there are several runs."""
+        currency = (self.runs[0].record["spec"].get("electricity") or {}).get("currency")
+        return currency if currency and len(self.runs) == 1 else ""
 
     @property
     def measured(self) -> list[Series]:

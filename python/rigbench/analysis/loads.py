@@ -133,9 +133,9 @@ def replies_differ(group: Sequence[Series]) -> bool:
     return not alike and (found.p is None or significant(found.p))
 
 
-def is_flagged(series: Series, *flags: str) -> bool:
+def is_flagged(series: Series, flag: str) -> bool:
     """In at least half of its trials."""
-    hits = sum(not set(flags).isdisjoint(trial.record["flags"]) for trial in series.counted)
+    hits = sum(flag in trial.record["flags"] for trial in series.counted)
     return 2 * hits >= len(series.counted) > 0
 
 

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rigbench.agent.steps import LOGS, Activity
+from rigbench.agent.steps import Activity
 from rigbench.agent.tail import Chunk
 from rigbench.analysis.cases import params_text
 from rigbench.report.document import one_line, printable
+from rigbench.store import layout
 
 LONGEST_LINE_BYTES = 2**16
 _REDRAW_S = 5.0
@@ -89,7 +90,7 @@ class OutputView:
     write: Callable[[list[str]], None]
 
     def __post_init__(self) -> None:
-        self._logs = {name: _Lines() for name in LOGS}
+        self._logs = {name: _Lines() for name in layout.LOGS}
         self._step: Activity | None = None
         self._pending: list[str] = []
 

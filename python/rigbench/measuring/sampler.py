@@ -50,14 +50,13 @@ class WindowSetup(NamedTuple):
     folder: Path | None  # For samples.csv and the monitors' files.
     monitors: Sequence[str | Monitor]
     lines: LinePhases | None = None
-    is_running: bool = False  # The workload began before the window, as a server does.
 
 
 class Sampler:
     """Holds nothing for each sample, so that its memory stays flat however long a trial runs."""
 
     def __init__(self, setup: WindowSetup, workload: Measurable, events: int) -> None:
-        hardware, selection, interval_s, folder, _, self._lines, _ = setup
+        hardware, selection, interval_s, folder, _, self._lines = setup
         self._hardware, self._selection, self._workload = hardware, selection, workload
         self._interval_s = interval_s
         # Power is read for every row. The rest moves slowly and costs more, so it skips rows.

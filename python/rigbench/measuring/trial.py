@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 
 class TrialRun:
+    _began_earlier = False  # Whether the workload runs before the window opens, as a server does.
+
     def __init__(self, request: TrialRequest, bench: Bench, *, measured: bool) -> None:
         self.request, self._bench, self._measured = request, bench, measured
         probe = bench.probe_folder(request.run_as)
@@ -131,7 +133,7 @@ class TrialRun:
         self._observation = observation
         young, middle, old = gc.get_threshold()
         try:
-            if not self._setup.is_running:
+            if not self._began_earlier:
                 observation.sampler.disturbance.check_before_launch()
             observation.sampler.disturbance.note_pin()
             observation.monitors.start()

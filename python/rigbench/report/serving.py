@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import parts_text
-from rigbench.analysis.serving import Curve, Point, curves, judged_in_common
+from rigbench.analysis.serving import Curve, Point, judged_in_common
 from rigbench.analysis.statistics import Interval
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
 from rigbench.report import plots, serving_tables
@@ -30,7 +30,7 @@ Lines = dict[str, list[Point]]  # By the name of each curve.
 
 
 def section(analysis: Analysis) -> Section:
-    found = curves(analysis.series)
+    found = analysis.curves
     blocks: list[Block] = [
         _latency_chart(analysis, found),
         _energy_chart(analysis, found),

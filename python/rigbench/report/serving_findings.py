@@ -11,7 +11,6 @@ from rigbench.analysis.serving import (
     Curve,
     LeastEnergy,
     Point,
-    curves,
     judged_in_common,
     least_energy,
     like_work,
@@ -48,7 +47,7 @@ _DOUBTS = {
 
 def findings(analysis: Analysis) -> list[Finding]:
     """Only the first few are shown, so many curves must not push the least energy out."""
-    found = curves(analysis.series)
+    found = analysis.curves
     measured = list(filter(_has_results, found))
     loads = [_highest_load(analysis, curve) for curve in measured if len(curve.points) > 1]
     singles = [_highest_load(analysis, curve) for curve in measured if len(curve.points) == 1]

@@ -153,15 +153,13 @@ def energy_by_part(analysis: Analysis) -> Table:
 
     parts = dict.fromkeys(part for one in rows.series for part in one.parts)
     parts = parts if len(parts) > 1 or rows.other_parts_note() else {}
-    currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
-    money = currency if currency and len(analysis.runs) == 1 else ""
     columns = [
         Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
         *(rows.measured(judged.energy) for judged in (BY_TOKEN, BY_REQUEST)),
         *(per_item(f"{part_label(part)} per {item}", "J", energy_key(part)) for part in parts),
         rows.measured("mean_power_w"),
         per_item(f"Carbon per million {item}s", metric("carbon_g").unit, Key("carbon_g"), _MILLION),
-        per_item(f"Cost per million {item}s", money, Key("cost"), _MILLION),
+        per_item(f"Cost per million {item}s", analysis.currency, Key("cost"), _MILLION),
     ]
     note = f"Of the window, without start-up. {PLUS_MINUS} {rows.other_parts_note()}"
     return rows.table("Energy under load", columns, note, len(analysis.hosts))

@@ -10,7 +10,7 @@ from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, NET_ENERGY
 from rigbench.analysis.series import Series, same_versions
-from rigbench.analysis.serving import curves, least_energy, like_work
+from rigbench.analysis.serving import least_energy, like_work
 from rigbench.model.reason import gaps, reason_of
 from rigbench.report.serving_text import curve_label
 from rigbench.store import layout
@@ -45,7 +45,7 @@ def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
 
 
 def _serving(analysis: Analysis) -> dict[Series, dict[str, Any]]:
-    found = curves(analysis.series)
+    found = analysis.curves
     least = [one for group in like_work(found) for one in least_energy(group)]
     best = {one.ranked[0] for one in least}
     ties = {point for one in least for point in one.ties}

@@ -49,8 +49,7 @@ def efficiency_table(analysis: Analysis) -> Table:
     series = of_fixed_work(analysis.series)
     spans = ((one, span) for one in series for span in dict.fromkeys([one.span, ""]))
     rows = CaseRows((one, at) for one, at in spans if Key(ENERGY.name, at) in one.by_repetition)
-    currency = (analysis.runs[0].record["spec"].get("electricity") or {}).get("currency")
-    cost = f"Cost ({currency})" if currency and len(analysis.runs) == 1 else ""
+    cost = f"Cost ({analysis.currency})" if analysis.currency else ""
     names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
     columns = [rows.span(), *map(rows.measured, names), rows.measured("cost", cost)]
     return rows.table("Efficiency", columns, PLUS_MINUS, len(analysis.hosts))

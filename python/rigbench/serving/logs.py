@@ -9,14 +9,13 @@ from rigbench.store import layout
 from rigbench.store.files import last_lines
 
 _BLOCK_BYTES = 2**20
-_LOGS = (layout.STDOUT, layout.STDERR)
 
 
 class ServerLogs:
     """It holds the files open, since the folder in which they began serves other steps."""
 
     def __init__(self, folder: Path) -> None:
-        self._files = {name: (folder / name).open("rb") for name in _LOGS}
+        self._files = {name: (folder / name).open("rb") for name in layout.LOGS}
         self._startup = self._saved = self._sizes()
 
     def end_startup(self) -> None:
@@ -32,7 +31,7 @@ class ServerLogs:
                     for offset in range(start, end, _BLOCK_BYTES):
                         copy.write(os.pread(file.fileno(), min(end - offset, _BLOCK_BYTES), offset))
         self._saved = sizes
-        return "\n".join(filter(None, (last_lines(folder / name) for name in _LOGS)))
+        return "\n".join(filter(None, (last_lines(folder / name) for name in layout.LOGS)))
 
     def close(self) -> None:
         for file in self._files.values():

@@ -40,6 +40,8 @@ _STARTUP = {"startup_s": "wall_s", "startup_energy_j": "energy_j"}
 class ServedTrial(TrialRun):
     """Its client is the request's second process."""
 
+    _began_earlier = True
+
     def __init__(self, request: TrialRequest, bench: Bench, server: Server) -> None:
         # The pin is the server's, and the client keeps off those CPUs if it can.
         others = sorted(os.sched_getaffinity(0).difference(request.cpus)) if request.cpus else ()
@@ -47,7 +49,6 @@ class ServedTrial(TrialRun):
         request = dataclasses.replace(request, cpus=others, numa=(), start_in=start_in)
         super().__init__(request, bench, measured=True)
         self._server = server
-        self._setup = self._setup._replace(is_running=True)
 
     def _run(self, stack: ExitStack) -> Measurement:
         server, since = self._server, time.time()

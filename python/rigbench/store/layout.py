@@ -25,6 +25,7 @@ TRIAL = "trial.json"
 SAMPLES = "samples.csv"
 STDOUT = "stdout.log"
 STDERR = "stderr.log"
+LOGS = (STDOUT, STDERR)
 ARTIFACTS = "artifacts"
 MONITORS = "monitors"
 REQUESTS = "requests.csv"

@@ -21,11 +21,6 @@ from tests.support.runs import RunBuilder
 SLO = {"ttft": 0.35}
 
 
-@pytest.fixture
-def run(tmp_path):
-    return RunBuilder(tmp_path / "run")
-
-
 def serve(run, users, server=None, *, workload="chat", params=None, n=3, host="a", **asked):
     for level in users:
         own = {"clients": level, **(params or {})}
