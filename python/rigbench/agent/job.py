@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from rigbench.model.nodes import Rendezvous
 from rigbench.model.plan import Plan
 from rigbench.model.records import TrialStatus
 
@@ -40,6 +41,8 @@ class JobOptions(TypedDict, total=False):
     no_skip: bool
     followed: bool  # A controller is about to wait for news, so the first trial waits for it.
     cwd: str  # In place of a fresh working directory.
+    rendezvous: Rendezvous  # Where the plan has jobs on several nodes.
+    node: str  # Under Slurm, the compute node's name. `host` is then the login node's.
 
 
 class Submission(JobOptions):

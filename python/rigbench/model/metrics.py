@@ -91,7 +91,11 @@ _SERVING = (
     Metric("startup_s", "start-up time", "s", "lower"),
     Metric("startup_energy_j", "start-up energy", "J", "lower", sums_parts=True),
 )
-REGISTRY = {one.name: one for one in (*_MEASURED, *_DERIVED, *_SERVING)}
+_OF_NODES = (
+    Metric("window_error_s", "error of the window's edges", "s"),
+    Metric("command_s", "command's time", "s", "lower"),
+)
+REGISTRY = {one.name: one for one in (*_MEASURED, *_DERIVED, *_SERVING, *_OF_NODES)}
 # Every trial has each of these, as a number or as null with a reason.
 METRICS = tuple(one.name for one in _MEASURED)
 GPU_METRICS = tuple(one.name for one in _MEASURED if one.part == "gpu")

@@ -139,6 +139,11 @@ class PlannedCase(CaseIdentity):
     numa: NotRequired[list[int]]
     server: NotRequired[Server]
     load: NotRequired[PlannedLoad]  # Without it, a server's client is the second process.
+    nodes: NotRequired[int]
+    launch: NotRequired[Literal["first"]]  # Absent: the command runs on every node.
+    # With several nodes, the job's hosts by rank; absent if there are too few, and empty on one
+    # that is left over. Only the first has the case `selected`, and stores its trials.
+    members: NotRequired[list[str]]
 
 
 class Plan(TypedDict):

@@ -27,6 +27,7 @@ class Phase(Gaps):
     start_s: float
     metrics: Metrics
     reported: Reported
+    in_pieces: NotRequired[bool]  # It sums several spans, so it ended later than `wall_s` says.
 
 
 class Device(Gaps):
@@ -37,6 +38,7 @@ class Device(Gaps):
     metrics: Metrics
     source: NotRequired[str]  # What was read, for the report's methods.
     covers: NotRequired[list[str]]  # The parts that its reading includes; by default its `kind`.
+    node: NotRequired[str]  # In a job's record: whose it is.
 
 
 class ProfiledFunction(TypedDict):
@@ -161,6 +163,11 @@ class Trial(TrialIdentity, Measurement):
     tuning: NotRequired[AppliedTuning]
     source: NotRequired[Revision]
     amendment: NotRequired[int]  # The one that added its case, or started it afresh.
+    node: NotRequired[str]  # Under Slurm, the compute node of a trial that had only one.
+    nodes: NotRequired[int]  # As the spec gives it. With several, this is the job's total.
+    members: NotRequired[list[str]]  # A job's nodes, by rank.
+    group: NotRequired[str]  # The same in a job and in its nodes' own records, and in no other.
+    rank: NotRequired[int]  # Only in a node's own record, which enters no statistic.
 
 
 class IdlePower(Gaps):

@@ -15,6 +15,7 @@ Conflicts = Iterator[tuple[str, str]]  # A key that does not fit the others, and
 def conflicts(workload: Workload, waiting: Collection[str]) -> Conflicts:
     """The keys that are `waiting` depend on the host, and are not read yet."""
     yield from _of_server(workload, waiting)
+    yield from _of_nodes(workload, waiting)
     yield from _of_files(workload)
     yield from _of_container(workload, waiting)
     yield from _of_environment(workload)
@@ -47,6 +48,17 @@ def _of_server(workload: Workload, waiting: Collection[str]) -> Conflicts:
             yield name, "under `load:`, the work is the window and the server counts the tokens"
     if load and workload.timeout and workload.timeout <= load.duration:
         yield "load", f"`timeout:` would end it after {workload.timeout:g} s, within its duration"
+
+
+def _of_nodes(workload: Workload, waiting: Collection[str]) -> Conflicts:
+    if workload.launch and not workload.nodes:
+        yield "launch", "this is for a job on several nodes; add `nodes:`"
+    if (workload.nodes or 1) == 1:
+        return
+    if workload.server or "server" in waiting:
+        yield "nodes", "a server is measured on one host; remove `nodes:` or `server:`"
+    if workload.in_container and workload.container.network == "none":
+        yield "container", "the ranks could not reach each other; remove `network:`"
 
 
 def _of_files(workload: Workload) -> Conflicts:

@@ -13,7 +13,7 @@ from rigbench.model.plan import Plan, Upload
 from rigbench.spec.command_line import apply_overrides, select, use_python
 from rigbench.spec.matrix import expand_cases, read_keys
 from rigbench.spec.model import Inherited, Spec, Workload, fixed_repetitions
-from rigbench.spec.needs import link_needs, with_needed
+from rigbench.spec.needs import check_needs, link_needs, with_needed
 from rigbench.spec.nodes import Place, TextNode, from_data, has_template
 from rigbench.spec.outline import outline
 from rigbench.spec.parameters import for_templates, label, plain
@@ -46,6 +46,7 @@ class Experiment:
         cases = expand_cases(spec, scope)
         link_needs(cases)
         read_keys(spec, cases)
+        check_needs(cases)
         self._selected = {case.id for case in select(cases, task, only, str(path))}
         planned = with_needed(case for case in cases if case.id in self._selected)
         self._cases = [case for case in cases if case.id in planned]

@@ -110,11 +110,6 @@ def read_keys(spec: Spec, cases: list[Combination]) -> None:
         _tune_from_params(case, values)
         _refuse_python_with_pip(values, top, case.workload.written.entries)
         case.workload = case.with_keys(values, case.waiting)
-        for needed in case.needs.values():
-            if "server" in needed.workload.written.entries:
-                raise case.workload.written.entries["needs"].place.error(
-                    f"needs: {needed.workload.name} has a server, and so no output to read"
-                )
 
 
 def _refuse_python_with_pip(

@@ -28,14 +28,15 @@ TASKS = {name: name for name in ("train", "infer", "other")}  # By spelling.
 TASKS |= {"training": "train", "inference": "infer", "test": "infer"}
 FOREIGN_KEYS = r"^(x-|\$schema$)"  # At the top: holders of YAML anchors, and an editor's pointer.
 # Besides name, task and needs.
-SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase", "phases", "source")
+SAME_ON_EVERY_HOST = ("metrics", "secrets", "work_phase", "phases", "source", "nodes", "launch")
 WHAT_RUNS: tuple[str, ...] = ("command", "server", "load")  # A workload needs one at least.
 _ABSENT_UNLESS_GIVEN = (
     *("work_phase", "phases", "samples", "tokens", "source", "ignore"),
-    *("cwd", "python", "cpus", "numa", "server", "load"),
+    *("cwd", "python", "cpus", "numa", "server", "load", "nodes", "launch"),
 )
 _GOVERNORS = ("performance", "powersave", "ondemand", "conservative", "schedutil", "userspace")
 _MAX_GPUS = 1024
+_MAX_NODES = 512
 _REPETITIONS = 5
 
 _Trials = Annotated[int, whole(2, MAX_REPETITIONS)]
@@ -215,6 +216,10 @@ class Workload(Inherited, TuningKeys):
     )
     cpus: placement_model.Numbers = key("The CPUs that it may run on, such as 0-3.", [])
     numa: placement_model.Numbers = key("The NUMA nodes whose CPUs and memory it may use.", [])
+    nodes: Annotated[int | None, whole(1, _MAX_NODES)] = key("How many hosts run it as one job.")
+    launch: Annotated[str | None, choice("each", "first")] = key(
+        "Where a job's command runs: on each node, or only on the first, as for mpirun."
+    )
     setup: fields.CommandLine | None = key("An unmeasured step, once per host.")
     before: fields.CommandLine | None = key("An unmeasured step ahead of each trial.")
     needs: Items[fields.Name] = key(
@@ -285,7 +290,8 @@ class Workload(Inherited, TuningKeys):
             if command and "warmup" not in self.model_fields_set:
                 case["warmup"] = 0
         if self.in_container:
-            network = {"network": "host"} if self.server else {}  # No proxy then adds its delay.
+            # Other nodes can then reach it, and no proxy adds its delay.
+            network = {"network": "host"} if self.server or self.nodes else {}
             main["container"] = {**container, "options": network | self.container.planned()}
         case["server"] = self.server and self.server.planned()
         case["load"] = self.load and self.load.planned()
@@ -297,6 +303,7 @@ class Workload(Inherited, TuningKeys):
         case["gpus"], case["gpu_ids"] = len(self.gpu_ids) or self.gpus, self.gpu_ids or None
         case["phases"] = {name: phase.planned() for name, phase in self.phases.items()}
         case["source"] = self.source and self.source.planned()
+        case["launch"] = self.launch if self.launch == "first" else None
         for name in _ABSENT_UNLESS_GIVEN:
             if case[name] in (None, [], {}):
                 del case[name]

@@ -38,6 +38,23 @@ def link_needs(cases: list[Combination]) -> None:
         raise place.error(f"needs: a cycle, so none can run first: {chain}") from None
 
 
+def check_needs(cases: list[Combination]) -> None:
+    """Once their keys are read."""
+    for case in cases:
+        for needed in (each.workload for each in case.needs.values()):
+            if "server" in needed.written.entries:
+                problem = "has a server, and so no output to read"
+            elif (needed.nodes or 1) > 1:
+                problem = (
+                    "runs on several nodes, and its output would be on only some; have it write "
+                    "to a folder that they share, and run this workload afterwards with --only"
+                )
+            else:
+                continue
+            place = case.workload.written.entries["needs"].place
+            raise place.error(f"needs: {needed.name} {problem}")
+
+
 def with_needed(cases: Iterable[Combination]) -> set[str]:
     """The ids of these cases, and of all that they need, however indirectly."""
     found: set[str] = set()

@@ -30,6 +30,7 @@ ARTIFACTS = "artifacts"
 MONITORS = "monitors"
 REQUESTS = "requests.csv"
 SERVER = "server"  # A folder with its two logs.
+NODES = "nodes"  # In a job's folder: a folder for each rank, laid out as a trial's.
 PROFILE = "profile.pstats"
 
 _LONGEST_NAME = 80
