@@ -108,8 +108,9 @@ class RunBuilder:
         if all(known["case"] != case for known in self.record["cases"]):
             self.record["cases"].append({**identity, "metrics": {}})
             self.save()
-        if host not in self.record["hosts"]:
-            self.host(host)
+        leader = more.pop("leader", host)
+        if leader not in self.record["hosts"]:
+            self.host(leader)
         self._trials += 1
         gpu = {"kind": "gpu", "id": f"GPU-{host}", "column": "gpu0"}
         measured = measurements(wall, watts) | (metrics or {})
@@ -134,12 +135,52 @@ class RunBuilder:
             "flags": [],
             **more,
         }
-        folder = layout.host_folder(self.folder, host) / layout.TRIALS / record["id"]
+        folder = layout.host_folder(self.folder, leader) / layout.TRIALS / record["id"]
         folder.mkdir(parents=True)
         (folder / layout.TRIAL).write_text(json.dumps(record))
         if stderr:
             (folder / layout.STDERR).write_text(stderr)
         return folder
+
+    def job(self, workload, wall, watts, *, login=None, of_node=None, **more):
+        """A trial on the nodes that `watts` names, each with its parts' power.
+
+        `of_node` has further keys for some nodes' own records. With `login`, it ran under Slurm.
+        """
+        members, (first, *others) = list(watts), watts.values()
+        for name in [login] if login else members:
+            if name not in self.record["hosts"]:
+                self.host(name)
+        alike = all(other.keys() == first.keys() for other in others)
+        summed = {part: sum(own[part] for own in watts.values()) for part in first if alike}
+        more["metrics"] = {"window_error_s": 0.002, **more.get("metrics", {})}
+        place = {"nodes": len(members), "members": members, "group": f"g{self._trials}"}
+        names = {"host": login or "+".join(sorted(members)), "leader": login or members[0]}
+        folder = self.trial(workload, wall, watts=summed, **names, **place, **more)
+        job = json.loads((folder / layout.TRIAL).read_text())
+        for rank, (name, own) in enumerate(watts.items()):
+            given = dict((of_node or {}).get(name, {}))
+            metrics = measurements(wall, own) | {"command_s": wall} | given.pop("metrics", {})
+            record = {key: job[key] for key in job.keys() - {"nodes", "members"}} | {
+                "id": f"{job['id']}-node{rank}",
+                "host": name,
+                "rank": rank,
+                "metrics": metrics,
+                "energy_parts": list(own),
+                "missing": {name: NO_RAPL for name, value in metrics.items() if value is None},
+                "reported": {},
+                "phases": [],
+                **given,
+            }
+            (folder / layout.NODES / str(rank)).mkdir(parents=True)
+            (folder / layout.NODES / str(rank) / layout.TRIAL).write_text(json.dumps(record))
+        return folder
+
+    def jobs(self, workload, walls, watts, *, each=None, **common):
+        return [
+            self.job(workload, wall, watts, repetition=at, **common, **(each(wall) if each else {}))
+            for at, wall in enumerate(walls, 1)
+        ]
 
 
 def measurements(wall, watts):

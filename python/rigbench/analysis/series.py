@@ -63,8 +63,12 @@ class Series:
         return self.case["params"]
 
     @property
+    def leader(self) -> str:
+        return self.trials[-1].leader if self.trials else self.host.name
+
+    @property
     def history(self) -> CaseHistory:
-        return case_history(self.host.run.record, self.host.name, self.case["case"])
+        return case_history(self.host.run.record, self.leader, self.case["case"])
 
     @property
     def earlier(self) -> list[str]:

@@ -13,9 +13,8 @@ from rigbench.errors import InputError
 from rigbench.store import layout
 from rigbench.store.reader import find_run, read_run
 from rigbench.store.stored_run import StoredRun
-from rigbench.store.table import Row, columns, trial_row
+from rigbench.store.table import Row, columns, trial_rows
 from rigbench.store.timeseries import read_rows
-from rigbench.store.values import trial_values
 
 _Path = str | os.PathLike[str]
 
@@ -29,9 +28,9 @@ class Results:
         self.run = stored.record
         self.hosts = stored.hosts
         self.damaged = stored.damaged
-        self._trials = [*stored.trials, *stored.replaced]
-        rows = [trial_row(stored, t, trial_values(t.record, stored)) for t in self._trials]
-        self.trials = _with_every_column(rows)
+        trials = [*stored.trials, *stored.replaced]
+        self._trials = [one for trial in trials for one in (trial, *trial.nodes)]
+        self.trials = _with_every_column([row for t in trials for row in trial_rows(stored, t)])
 
     @cached_property
     def summary(self) -> list[dict[str, Any]]:

@@ -12,8 +12,7 @@ from rigbench.store import layout
 from rigbench.store.files import write_text
 from rigbench.store.reader import read_run
 from rigbench.store.stored_run import StoredRun
-from rigbench.store.table import to_csv, trial_row
-from rigbench.store.values import trial_values
+from rigbench.store.table import to_csv, trial_rows
 
 
 def write_all(run_folder: Path) -> str:
@@ -25,8 +24,8 @@ def write_all(run_folder: Path) -> str:
 def write_report(runs: list[StoredRun], folder: Path, latex_file: Path | None = None) -> str:
     analysis = Analysis(runs)
     values = {t: v for series in analysis.series for t, v in zip(series.trials, series.all_values)}
-    rows = [trial_row(run, trial, values[trial]) for run in runs for trial in run.trials]
-    rows += [trial_row(run, t, trial_values(t.record, run)) for run in runs for t in run.replaced]
+    rows = [row for run in runs for t in run.trials for row in trial_rows(run, t, values[t])]
+    rows += [row for run in runs for t in run.replaced for row in trial_rows(run, t)]
     # A record to a line: indenting takes json's slow path, and would triple the size.
     records = ",\n".join(json.dumps(one, allow_nan=False) for one in summary_records(analysis))
     document = contents.full_report(analysis)

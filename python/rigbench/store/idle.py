@@ -35,6 +35,8 @@ def idle_of(trial: Trial, run: StoredRun) -> TrialIdle:
         return own
     if not trial["energy_parts"]:
         return no_idle("the trial has no energy reading")
+    if "members" in trial or "node" in trial:  # The host's reading is not of these machines.
+        return no_idle(NO_IDLE)
     # Older trials have only the host's reading, which was taken untuned and has no error.
     host = run.hosts.get(trial["host"])
     if not host or not (idle := host["idle"]):

@@ -73,9 +73,26 @@ def _read_trials(run: StoredRun, host_folder: Path, amended_host: str | None) ->
         if amended_host and is_replaced(run.record, amended_host, name):
             with contextlib.suppress(ValueError):  # No figure rests on it.
                 trial = _read(folder / layout.TRIAL, Trial)
-                run.replaced.append(StoredTrial(trial, folder, replaced=True))
+                run.replaced.append(_with_nodes(run, StoredTrial(trial, folder, replaced=True)))
         elif found := _read_or_note(run, folder / layout.TRIAL, Trial):
-            run.trials.append(StoredTrial(found, folder))
+            run.trials.append(_with_nodes(run, StoredTrial(found, folder)))
+
+
+def _with_nodes(run: StoredRun, job: StoredTrial) -> StoredTrial:
+    """A job that ended well has every node's record; another may lack those that were lost."""
+    for rank in range(len(job.record.get("members", ()))):
+        folder = job.folder / layout.NODES / str(rank)
+        if job.record["status"] != "ok" and not os.path.lexists(folder):
+            continue
+        try:
+            record = _read(folder / layout.TRIAL, Trial)
+            if record.get("rank") != rank:
+                raise ValueError(f"it is not the record of rank {rank}")
+            job.nodes.append(StoredTrial(record, folder, replaced=job.replaced))
+        except ValueError as error:
+            if not job.replaced:
+                _note(run, folder / layout.TRIAL, error)
+    return job
 
 
 def _folders(run: StoredRun, parent: Path) -> list[Path]:

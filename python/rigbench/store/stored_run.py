@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import cast
 
+from rigbench.model.nodes import job_host
 from rigbench.model.records import Host, Run, Trial
 
 
@@ -17,6 +18,7 @@ class StoredTrial:
     folder: Path
     superseded: bool = False  # A later attempt took its place.
     replaced: bool = False  # An amendment removed its case, or started it afresh.
+    nodes: list[StoredTrial] = field(default_factory=list)  # Of a job: its nodes' own, by rank.
 
     @property
     def profiled(self) -> bool:
@@ -25,8 +27,14 @@ class StoredTrial:
     @property
     def counted(self) -> bool:
         """Whether it enters statistics."""
-        is_out = self.profiled or self.superseded or self.replaced
+        is_out = self.profiled or self.superseded or self.replaced or "rank" in self.record
         return self.record["status"] == "ok" and not is_out
+
+    @property
+    def leader(self) -> str:
+        """The host whose folder, plan and history have it: of a job over SSH, the first member."""
+        host, members = self.record["host"], self.record.get("members")
+        return members[0] if members and host == job_host(members) else host
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from rigbench.model.records import Scalar
 from rigbench.store.amendments import case_history
 from rigbench.store.cells import text_cell
 from rigbench.store.stored_run import StoredRun, StoredTrial
-from rigbench.store.values import Values
+from rigbench.store.values import Values, trial_values
 
 Row = dict[str, Scalar]  # By column: a trial's flat values, after what identifies it.
 
@@ -19,9 +19,17 @@ _KEYS: Final = "id", "host", "case", "workload", "task", "repetition", "attempt"
 _OUTCOME = "status", "counted", "profiled", "exit_code", "error", "flags", "energy_parts"
 _FIRST = ("run", *_KEYS, *_OUTCOME)
 _VERSION = "commit", "amendment", "replaced", "earlier"
+_PLACE: Final = "nodes", "group", "rank", "node"
 
 
-def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
+def trial_rows(run: StoredRun, trial: StoredTrial, values: Values | None = None) -> list[Row]:
+    """Its row, and after a job's, one for each node. `values` saves computing its own again."""
+    rows = [_row(run, trial, values or trial_values(trial.record, run), trial.leader)]
+    rows += [_row(run, one, trial_values(one.record, run), trial.leader) for one in trial.nodes]
+    return rows
+
+
+def _row(run: StoredRun, trial: StoredTrial, values: Values, leader: str) -> Row:
     record = trial.record
     row: Row = {
         "run": run.record["id"],
@@ -34,6 +42,7 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
         "flags": " ".join(record["flags"]),
         "energy_parts": " ".join(record["energy_parts"]),
     }
+    row.update((key, record[key]) for key in _PLACE if key in record)
     row.update((f"params.{name}", value) for name, value in record["params"].items())
     if load := record.get("load"):
         row["load.concurrency"], row["load.rate"] = load["concurrency"], load["rate"]
@@ -41,7 +50,7 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
     if "source" in record:
         row["commit"] = record["source"].get("commit")
     if run.record.get("amendments"):
-        history = case_history(run.record, record["host"], record["case"])
+        history = case_history(run.record, leader, record["case"])
         row["amendment"], row["replaced"] = record.get("amendment", 0), trial.replaced
         row["earlier"] = "" if trial.replaced else "; ".join(history.get("differences", ()))
     row.update((str(key), value) for key, value in values.items())
@@ -51,9 +60,10 @@ def trial_row(run: StoredRun, trial: StoredTrial, values: Values) -> Row:
 
 
 def columns(rows: Iterable[Row]) -> list[str]:
-    """Identity, parameters, load, labels, versions, measurements, reported values, then phases."""
+    """Identity, nodes, parameters, load, labels, versions, measurements, reports, then phases."""
     names = dict.fromkeys(name for row in rows for name in row if name not in _FIRST)
-    return [*_FIRST, *sorted(names, key=_rank)]
+    place = [name for name in _PLACE if name in names]
+    return [*_FIRST, *place, *sorted((name for name in names if name not in place), key=_rank)]
 
 
 def _rank(name: str) -> tuple[bool, ...]:
