@@ -9,15 +9,11 @@ from itertools import accumulate
 
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason
+from rigbench.model.serving import fewest_for
 from rigbench.store.reductions import percentile
 
 _BINS_PER_E = 1000  # So a bin is 0.1% wide.
 _SHORTEST_S = 1e-6
-
-
-def fewest_for(percent: float) -> int:
-    """With so many, the largest value is above the true percentile 95 times in 100."""
-    return math.ceil(math.log(0.05) / math.log(percent / 100))
 
 
 class Distribution:

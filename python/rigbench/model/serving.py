@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 # Flags.
@@ -15,6 +16,11 @@ CLIENT_LAG = "client_lag"
 CLIENT_BUSY = "client_busy"
 
 SLO_MET_PERCENT = 99.0  # A load meets its limits if this share of its requests does.
+
+
+def fewest_for(percent: float) -> int:
+    """With so many values, the largest is above the true percentile 95 times in 100."""
+    return math.ceil(math.log(0.05) / math.log(percent / 100))
 
 
 class Judged(NamedTuple):

@@ -34,7 +34,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 # With fewer, even no miss at all leaves a true share under 99% open, at 95% confidence.
-_ENOUGH_REQUESTS = 299
+_ENOUGH_REQUESTS = serving.fewest_for(serving.SLO_MET_PERCENT)
 _FIRST_CURVES, _FIRST_ENERGIES = 4, 2
 _DOUBTS = {
     serving.PREFIX_CACHED: "prompts were cached",
