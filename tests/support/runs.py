@@ -176,6 +176,19 @@ class RunBuilder:
             (folder / layout.NODES / str(rank) / layout.TRIAL).write_text(json.dumps(record))
         return folder
 
+    def place(self, case, *jobs, left_over=()):
+        """Plans that give a case to these jobs, each a list of hosts by rank."""
+        for host, members in [
+            *((h, job) for job in jobs for h in job),
+            *((h, []) for h in left_over),
+        ]:
+            if host not in self.record["hosts"]:
+                self.host(host)
+            path = layout.host_folder(self.folder, host) / layout.PLAN
+            plan = json.loads(path.read_text()) if path.exists() else {"cases": []}
+            plan["cases"].append({"case": case, "members": members})
+            path.write_text(json.dumps(plan))
+
     def jobs(self, workload, walls, watts, *, each=None, **common):
         return [
             self.job(workload, wall, watts, repetition=at, **common, **(each(wall) if each else {}))

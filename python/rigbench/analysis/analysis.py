@@ -6,6 +6,8 @@ from functools import cached_property
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import compare_all
+from rigbench.analysis.node_scaling import node_scalings
+from rigbench.analysis.nodes import Node, OddNode, nodes_of, odd_nodes
 from rigbench.analysis.scaling import scalings
 from rigbench.analysis.series import Series, hosts_of, series_of
 from rigbench.analysis.serving import Curve, curves
@@ -23,12 +25,21 @@ class Analysis:
         # Of the work; and of the whole process, where the work phase decides.
         self.comparisons, self.beside = compare_all(judged)
         self.stragglers = stragglers(judged)
-        self.scalings = scalings(judged)
+        self.scalings = [*scalings(judged), *node_scalings(judged)]
         self.sweeps = sweeps(judged)
 
     @cached_property
     def curves(self) -> list[Curve]:
         return curves(self.series)
+
+    @cached_property
+    def nodes(self) -> dict[Series, list[Node]]:
+        """Of each series of jobs on several nodes."""
+        return {one: nodes for one in self.series if (nodes := nodes_of(one))}
+
+    @cached_property
+    def odd_nodes(self) -> list[OddNode]:
+        return odd_nodes(list(self.nodes.values()))
 
     @property
     def currency(self) -> str:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rigbench.analysis.cases import value_text
-from rigbench.analysis.series import HostInRun
-from rigbench.model.records import Host
+from rigbench.analysis.series import HostInRun, Series
+from rigbench.model.records import Facts, Host
 from rigbench.model.same_host import describe_pair, describe_resume, hardware_class
+
+_Class = tuple[str, ...] | None
 
 
 @dataclass(frozen=True)
@@ -20,25 +22,73 @@ class Change:
 
 
 def hardware_of(host: HostInRun) -> tuple[object, ...] | None:
-    return hardware_class(host.facts) if host.facts else None
+    """Equal for hosts that should perform alike, and for jobs of such members."""
+    return _together([_class_of(host.run.hosts.get(name)) for name in host.members])
+
+
+def hardware_used(series: Series) -> tuple[object, ...] | None:
+    """The same for the machines that its trials ran on; None if those were not alike."""
+    if not series.compute_nodes:
+        return hardware_of(series.host)
+    classes = node_hardware(series)
+    used = {_together([classes[name] for name in nodes]) for nodes in series.compute_nodes}
+    return used.pop() if len(used) == 1 else None
+
+
+def node_hardware(series: Series) -> dict[str, _Class]:
+    """By the name of each machine that it ran on."""
+    names = [name for nodes in series.compute_nodes for name in nodes] or series.host.members
+    return {name: _class_of(_node_facts(series.host, name)) for name in names}
+
+
+def _node_facts(host: HostInRun, name: str) -> Facts | None:
+    compute_nodes = host.facts.get("nodes", {}) if host.facts else {}
+    return compute_nodes.get(name) or host.run.hosts.get(name)
+
+
+def _class_of(facts: Facts | None) -> _Class:
+    return hardware_class(facts) if facts else None
+
+
+def _together(classes: list[_Class]) -> tuple[object, ...] | None:
+    return tuple(sorted(filter(None, classes))) if all(classes) else None
+
+
+def node_changes(job: HostInRun, before: str, after: str) -> list[Change]:
+    """Between two of a job's nodes."""
+    old, new = _node_facts(job, before), _node_facts(job, after)
+    return _fact_changes(old, new) if old and new else []
 
 
 def host_changes(before: HostInRun, after: HostInRun) -> list[Change]:
-    if not before.facts or not after.facts:
-        return []
-    shared = before.facts["packages"].keys() & after.facts["packages"].keys()
-    old, new = describe_pair(before.facts, after.facts)
-    return [
-        *(change for group in old for change in changes(old[group], new[group])),
-        *changes(_packages(before.facts, shared), _packages(after.facts, shared)),
-    ]
+    """Two jobs' members are paired by their hardware, and then by rank."""
+    olds, news = (
+        sorted(
+            filter(None, map(host.run.hosts.get, host.members)),
+            key=lambda facts: hardware_class(facts) or (),
+        )
+        for host in (before, after)
+    )
+    found = []
+    for old, new in zip(olds, news) if len(olds) == len(news) else ():
+        shared = old["packages"].keys() & new["packages"].keys()
+        own = _fact_changes(old, new) + changes(_packages(old, shared), _packages(new, shared))
+        whose = f" on {new['host']}" if after.is_job else ""
+        found += [replace(change, what=change.what + whose) for change in own]
+    return found
+
+
+def _fact_changes(before: Facts, after: Facts) -> list[Change]:
+    old, new = describe_pair(before, after)
+    return [change for group in old for change in changes(old[group], new[group])]
 
 
 def changes_on_resuming(host: HostInRun) -> list[Change]:
     if not (now := host.facts):
         return []
     pairs = [describe_resume(earlier, now) for earlier in now.get("earlier", [])]
-    counted = [t.record for t in host.run.trials if t.counted and t.record["host"] == host.name]
+    records, members = (t.record for t in host.run.trials if t.counted), host.run.placement.members
+    counted = [record for record in records if host.name in members(record["host"])]
     for earlier in now.get("earlier", []):
         for name, packages in earlier.get("packages", {}).items():
             starts = (t["started"] for t in counted if name in (t["workload"], t["case"]))

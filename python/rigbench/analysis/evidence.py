@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from rigbench.analysis.cases import cases_of
 from rigbench.analysis.checks import Gap
@@ -58,8 +59,13 @@ def new_damage(pairing: Pairing) -> dict[str, str]:
     return {
         name: sentence
         for name, sentence in run.damage.items()
-        if not any(mark in name for mark in marks)
+        if not any(mark in name for mark in marks) and not is_of_node(name)
     }
+
+
+def is_of_node(damaged: str) -> bool:
+    """Whether a path is that of a node's own record, on which no verdict rests."""
+    return PurePosixPath(damaged).match(f"{layout.TRIALS}/*/{layout.NODES}/*/{layout.TRIAL}")
 
 
 def _is_same_run(base: StoredRun, new: StoredRun) -> bool:
@@ -81,13 +87,15 @@ def completed_with_failures(run: StoredRun) -> set[str]:
     final = [trial.record for trial in run.trials if not trial.superseded]
     failing = {trial["host"] for trial in final if trial["status"] in WENT_WRONG}
     done = Counter((trial["host"], trial["case"]) for trial in final if not trial.get("profiled"))
-    return failing - {host for (host, _), n in done.items() if n < _least_repetitions(run)}
+    short = {host for (host, _), n in done.items() if n < _least_repetitions(run)}
+    members = run.placement.members
+    return {n for host in failing for n in members(host)}.difference(*map(members, short))
 
 
 def _unfinished_hosts(run: StoredRun) -> Iterator[tuple[str, Gap]]:
     """A run that broke off may have stopped just short of its worst trials."""
     explained = completed_with_failures(run)
-    for host in run.host_names:
+    for host in run.inventory_names:
         outcome = run.record["hosts"].get(host)
         if not outcome:
             yield host, Gap("the run does not say how this host ended", RESUME)
@@ -128,6 +136,9 @@ def case_gap(pair: Pair) -> Gap | None:
         side, series = ("new side", new) if new.earlier else ("base", base)
         reason = f"the run was amended, and only the {side} ran {' and '.join(series.earlier)}"
         return Gap(reason, "Run it again with --amend --only WORKLOAD, or start a new run.")
+    if base.host.run is not new.host.run and (base.nodes or 1) != (new.nodes or 1):
+        reason = f"its number of nodes went from {base.nodes or 1} to {new.nodes or 1}"
+        return Gap(reason, "Take a new base.")
     return load_gap(base, new)
 
 
@@ -162,7 +173,7 @@ def absent_trials(series: Series, other: Series | None) -> int:
     run = series.host.run
     ran = _repetitions(series)
     planned = _least_repetitions(run)
-    if not (layout.host_folder(run.folder, series.host.name) / layout.PLAN).exists():
+    if not (layout.host_folder(run.folder, series.leader) / layout.PLAN).exists():
         # Records that were put together without a plan are held only to the other side.
         planned = min(planned, max(_repetitions(other), default=0) if other else 0)
     return max(planned, *ran, 0) - len(ran - {0})

@@ -44,8 +44,8 @@ def judge(pairing: Pairing, limits: list[Limit], fail_inconclusive: bool = False
     unfinished = {check.host for check in checks}
     comparable = []
     for at, pair in enumerate([*pairing.pairs, *pairing.added]):
-        host = pair.new.host.name if pair.new else ""
-        gaps = list(evidence.trial_gaps(pair, host not in unfinished))
+        hosts = pair.new.host.members if pair.new else []
+        gaps = list(evidence.trial_gaps(pair, unfinished.isdisjoint(hosts)))
         if gap := evidence.case_gap(pair):
             # An added host is named once, among the warnings.
             gaps += [gap] if at < len(pairing.pairs) or gap.verdict == "broken" else []

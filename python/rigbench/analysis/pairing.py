@@ -12,6 +12,7 @@ from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.errors import InputError
 from rigbench.model.records import Case
 from rigbench.store.stored_run import StoredRun
+from rigbench.text import listed
 
 _WORKLOAD = "workload"
 
@@ -73,11 +74,24 @@ def within_run(run: StoredRun, between: str) -> Pairing:
     labels = case_labels([rest(case) for case in cases_of(run).values()], chosen_params(run))
     planned = (one for series in _planned(run).values() for one in series)
     chosen = [one for one in planned if _value(one.case, name) in (base, new)]
+    _refuse_other_hosts(chosen, name, between)
     for members in comparable(chosen, [name], lambda one: _value(one.case, name)):
         sides = {_value(one.case, name): one for one in members}
         label = labels[sides.get(new, members[0]).case["case"]]
         pairing.pairs.append(Pair(label, members[0].host.name, sides.get(base), sides.get(new)))
     return pairing
+
+
+def _refuse_other_hosts(chosen: list[Series], name: str, between: str) -> None:
+    """As with `nodes=1,2`, where each side would seem to have vanished from the other's hosts."""
+    sides = grouped(chosen, lambda one: _value(one.case, name)).values()
+    hosts = [{one.host for one in side} for side in sides]
+    if len(hosts) == 2 and hosts[0].isdisjoint(hosts[1]):
+        first, second = (listed(sorted(host.name for host in side), 3) for side in hosts)
+        raise InputError(
+            f"--between {between}: one side ran on {first} and the other on {second}, so no host "
+            "has both; the report compares numbers of nodes, under Scaling"
+        )
 
 
 def _value(case: Case, name: str) -> str | None:
@@ -109,7 +123,7 @@ def _planned(run: StoredRun) -> dict[HostInRun, list[Series]]:
     ran = grouped(series_of(hosts), lambda series: series.host)
     planned = {}
     for host in hosts:
-        found = {case["case"]: Series(host, case, case["workload"]) for case in run.record["cases"]}
+        found = {case["case"]: Series(host, case, case["workload"]) for case in host.planned}
         found.update((series.case["case"], series) for series in ran.get(host, []))
         planned[host] = list(found.values())
     return planned

@@ -40,7 +40,7 @@ EARLIER_MARK = "†"  # After the label of a series that ran an earlier version 
 
 @dataclass(eq=False)
 class HostInRun:
-    """A host, as it was during one run."""
+    """A host as it was during one run, or several that ran jobs together, named as `a+b`."""
 
     run: StoredRun
     name: str
@@ -49,6 +49,19 @@ class HostInRun:
     @property
     def facts(self) -> Host | None:
         return self.run.hosts.get(self.name)
+
+    @property
+    def is_job(self) -> bool:
+        return self.name in self.run.placement.jobs
+
+    @property
+    def members(self) -> list[str]:
+        return self.run.placement.members(self.name)
+
+    @property
+    def planned(self) -> list[Case]:
+        is_planned = self.run.placement.is_planned
+        return [case for case in self.run.record["cases"] if is_planned(self.name, case["case"])]
 
 
 @dataclass(eq=False)
@@ -64,7 +77,19 @@ class Series:
 
     @property
     def leader(self) -> str:
-        return self.trials[-1].leader if self.trials else self.host.name
+        return self.trials[-1].leader if self.trials else self.host.members[0]
+
+    @property
+    def nodes(self) -> int:
+        """As the spec's `nodes` gave it; 0 without that key."""
+        return next((trial.record.get("nodes", 0) for trial in self.counted), 0)
+
+    @cached_property
+    def compute_nodes(self) -> list[tuple[str, ...]]:
+        """Under Slurm, each set of nodes on which one of its trials ran."""
+        records = () if self.host.is_job else (trial.record for trial in self.counted)
+        used = (sorted(t.get("members") or filter(None, [t.get("node")])) for t in records)
+        return list(dict.fromkeys(map(tuple, filter(None, used))))
 
     @property
     def history(self) -> CaseHistory:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.changes import Change, hardware_of, host_changes
+from rigbench.analysis.changes import Change, hardware_used, host_changes
 from rigbench.analysis.contrast import Contrast, contrast, correct
 from rigbench.analysis.loads import by_load, deciding_keys, shedding
 from rigbench.analysis.quantities import WALL, quantity
@@ -24,13 +24,13 @@ class Straggler:
 
 
 def stragglers(series: list[Series]) -> list[Straggler]:
-    hardware = {host: hardware_of(host) for host in {one.host for one in series}}
-    known = [one for one in series if WALL in one.by_repetition and hardware[one.host]]
+    hardware = {one: hardware_used(one) for one in series}
+    known = [one for one in series if WALL in one.by_repetition and hardware[one]]
     family: list[Contrast] = []
 
     def kind(one: Series) -> tuple[object, ...]:
         earlier = sorted(one.history.get("earlier", {}).items())
-        return hardware[one.host], one.case["case"], one.host.run.work, *earlier
+        return hardware[one], one.case["case"], one.host.run.work, *earlier
 
     for peers in (same for alike in grouped(known, kind).values() for same in by_load(alike)):
         if not (keys := _speed_keys(peers)):

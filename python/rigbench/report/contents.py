@@ -10,6 +10,7 @@ from rigbench.report import (
     case_charts,
     comparisons,
     methods,
+    nodes,
     problems,
     scaling,
     serving,
@@ -60,6 +61,7 @@ def full_report(analysis: Analysis) -> Document:
     # With nothing to compare, the findings are the measurements themselves.
     timed = (one for one in analysis.measured if WALL in one.summaries and not one.load)
     findings = findings or [_mean(analysis, series) for series in timed]
+    findings[:0] = nodes.findings(analysis)
     served = serving_findings.findings(analysis)
     findings = [*served[:_TERMINAL_ITEMS], *findings, *served[_TERMINAL_ITEMS:]] or [_NOTHING]
     missing = problems.not_measured(analysis, net_energy=True)
@@ -75,6 +77,7 @@ def full_report(analysis: Analysis) -> Document:
         serving.section(analysis),
         Section("Results", results),
         Section("Energy", energy),
+        nodes.section(analysis),
         comparisons.section(analysis),
         scaling.section(analysis),
         sweeps.section(analysis),
@@ -90,7 +93,7 @@ def full_report(analysis: Analysis) -> Document:
 def short_report(analysis: Analysis) -> Document:
     """For the terminal, where the last lines stay visible, so the conclusions come last."""
     by_host = grouped(analysis.attempted, lambda series: series.host)
-    claims = [finding.claim for finding in comparison_findings(analysis)]
+    claims = [one.claim for one in (*nodes.findings(analysis), *comparison_findings(analysis))]
     claims += [] if analysis.measured else [_NOTHING]
     rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
     hosts = (host for host in analysis.hosts if host in by_host)
@@ -98,7 +101,8 @@ def short_report(analysis: Analysis) -> Document:
     sections = [
         *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
         Section("Metrics", [tables.stated_table(analysis)]),
-        Section("Scaling", [scaling.table(analysis)]),
+        nodes.section(analysis, _TERMINAL_ROWS_A_HOST),
+        Section("Scaling", scaling.tables(analysis)),
         versions.section(analysis, short=True),
         Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
         Section("Not measured", [Bullets(problems.not_measured(analysis))]),
@@ -144,7 +148,7 @@ def _document(analysis: Analysis, sections: list[Section]) -> Document:
     counted = sum(trial.counted for trial in final)
     trials = count(len(final), "trial") + (f" ({counted:,} ok)" if counted < len(final) else "")
     cases = count(len({series.case["case"] for series in analysis.series}), "case")
-    hosts = count(len({host.name for host in analysis.hosts}), "host")
+    hosts = count(len({host.name for host in analysis.hosts if not host.is_job}), "host")
     starts = [methods.when(run.record["started"]) for run in analysis.runs]
     if len(starts) > 1:
         starts = [f"run {number} from {start}" for number, start in enumerate(starts, 1)]

@@ -6,7 +6,7 @@ from collections import Counter
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.changes import hardware_of
+from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, is_energy
@@ -40,11 +40,12 @@ _UNDER_LOAD = {
 def comparison_findings(analysis: Analysis) -> list[Finding]:
     """A factor that scaling, a sweep or a straggler already covers gets no second finding."""
     said = [name for sweep in analysis.sweeps if sweep.tunes_host for name in sweep.params]
-    said += WORKER_PARAMS if analysis.scalings else ()
+    for scaling in analysis.scalings:
+        said += [scaling.param] if scaling.over_nodes else WORKER_PARAMS
     found = [_straggler(straggler) for straggler in analysis.stragglers]
     for factor, family in in_order(analysis):
         if factor == HOSTS and analysis.stragglers:
-            unlike = [c for c in family if hardware_of(c.base.host) != hardware_of(c.new.host)]
+            unlike = [c for c in family if hardware_used(c.base) != hardware_used(c.new)]
             found += _FactorFindings(analysis, factor).findings(unlike)
         elif factor == MODELS and (found or said):
             continue

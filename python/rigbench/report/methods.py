@@ -7,14 +7,15 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
+from typing import cast
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, parts_text
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.metrics import part_energy, part_label
-from rigbench.model.records import Host, RunOptions
-from rigbench.report import serving_methods
+from rigbench.model.records import Facts, IdlePower, RunOptions
+from rigbench.report import nodes, serving_methods
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, number, span_text
 from rigbench.store import layout
@@ -42,26 +43,35 @@ _MOST_SPANS = 12
 
 
 def hosts_section(analysis: Analysis) -> Section:
-    hosts = analysis.hosts[:MOST_ROWS]
+    machines = [one for host in analysis.hosts for one in _machines(host)][:MOST_ROWS]
 
-    def columns(describe: Callable[[Host], dict[str, object]]) -> list[Column]:
-        rows = [describe(host.facts) if host.facts else {} for host in hosts]
+    def columns(describe: Callable[[Facts], dict[str, object]]) -> list[Column]:
+        rows = [describe(facts) if facts else {} for *_, facts in machines]
         titles = max(rows, key=len, default={})
         return [Column(title, [_fact_text(row.get(title)) for row in rows]) for title in titles]
 
-    name = Column("Host", [host.label for host in hosts])
-    outcomes = (host.run.record["hosts"].get(host.name) for host in hosts)
+    name = Column("Host", [label for _, label, _ in machines])
+    outcomes = (host.run.record["hosts"].get(host.name) for host, *_ in machines)
     outcome = Column("Outcome", [one["status"] if one else ABSENT for one in outcomes])
     hardware, software = Table("Hardware", [name, outcome, *columns(_hardware)]), columns(_software)
     settings = Table("Software and settings", [name, *software] if software else [])
-    return Section("Hosts", [hardware, settings, _environments(analysis)])
+    tables = [hardware, settings, _environments(analysis), nodes.slurm_energy(analysis)]
+    return Section("Hosts", [*tables])
 
 
-def _hardware(host: Host) -> dict[str, object]:
+def _machines(host: HostInRun) -> list[tuple[HostInRun, str, Facts | None]]:
+    """A login node stands for its compute nodes, and a job's members have rows of their own."""
+    if host.facts and (used := host.facts.get("nodes")):
+        return [(host, f"{host.label}: {name}", facts) for name, facts in sorted(used.items())]
+    return [] if host.is_job else [(host, host.label, host.facts)]
+
+
+def _hardware(host: Facts) -> dict[str, object]:
     hardware = host["hardware"]
     memory = hardware["memory_bytes"]
     models = Counter(str(gpu.get("name")) for gpu in hardware["gpus"])
-    idle = idle_by_part(host["idle"]) if host["idle"] else {}
+    reading = cast("IdlePower | None", host.get("idle"))  # A compute node's facts have none.
+    idle = idle_by_part(reading) if reading else {}
     return {
         "CPU": hardware.get("cpu_model"),
         "Cores": hardware.get("cpu_cores"),
@@ -73,7 +83,7 @@ def _hardware(host: Host) -> dict[str, object]:
     }
 
 
-def _software(host: Host) -> dict[str, object]:
+def _software(host: Facts) -> dict[str, object]:
     software, settings = host["software"], host["settings"]
     limits = (gpu.get("power_limit_w") for gpu in (settings.get("gpus") or {}).values())
     return {
@@ -122,6 +132,7 @@ def methods_section(analysis: Analysis) -> Section:
         blocks.append(CodeBlock(_command(run), "To repeat it:"))
     blocks += [
         _spans(analysis),
+        *nodes.methods(analysis),
         *serving_methods.paragraphs(analysis),
         _STATISTICS,
         *_energy(analysis.measured),
@@ -190,6 +201,7 @@ def _protocol(run: StoredRun) -> str:
         repetitions = repetitions.get("max")
     if isinstance(repetitions, int):
         text += f" {count(repetitions, 'time')} on each host"
+        text += ", or on each group of hosts that forms a job" if run.placement.jobs else ""
     elif isinstance(repetitions, dict):
         text += f" {repetitions.get('min')} to {repetitions.get('max')} times"
         text += ", until its mean was precise enough"
@@ -245,8 +257,8 @@ def _setting(value: object) -> str:
 def _command(run: StoredRun) -> str:
     words = ["rigbench", "run", PurePath(run.record["spec_file"]).name or run.record["experiment"]]
     words += option_words(run.record["options"])
-    if run.host_names not in ([], ["localhost"]):
-        words += ["-i", "INVENTORY", "-l", ",".join(run.host_names)]
+    if run.inventory_names not in ([], ["localhost"]):
+        words += ["-i", "INVENTORY", "-l", ",".join(run.inventory_names)]
     return shlex.join(words)
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from pathlib import Path
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
 from rigbench.analysis.changes import changes_on_resuming
@@ -10,7 +13,7 @@ from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
-from rigbench.report import causes, server_failures
+from rigbench.report import causes, nodes, server_failures
 from rigbench.report.document import Block, CodeBlock, one_line
 from rigbench.report.numbers import amount, count, distinct, percent, sentence, span_text
 from rigbench.report.server_failures import DIGITS, TRACEBACK, is_of_server
@@ -68,6 +71,7 @@ def warnings(analysis: Analysis) -> list[str]:
         for line in run.damaged
     ]
     found += _work_troubles(analysis) + _changed_hosts(analysis) + _unlike_runs(analysis)
+    found += nodes.warnings(analysis)
     found += _unlike_energies(analysis) + _flags(analysis) + _irregular(analysis)
     if single := [series for series in analysis.measured if len(series.counted) == 1]:
         which = "Each case" if len(single) == len(analysis.measured) else _where(analysis, single)
@@ -181,8 +185,9 @@ def host_outcomes(analysis: Analysis) -> list[str]:
     for host in analysis.hosts:
         outcome = host.run.record["hosts"].get(host.name)
         ran = {series.case["case"] for series in by_host.get(host, [])}
-        planned = [case["case"] for case in host.run.record["cases"] if case["case"] not in ran]
-        untouched = "" if ran else "no trial was recorded"
+        planned = [case["case"] for case in host.planned if case["case"] not in ran]
+        only_in_jobs = host.run.record["cases"] and not host.planned
+        untouched = "" if ran or only_in_jobs else "no trial was recorded"
         if ran and planned:
             labels = case_labels(list(cases_of(host.run).values()), chosen_params(host.run))
             untouched = f"there is no trial of {listed([labels[case] for case in planned], 3)}"
@@ -208,6 +213,13 @@ def skipped(analysis: Analysis) -> list[str]:
         f"{_where(analysis, [series for series, _ in hits])}: {sentence(reason or 'skipped')}"
         for reason, hits in by_reason.items()
     ]
+    for run in analysis.runs:
+        labels = case_labels(list(cases_of(run).values()), chosen_params(run))
+        found += [
+            f"{labels[case]} on {listed(hosts)}: too few hosts are left for one more job."
+            for case, hosts in run.placement.left_over.items()
+            if case in labels
+        ]
     if cancelled := _placed(analysis, "cancelled"):
         where = _where(analysis, [series for series, _ in cancelled])
         found.append(f"{where}: {count(len(cancelled), 'trial')} cancelled.")
@@ -255,7 +267,7 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
         if others := [line for line in dict.fromkeys(endings) if not tail.endswith(line)]:
             caption += f" Other cases end in {listed([repr(line) for line in others], 3)}."
         if tail:
-            log = trial.folder.relative_to(series.host.run.folder) / layout.STDERR
+            log = _stderr(trial).relative_to(series.host.run.folder)
             caption += f" The end of {log.as_posix()}:"
         blocks.append(CodeBlock(tail, caption))
     if more := len(groups) - len(blocks):
@@ -266,7 +278,14 @@ def failures(analysis: Analysis, lines: int) -> list[Block]:
 def _tail(trial: StoredTrial, lines: int) -> str:
     if is_of_server(trial):
         return server_failures.log_end(trial, lines)
-    return last_lines(trial.folder / layout.STDERR, lines)
+    return last_lines(_stderr(trial), lines)
+
+
+def _stderr(trial: StoredTrial) -> Path:
+    """Of a job, that of the node which its error names first."""
+    words = re.findall(r"[\w.-]*\w", trial.record["error"] or "")
+    by_name = {node.record["host"]: node for node in trial.nodes if node.record["status"] != "ok"}
+    return next((by_name[word] for word in words if word in by_name), trial).folder / layout.STDERR
 
 
 def _why(trial: StoredTrial) -> str:

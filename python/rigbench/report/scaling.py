@@ -1,75 +1,151 @@
-"""Scaling over GPUs or processes."""
+"""Scaling over GPUs, processes or nodes."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import same_load
-from rigbench.analysis.quantities import WALL
+from rigbench.analysis.node_scaling import several_report_a_rate
+from rigbench.analysis.quantities import RATES, WALL, parts_text
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots, versions
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
-from rigbench.report.document import ABSENT, MOST_ROWS, Chart, Column, Figure, Section, Table
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
+_TITLES = {False: "Speed-up and efficiency", True: "Speed-up and energy over nodes"}
+_OWN_MEMBERS = " A job's base is the mean of the smallest case on its own members."
 _LINES_IN_A_VIEW = 6
 
 
 def findings(analysis: Analysis) -> list[str]:
     found = []
     for scaling in analysis.scalings:
-        first, last = scaling.steps[0], scaling.steps[-1]
+        largest = [step for step in scaling.steps if step.workers == scaling.steps[-1].workers]
+        first, last = scaling.steps[0], min(largest, key=lambda step: step.efficiency)
         interval = f" (95% interval {numbers.ratio_interval(last.ci95)})" if last.ci95 else ""
+        name = _name(analysis, scaling)
+        name = analysis.on_host(name, last.series) if scaling.over_nodes else name
         found.append(
-            f"{_name(analysis, scaling)} runs {numbers.ratio(last.speedup)}× as fast with "
-            f"{last.workers} {_NOUNS[scaling.param]} as with {first.workers}{interval}: "
+            f"{name} runs {numbers.ratio(last.speedup)}× as fast with "
+            f"{last.workers} {_noun(scaling)} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
+            + (_of_job(last, largest) + _job_caveats([last]) if scaling.over_nodes else "")
             + load_caveat([first.series, last.series])
             + versions.caveat(step.series for step in scaling.steps)
         )
     return found
 
 
-def table(analysis: Analysis, title: str = "") -> Table:
-    every = [(scaling, step) for scaling in analysis.scalings for step in scaling.steps]
+def _of_job(step: Step, largest: list[Step]) -> str:
+    text = ""
+    if step.energy_key and (energy := step.series.summaries.get(step.energy_key)):
+        what = step.series.metric(step.energy_key)
+        total = f"{numbers.amount(energy.mean, what)} ({parts_text(step.series.energy_parts)})"
+        text = f" The nodes' {what.label} in {numbers.span_text(step.energy_key.phase)} is {total}"
+        text += f", {numbers.ratio(step.energy.ratio)}× as much." if step.energy else "."
+    if len(largest) > 1:
+        best = max(largest, key=lambda one: one.efficiency)
+        text += (
+            f" That is the least efficient of {len(largest)} such jobs; {best.series.host.label} "
+            f"reaches {best.efficiency:.0%}."
+        )
+    return text
+
+
+def _job_caveats(steps: list[Step]) -> str:
+    def those(chosen: Callable[[Step], object]) -> str:
+        return numbers.distinct((s.series.host.label for s in steps if s.bases and chosen(s)), 3)
+
+    text = ""
+    if hosts := those(lambda step: not step.same_hardware):
+        text += f" The nodes of {hosts} differ in hardware, and the slowest may set the pace."
+    if hosts := those(lambda step: step.series.has_energy and not step.energy):
+        text += f" The energy of {hosts} has no ratio, since its base's does not cover the same."
+    rated = (step.series for step in steps if step.key.reported and step.key.name in RATES)
+    if any(map(several_report_a_rate, rated)):
+        text += (
+            " Several nodes reported a rate, and this is the first one's. If that is not the whole "
+            "job's, have each node report its `samples` or `tokens`."
+        )
+    return text
+
+
+def tables(analysis: Analysis, *, titled: bool = False) -> list[Block]:
+    kinds = grouped(analysis.scalings, lambda scaling: scaling.over_nodes)
+    is_titled = titled or len(kinds) > 1
+    return [_table(analysis, own, _TITLES[kind] * is_titled) for kind, own in kinds.items()]
+
+
+def _table(analysis: Analysis, scalings: list[Scaling], title: str) -> Table:
+    every = [(scaling, step) for scaling in scalings for step in scaling.steps]
     shown = every[:MOST_ROWS]
     steps = [step for _, step in shown]
     rows = CaseRows.whole(step.series for step in steps)
-    used = {scaling.param for scaling in analysis.scalings}
+    used = {scaling.param for scaling in scalings}
+    counts = [rows.param(name) for name in WORKER_PARAMS if name in used]
+    note = f"Efficiency is the speed-up over the ideal one, by {_bases(scalings)}."
+    energy = []
+    if scalings[0].over_nodes:
+        hosts = [one.host.label for one in rows.series if len(analysis.hosts) > 1]
+        counts = [Column("Nodes", [str(s.workers) for s in steps], True), Column("Host", hosts)]
+        ratios = [numbers.ratio(step.energy.ratio) if step.energy else ABSENT for step in steps]
+        energy = [
+            *rows.by_heading([s.energy_key for s in steps]),
+            Column("Energy ratio", ratios, True),
+        ]
+        note += _OWN_MEMBERS if any(one.host.is_job for one in rows.series) else ""
+        if phases := [s.energy_key.phase for s in steps if s.energy_key and s.series.has_energy]:
+            span = numbers.span_text(*phases) if len(set(phases)) == 1 else "the work"
+            note += f" Energy is that of all nodes together, in {span}."
+        note += _job_caveats(steps)
     spans = ["" if step.key.reported else span_label(step.series, step.key.phase) for step in steps]
     # The whole process is shown too, unless it is what was judged.
     whole = [None if step.key == WALL or step.series.load else WALL for step in steps]
     columns = [
         Column("Case", [_name(analysis, scaling) for scaling, _ in shown], names_row=True),
-        *(rows.param(n)._replace(names_row=True) for n in WORKER_PARAMS if n in used),
+        *(column._replace(names_row=True) for column in counts),
         Column("Span", spans if len(set(spans)) > 1 else []),
         *rows.by_heading([step.key for step in steps]),
         Column("Speed-up", [numbers.ratio(step.speedup) for step in steps], True),
         Column("Efficiency", [f"{step.efficiency:.0%}" for step in steps], True),
         Column("95% interval", [_efficiency_interval(step) for step in steps], True),
+        *energy,
         rows.of_keys(whole, "Whole process"),
     ]
-    note = f"Efficiency is the speed-up over the ideal one, by {_bases(analysis)}. {PLUS_MINUS}"
-    mixed = (versions.caveat(step.series for step in one.steps) for one in analysis.scalings)
-    note += "".join(dict.fromkeys(mixed))
+    mixed = (versions.caveat(step.series for step in one.steps) for one in scalings)
+    note += f" {PLUS_MINUS}{''.join(dict.fromkeys(mixed))}"
     return Table(title, columns, note, len(every) - len(shown))
 
 
 def section(analysis: Analysis) -> Section:
-    pages = plots.pages("", analysis.scalings, _LINES_IN_A_VIEW)
-    note = f"By {_bases(analysis)}. Labels give the efficiency; bars are 95% intervals."
+    kinds = grouped(analysis.scalings, lambda scaling: scaling.over_nodes)
+    pages = [
+        page
+        for kind, own in kinds.items()
+        for page in plots.pages(_TITLES[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW)
+    ]
+    note = f"By {_bases(analysis.scalings)}. Labels give the efficiency; bars are 95% intervals."
     chart = Chart("Speed-up", {label: _figure(analysis, page) for label, page in pages}, note)
-    return Section("Scaling", [chart, table(analysis, "Speed-up and efficiency")])
+    return Section("Scaling", [chart, *tables(analysis, titled=True)])
 
 
 def _name(analysis: Analysis, scaling: Scaling) -> str:
     members = [step.series for step in scaling.steps]
-    return analysis.on_host(shared_label(members) or members[0].case["workload"], members[0])
+    name = shared_label(members) or members[0].case["workload"]
+    return name if scaling.over_nodes else analysis.on_host(name, members[0])
 
 
-def _bases(analysis: Analysis) -> str:
-    return numbers.distinct(map(_basis, analysis.scalings), 3)
+def _noun(scaling: Scaling) -> str:
+    return "nodes" if scaling.over_nodes else _NOUNS[scaling.param]
+
+
+def _bases(scalings: list[Scaling]) -> str:
+    return numbers.distinct(map(_basis, scalings), 3)
 
 
 def _basis(scaling: Scaling) -> str:
@@ -95,7 +171,9 @@ def _figure(analysis: Analysis, scalings: list[Scaling]) -> Figure:
         ideal = {"x": [first, most], "y": [1, most / first], "name": "ideal", "mode": "lines"}
         data.append({**ideal, "line": line, "hoverinfo": "skip", "showlegend": not data})
     for number, scaling in enumerate(scalings):
-        steps = scaling.steps
+        base = scaling.steps[0]
+        steps = [base, *(step for step in scaling.steps if step.workers > base.workers)]
+        is_line = len({step.workers for step in steps}) == len(steps)
         data.append(
             {
                 "name": plots.text(_name(analysis, scaling)),
@@ -105,13 +183,13 @@ def _figure(analysis: Analysis, scalings: list[Scaling]) -> Figure:
                 "textposition": "bottom right",
                 "textfont": {"color": plots.colour(number)},
                 "cliponaxis": False,
-                "mode": "lines+markers+text",
+                "mode": "lines+markers+text" if is_line else "markers+text",
                 "marker": {"size": 8, "color": plots.colour(number)},
                 "hovertemplate": "%{y:.3f}× with %{x}<extra></extra>",
             }
         )
     counts = sorted({step.workers for scaling in scalings for step in scaling.steps})
-    nouns = " or ".join(dict.fromkeys(_NOUNS[scaling.param] for scaling in scalings))
+    nouns = " or ".join(dict.fromkeys(map(_noun, scalings)))
     return plots.figure(
         data,
         xaxis=plots.axis(numbers.capital(nouns), tickvals=counts),

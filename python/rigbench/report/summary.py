@@ -8,12 +8,15 @@ from typing import Any
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
-from rigbench.analysis.quantities import ENERGY, NET_ENERGY
+from rigbench.analysis.nodes import COMMAND, Node, OddNode
+from rigbench.analysis.quantities import ENERGY, NET_ENERGY, WALL
+from rigbench.analysis.scaling import Scaling, Step
 from rigbench.analysis.series import Series, same_versions
 from rigbench.analysis.serving import least_energy, like_work
 from rigbench.model.reason import gaps, reason_of
 from rigbench.report.serving_text import curve_label
 from rigbench.store import layout
+from rigbench.store.values import Key
 
 
 def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
@@ -28,20 +31,56 @@ def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
         records[found.new]["comparisons"].append(_comparison(factor, found) | {"decides": decides})
     for scaling in analysis.scalings:
         for step in scaling.steps:
-            records[step.series]["scaling"] = {
-                "param": scaling.param,
-                "metric": str(step.key),
-                "speedup": step.speedup,
-                "ci95": step.ci95,
-                "efficiency": step.efficiency,
-                "same_versions": same_versions((scaling.steps[0].series, step.series)),
-            }
+            record = records[step.series]
+            record["scaling"] = _scaling(scaling, step, record["scaling"])
+    for series, nodes in analysis.nodes.items():
+        records[series]["by_node"] = [_node(node, analysis.odd_nodes) for node in nodes]
     for sweep in analysis.sweeps:
         for key, best in sweep.best.items():
             records[best.series]["best_for"].append(str(sweep.key(best.series, key)))
     for series, record in _serving(analysis).items():
         records[series]["serving"] = record
     return list(records.values())
+
+
+def _scaling(scaling: Scaling, step: Step, earlier: dict[str, Any] | None) -> dict[str, Any]:
+    bases = step.bases or [step.series if scaling.over_nodes else scaling.steps[0].series]
+    record = {
+        "param": scaling.param,
+        "metric": str(step.key),
+        "speedup": step.speedup,
+        "ci95": step.ci95,
+        "efficiency": step.efficiency,
+        "same_versions": same_versions((*bases, step.series)),
+    }
+    if not step.energy_key:
+        return record
+    energy = step.series.summaries.get(step.energy_key)
+    ratio = step.energy.ratio if step.energy else None
+    return record | {
+        "nodes": step.workers,
+        "against": list(map(_identity, bases)),
+        "same_hardware": step.same_hardware,
+        "energy_metric": str(step.energy_key),
+        "energy": energy.mean if energy else None,
+        "energy_ratio": 1.0 if energy and not step.bases else ratio,
+        "energy_ci95": step.energy.ci95 if step.energy else None,
+        "within_nodes": earlier,
+    }
+
+
+def _node(node: Node, odd_nodes: list[OddNode]) -> dict[str, Any]:
+    keys = (COMMAND, Key(WALL.name, node.job.span), ENERGY, Key("mean_power_w"))
+    summaries = {str(key): node.series.summaries.get(key) for key in keys}
+    odd = {one.key == ENERGY for one in odd_nodes if one.node is node}
+    return {
+        "node": node.name,
+        "ranks": node.ranks,
+        "energy_parts": node.series.energy_parts,
+        "metrics": {name: vars(one) if one else None for name, one in summaries.items()},
+        "slow": False in odd,
+        "hungry": True in odd,
+    }
 
 
 def _serving(analysis: Analysis) -> dict[Series, dict[str, Any]]:
@@ -113,6 +152,7 @@ def _record(series: Series) -> dict[str, Any]:
         "source": series.source,
         "earlier": series.earlier,
         "load": series.load,
+        "nodes": series.nodes or None,
         "n": len(series.counted),
         "statuses": Counter(trial.record["status"] for trial in final),
         "energy_parts": series.energy_parts,
@@ -130,4 +170,5 @@ def _record(series: Series) -> dict[str, Any]:
         "scaling": None,
         "best_for": [],
         "serving": None,
+        "by_node": [],
     }

@@ -14,7 +14,7 @@ from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
 from rigbench.store import layout
 from rigbench.store.reductions import Span
-from rigbench.store.samples import TIME
+from rigbench.store.samples import TIME, power_column
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.timeseries import read_rows
 from rigbench.store.values import Key
@@ -38,6 +38,7 @@ _MOST_CASES = 48
 _MOST_POINTS = 70_000  # In all the views; some 16 bytes each.
 _MOST_POINTS_IN_A_LINE = 1_000
 _MOST_PHASES = 40
+_MOST_NODES = 8
 _PANEL_HEIGHT = 125
 _PANEL_GAP = 0.2
 
@@ -55,6 +56,10 @@ def timelines_section(analysis: Analysis) -> Section:
     note = "The trial nearest its case's median time. Shaded spans are the workload's phases."
     if any(series.load for series in shown):
         note += " Under load: the window of the trial nearest the median latency."
+    if any(series.nodes > 1 for series in shown):
+        note += (
+            f" A job has a line for each node, up to {_MOST_NODES}, with its parts' power summed."
+        )
     if len(shown) < len(timed):
         note += f" The first {len(shown)} of {len(timed):,} cases; rigbench.load() has them all."
     return Section("Over time", [Chart("A typical trial", views, note)])
@@ -106,10 +111,46 @@ def _line_names(trial: Trial, panel: _Panel, lines: dict[str, Line]) -> dict[str
     return {column: name for column, name in names.items() if column in lines}
 
 
-def _figure(trial: StoredTrial, points: int) -> Figure | None:
+def _own_lines(trial: StoredTrial) -> tuple[dict[str, Line], list[dict[str, str]]]:
+    """The lines by column, and for each panel, the names of those that it shows."""
     lines = _read_lines(trial)
-    named = ((panel, _line_names(trial.record, panel, lines)) for panel in _PANELS)
-    panels = [(panel, names) for panel, names in named if names]
+    return lines, [_line_names(trial.record, panel, lines) for panel in _PANELS]
+
+
+def _job_lines(job: StoredTrial) -> tuple[dict[str, Line], list[dict[str, str]]]:
+    """The same, with a line for each node: its total power, and its workload's CPU and memory."""
+    lines: dict[str, Line] = {}
+    named: list[dict[str, str]] = [{} for _ in _PANELS]
+    for node in job.nodes[:_MOST_NODES]:
+        own, name = _read_lines(node), node.record["host"]
+        for panel, names in zip(_PANELS, named):
+            columns = _summed_columns(node.record) if panel.unit == "W" else panel.others
+            if columns and own.keys() >= set(columns):
+                lines[f"{name} {panel.title}"] = _added([own[column] for column in columns])
+                names[f"{name} {panel.title}"] = name
+    drawn = {column: line for column, line in lines.items() if line}
+    return drawn, [{c: name for c, name in names.items() if c in drawn} for names in named]
+
+
+def _summed_columns(trial: Trial) -> set[str]:
+    devices = (device for device in trial["devices"] if device["kind"] in trial["energy_parts"])
+    return {power_column(device["column"]) for device in devices if device["column"]}
+
+
+def _added(lines: list[Line]) -> Line:
+    """From when all have begun. Each holds its value until its next."""
+    latest: dict[int, float] = {}
+    sums = {}
+    for time, at, value in sorted((t, at, v) for at, line in enumerate(lines) for t, v in line):
+        latest[at] = value
+        if len(latest) == len(lines):
+            sums[time] = sum(latest.values())
+    return list(sums.items())
+
+
+def _figure(trial: StoredTrial, points: int) -> Figure | None:
+    lines, named = _job_lines(trial) if trial.nodes else _own_lines(trial)
+    panels = [(panel, names) for panel, names in zip(_PANELS, named) if names]
     if not panels:
         return None
     drawn = {column: name for _, names in panels for column, name in names.items()}

@@ -211,7 +211,8 @@ def _table(gate: Gate) -> Table:
 
 def changed(pairing: Pairing) -> list[tuple[str, Change]]:
     """What differs on each host; and, with no host named, in the experiment."""
-    found = [(now.name, one) for old, now in pairing.hosts for one in host_changes(old, now)]
+    hosts = ((old, now) for old, now in pairing.hosts if not now.is_job)  # Its members are there.
+    found = [(now.name, one) for old, now in hosts for one in host_changes(old, now)]
     if not pairing.interleaved:
         base, new = map(_experiment, pairing.runs)
         found += [("", one) for one in changes(base, new)]

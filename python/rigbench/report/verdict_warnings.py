@@ -8,21 +8,23 @@ from collections.abc import Iterator
 
 from rigbench.analysis import evidence
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.changes import changes_on_resuming, hardware_of
+from rigbench.analysis.changes import changes_on_resuming, hardware_of, hardware_used
 from rigbench.analysis.checks import Check
 from rigbench.analysis.contrast import contrast
 from rigbench.analysis.default_metrics import amounts, matched_phases
+from rigbench.analysis.evidence import is_of_node
 from rigbench.analysis.gate import Gate
 from rigbench.analysis.load_gaps import has_few_requests, load_changes
 from rigbench.analysis.loads import FAILED, is_offered_rate, is_percentile, is_total
 from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import parts_text, split_statistic
-from rigbench.analysis.series import Series, same_versions, started_together
+from rigbench.analysis.series import Series, hosts_of, same_versions, started_together
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.model.work import outer_phases
 from rigbench.report.causes import flag_text
 from rigbench.report.comparisons import load_doubts
+from rigbench.report.nodes import node_names
 from rigbench.report.numbers import count, distinct, number, sentence
 from rigbench.report.problems import irregularity_text
 from rigbench.store.values import Key
@@ -53,6 +55,7 @@ def _of_runs(pairing: Pairing) -> Iterator[str]:
     failing = evidence.new_damage(pairing) if pairing.interleaved else {}
     yield from (f"{base.folder.name}: {t}" for at, t in base.damage.items() if at not in failing)
     if not pairing.interleaved:
+        yield from (f"{new.folder.name}: {t}" for at, t in new.damage.items() if is_of_node(at))
         for name, outcome in base.record["hosts"].items():
             if outcome["status"] != "ok":
                 why = outcome["message"] or outcome["status"]
@@ -66,7 +69,8 @@ def _of_runs(pairing: Pairing) -> Iterator[str]:
         if old.facts and now.facts and hardware_of(old) != hardware_of(now):
             yield f"{now.name} has other hardware than in the base, which may explain any change."
     sides = [side for pair in pairing.pairs for side in (pair.base, pair.new) if side]
-    for host in dict.fromkeys(side.host for side in sides):
+    used = {(side.host.run, name) for side in sides for name in side.host.members}
+    for host in (one for one in hosts_of(pairing.runs) if (one.run, one.name) in used):
         if changed := [one.what for one in changes_on_resuming(host)]:
             yield f"{host.name} changed while {host.run.folder.name} was paused: {listed(changed)}."
     if pairing.interleaved:
@@ -103,6 +107,12 @@ def _of_case(pair: Pair) -> Iterator[str]:
             "and the host's drift is not cancelled"
         )
     yield from _of_load(base, new) if base.load and new.load else _of_work(base, new)
+    if len({*base.compute_nodes, *new.compute_nodes}) > 1:
+        where = f"the base ran on {node_names([base])}, and the new side on {node_names([new])}"
+        if (hardware := hardware_used(base)) and hardware == hardware_used(new):
+            yield f"the compute nodes vary, and even like ones differ by some percent: {where}"
+        else:
+            yield f"the compute nodes' hardware varies, which may explain any change: {where}"
     devices = base.said("device"), new.said("device")
     if all(devices) and devices[0] != devices[1]:
         yield f"the device went from {devices[0]} to {devices[1]}"

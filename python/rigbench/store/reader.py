@@ -59,6 +59,7 @@ def read_run(text: str | os.PathLike[str]) -> StoredRun:
         expected = len(run.trials) > earlier or os.path.lexists(path)
         if expected and (host := _read_or_note(run, path, Host)):
             run.hosts[host["host"]] = host
+    _place_jobs(run)
     _mark_superseded(run.trials)
     for trials in (run.trials, run.replaced):
         trials.sort(key=lambda t: (t.record["host"], t.record["started"], t.record["repetition"]))
@@ -93,6 +94,14 @@ def _with_nodes(run: StoredRun, job: StoredTrial) -> StoredTrial:
             if not job.replaced:
                 _note(run, folder / layout.TRIAL, error)
     return job
+
+
+def _place_jobs(run: StoredRun) -> None:
+    for host in run.record["hosts"]:
+        run.placement.add_plan(host, layout.host_folder(run.folder, host) / layout.PLAN)
+    for trial in run.trials:
+        if trial.leader != trial.record["host"]:
+            run.placement.add_job(trial.record["case"], trial.record["members"])
 
 
 def _folders(run: StoredRun, parent: Path) -> list[Path]:

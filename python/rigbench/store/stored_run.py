@@ -10,6 +10,7 @@ from typing import cast
 
 from rigbench.model.nodes import job_host
 from rigbench.model.records import Host, Run, Trial
+from rigbench.store.placement import Placement
 
 
 @dataclass(eq=False)
@@ -46,6 +47,7 @@ class StoredRun:
     # By its path in the run's folder, a sentence for each file that was left out.
     damage: dict[str, str] = field(default_factory=dict)
     replaced: list[StoredTrial] = field(default_factory=list)  # They are not among `trials`.
+    placement: Placement = field(default_factory=Placement)
 
     @property
     def damaged(self) -> list[str]:
@@ -53,8 +55,15 @@ class StoredRun:
 
     @property
     def host_names(self) -> list[str]:
+        """The hosts of the inventory, and then each job that several of them formed."""
         ran = (trial.record["host"] for trial in self.trials)
-        return list(dict.fromkeys([*self.record["hosts"], *self.hosts, *ran]))
+        names = dict.fromkeys([*self.record["hosts"], *self.hosts, *ran])
+        jobs = self.placement.jobs
+        return [*(n for n in names if n not in jobs), *sorted(jobs, key=lambda n: len(jobs[n]))]
+
+    @property
+    def inventory_names(self) -> list[str]:
+        return [name for name in self.host_names if name not in self.placement.jobs]
 
     @cached_property
     def work(self) -> str:

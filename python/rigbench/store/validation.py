@@ -32,6 +32,7 @@ _DEFAULTS: dict[object, dict[str, object]] = {
     },
     records.Device: {"metrics": {}, "column": ""},
     records.Host: {"software": {}, "settings": {}, "earlier": []},
+    records.Facts: {"software": {}, "settings": {}},
     records.HardwareFacts: {"memory_bytes": None, "gpus": []},
     records.IdlePower: {"seconds": None},
     records.Run: {
