@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from rigbench.agent.environments import PipEnvironment
+from rigbench.agent.images import runtime_for
 from rigbench.agent.interruption import Interruption
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal
@@ -29,7 +30,6 @@ from rigbench.model.plan import (
     needs_placeholder,
 )
 from rigbench.runtimes.request import TrialRequest
-from rigbench.runtimes.runtime import container_runtime
 from rigbench.store import layout
 from rigbench.store.files import last_lines
 
@@ -226,8 +226,9 @@ class Preparer:
                     **build,
                     "git": logins.restored(build["git"], self.job["secrets"]),
                 }
+            runtime = runtime_for(wanted["image"], self.workspace)
             with self.interruption.allowed():
-                self._images[key] = container_runtime().prepare_image(given, folder, user, scratch)
+                self._images[key] = runtime.prepare_image(given, folder, user, scratch)
 
         if key not in self._images:
             self._once(key, fetch)

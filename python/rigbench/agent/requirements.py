@@ -6,14 +6,25 @@ import platform
 import re
 
 from rigbench.measuring.bench import Bench
-from rigbench.model.plan import Requires
+from rigbench.model.plan import PlannedCase, Requires, containers
 from rigbench.model.records import TrialStatus
-from rigbench.runtimes.runtime import container_runtime
+from rigbench.runtimes.apptainer import program as apptainer
+from rigbench.runtimes.docker.engine import engine_problem
+from rigbench.runtimes.runtime import uses_apptainer
 from rigbench.text import plural
 
 _GIB = 2**30
 # A card sold as 8 GiB shows a little less, and ECC takes up to a sixteenth more.
 _NOMINAL_SHARE = 0.92
+
+
+def unmet_for(case: PlannedCase, bench: Bench) -> tuple[TrialStatus, str] | None:
+    """Apptainer stands in for Docker where it is to run the case's own image."""
+    requires = case["requires"].copy()
+    if requires["docker"] and (images := [each["image"] for each in containers(case)]):
+        runs_them = all(image and uses_apptainer(image) for image in images) and apptainer.find()
+        requires["docker"] = not runs_them
+    return unmet(requires, bench, case.get("python"))
 
 
 def unmet(
@@ -53,6 +64,6 @@ def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
         return f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {len(large)}"
     if (most := requires["max_gpus"]) is not None and count > most:
         return f"is for hosts with at most {plural(most, 'GPU')}, and this one has {count}"
-    if requires["docker"] and (problem := container_runtime().problem()):
+    if requires["docker"] and (problem := engine_problem()):
         return f"requires Docker: {problem}"
     return None

@@ -36,7 +36,8 @@ class ProcessTree:
     """The descendants of `root`, and `root` itself if it is part of the workload.
 
     A root that is part of the workload adopts no orphans. They are followed once seen, and
-    `is_ours` finds those that left before that.
+    `is_ours` finds those that left before that. One that adopts them may have a child that is
+    not the workload's, and the tree is then `without` that one and its descendants.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class ProcessTree:
         root: int,
         *,
         with_root: bool,
+        without: int = 0,
         on_scan: Callable[[Mapping[int, Process]], None] = lambda _: None,
         is_ours: Callable[[int], bool] | None = None,
     ) -> None:
@@ -52,7 +54,7 @@ class ProcessTree:
         # By parent: the most memory that its children touched between their last sample and end.
         self.unseen_bytes: dict[int, int] = {}
         self.processes: dict[int, Process] = {}
-        self._root, self._with_root = root, with_root
+        self._root, self._with_root, self._without = root, with_root, without
         self._on_scan, self._is_ours = on_scan, is_ours
         self._lock = threading.Lock()
         self._pids: list[int] = [root]
@@ -138,7 +140,7 @@ class ProcessTree:
 
     def _walk(self) -> list[int]:
         if not self._is_ours:
-            return with_descendants(self._root)
+            return with_descendants(self._root, self._without)
         known, self._hosts_pids = self._hosts_pids, all_pids()
         pids = dict.fromkeys(with_descendants(self._root))
         new = self._hosts_pids - known - pids.keys()
@@ -152,15 +154,16 @@ def all_pids() -> set[int]:
     return set(map(int, filter(str.isdecimal, os.listdir("/proc"))))
 
 
-def with_descendants(root: int) -> list[int]:
+def with_descendants(root: int, without: int = 0) -> list[int]:
     if not os.path.exists(f"/proc/{root}/task/{root}/children"):  # An option of the kernel.
-        return [root, *descendants(root)]
+        return [root, *descendants(root, without)]
     pids = [root]
     for pid in pids:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
                 with suppress(OSError):
-                    pids += map(int, read_bytes(f"/proc/{pid}/task/{thread}/children").split())
+                    children = read_bytes(f"/proc/{pid}/task/{thread}/children").split()
+                    pids += (child for child in map(int, children) if child != without)
     return list(dict.fromkeys(pids))
 
 

@@ -94,6 +94,7 @@ class _Trial:
     def __init__(self, wakeup: int) -> None:
         self._wakeup = wakeup
         self.pid = 0
+        self.container = 0  # It and its descendants are not the workload's, and outlast it.
         self.exit_code: int | None = None
         self.cpu_s = 0.0
         self.high_water_bytes = 0
@@ -104,9 +105,11 @@ class _Trial:
     def spawn(self, request: dict[str, Any], descriptors: list[int]) -> None:
         barrier, stdout, stderr = descriptors
         self._grace_s = request["grace_s"]
-        script, env = _script_and_environment(request["env"])
+        argv, env = request["argv"], request["env"]
+        if not request["container"]:  # A container runs the launcher inside itself.
+            argv, env = held(argv, env)
         shell = subprocess.Popen(
-            ["/bin/sh", "-c", script, "rigbench", *request["argv"]],
+            argv,
             stdin=barrier,
             stdout=stdout,
             stderr=stderr,
@@ -115,7 +118,9 @@ class _Trial:
             start_new_session=True,
             **request["identity"],
         )
-        if shell.wait() != -signal.SIGKILL:
+        if request["container"]:
+            self.container, shell.returncode = shell.pid, 0  # Or Popen would reap it.
+        elif shell.wait() != -signal.SIGKILL:
             raise OSError("/bin/sh could not fork")
 
     def reap(self) -> bool:
@@ -127,7 +132,10 @@ class _Trial:
             except ChildProcessError:
                 return False
             if not pid:
-                return True
+                return not self.container or self.exit_code is None or bool(self._members())
+            if pid == self.container:
+                self.container = 0
+                continue
             self.cpu_s += usage.ru_utime + usage.ru_stime
             self.high_water_bytes = max(self.high_water_bytes, usage.ru_maxrss * 1024)
             if pid == self.pid and self.exit_code is None:
@@ -147,22 +155,31 @@ class _Trial:
         """End what is left; return how many had to be ended, and how many would not."""
         if self._wait_until(lambda: False, LINGER_S):
             return 0, 0
-        left = len(descendants(os.getpid()))
-        return left, 0 if self.end_all(lambda: False) else len(descendants(os.getpid()))
+        left = len(self._members())
+        return left, 0 if self.end_all(lambda: False) else len(self._members())
 
     def end_all(self, done: Callable[[], bool]) -> bool:
         # Once only, since a second SIGTERM makes many servers give up their orderly shutdown.
         if self._kill_at is None:
-            _signal_all(signal.SIGTERM, signal.SIGCONT)
+            self._signal_all(signal.SIGTERM, signal.SIGCONT)
             self._kill_at = time.monotonic() + self._grace_s
         patience_s = max(self._kill_at - time.monotonic(), 0)
         deadline = time.monotonic() + patience_s + GIVE_UP_S
         while not self._wait_until(done, patience_s):
             if time.monotonic() > deadline:
                 return False
-            _signal_all(signal.SIGKILL)
+            self._signal_all(signal.SIGKILL)
             patience_s = 0.05
         return True
+
+    def _members(self) -> list[int]:
+        return descendants(os.getpid(), without=self.container)
+
+    def _signal_all(self, *signals: int) -> None:
+        for pid in self._members():
+            with suppress(OSError):
+                for number in signals:
+                    os.kill(pid, number)
 
     def _wait_until(self, done: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -180,6 +197,12 @@ class _Trial:
         return ready
 
 
+def held(argv: Sequence[str], env: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment that hold `argv` until a line comes on stdin."""
+    script, env = _script_and_environment(env)
+    return ["/bin/sh", "-c", script, "rigbench", *argv], env
+
+
 def _script_and_environment(env: dict[str, str]) -> tuple[str, dict[str, str]]:
     """A shell drops variables such as `a.b`, so those are carried in others and set by `env`."""
     odd = [name for name in env if not (name.isascii() and name.isidentifier())]
@@ -191,7 +214,7 @@ def _script_and_environment(env: dict[str, str]) -> tuple[str, dict[str, str]]:
     return _LAUNCHER.format(exec=run), {**env, **carriers}
 
 
-def descendants(root: int) -> list[int]:
+def descendants(root: int, without: int = 0) -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
@@ -199,15 +222,8 @@ def descendants(root: int) -> list[int]:
             children.setdefault(parent, []).append(int(name))
     pids = [root]
     for pid in pids:
-        pids += children.pop(pid, [])
+        pids += (child for child in children.pop(pid, []) if child != without)
     return pids[1:]
-
-
-def _signal_all(*signals: int) -> None:
-    for pid in descendants(os.getpid()):
-        with suppress(OSError):
-            for number in signals:
-                os.kill(pid, number)
 
 
 def _expect(channel: socket.socket, verb: str) -> tuple[Any, list[int]]:
@@ -233,7 +249,7 @@ def _serve_one(channel: socket.socket, trial: _Trial) -> None:
             os.close(descriptor)
     send(channel, None)
     trial.pid, _ = _expect(channel, "follow")
-    send(channel, None)
+    send(channel, trial.container)
     trial.wait(channel)
     send(channel, (trial.exit_code, trial.ended, trial.reap(), trial.cpu_s))
     _expect(channel, "clean_up")

@@ -21,7 +21,7 @@ from rigbench.runtimes.runtime import (
     Launcher,
     LaunchError,
     Runtime,
-    container_runtime,
+    runtime_of,
 )
 
 
@@ -72,7 +72,7 @@ class Launches:
         return self._runtime(launch.process).launch(launch)
 
     def _runtime(self, process: ProcessSpec) -> Runtime:
-        return container_runtime() if process["container"] else self.host_runtime
+        return runtime_of(process["container"]) if process["container"] else self.host_runtime
 
     def _with_variables(self, process: ProcessSpec) -> ProcessSpec:
         """No shell expands a list of arguments or `env:`, and no template can know these."""

@@ -96,12 +96,8 @@ class ProcessLauncher(Launcher):
         self._cpu_s: float | None = None
         self._outside = OutsideWork(launch.process["command"], request.start_folder)
         self._flags = shared_node_flags(request.host_env)
-        folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
-        paths = {name: os.path.abspath(folder) for name, folder in folders.items() if folder}
         spawn = {
-            "argv": launch.argv,
-            "env": {**launch.env, **paths, OWNER_VARIABLE: self._owner},
-            "cwd": os.path.abspath(request.start_folder),
+            **self._program(launch),
             "cpus": list(request.cpus),
             "numa": list(request.numa),
             "grace_s": launch.grace_s or subreaper.GRACE_S,
@@ -113,16 +109,31 @@ class ProcessLauncher(Launcher):
                 parent.send("spawn", spawn, [theirs.fileno(), *launch.output])
             if problem := parent.receive():
                 raise LaunchError(f"the command could not be started: {problem}")
-            if not (pid := self._barrier.recv(32).strip()).isdigit():
-                raise LaunchError("the command could not be started: /proc is not mounted")
-            parent.send("follow", int(pid))
-            parent.receive()
-            self._tree = ProcessTree(parent.pid, with_root=False, on_scan=self._outside.see)
-            self._launcher_s = cpu_s_of({int(pid)})  # Spent before the window opens.
+            parent.send("follow", pid := self._await_held())
+            self._tree = ProcessTree(
+                parent.pid, with_root=False, without=parent.receive(), on_scan=self._outside.see
+            )
+            self._launcher_s = cpu_s_of({pid})  # Spent before the window opens.
         except BaseException:
             self._barrier.close()
             parent.close()
             raise
+
+    def _program(self, launch: Launch) -> dict[str, Any]:
+        """What the subreaper starts."""
+        paths = {name: os.path.abspath(path) for name, path in launch.request.written.items()}
+        return {
+            "argv": launch.argv,
+            "env": {**launch.env, **paths, OWNER_VARIABLE: self._owner},
+            "cwd": os.path.abspath(launch.request.start_folder),
+            "container": False,
+        }
+
+    def _await_held(self) -> int:
+        """The process that becomes the command at `start`."""
+        if not (pid := self._barrier.recv(32).strip()).isdigit():
+            raise LaunchError("the command could not be started: /proc is not mounted")
+        return int(pid)
 
     def start(self) -> None:
         with suppress(OSError):  # Already stopped, as `wait` will tell.

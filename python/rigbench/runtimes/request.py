@@ -61,6 +61,11 @@ class TrialRequest:
     owner: str = ""
 
     @property
+    def written(self) -> dict[str, Path]:
+        """The folders that a workload writes to, by the variables that name them."""
+        return {"RIGBENCH_OUT": self.out, **({"RIGBENCH_DATA": self.data} if self.data else {})}
+
+    @property
     def start_folder(self) -> Path:
         """Where the command starts on the host."""
         return self.cwd / expand_home(self.start_in, self.run_as)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from rigbench.runtimes.artifacts import Artifacts
 
 UNBUFFERED = "PYTHONUNBUFFERED"  # Set for every workload whose environment does not say.
+RUNTIME_VARIABLE = "RIGBENCH_CONTAINER_RUNTIME"  # Carries the inventory's choice to the host.
+_ONLY_APPTAINER = re.compile(r"~?/|(oras|library|shub)://|(docker-archive|oci-archive|oci):~?/")
 
 
 class LaunchError(RigbenchError):
@@ -95,6 +100,13 @@ class Runtime(Protocol):
         """End and remove what the trials with this `owner` left when rigbench was killed."""
 
 
+class ImageCache(NamedTuple):
+    """For a runtime that has no store of its own."""
+
+    folder: Path
+    as_owner: Callable[[], AbstractContextManager[None]]  # Files there are touched inside this.
+
+
 class ContainerRuntime(Runtime, Protocol):
     def prepare_image(
         self, container: Container, source: Path | None, user: RunAs | None, scratch: Path
@@ -104,12 +116,58 @@ class ContainerRuntime(Runtime, Protocol):
     def image_id(self, name: str) -> str | None:
         """What this name stands for here; None if the image is absent."""
 
-    def problem(self) -> str | None:
-        """Why containers cannot run here, with the fix; None if they can."""
+
+def checked_runtime(name: object) -> str:
+    """The inventory's choice, which is empty if it has made none."""
+    chosen = "" if name is None else str(name).strip().lower()
+    if chosen not in ("", "docker", "apptainer"):
+        raise RigbenchError(
+            f"rigbench_container_runtime is {name!r}, but must be docker or apptainer (which also "
+            "runs singularity); without it, the one that the host has is used"
+        )
+    return chosen
 
 
-def container_runtime() -> ContainerRuntime:
+def uses_apptainer(image: str | None = None) -> bool:
+    """The inventory decides, then the kind of image, then what works here, Docker first."""
+    if chosen := checked_runtime(os.environ.get(RUNTIME_VARIABLE)):
+        return chosen == "apptainer"
+    if needs_apptainer(image):
+        return True
+    from rigbench.runtimes.apptainer.program import find
+    from rigbench.runtimes.docker.engine import engine_problem
+
+    return bool(find() and engine_problem())
+
+
+def needs_apptainer(image: str | None) -> bool:
+    return bool(_ONLY_APPTAINER.match(image or ""))
+
+
+def runtime_version() -> str:
+    """The name and version of the runtime for a registry's images. Raises `Unavailable`."""
+    from rigbench.runtimes.apptainer.program import version
+    from rigbench.runtimes.docker.engine import engine_version
+
+    return version() if uses_apptainer() else f"Docker {engine_version()}"
+
+
+def container_runtime(
+    image: str | None = None, cache: ImageCache | None = None
+) -> ContainerRuntime:
     """Imported only when used, which keeps `rigbench measure` quick to start."""
+    if uses_apptainer(image):
+        from rigbench.runtimes.apptainer.runtime import ApptainerRuntime
+
+        return ApptainerRuntime(cache)
     from rigbench.runtimes.docker import DockerRuntime
 
     return DockerRuntime()
+
+
+def runtime_of(prepared: Container) -> Runtime:
+    """The one that prepared this image, even if Docker's engine has stopped or started since."""
+    from rigbench.runtimes.apptainer.runtime import ApptainerRuntime
+    from rigbench.runtimes.docker import DockerRuntime
+
+    return ApptainerRuntime(None) if needs_apptainer(prepared["image"]) else DockerRuntime()

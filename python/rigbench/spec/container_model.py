@@ -107,7 +107,10 @@ class ContainerKeys(Keys):
         return self.model_dump(exclude_unset=True)
 
 
-_check_image = units.matching(r"\w[\w.:/@+-]*", "an image such as python:3.12-slim")
+_check_image = units.matching(
+    r"\w[\w.:/@+-]*|((docker-archive|oci-archive|oci):)?~?/[^\x00-\x1f]+",
+    "an image such as python:3.12-slim, or the path of one on the host, from / or ~/",
+)
 Image = Annotated[str, Value(_check_image)]
 Build = Annotated[BuildKeys, Record(_short_build, local=True)]
 Volumes = Items[Annotated[str, Value(_volume)]]

@@ -115,7 +115,7 @@ def test_much_output_arrives_whole(run):
 
 
 def test_a_timeout_asks_first_then_kills_and_keeps_the_totals(run, monkeypatch):
-    monkeypatch.setattr("rigbench.runtimes.docker.launcher._GRACE_S", 1)
+    monkeypatch.setattr("rigbench.runtimes.docker.launcher.GRACE_S", 1)
     command = "trap 'echo asked' TERM; setsid sleep 300 & while :; do sleep 0.1; done"
     trial = run(command, timeout_s=1)
     assert trial["status"] == "timeout"

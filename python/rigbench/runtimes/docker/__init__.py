@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from rigbench.runtimes.docker.cleanup import remove_orphans
-from rigbench.runtimes.docker.engine import engine_problem
 from rigbench.runtimes.docker.images import image_id, prepare_image
 from rigbench.runtimes.docker.launcher import ContainerLauncher
 from rigbench.runtimes.request import TrialRequest
@@ -13,7 +12,6 @@ from rigbench.runtimes.runtime import Launch, Launcher
 class DockerRuntime:
     prepare_image = staticmethod(prepare_image)
     image_id = staticmethod(image_id)
-    problem = staticmethod(engine_problem)
     remove_orphans = staticmethod(remove_orphans)
 
     def inherited(self, request: TrialRequest) -> dict[str, str]:

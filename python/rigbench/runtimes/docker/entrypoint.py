@@ -16,6 +16,7 @@ from io import FileIO
 from pathlib import Path
 
 from rigbench.linux.pipes import enlarge
+from rigbench.runtimes.containers import enter
 from rigbench.runtimes.runtime import LaunchError
 
 MOUNT = "/rigbench/control"
@@ -43,14 +44,6 @@ exec 5>&- 6>&-
 read -r _ <&3
 """
 ENTRYPOINT = ["/bin/sh", "-c", _SCRIPT, "rigbench"]
-# The engine's own working directory would be made if missing, and so hide a typo.
-_ENTER = (
-    '_rigbench_in={}; cd "$_rigbench_in" 2>/dev/null || {{ _rigbench_up=$_rigbench_in; '
-    'while _rigbench_up=${{_rigbench_up%/*}}; ! cd "$_rigbench_up/" 2>/dev/null; '
-    'do [ "$_rigbench_up" ] || break; done; '
-    'set -- *; [ -e "$1" ] || set -- nothing; '
-    'printf "%.480s" "cwd: there is no folder $_rigbench_in to enter; $PWD has $*"; exit 1; }}'
-)
 
 
 class Entrypoint:
@@ -68,7 +61,7 @@ class Entrypoint:
         self.left = 0  # Processes that outlived the command.
         exports = (f"export {name}={shlex.quote(value)};" for name, value in secrets.items())
         first = "".join(exports) + ("_rigbench_waits=1;" if waits else "")
-        first += _ENTER.format(shlex.quote(start_in)) if start_in else ":"
+        first += enter(start_in) if start_in else ":"
         line = os.fsencode(first.replace("\n", "'\"$_rigbench_newline\"'") + "\n")
         if secrets:
             enlarge(self._commands.fileno())

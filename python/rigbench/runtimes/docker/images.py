@@ -20,12 +20,14 @@ from rigbench.masking import logins
 from rigbench.model.plan import Build, Container
 from rigbench.runtimes.docker.engine import connect, explained
 from rigbench.runtimes.request import RunAs
+from rigbench.runtimes.runtime import needs_apptainer
 
 if TYPE_CHECKING:
     from docker import DockerClient
 
 _FULL_COMMIT = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 _LOG_TAIL_CHUNKS = 20
+_SCHEME = "docker://"  # As Apptainer's users write a name.
 
 
 def prepare_image(
@@ -35,12 +37,17 @@ def prepare_image(
     scratch: Path | None = None,
 ) -> str:
     """Pull the image if it is absent, or build it; return the name that it has here."""
+    if needs_apptainer(container["image"]):
+        raise RigbenchError(
+            f"only Apptainer runs the image {container['image']}, "
+            "and this host's rigbench_container_runtime is docker"
+        )
     with closing(connect()) as client:
         if user and (config := Path(user.home, ".docker", "config.json")).is_file():
             client.api.reload_config(str(config))
         if container["build"]:
             return _build(client, container["build"], source, user, scratch)
-        image = str(container["image"])
+        image = str(container["image"]).removeprefix(_SCHEME)
         with explained(doing := f"cannot pull the image {image}"):
             if not _is_present(client, image):
                 _follow(client, client.api.pull(image, stream=True, decode=True), image, doing)
@@ -50,7 +57,7 @@ def prepare_image(
 def image_id(name: str) -> str | None:
     """What this name stands for here; None if the image is absent, or the engine is."""
     with suppress(RigbenchError), closing(connect()) as client, explained("cannot find the image"):
-        return str(client.images.get(name).id)
+        return str(client.images.get(name.removeprefix(_SCHEME)).id)
     return None
 
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rigbench.errors import RigbenchError
 from rigbench.linux import pinning
+from rigbench.runtimes.containers import GRACE_S, mount_point, on_host
 from rigbench.runtimes.docker import cleanup, entrypoint, options, transfer
 from rigbench.runtimes.docker.cgroup import Cgroup
 from rigbench.runtimes.docker.engine import connect, explained, has_security_option
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
     from rigbench.runtimes.artifacts import Artifacts
 
-_GRACE_S = 5.0
 _POLL_S = 0.05
 _KILLED = -9
 # For an engine's message, what the user should do.
@@ -129,7 +129,7 @@ class ContainerLauncher(Launcher):
     def _terminate(self) -> float:
         """Send SIGTERM, unless it has been sent. Returns the seconds left until SIGKILL."""
         if self._kill_at is None:
-            self._kill_at = time.monotonic() + (self._launch.grace_s or _GRACE_S)
+            self._kill_at = time.monotonic() + (self._launch.grace_s or GRACE_S)
             self._entrypoint.terminate()
         return self._kill_at - time.monotonic()
 
@@ -148,11 +148,8 @@ class ContainerLauncher(Launcher):
         return is_home or not transfer.has(self._container, folder)
 
     def _fetch(self, artifacts: Artifacts) -> None:
-        bound, artifacts.folder = self._bound(), None
-        around = [target for target in bound if self._start.is_relative_to(target)]
-        if target := max(around, key=len, default=None):
-            artifacts.folder = Path(bound[target], self._start.relative_to(target))
-        else:
+        artifacts.folder = on_host(self._start, self._bound())
+        if not artifacts.folder:
             transfer.copy_out(self._container, str(self._start), artifacts, self._created)
 
     def _create(
@@ -171,10 +168,8 @@ class ContainerLauncher(Launcher):
         if launch.port and given.get("network_mode") != "host":
             given["ports"] = {f"{launch.port}/tcp": ("127.0.0.1", launch.port)}
 
-        folders = {"RIGBENCH_OUT": request.out, "RIGBENCH_DATA": request.data}
-        written = {variable: folder for variable, folder in folders.items() if folder}
-        # Fixed paths, since the host's may lie under a home that the image's user cannot enter.
-        inside = {variable: f"/{variable.lower().replace('_', '/')}" for variable in written}
+        written = request.written
+        inside = {variable: mount_point(variable) for variable in written}
         home = run_as.home if run_as else os.path.expanduser("~")
         mounts = [
             options.bind(scratch / "control", entrypoint.MOUNT, read_only=True),

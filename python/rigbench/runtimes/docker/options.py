@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rigbench.linux import cpu_lists
-from rigbench.runtimes.runtime import LaunchError
+from rigbench.runtimes.containers import split_volume
 
 Mount = dict[str, Any]
 
@@ -30,14 +30,9 @@ def shared_mounts(folder: Path) -> list[Mount]:
 
 def volume_mount(volume: str, home: str) -> Mount:
     """HOST:CONTAINER[:ro], where HOST is a path or the name of a Docker volume."""
-    source, _, rest = volume.partition(":")
-    target, _, mode = rest.partition(":")
-    if not source or not target.startswith("/") or mode not in ("", "ro", "rw"):
-        raise LaunchError(f"the volume {volume!r} is not HOST:/CONTAINER or HOST:/CONTAINER:ro")
-    if source == "~" or source.startswith("~/"):
-        source = home + source[1:]
+    source, target, read_only = split_volume(volume, home)
     # Unlike `docker run -v`, a mount refuses a missing folder: a typo is not an empty data set.
-    mount = bind(source, target, read_only=mode == "ro")
+    mount = bind(source, target, read_only=read_only)
     if not source.startswith("/"):
         mount["Type"] = "volume"
     return mount

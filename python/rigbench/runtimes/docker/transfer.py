@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
-from rigbench.runtimes.runtime import LaunchError
+from rigbench.runtimes.containers import check_outside
 
 if TYPE_CHECKING:
     from docker.models.containers import Container
@@ -28,12 +28,7 @@ def copy_in(container: Container, source: Path, workdir: str, mounted: Sequence[
         with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
             for path in entries:
                 name = path.relative_to(source)
-                for target in mounted:
-                    if PurePosixPath(workdir, name).is_relative_to(target):
-                        raise LaunchError(
-                            f"the file {name} would be written into the volume at {target}; "
-                            "mount the volume elsewhere, or take the file out of `files`"
-                        )
+                check_outside(mounted, workdir, name)
                 tar.add(path, str(name), recursive=False, filter=_for_any_user)
         archive.seek(0)
         container.put_archive(workdir, archive)

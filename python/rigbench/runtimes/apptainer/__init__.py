@@ -1,0 +1,1 @@
+"""The runtime for Apptainer, and for Singularity, which is its older name."""
