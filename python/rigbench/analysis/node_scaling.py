@@ -8,7 +8,8 @@ from statistics import harmonic_mean
 
 from rigbench.analysis.cases import grouped, varying_params
 from rigbench.analysis.changes import node_hardware
-from rigbench.analysis.quantities import ENERGY, RATES, quantity
+from rigbench.analysis.nodes import several_report_a_rate
+from rigbench.analysis.quantities import ENERGY, quantity
 from rigbench.analysis.scaling import Scaling, Step, speed_keys, worker_count
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import per_item, spans_of, unequal_count
@@ -94,12 +95,6 @@ def _scaling(axis: str, group: list[Series]) -> Scaling | None:
 def _is_part(base: Series, job: Series) -> bool:
     """Under Slurm both have the login node's name."""
     return set(base.host.members) <= set(job.host.members)
-
-
-def several_report_a_rate(job: Series) -> bool:
-    """The job's is then the first node's, which may be that node's alone."""
-    nodes = job.counted[0].nodes
-    return sum(any(name in node.record["reported"] for name in RATES) for node in nodes) > 1
 
 
 def _trusts_reports(members: list[Series]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, WALL
+from rigbench.analysis.quantities import ENERGY, RATES, WALL
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import Difference, difference, holm, significant
 from rigbench.analysis.stragglers import SLOWER_BY
@@ -53,6 +53,12 @@ def nodes_of(job: Series) -> list[Node]:
         host = HostInRun(job.host.run, name, name)
         found.append(Node(job, Series(host, job.case, job.label, trials), ranks))
     return found
+
+
+def several_report_a_rate(job: Series) -> bool:
+    """The job's is then the first node's, which may be that node's alone."""
+    nodes = job.counted[0].nodes
+    return sum(any(name in node.record["reported"] for name in RATES) for node in nodes) > 1
 
 
 def odd_nodes(jobs: list[list[Node]]) -> list[OddNode]:

@@ -35,6 +35,7 @@ from rigbench.store.values import Key, Values, missing_reason, series_keys, tria
 
 # Beyond this, as when a loss diverges, squares of ratios overflow: the quantity has no statistics.
 _LARGEST = 1e60
+_MOST_NAMED = 4  # Of a job's members, in its label.
 EARLIER_MARK = "†"  # After the label of a series that ran an earlier version of a file.
 
 
@@ -359,10 +360,15 @@ def started_together(base: Series, new: Series) -> bool:
 
 def hosts_of(runs: list[StoredRun]) -> list[HostInRun]:
     return [
-        HostInRun(run, name, name if len(runs) == 1 else f"{name} (run {number})")
+        HostInRun(run, name, _short(run, name) + (f" (run {number})" if len(runs) > 1 else ""))
         for number, run in enumerate(runs, 1)
         for name in run.host_names
     ]
+
+
+def _short(run: StoredRun, host: str) -> str:
+    first, *others = members = sorted(run.placement.members(host))
+    return host if len(members) <= _MOST_NAMED else f"{first}+…+{others[-1]} ({len(members)} nodes)"
 
 
 def series_of(hosts: list[HostInRun]) -> list[Series]:

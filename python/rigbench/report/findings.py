@@ -75,7 +75,8 @@ def _straggler(straggler: Straggler) -> Finding:
     if differences:
         claim += f". It differs in {listed(differences)}."
     else:
-        claim += ". No recorded setting differs; look at cooling and other load."
+        network = "the network, " if worst.new.nodes > 1 else ""
+        claim += f". No recorded setting differs; look at {network}cooling and other load."
     return Finding(claim + load_caveat(_pair(worst), HOSTS.side), _evidence(worst))
 
 

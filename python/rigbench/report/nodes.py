@@ -7,7 +7,7 @@ import math
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import node_changes, node_hardware
-from rigbench.analysis.nodes import COMMAND, OddNode
+from rigbench.analysis.nodes import COMMAND, OddNode, several_report_a_rate
 from rigbench.analysis.quantities import ENERGY, WALL, parts_text
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.metrics import metric
@@ -61,7 +61,9 @@ def section(analysis: Analysis, most_rows: int = MOST_ROWS) -> Section:
         rows.measured("mean_power_w"),
         Column("Covers", covers if len(set(covers)) > 1 else []),
     ]
-    table = Table("", columns, f"{_NOTE} {PLUS_MINUS}", len(every) - len(shown))
+    table = Table(
+        "Each node's share of its job", columns, f"{_NOTE} {PLUS_MINUS}", len(every) - len(shown)
+    )
     return Section("Nodes", [table])
 
 
@@ -84,7 +86,7 @@ def _finding(analysis: Analysis, odd: OddNode, *others: OddNode) -> Finding:
         what = span_text(odd.key.phase) if odd.key.phase else "its command"
         claim = f"{node.name} is a slow node: in {analysis.name(node.job)}, {what} takes {times} "
         claim += f"as long as on {peer}"
-    claim += f", and more in each of {count(odd.trials, 'trial')}."
+    claim += f", and stands out in each of {count(odd.trials, 'trial')}."
     if others:
         claim += f" The same holds in {count(len(others), 'other case')}."
     if changed := node_changes(node.job.host, odd.peers[0].name, node.name):
@@ -97,6 +99,17 @@ def _finding(analysis: Analysis, odd: OddNode, *others: OddNode) -> Finding:
 
 
 def warnings(analysis: Analysis) -> list[str]:
+    found = _other_machines(analysis)
+    if rated := [one for one in analysis.nodes if one.rate and several_report_a_rate(one)]:
+        found.append(
+            f"{distinct((one.label for one in rated), 3)}: several nodes reported a throughput, and "
+            "the one shown is the first node's, not their sum. Have only one node report the whole "
+            "job's, or each its own `samples` or `tokens`."
+        )
+    return found
+
+
+def _other_machines(analysis: Analysis) -> list[str]:
     """Under Slurm, one host's name may stand for several machines."""
     found = []
     for host, own in _under_slurm(analysis).items():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import same_load
-from rigbench.analysis.node_scaling import several_report_a_rate
+from rigbench.analysis.nodes import several_report_a_rate
 from rigbench.analysis.quantities import RATES, WALL, parts_text
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.report import numbers, plots, versions
@@ -69,8 +69,7 @@ def _job_caveats(steps: list[Step]) -> str:
     rated = (step.series for step in steps if step.key.reported and step.key.name in RATES)
     if any(map(several_report_a_rate, rated)):
         text += (
-            " Several nodes reported a rate, and this is the first one's. If that is not the whole "
-            "job's, have each node report its `samples` or `tokens`."
+            " That rate is the first node's, and the figures hold only if it covers the whole job."
         )
     return text
 

@@ -14,7 +14,7 @@ from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
 from rigbench.store import layout
 from rigbench.store.reductions import Span
-from rigbench.store.samples import TIME, power_column
+from rigbench.store.samples import TIME
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.timeseries import read_rows
 from rigbench.store.values import Key
@@ -34,6 +34,11 @@ _PANELS = (
     _Panel("Temperature", "°C", "temperature_c", {}),
     _Panel("Memory", "bytes", "memory_bytes", {"memory_bytes": "Workload"}),
 )
+_JOB_PANELS = (
+    _PANELS[0],
+    _Panel("GPU utilisation", "%", "utilization_percent", {}),
+    *(panel for panel in _PANELS if "Workload" in panel.others.values()),
+)
 _MOST_CASES = 48
 _MOST_POINTS = 70_000  # In all the views; some 16 bytes each.
 _MOST_POINTS_IN_A_LINE = 1_000
@@ -43,6 +48,7 @@ _PANEL_HEIGHT = 125
 _PANEL_GAP = 0.2
 
 Line = list[tuple[float, float]]
+Panels = list[tuple[_Panel, dict[str, str]]]  # Each with its lines' keys and names.
 
 
 def timelines_section(analysis: Analysis) -> Section:
@@ -111,30 +117,29 @@ def _line_names(trial: Trial, panel: _Panel, lines: dict[str, Line]) -> dict[str
     return {column: name for column, name in names.items() if column in lines}
 
 
-def _own_lines(trial: StoredTrial) -> tuple[dict[str, Line], list[dict[str, str]]]:
-    """The lines by column, and for each panel, the names of those that it shows."""
+def _own_lines(trial: StoredTrial) -> tuple[dict[str, Line], Panels]:
     lines = _read_lines(trial)
-    return lines, [_line_names(trial.record, panel, lines) for panel in _PANELS]
+    return lines, [(panel, _line_names(trial.record, panel, lines)) for panel in _PANELS]
 
 
-def _job_lines(job: StoredTrial) -> tuple[dict[str, Line], list[dict[str, str]]]:
-    """The same, with a line for each node: its total power, and its workload's CPU and memory."""
+def _job_lines(job: StoredTrial) -> tuple[dict[str, Line], Panels]:
+    """Each panel has one line for each node: the sum of its devices, or their mean share."""
     lines: dict[str, Line] = {}
-    named: list[dict[str, str]] = [{} for _ in _PANELS]
+    panels: Panels = [(panel, {}) for panel in _JOB_PANELS]
     for node in job.nodes[:_MOST_NODES]:
-        own, name = _read_lines(node), node.record["host"]
-        for panel, names in zip(_PANELS, named):
-            columns = _summed_columns(node.record) if panel.unit == "W" else panel.others
-            if columns and own.keys() >= set(columns):
-                lines[f"{name} {panel.title}"] = _added([own[column] for column in columns])
-                names[f"{name} {panel.title}"] = name
-    drawn = {column: line for column, line in lines.items() if line}
-    return drawn, [{c: name for c, name in names.items() if c in drawn} for names in named]
-
-
-def _summed_columns(trial: Trial) -> set[str]:
-    devices = (device for device in trial["devices"] if device["kind"] in trial["energy_parts"])
-    return {power_column(device["column"]) for device in devices if device["column"]}
+        own, record = _read_lines(node), node.record
+        for panel, names in panels:
+            kinds = record["energy_parts"] if panel.unit == "W" else ["gpu"]
+            prefixes = {d["column"] for d in record["devices"] if d["kind"] in kinds}
+            columns = set(panel.others) or {f"{p}_{panel.of_devices}" for p in prefixes if p}
+            if columns and columns <= own.keys():
+                share = 1 / len(columns) if panel.unit == "%" else 1
+                summed = _added([own[column] for column in columns])
+                lines[key := f"{panel.title} {record['host']}"] = [
+                    (t, v * share) for t, v in summed
+                ]
+                names[key] = record["host"]
+    return lines, panels
 
 
 def _added(lines: list[Line]) -> Line:
@@ -150,7 +155,7 @@ def _added(lines: list[Line]) -> Line:
 
 def _figure(trial: StoredTrial, points: int) -> Figure | None:
     lines, named = _job_lines(trial) if trial.nodes else _own_lines(trial)
-    panels = [(panel, names) for panel, names in zip(_PANELS, named) if names]
+    panels = [(panel, names) for panel, names in named if names]
     if not panels:
         return None
     drawn = {column: name for _, names in panels for column, name in names.items()}

@@ -70,6 +70,14 @@ def test_hosts_that_only_follow_or_are_left_over_lack_nothing(run):
     assert "neither the network's switches nor shared storage" in page
 
 
+def test_a_large_job_has_a_short_label_and_its_whole_name_in_the_files(run):
+    names = [f"n{at:02}" for at in range(12)]
+    run.job("ddp", 10, on(names))
+
+    assert "n00+…+n11 (12 nodes)" in texts(run)[0] and "n05+n06" not in texts(run)[0]
+    assert rigbench.load(run.folder).summary[0]["host"] == "+".join(names)
+
+
 def test_a_planned_job_without_trials_is_missed_under_its_own_name(run):
     run.jobs("ddp", steady(10), on("ab"))
     run.place("ddp", ["a", "b"], ["c", "d"])
@@ -177,6 +185,7 @@ def test_counts_go_before_a_rate_that_may_be_one_nodes(run):
 
     assert (job["metric"], job["speedup"]) == ("samples_per_second", pytest.approx(2))
     assert (job["energy_metric"], job["energy_ratio"]) == ("energy_per_sample_j", pytest.approx(1))
+    assert "the one shown is the first node's, not their sum" in texts(run)[0]
 
 
 def test_unlike_hardware_and_energy_parts_are_told(run):
