@@ -21,6 +21,8 @@ options:
     required: true
     choices:
       planned: Check the spec for every host, and create or reopen the run's folder. Run it once.
+      staged:
+        Collect, and send this host its files, so that the hosts of a job can then start together.
       started: Start this host's agent, and return.
       finished: Start this host's agent if need be, and collect its trials until it ends.
       collected: Collect what this host has finished so far.
@@ -127,6 +129,10 @@ become:
   description: The hosts whose plan changes settings, and so needs C(become).
   returned: for O(state=planned)
   type: list
+together:
+  description: The hosts that share jobs with others, and so need O(state=staged) first.
+  returned: for O(state=planned)
+  type: list
 queue:
   description: Whether there are more hosts than forks, so that all should be started first.
   returned: for O(state=planned)
@@ -135,7 +141,7 @@ outcome:
   description:
     - The host's C(status) (ok, failed, unreachable, cancelled, running) and a C(message).
     - C(code) is V(trials_failed) if the host ran its whole plan, and some trials failed.
-  returned: for the states that contact a host, except V(shown)
+  returned: for the states that contact a host, except V(staged) and V(shown)
   type: dict
 """
 

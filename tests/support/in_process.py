@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -112,11 +113,12 @@ class ThreadScheduler:
 class ChildScheduler(ThreadScheduler):
     """The docs' recipe: the agent's command with the job on stdin, no socket, and polling."""
 
-    def __init__(self):
-        self._agent = None
+    def __init__(self, env=None):
+        self._agent, self._env = None, env
 
     def submit(self, journal, job):
-        self._agent = subprocess.Popen(agent_command(journal), stdin=subprocess.PIPE, text=True)
+        command, env = agent_command(journal), {**os.environ, **(self._env or {})}
+        self._agent = subprocess.Popen(command, stdin=subprocess.PIPE, text=True, env=env)
         with self._agent.stdin as pipe:
             json.dump(job, pipe)
 

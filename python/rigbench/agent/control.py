@@ -16,6 +16,7 @@ from rigbench.agent.scheduler import Scheduler
 from rigbench.agent.users import user_to_drop_to
 from rigbench.linux.folders import remove_tree
 from rigbench.linux.sysfs import read_text
+from rigbench.model.plan import Plan
 from rigbench.store.files import read_end
 
 Action = Literal["look", "wait", "watch", "cancel", "close"]
@@ -34,6 +35,7 @@ class Request:
     acknowledged: list[str] = field(default_factory=list)  # Trials that the host may delete.
     discard_archive: bool = False  # Collecting does so too.
     uploads: dict[str, str] = field(default_factory=dict)  # Archives just sent, by digest.
+    stage: Plan | None = None  # Have its files sent now, so that a later start is quick.
     start: Submission | None = None  # Ignored while an agent is alive.
     action: Action = "look"
     patience_s: float = 0  # For "wait" and "watch".
@@ -71,10 +73,10 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
             remove_tree(journal.folder)
         return Reply()
 
+    if request.stage and (lacking := _take_uploads(request, home, request.stage)):
+        return Reply(needs_uploads=lacking)
     if request.start and not alive and read_text(journal.invocation_file) != request.invocation:
-        for digest, archive in request.uploads.items():
-            shipped_files.add(home, digest, archive)
-        if lacking := shipped_files.lacking(home, request.start["plan"]):
+        if lacking := _take_uploads(request, home, request.start["plan"]):
             return Reply(needs_uploads=lacking)
         require_controller()  # It may have been cancelled while we copied.
         job = Job(**request.start, home=str(home), user=request.user, user_home=request.user_home)
@@ -99,6 +101,13 @@ def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
         reply.archive = pack_results.pack(journal, user_to_drop_to(request.user))
     pause.end(reply.archive["bytes"] if reply.archive else 0)
     return reply
+
+
+def _take_uploads(request: Request, home: Path, plan: Plan) -> list[str]:
+    """Returns those that the host still lacks."""
+    for digest, archive in request.uploads.items():
+        shipped_files.add(home, digest, archive)
+    return shipped_files.lacking(home, plan)
 
 
 def _watch(request: Request, journal: Journal, scheduler: Scheduler) -> Reply:
@@ -144,7 +153,7 @@ def _await_first_progress(journal: Journal, scheduler: Scheduler) -> None:
     """Nobody will follow this agent, so one that cannot even begin must be seen now."""
     deadline = time.monotonic() + _START_PATIENCE_S
     while scheduler.is_alive(journal) and time.monotonic() < deadline:
-        if (progress := journal.progress()) and progress["total"]:
+        if (progress := journal.progress()) and (progress["total"] or progress["message"]):
             return
         time.sleep(0.02)
 

@@ -14,7 +14,7 @@ class Cancelled(BaseException):
 
 class Interruption:
     def __init__(self) -> None:
-        self.on_cancel: Callable[[], None] | None = None
+        self.on_cancel: list[Callable[[], None]] = []
         self._requested = False
         self._may_raise = False
 
@@ -26,8 +26,8 @@ class Interruption:
 
     def request(self) -> None:
         self._requested = True
-        if self.on_cancel:
-            self.on_cancel()
+        for tell in self.on_cancel:
+            tell()
 
     def check(self) -> None:
         if self._requested:

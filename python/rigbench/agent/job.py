@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, TypedDict
 
-from rigbench.model.nodes import Rendezvous
-from rigbench.model.plan import Plan
+from rigbench.model.nodes import Rendezvous, follows
+from rigbench.model.plan import Plan, PlannedCase
 from rigbench.model.records import TrialStatus
 
 if TYPE_CHECKING:
@@ -62,6 +62,16 @@ class Job(Submission):
     home: str  # Where the host keeps shipped files, environments and data.
     user: str | None  # Who connected; under become, workloads run as this user.
     user_home: str | None  # That user's rigbench_home, as configured.
+
+
+def node_name(job: Submission) -> str:
+    return job.get("node", job["host"])
+
+
+def followed(job: Submission) -> list[PlannedCase]:
+    """The cases of which this node runs a rank for another."""
+    cases = job["plan"]["cases"] if "rendezvous" in job else []
+    return [case for case in cases if follows(case, node_name(job))]
 
 
 class Progress(TypedDict):

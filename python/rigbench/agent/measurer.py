@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rigbench.agent import requirements
@@ -17,9 +17,11 @@ from rigbench.agent.idle_power import Baselines
 from rigbench.agent.servers import Servers
 from rigbench.agent.steps import Activity, activity
 from rigbench.agent.undo import UndoLog
+from rigbench.agent.users import acting_as
 from rigbench.model.flags import add_flag
 from rigbench.model.plan import Cooldown, PlannedCase
 from rigbench.model.records import AppliedTuning, Measurement, TrialIdle, TrialStatus
+from rigbench.nodes.variables import Place, with_place
 from rigbench.runtimes.request import TrialRequest
 from rigbench.store.trials import unmeasured
 
@@ -34,6 +36,7 @@ class TrialOutcome:
     tuning: AppliedTuning = dataclasses.field(default_factory=AppliedTuning)
     idle: TrialIdle | None = None
     out: Path | None = None  # The workload's $RIGBENCH_OUT; None if it did not run.
+    nodes: dict[str, TrialOutcome] = dataclasses.field(default_factory=dict)  # A job's, by rank.
 
     def flag(self, name: str, detail: str) -> None:
         add_flag(self.measurement, name, detail)
@@ -70,13 +73,34 @@ class Measurer:
                 with self._tuned(case, gpus):
                     self.baselines.measure(case["tuning"], gpus)
 
-    def measure(self, case: PlannedCase, prepared: TrialRequest, doing: Activity) -> TrialOutcome:
+    def with_place(
+        self, case: PlannedCase, request: TrialRequest, place: Place | None = None
+    ) -> TrialRequest:
+        """With the variables of a job's node, which `nodes: 1` has too."""
+        if "nodes" not in case:
+            return request
+        workspace = self.preparer.workspace
+        folder = workspace.empty("nodes")
+        with acting_as(workspace.user):
+            return with_place(request, place or Place.alone(), folder)
+
+    def measure(
+        self,
+        case: PlannedCase,
+        prepared: TrialRequest,
+        doing: Activity,
+        *,
+        place: Place | None = None,
+        run: Callable[[TrialRequest], Measurement] | None = None,
+    ) -> TrialOutcome:
+        """A node of a job gives its `place`, and how to `run` its part."""
         problems: list[str] = []
         idle = unrest = warm = None
+        run = run or self._bench.run
         broke_off, will_run = False, not self.servers.has_failed()
         gpus, profile = prepared.gpu_uuids, doing["kind"] == "profile"
         with contained("run the trial", self.preparer.job, problems.append):
-            request = self.preparer.with_fresh_folders(prepared)
+            request = self.with_place(case, self.preparer.with_fresh_folders(prepared), place)
             if case["before"] and will_run:
                 self._steps.begin(activity("before", case))
                 self.preparer.run_before(case, self.servers.with_variables(request))
@@ -92,7 +116,7 @@ class Measurer:
                 if "server" in case:
                     measurement = self.servers.run(case, request)
                 else:
-                    measurement = self._bench.run(dataclasses.replace(request, profile=profile))
+                    measurement = run(dataclasses.replace(request, profile=profile))
                 broke_off = False
                 limits_after = self._bench.power_limits()
                 if measurement["energy_parts"]:

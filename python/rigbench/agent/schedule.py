@@ -142,6 +142,10 @@ class Schedule:
     def took(self, case: PlannedCase, seconds: float) -> None:
         self._durations[case["case"]].append(seconds)
 
+    def expected_s(self, case: PlannedCase) -> float | None:
+        """The longest that one of its trials or warm-ups has taken here."""
+        return max(self._durations[case["case"]], default=None)
+
     def block(self, case: PlannedCase, status: TrialStatus, reason: str) -> None:
         """The case cannot run: it takes no more time, and none of the optional rounds."""
         given_up = self._failures_in_a_row[case["case"]] > 0

@@ -60,7 +60,7 @@ class Servers:
         key, last = launch_key(case) if "server" in case else None, self._launch
         if last and (last.key, last.repetition) == (key, repetition) and last.can_go_on():
             return False
-        self._stop()
+        self.stop()
         if not key:
             return False
         if key in self._given_up:
@@ -108,11 +108,11 @@ class Servers:
         return measurement
 
     def close(self) -> None:
-        self._stop()
+        self.stop()
         for server in self._given_up.values():
             server.close()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         launch, self._launch = self._launch, None
         if launch and launch.key not in self._given_up:  # Those keep their logs for later rounds.
             launch.server.close()

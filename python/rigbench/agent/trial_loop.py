@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
+from rigbench.agent.job import followed
 from rigbench.agent.measurer import Measurer, TrialOutcome
+from rigbench.agent.peers import Peers
+from rigbench.agent.ranks import Follower, Leader
 from rigbench.agent.schedule import (
     PROFILE_REPETITION,
     Obstacle,
@@ -20,12 +23,12 @@ from rigbench.agent.schedule import (
     trial_id,
 )
 from rigbench.agent.steps import Activity, activity
-from rigbench.model.metrics import PER_COUNT
-from rigbench.model.plan import PlannedCase, revision
-from rigbench.model.records import Trial
-from rigbench.model.work import name_work_phase
+from rigbench.agent.storing import commit
+from rigbench.model.nodes import is_job
+from rigbench.model.plan import PlannedCase
+from rigbench.model.records import Trial, TrialIdentity
 from rigbench.runtimes.request import TrialRequest
-from rigbench.store.trials import trial_record, unmeasured
+from rigbench.store.trials import unmeasured
 
 
 @dataclass
@@ -34,6 +37,8 @@ class TrialLoop:
     measurer: Measurer
     schedule: Schedule
     between_trials: Callable[[], None]
+    before_trial: Callable[[float | None], None]  # As the agent's.
+    peers: Peers | None
 
     def __post_init__(self) -> None:
         self._job, self._outputs = self.preparer.job, self.preparer.outputs
@@ -41,23 +46,48 @@ class TrialLoop:
         self._requests: dict[str, TrialRequest] = {}
         self._failed_warm_ups: dict[str, str] = {}
         self._launch_s = 0.0  # Of the next trial's server, for the estimate of the time left.
+        self._leader = self.peers and Leader(self.measurer, self.peers)
+        self._follower = self.peers and Follower(self.measurer, self.peers)
 
     def run(self) -> None:
         cases = [c for c in self.schedule.cases if self.schedule.next_repetition(c) is not None]
         # Before any workload has run, since a host is slow to come to rest after one.
-        for case in cases:
+        for case in (*cases, *followed(self._job)):
             self.measurer.measure_idle(case)
         # All slow preparation comes next, so that no round is split by an installation.
         for case in cases:
+            self._serve_peers()
             self._make_ready(case)
         for case, repetition in self.schedule.trials():
+            self._serve_peers()
             self._run_trial(case, repetition)
+        self._serve_peers(to_the_end=True)
+
+    def _serve_peers(self, *, to_the_end: bool = False) -> None:
+        if not self.peers or not self._follower:
+            return
+        jobs = filter(is_job, self.schedule.cases)
+        if to_the_end or all(self.schedule.next_repetition(job) is None for job in jobs):
+            self.peers.release_followers()
+        self._follower.serve(self._prepare_rank, self._begin_rank, to_the_end=to_the_end)
+
+    def _prepare_rank(self, name: str) -> Obstacle | None:
+        self._make_ready(self._cases[name])
+        return self.schedule.obstacle(self._cases[name])
+
+    def _begin_rank(self, name: str) -> tuple[PlannedCase, TrialRequest]:
+        self.measurer.servers.stop()
+        self.between_trials()
+        return self._cases[name], self._requests[name]
 
     def _make_ready(self, case: PlannedCase) -> None:
         name = case["case"]
         if name in self._requests or self.schedule.obstacle(case):
             return
-        if lack := requirements.unmet(case["requires"], self.preparer.bench, case.get("python")):
+        lack = requirements.unmet(case["requires"], self.preparer.bench, case.get("python"))
+        if is_job(case) and "members" not in case:
+            lack = "skipped", f"requires {case['nodes']} nodes, and there are fewer"
+        if lack:
             status, reason = lack
             self.schedule.block(case, "failed" if self._job.get("no_skip") else status, reason)
             return
@@ -68,10 +98,19 @@ class TrialLoop:
                 self.schedule.block(case, status, reason)
                 return
         self.preparer.journal.steps.begin(activity("preparation", case))
-        with self._blocking(case, "prepare the workload"):
+        with self._preparing_followers(case), self._blocking(case, "prepare the workload"):
             self._requests[name] = self.preparer.prepare(case)
-        if name in self._requests and case["selected"] and "server" not in case:
+        if not self.schedule.obstacle(case) and case["selected"] and "server" not in case:
             self._warm_up(case)
+
+    def _preparing_followers(self, case: PlannedCase) -> AbstractContextManager[None]:
+        def block(obstacle: Obstacle) -> None:
+            if not self.schedule.obstacle(case):
+                self.schedule.block(case, obstacle.status, obstacle.reason)
+
+        if self._leader and is_job(case) and case["selected"]:
+            return self._leader.preparing(case, block)
+        return nullcontext()
 
     def _obtain_output(self, case: PlannedCase) -> Obstacle | None:
         """Run a needed case ahead of its turn, as recorded trials while it has any left."""
@@ -86,6 +125,7 @@ class TrialLoop:
             self.preparer.journal.steps.begin(doing)
             with self._blocking(case, "make the workload's output"):
                 request = self.preparer.with_fresh_folders(self._requests[case["case"]])
+                request = self.measurer.with_place(case, request)
                 self.preparer.run_before(case, request)
                 self.preparer.run_step(request, "its run")
                 self._outputs.keep(case, request.out)
@@ -95,7 +135,7 @@ class TrialLoop:
         for number in range(1, case["warmup"] + 1):
             doing: Activity = {**activity("warm-up", case), "repetition": number}
             measurement = self._measure(case, doing).measurement
-            self.preparer.interruption.check()
+            self._check_going_on()
             # One that ran to its end has done its job, even if it was cold enough to miss a `min`.
             ran_through = measurement["status"] == "failed" and measurement["exit_code"] == 0
             if measurement["status"] != "ok" and not ran_through:
@@ -112,9 +152,11 @@ class TrialLoop:
         self._launch_s = time.monotonic() - began
 
     def _measure(self, case: PlannedCase, doing: Activity) -> TrialOutcome:
+        self.before_trial(self.schedule.expected_s(case))
         self.between_trials()
         began, self._launch_s = time.monotonic() - self._launch_s, 0.0
-        outcome = self.measurer.measure(case, self._requests[case["case"]], doing)
+        measurer = self._leader if self._leader and is_job(case) else self.measurer
+        outcome = measurer.measure(case, self._requests[case["case"]], doing)
         if outcome.out:  # It ran.
             self.schedule.took(case, time.monotonic() - began)
         return outcome
@@ -152,19 +194,24 @@ class TrialLoop:
             trial = self._commit(case, repetition, TrialOutcome(unmeasured("failed", problems[0])))
         self.schedule.record(summarise(trial))
         if trial["status"] == "cancelled":
-            self.preparer.interruption.check()
+            self._check_going_on()
         if not obstacle:
             self.schedule.count_failures(case, trial["status"])
+
+    def _check_going_on(self) -> None:
+        self.preparer.interruption.check()
+        if self.peers:
+            self.peers.check()
 
     def _trial_id(self, case: PlannedCase, repetition: int) -> str:
         name, attempt = case["case"], self.schedule.attempt(case, repetition)
         return trial_id(name, repetition, attempt, amendment_of(self._job["plan"], name))
 
     def _commit(self, case: PlannedCase, repetition: int, outcome: TrialOutcome) -> Trial:
-        trial = trial_record(
-            outcome.measurement,
+        name = case["case"]
+        identity = TrialIdentity(
             id=self._trial_id(case, repetition),
-            case=case["case"],
+            case=name,
             host=self._job["host"],
             workload=case["workload"],
             task=case["task"],
@@ -172,25 +219,7 @@ class TrialLoop:
             repetition=repetition,
             attempt=self.schedule.attempt(case, repetition),
         )
-        if amendment := amendment_of(self._job["plan"], case["case"]):
-            trial["amendment"] = amendment
-        if repetition == PROFILE_REPETITION:
-            trial["profiled"] = True
-        if "work_phase" in case:
-            name_work_phase(trial, case["work_phase"])
-        if declared := [item for item in PER_COUNT if item in case]:
-            trial["declared"] = declared
-        if "source" in case:
-            trial["source"] = revision(case["source"])
-        rules = case["metrics"].items()
-        if reductions := {name: rule["reduction"] for name, rule in rules if "reduction" in rule}:
-            trial["reductions"] = reductions
-        if outcome.tuning:
-            trial["tuning"] = outcome.tuning
-        if outcome.idle:
-            trial["idle"] = outcome.idle
-        self.preparer.journal.commit(trial)
-        return trial
+        return commit(self.preparer.journal, self._job, case, identity, outcome)
 
     def _blocking(self, case: PlannedCase, doing: str) -> AbstractContextManager[None]:
         """A fault in the block fails all of the case's remaining trials."""

@@ -15,7 +15,7 @@ from ansible import constants
 from rigbench.ansible import interrupt, messages
 from rigbench.ansible.action import BundleAction, Result, documented_options
 from rigbench.ansible.transport import host_access
-from rigbench.controller import secrets
+from rigbench.controller import meeting, secrets
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.locking import announcing_start
@@ -71,6 +71,7 @@ class ExperimentAction(BundleAction):
             labels=provenance.labels_of_variable(arguments["label"]),
             inventory=variables,
         )
+        together = []
         if choices.resume and not arguments["resume"]:
             # `rigbench cancel` has waited already, and `rigbench run` would wait for itself.
             if arguments["cancel"] and interrupt.COMMAND_VARIABLE not in os.environ:
@@ -89,7 +90,8 @@ class ExperimentAction(BundleAction):
             for note in planned.notes():
                 messages.emit_note(note)
             become = [host for host, plan in planned.plans.items() if _tunes(plan)]
-            return {"changed": True, "run": None, "hosts": [], "become": become, "queue": False}
+            nothing: Result = {"run": None, "hosts": [], "together": [], "queue": False}
+            return {"changed": True, "become": become, **nothing}
         else:
             resumed = choices.resume and RunFolder.find(choices.resume, choices.results_dir)
             with announcing_start(resumed.results_dir if resumed else choices.results_dir):
@@ -97,7 +99,8 @@ class ExperimentAction(BundleAction):
                     planned = planning.plan(choices, hosts, _own_output(), with_secrets=True)
                 run = opening.open_run(planned, choices.results_dir, self._inventory())
                 secrets.hand_over(planned.logins, run.path, self.scratch)
-                plans = planned.plans
+                meeting.hand_over(planned.rendezvous, run, self.scratch)
+                plans, together = planned.plans, list(planned.rendezvous)
                 for note in planned.notes():
                     messages.emit_note(note)
                 for host in plans:
@@ -117,6 +120,7 @@ class ExperimentAction(BundleAction):
             "run": str(run.path),
             "hosts": list(plans),
             "become": [host for host, plan in plans.items() if _tunes(plan) or host in became],
+            "together": together,
             "queue": len(plans) > int(self.task_vars["ansible_forks"]),
         }
 
@@ -141,6 +145,9 @@ class ExperimentAction(BundleAction):
         if state == "shown":
             with contextlib.suppress(Interrupted):
                 host_run.show()
+            return {"changed": False}
+        if state == "staged":
+            host_run.stage()
             return {"changed": False}
         outcome = host_run.perform()
         if host_run.current and outcome["status"] == "running":

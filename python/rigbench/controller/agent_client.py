@@ -94,6 +94,11 @@ class AgentClient:
         except Interrupted:
             return self.cancel()
 
+    def stage(self) -> Progress | None:
+        """As `look`, and send the plan's files. Raises Interrupted."""
+        with self._transport.watching(self.is_cancelled):
+            return self._request(stage=self.plan)
+
     def look(self) -> Progress | None:
         with self._transport.watching(None):
             return self._request()

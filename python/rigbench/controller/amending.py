@@ -14,6 +14,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from rigbench.analysis.cases import case_labels, grouped
+from rigbench.controller import groups
 from rigbench.controller.case_progress import CaseProgress
 from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
 from rigbench.controller.resuming import differences
@@ -59,6 +60,10 @@ class Review:
         self._phrases: dict[tuple[str, str, str], list[str]] = {}
         for host, plan in self.plans.items():
             self._review_host(host, plan)
+        # An agent that is stopped takes with it those that share its jobs.
+        connected = groups.connected(self.plans, list(self.plans))
+        others = (other for host in self.changed_hosts for other in connected.get(host, [host]))
+        self.changed_hosts = list(dict.fromkeys(others))
 
     def _review_host(self, host: str, plan: Plan) -> None:
         stored = self.run.comparable_plan(host, self.record)

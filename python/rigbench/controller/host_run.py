@@ -15,10 +15,12 @@ from rigbench.controller.agent_client import AgentClient
 from rigbench.controller.cancelling import CancelRequests
 from rigbench.controller.case_progress import outcome_of
 from rigbench.controller.locking import KILLED_HOLDER_S, LOCK_FILE, Busy, locked
+from rigbench.controller.meeting import Meeting, has_jobs_left, without_jobs
 from rigbench.controller.runs import RunFolder, may_hold_trials
-from rigbench.controller.transport import HostAccess, Unreachable
+from rigbench.controller.transport import HostAccess, Interrupted, Unreachable
 from rigbench.controller.watching import Watcher, may_be_running
 from rigbench.errors import InputError, RigbenchError
+from rigbench.model.nodes import follows
 from rigbench.model.records import HostOutcome, HostStatus, JournalLocation
 
 _CANCELLED_HOLDER_S = 60.0  # A controller that was told to cancel collects first.
@@ -32,7 +34,7 @@ class HostRun:
     host: str
     access: HostAccess
     journal_location: JournalLocation
-    goal: Literal["started", "finished", "collected", "cancelled", "shown"]
+    goal: Literal["staged", "started", "finished", "collected", "cancelled", "shown"]
     retry_failed: bool = False
     detach: bool = False
     on_progress: Callable[[Progress], None] = lambda _: None
@@ -46,6 +48,25 @@ class HostRun:
         self._folder = self.run.host_folder(self.host)
         self._resume = self.run.command("run --resume")
         self._cancels = CancelRequests(self._folder, self.access.scratch)
+        self._meeting = Meeting(self.run, self.host, self.access.scratch)
+
+    def stage(self) -> None:
+        """Collect and ship, and note whether the host can start with those that share its jobs."""
+        try:
+            if problem := self._other_delegate() or self._other_journal():
+                raise RigbenchError(problem)
+            with locked(self._folder, KILLED_HOLDER_S):
+                self._record = self.run.record()
+                is_active = bool(self._catch_up(self._client()))
+                self._record, self._plan = self.run.record(), self.run.plan(self.host)
+                progress = None if self._is_stopping() else self._client().stage()
+            is_active |= bool(progress and progress["state"] in ACTIVE)
+            why = f"{self.host} was still at work" if is_active else None
+        except Busy:
+            why = f"another rigbench is following {self.host}"
+        except (RigbenchError, OSError, Interrupted):  # Starting the host says what is wrong.
+            why = f"{self.host} could not be started"
+        self._meeting.note_absence(why)
 
     def perform(self) -> HostOutcome:
         """Never raises for the host's faults: they are its outcome, and other hosts go on."""
@@ -201,14 +222,22 @@ class HostRun:
         return f"\n{advice} with: {self._resume}"
 
     def _submission(self, client: AgentClient) -> Submission | None:
-        if Schedule(self._plan, 0, client.finished, self.retry_failed).is_complete():
+        plan, rendezvous = self._plan, None
+        if self._meeting.was_taken():  # The others would not come a second time.
             return None
-        return client.submission(
+        if any(case.get("members") for case in plan["cases"]):
+            rendezvous = self._meeting.take(retry_failed=self.retry_failed)
+            plan = plan if rendezvous else without_jobs(plan)
+        if not rendezvous and Schedule(plan, 0, client.finished, self.retry_failed).is_complete():
+            return None
+        job = client.submission(
             self._record["seed"],
             followed=not self.detach and not self.watcher,
             retry_failed=self.retry_failed,
             no_skip=bool(self._record["options"].get("no_skip")),
         )
+        job["plan"] = plan
+        return {**job, "rendezvous": rendezvous} if rendezvous else job
 
     def _record_start(self) -> None:
         with self.run.editing() as record:
@@ -232,6 +261,12 @@ class HostRun:
             return _outcome("running", progress["message"])
         if progress and state == "broken":
             return _outcome("failed", f"{progress['message']}\nGo on with: {self._resume}")
+        if progress and state == "cancelled" and self._is_follower():
+            return _outcome("cancelled", f"Go on with: {self._resume}")
+        is_idle = state in ("done", None) and not self._is_stopping()
+        if is_idle and has_jobs_left(self.run, self.host, False):
+            why = self._meeting.absence or "their nodes were not started together"
+            return _outcome("failed", f"jobs are left, since {why}. Go on with: {self._resume}")
         if state != "done" and not Schedule(self._plan, 0, client.finished, False).is_complete():
             if state == "cancelled" or self._is_stopping():
                 return _outcome("cancelled", f"Go on with: {self._resume}")
@@ -241,6 +276,9 @@ class HostRun:
             arrived = f"only {len(trials)} of the host's {progress['done']} trials are here"
             return _outcome("failed", f"{arrived}. Run the rest again with: {self._resume}")
         return outcome_of(trials)
+
+    def _is_follower(self) -> bool:
+        return any(follows(case, self.host) for case in self._plan["cases"])
 
     def _store(self, outcome: HostOutcome) -> None:
         try:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rigbench.analysis.cases import grouped
-from rigbench.controller import provenance, secrets, shipping
+from rigbench.controller import groups, meeting, provenance, secrets, shipping
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
+from rigbench.model.nodes import Rendezvous
 from rigbench.model.plan import Plan, revision
-from rigbench.model.records import Case, RunOptions
+from rigbench.model.records import Case, Run, RunOptions
 from rigbench.spec.command_line import apply_overrides
 from rigbench.spec.description import describe
 from rigbench.spec.experiment import Experiment, load
@@ -53,6 +54,7 @@ class Planned:
     shipment: shipping.Shipment
     labels: dict[str, str]
     logins: dict[str, dict[str, str]]  # By host: those taken out of its plan's URLs.
+    rendezvous: dict[str, Rendezvous]  # By host, where it shares jobs with others.
     amendments: int = 0  # How many the resumed run had when it was planned.
     review: Review | None = None  # With --amend.
     named: list[str] | None = None  # With --amend and --only or --task: the cases to run now.
@@ -75,7 +77,7 @@ class Planned:
     def notes(self) -> list[str]:
         """What is said before any host starts, and with a dry run's plan."""
         notes = self.review.notes(self.options) if self.review else []
-        return [*notes, *self.shipment.warnings()]
+        return [*notes, *groups.describe(self.plans), *self.shipment.warnings()]
 
 
 def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, RunFolder | None]:
@@ -171,9 +173,11 @@ def plan(
     results = (results_dir, results_dir / layout.folder_name(experiment.name))
     shipment = shipping.Shipment(spec_file.parent, {*logs, *map(os.path.realpath, results)})
     record = resumed.record() if resumed else None
-    plans, logins = {}, {}
-    for host in hosts_of(resumed, hosts) if resumed else hosts:
-        plans[host] = experiment.plan(hosts[host], host)
+    chosen = hosts_of(resumed, hosts) if resumed else hosts
+    plans, logins = {host: experiment.plan(hosts[host], host) for host in chosen}, {}
+    every_host = _every_host(record, hosts, choices) if record else hosts
+    groups.assign_members(plans, every_host)
+    for host in plans:
         logins[host] = secrets.take_logins(plans[host])
         then = resumed.comparable_plan(host, record) if resumed and not choices.amend else None
         shipment.add(plans[host], pinned=then)
@@ -186,7 +190,10 @@ def plan(
             refuse_changes(*about, f"the plan for {host}", differences(then, plans[host]))
     if "set" in options:
         options = {**options, "set": experiment.logins.hidden(options["set"])}
-    planned = Planned(spec_file, experiment, options, plans, resumed, shipment, labels, logins)
+    rendezvous = meeting.arrange(plans, every_host)
+    planned = Planned(
+        spec_file, experiment, options, plans, resumed, shipment, labels, logins, rendezvous
+    )
     if resumed and record:
         planned.amendments = len(record.get("amendments", ()))
         if choices.amend:
@@ -195,6 +202,11 @@ def plan(
     if within := sorted(filter(shipment.might_ship, logs)):
         planned.options = {**options, "unshipped_logs": within}
     return planned
+
+
+def _every_host(record: Run, hosts: Hosts, choices: Choices) -> Hosts:
+    """Those of a resumed run, in its order, with those that --limit leaves out."""
+    return {name: hosts.get(name, choices.inventory.get(name, {})) for name in record["hosts"]}
 
 
 def _review(planned: Planned, run: RunFolder, choices: Choices) -> Review:
@@ -207,6 +219,7 @@ def _review(planned: Planned, run: RunFolder, choices: Choices) -> Review:
             plans[host] = planned.plans[host]
         elif host in choices.inventory:
             plans[host] = planned.experiment.plan(choices.inventory[host], host)
+            groups.assign_members({host: plans[host]}, _every_host(run.record(), {}, choices))
             secrets.take_logins(plans[host])
             planned.shipment.add(plans[host])
         else:

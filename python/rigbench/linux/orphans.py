@@ -16,12 +16,18 @@ _GIVE_UP_S = 10
 
 def end_orphans(owner: str) -> None:
     """Kill the processes of trials with this `owner`, and their descendants."""
-    deadline = time.monotonic() + _GIVE_UP_S
-    while owner and (pids := _owned(owner)) and time.monotonic() < deadline:
-        for pid in pids:
-            with suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.02)
+    if owner:
+        _end(lambda: with_variable(OWNER_VARIABLE, owner.__eq__))
+
+
+def end_marked(mark: str) -> None:
+    """Kill the processes with this random word as an argument or a value, and their descendants."""
+
+    def is_marked(pid: int) -> bool:
+        words = (*words_of(pid, "cmdline"), *words_of(pid, "environ"))
+        return any(word.rpartition("=")[2] == mark for word in words)
+
+    _end(lambda: filter(is_marked, all_pids()))
 
 
 def with_variable(name: str, matches: Callable[[str], bool]) -> Iterator[int]:
@@ -33,7 +39,14 @@ def with_variable(name: str, matches: Callable[[str], bool]) -> Iterator[int]:
             yield pid
 
 
-def _owned(owner: str) -> set[int]:
-    # A descendant may have cleared its environment.
-    roots = with_variable(OWNER_VARIABLE, owner.__eq__)
-    return {pid for root in roots for pid in with_descendants(root)} - {os.getpid()}
+def _end(roots: Callable[[], Iterator[int]]) -> None:
+    deadline = time.monotonic() + _GIVE_UP_S
+    while time.monotonic() < deadline:
+        # A descendant may have cleared its environment.
+        pids = {pid for root in roots() for pid in with_descendants(root)} - {os.getpid()}
+        if not pids:
+            return
+        for pid in pids:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.02)

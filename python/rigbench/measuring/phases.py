@@ -48,6 +48,7 @@ class _Span:
     start: float
     lag_s: float  # The most by which one of its edges may be late.
     repeats: int  # The records of this name so far, with this one.
+    in_pieces: bool = False
     entered: int = 1  # By how many threads and processes: it is open while any is inside.
     reports: Reports = field(default_factory=Reports)
 
@@ -173,15 +174,19 @@ class Phases:
             reported = span.reports.values()
             metrics, missing = split({**values, **energy_per_count(values["energy_j"], reported)})
             said = {k: v for k, v in span.reports.missing.items() if k not in metrics}
+            stored = gaps(said | missing)
             records.append(
                 {
                     "name": span.name,
                     "start_s": span.start - opened,
                     "metrics": metrics,
-                    **gaps(said | missing),
+                    "missing": stored["missing"],
+                    "missing_codes": stored["missing_codes"],
                     "reported": reported,
                 }
             )
+            if span.in_pieces:
+                records[-1]["in_pieces"] = True
         shortest_s = energy.shortest_span_s
         if short := [name for name, wall_s in seconds.items() if wall_s < shortest_s]:
             self.flags["short_phase"] = (
@@ -198,7 +203,7 @@ class Phases:
         elif previous and (event.verb == "resume" or previous.repeats == MOST_REPEATS):
             # One record sums all the pieces: what the pause used is added to its first edge.
             previous.begin = previous.begin.skipping(previous.end, edge)
-            previous.end, previous.entered = edge, 1
+            previous.end, previous.entered, previous.in_pieces = edge, 1, True
             previous.lag_s = max(previous.lag_s, lag_s)
         else:
             repeats = previous.repeats + 1 if previous else 1

@@ -14,6 +14,7 @@ import psutil
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.pipes import Latch, Watch
+from rigbench.linux.ports import free_port
 from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.masking.redaction import check_lengths
 from rigbench.measuring.bench import Bench
@@ -39,7 +40,7 @@ _PROCESS = "server"
 
 class LaunchedServer(Server):
     def __init__(self, spec: plan.Server, request: TrialRequest, bench: Bench) -> None:
-        super().__init__(spec, f"http://{_LOOPBACK}:{spec['port'] or _free_port()}", request)
+        super().__init__(spec, f"http://{_LOOPBACK}:{spec['port'] or free_port()}", request)
         self._request = dataclasses.replace(request, variables=self.variables)
         self._bench, self.out = bench, request.out
         self._logs: ServerLogs | None = None
@@ -178,12 +179,6 @@ def _listening(pids: set[int]) -> set[tuple[str, int]]:
             sockets = psutil.Process(pid).net_connections("tcp")
             found.update(each.laddr for each in sockets if each.status == psutil.CONN_LISTEN)
     return found
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind((_LOOPBACK, 0))
-        return int(probe.getsockname()[1])
 
 
 def _startup(measured: Measurement) -> Startup:

@@ -53,11 +53,9 @@ def _of_server(workload: Workload, waiting: Collection[str]) -> Conflicts:
 def _of_nodes(workload: Workload, waiting: Collection[str]) -> Conflicts:
     if workload.launch and not workload.nodes:
         yield "launch", "this is for a job on several nodes; add `nodes:`"
-    if (workload.nodes or 1) == 1:
-        return
-    if workload.server or "server" in waiting:
+    if workload.nodes and (workload.server or "server" in waiting):
         yield "nodes", "a server is measured on one host; remove `nodes:` or `server:`"
-    if workload.in_container and workload.container.network == "none":
+    if (workload.nodes or 1) > 1 and workload.in_container and workload.container.network == "none":
         yield "container", "the ranks could not reach each other; remove `network:`"
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rigbench.linux import cpu_lists
 from rigbench.masking.logins import without_logins
+from rigbench.model.nodes import job_host
 from rigbench.model.plan import (
     Command,
     Container,
@@ -25,7 +26,7 @@ from rigbench.text import SHORT_COMMIT, plural
 
 _KEY_WIDTH = 11
 _IN_HEADINGS = ("case", "workload", "task", "params", "selected", "warmup")
-_NO_ROW = (*_IN_HEADINGS, "keep_output", "processes", "timeout_s")
+_NO_ROW = (*_IN_HEADINGS, "keep_output", "processes", "timeout_s", "members")
 
 
 def describe(plan: Plan) -> str:
@@ -43,7 +44,11 @@ def describe(plan: Plan) -> str:
     )
     lines = [f"{plan['experiment']}: {plural(len(selected), 'case')} x {counts}, and {warmups}"]
     for case in plan["cases"]:
+        if case.get("members") == []:  # This host is left over.
+            continue
         note = "" if case["selected"] else "  (only for the cases that need its output)"
+        if members := case.get("members"):
+            note = f"  (one job on {job_host(members)}, which {members[0]} leads)"
         title = f"{case['workload']} [{case['task']}] {_text(case['params'])}"
         lines += ["", title.rstrip() + note]
         texts = {key: _text(value) for key, value in _details(case).items()}

@@ -1,4 +1,11 @@
 ---
+- name: Make the hosts of each job ready to start together
+  rigbench.lab.experiment:
+    state: staged
+    run: "{{ __experiment_plan.run }}"
+  become: "{{ inventory_hostname in __experiment_plan.become or omit }}"
+  when: inventory_hostname in __experiment_plan.together
+
 # A waiting host occupies a fork, so with too few forks the last hosts would not even begin.
 - name: Start every host
   rigbench.lab.experiment:

@@ -1,0 +1,1 @@
+"""One job on several nodes: their connections, their shared window, and their total."""

@@ -1,0 +1,184 @@
+"""Whatever ends one rank ends them all, leaves nothing running, and is never recorded as ok."""
+
+import json
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from tests.support.nodes import HELD
+from tests.support.waiting import is_alive, wait_until
+
+
+def statuses(outcomes):
+    return [outcome["status"] for outcome in outcomes.values()]
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_failed_rank_ends_the_others_and_the_next_trial_pairs_the_same_case(nodes, rank):
+    fails_once = f"""cd "$MARKS"; echo {{{{ size }}}}
+    if [ ! -e failed ]; then
+      if [ $RIGBENCH_NODE_RANK != {rank} ]; then echo $$ > other; exec sleep 60; fi
+      until [ -s other ]; do sleep 0.02; done; touch failed; echo no memory >&2; exit 7
+    fi"""
+    nodes.write({"nodes": 2, "matrix": {"size": [1, 2]}, "command": fails_once}, repetitions=2)
+    nodes.finish("failed")
+    [failed] = [job for job in nodes.trials() if job["status"] != "ok"]
+    assert (len(nodes.trials()), failed["status"], failed["exit_code"]) == (4, "failed", 7)
+    assert failed["error"].startswith(f"on {'ab'[rank]}: the command exited with code 7")
+    assert ("no memory" in failed["error"]) == bool(rank)  # The first rank's log is the job's.
+    assert nodes.records_of(failed)[1 - rank]["status"] == "cancelled"
+    assert not is_alive(int((nodes.marks / "other").read_text()))
+    for job in nodes.trials():
+        said = {log.read_text() for log in nodes.folder_of(job).rglob("stdout.log")}
+        assert said == {f"{job['params']['size']}\n"}
+    nodes.finish(retry_failed=True)
+    assert [job["status"] for job in nodes.trials()].count("ok") == 4
+
+
+def test_a_node_that_cannot_begin_keeps_the_others_from_it(nodes):
+    nodes.env["b"]["IS_B"] = "1"
+    job = {"nodes": 2, "command": 'touch "$MARKS/ran"'}
+    only_on_a = '[ -z "$IS_B" ]'
+    nodes.write(
+        {**job, "setup": only_on_a},
+        {**job, "before": only_on_a},
+        {**job, "before": '[ -n "$IS_B" ]'},
+        {**job, "command": "sleep 60", "timeout": 0.2},
+    )
+    nodes.finish("failed")
+    assert [(job["status"], job["error"].split(": the")[0]) for job in nodes.trials()] == [
+        ("failed", "on b: setup failed"),
+        ("failed", "on b: before failed"),
+        ("failed", "on a: before failed"),
+        ("timeout", "the job was stopped at its timeout of 0.2 s"),
+    ]
+    assert not (nodes.marks / "ran").exists()
+
+
+@pytest.mark.parametrize("host", "ab")
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_lost_or_cancelled_node_ends_every_rank_and_a_resume_goes_on(nodes, host, stop):
+    nodes.write({"nodes": 2, "command": HELD}, repetitions=2)
+    ranks = nodes.detach_until_held()
+    nodes.agent(host).send_signal(stop)
+    nodes.wait_for_the_end()
+    wait_until(lambda: not any(map(is_alive, ranks)), "the ranks have ended")
+    outcomes = nodes.perform("collected")
+    assert statuses(outcomes) == ["failed" if stop == signal.SIGKILL else "cancelled"] * 2
+    if stop == signal.SIGKILL:
+        assert f"the node {host} was lost" in outcomes["ab".replace(host, "")]["message"]
+    assert {job["status"] for job in nodes.trials()} <= {"cancelled"}
+    nodes.let_go()
+    assert statuses(nodes.perform()) == ["ok", "ok"]
+    assert [job["repetition"] for job in nodes.trials() if job["status"] == "ok"] == [1, 2]
+
+
+def test_a_frozen_node_is_given_up_after_the_timeout(nodes):
+    nodes.variables["a"]["rigbench_node_timeout"] = "0.5s"
+    nodes.write({"nodes": 2, "command": HELD, "timeout": 1})
+    ranks = nodes.detach_until_held()
+    nodes.agent("b").send_signal(signal.SIGSTOP)
+    wait_until(lambda: not nodes.is_alive("a"), "the leader has ended")
+    nodes.agent("b").send_signal(signal.SIGCONT)
+    nodes.wait_for_the_end()
+    assert "the node b was lost" in nodes.perform("collected")["a"]["message"]
+    assert not any(map(is_alive, ranks))
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_detached_job_is_resumed_without_running_a_trial_twice(nodes, has_ended):
+    nodes.write({"nodes": 2, "command": f"{HELD}; echo >> runs"}, repetitions=2)
+    nodes.detach_until_held()
+    nodes.let_go()
+    if has_ended:
+        nodes.wait_for_the_end()
+    for _ in range(2):
+        assert statuses(nodes.perform()) == ["ok", "ok"]
+    assert len(nodes.trials()) == 2 and (nodes.marks / "runs").read_text() == "\n" * 4
+    assert not list(nodes.folder.glob("home/hosts/*/runs/*"))
+
+
+def test_without_one_of_its_hosts_a_job_waits_for_a_resume_and_the_rest_runs(nodes):
+    nodes.write({"nodes": 2, "command": HELD}, {"command": "true"})
+    nodes.detach_until_held()
+    nodes.perform("cancelled")
+    nodes.let_go()
+    outcome = nodes.finish("failed", limit="a")["a"]
+    assert "jobs are left, since b is not among this play's hosts" in outcome["message"]
+    assert [trial["host"] for trial in nodes.trials() if trial["status"] == "ok"][:1] == ["a"]
+    assert statuses(nodes.perform()) == ["ok", "ok"]
+    assert [t["host"] for t in nodes.trials() if t["status"] == "ok"] == ["a", "a+b", "b"]
+
+
+def test_amending_a_job_that_is_at_work_starts_it_afresh_on_every_node(nodes):
+    nodes.write({"nodes": 2, "command": HELD})
+    ranks = nodes.detach_until_held()
+    nodes.write({"nodes": 2, "command": "echo new"})
+    assert statuses(nodes.perform(amend=True)) == ["ok", "ok"]
+    [job] = [job for job in nodes.trials() if job["status"] == "ok"]
+    assert {log.read_text() for log in nodes.folder_of(job).rglob("stdout.log")} == {"new\n"}
+    assert not any(map(is_alive, ranks))
+
+
+def test_two_runs_that_list_the_hosts_in_opposite_orders_do_not_deadlock(make_nodes):
+    runs = make_nodes("ab", folder="one"), make_nodes("xy", folder="two")
+    locks = [runs[0].env[name]["RIGBENCH_LOCK"] for name in "ab"]
+    runs[1].env["x"]["RIGBENCH_LOCK"], runs[1].env["y"]["RIGBENCH_LOCK"] = reversed(locks)
+    # Were each to take its own first, they would hold one each once this is let go.
+    hold = ["flock", locks[1], "sh", "-c", "echo; cat"]
+    with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        for run, first in zip(runs, "ax"):
+            run.write({"nodes": 2, "command": "true"})
+            run.perform("started", detach=True)
+            journal = run.journal(first)
+            wait_until(lambda j=journal: "in use by" in str(j.progress()), "it waits for a lock")
+        assert "waiting for y, which is in use" in runs[1].journal("x").progress()["message"]
+    for run in runs:
+        assert statuses(run.perform()) == ["ok", "ok"]
+
+
+def test_two_names_of_one_machine_are_refused_rather_than_waited_for(nodes):
+    nodes.env["b"]["RIGBENCH_LOCK"] = nodes.env["a"]["RIGBENCH_LOCK"]
+    nodes.write({"nodes": 2, "command": "true"})
+    for outcome in nodes.finish("failed").values():
+        assert "a and b are one machine with one lock" in outcome["message"]
+
+
+def test_a_port_in_use_is_named_before_any_trial(nodes):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = nodes.variables["a"]["rigbench_port"] = taken.getsockname()[1]
+        nodes.variables["b"]["rigbench_node_timeout"] = 0.1
+        nodes.write({"nodes": 2, "command": "true"}, {"command": "true"})
+        outcomes = nodes.finish("failed")
+    assert f"a cannot use 127.0.0.1 port {port}" in outcomes["a"]["message"]
+    assert f"b could not reach a at 127.0.0.1 port {port}" in outcomes["b"]["message"]
+    assert not nodes.trials()
+
+
+def test_the_key_reaches_no_result_or_host_file(nodes):
+    nodes.write({"nodes": 2, "command": f"env; {HELD}"})
+    nodes.detach_until_held()
+    key = nodes.transports["a"].requests[-1].start["rendezvous"]["key"]
+    folders = nodes.folder / "home", nodes.run.path
+    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    assert len(key) == 64 and not any(key.encode() in path.read_bytes() for path in files)
+    assert key not in json.dumps(nodes.agent("a").args)
+
+
+def test_launch_first_runs_one_command_and_ends_the_ranks_that_it_left_elsewhere(nodes):
+    # As with mpirun, the remote rank is no descendant of ours, and has only the exported mark.
+    nodes.write({"nodes": 2, "launch": "first", "command": f"env > $MARKS/env; {HELD}"})
+    nodes.detach_until_held(ranks=1)
+    env = dict(line.partition("=")[::2] for line in (nodes.marks / "env").read_text().split("\n"))
+    mark = {name: value for name, value in env.items() if name.startswith("OMPI_MCA_")}
+    with subprocess.Popen(["/bin/sleep", "60"], env=mark) as remote:
+        nodes.let_go()
+        nodes.finish()
+        assert remote.poll() == -signal.SIGKILL
+    [job] = nodes.trials()
+    assert not (nodes.marks / "1").exists()
+    assert job["metrics"]["cpu_s"] is job["metrics"]["peak_memory_bytes"] is None
+    assert "launch: first" in job["missing"]["cpu_s"]
