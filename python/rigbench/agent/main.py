@@ -18,7 +18,7 @@ from rigbench.agent.job import Job, Progress, State, followed, node_name
 from rigbench.agent.journal import Journal, read_json
 from rigbench.agent.measurer import Measurer
 from rigbench.agent.peers import Peers
-from rigbench.agent.requirements import unmet
+from rigbench.agent.requirements import unmet_for
 from rigbench.agent.schedule import Schedule, read_finished
 from rigbench.agent.servers import Servers
 from rigbench.agent.trial_loop import TrialLoop
@@ -136,7 +136,7 @@ class Agent:
     def _describe_host(self, bench: Bench, baselines: Baselines) -> None:
         self.interruption.check()
         cases = (*self._schedule.cases, *followed(self.job))
-        runnable = (not unmet(case["requires"], bench, case.get("python")) for case in cases)
+        runnable = (not unmet_for(case, bench) for case in cases)
         idle = None
         if baselines.lacks(UNTUNED, None) and any(runnable):
             self.journal.steps.begin({"kind": "idle"})

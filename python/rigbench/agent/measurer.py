@@ -27,6 +27,7 @@ from rigbench.store.trials import unmeasured
 
 _COOLING_POLL_S = 1.0
 _SHUTDOWN_GRACE_S = 1.0
+_SLURM_GRACE_S = 0.05
 _TERMINATED = (None, -signal.SIGTERM, 128 + signal.SIGTERM)
 
 
@@ -59,9 +60,7 @@ class Measurer:
 
     def measure_idle(self, case: PlannedCase) -> None:
         """Under the case's tuning, if it has any."""
-        if not any(case["tuning"].values()) or requirements.unmet(
-            case["requires"], self._bench, case.get("python")
-        ):
+        if not any(case["tuning"].values()) or requirements.unmet_for(case, self._bench):
             return
         # If the tuning cannot be set, the case's trials will say so.
         with contained("measure idle power", self.preparer.job, lambda _: None):
@@ -132,6 +131,9 @@ class Measurer:
             _SHUTDOWN_GRACE_S if will_run and measurement["exit_code"] in _TERMINATED else 0
         ):
             outcome.fail("the agent was stopped", "cancelled")
+        # Slurm's signal reaches the workload too, which may save its state and exit with 0.
+        if "node" in self.preparer.job and self._interruption.comes_within(_SLURM_GRACE_S):
+            outcome.fail("Slurm stopped the job", "cancelled")
         _flag_changed_limits(outcome, limits, limits_after)
         if warm:
             outcome.flag("not_cooled", warm)

@@ -80,7 +80,8 @@ def read_finished(folder: Path, within: str = layout.TRIALS) -> list[Finished]:
     """The trials in a journal, or in a host's folder of a run."""
     found = []
     for path in sorted(folder.glob(f"{within}/*/{layout.TRIAL}")):
-        with contextlib.suppress(ValueError, KeyError, TypeError):  # Damaged: it runs again.
+        # A damaged one runs again, and one that has gone has just been collected.
+        with contextlib.suppress(ValueError, KeyError, TypeError, FileNotFoundError):
             found.append(summarise(json.loads(path.read_bytes())))
     return found
 
@@ -143,8 +144,9 @@ class Schedule:
         self._durations[case["case"]].append(seconds)
 
     def expected_s(self, case: PlannedCase) -> float | None:
-        """The longest that one of its trials or warm-ups has taken here."""
-        return max(self._durations[case["case"]], default=None)
+        """The longest that one of its trials or warm-ups has taken."""
+        earlier = (trial["wall_s"] for trial in self._settled[case["case"]].values())
+        return max([*self._durations[case["case"]], *filter(None, earlier)], default=None)
 
     def block(self, case: PlannedCase, status: TrialStatus, reason: str) -> None:
         """The case cannot run: it takes no more time, and none of the optional rounds."""

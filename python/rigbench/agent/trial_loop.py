@@ -84,9 +84,10 @@ class TrialLoop:
         name = case["case"]
         if name in self._requests or self.schedule.obstacle(case):
             return
-        lack = requirements.unmet(case["requires"], self.preparer.bench, case.get("python"))
+        lack = requirements.unmet_for(case, self.preparer.bench)
         if is_job(case) and "members" not in case:
-            lack = "skipped", f"requires {case['nodes']} nodes, and there are fewer"
+            fewer = "Slurm allows this job fewer" if "node" in self._job else "there are fewer"
+            lack = "skipped", f"requires {case['nodes']} nodes, and {fewer}"
         if lack:
             status, reason = lack
             self.schedule.block(case, "failed" if self._job.get("no_skip") else status, reason)
@@ -133,6 +134,7 @@ class TrialLoop:
 
     def _warm_up(self, case: PlannedCase) -> None:
         for number in range(1, case["warmup"] + 1):
+            self.before_trial(self.schedule.expected_s(case))
             doing: Activity = {**activity("warm-up", case), "repetition": number}
             measurement = self._measure(case, doing).measurement
             self._check_going_on()
@@ -152,7 +154,6 @@ class TrialLoop:
         self._launch_s = time.monotonic() - began
 
     def _measure(self, case: PlannedCase, doing: Activity) -> TrialOutcome:
-        self.before_trial(self.schedule.expected_s(case))
         self.between_trials()
         began, self._launch_s = time.monotonic() - self._launch_s, 0.0
         measurer = self._leader if self._leader and is_job(case) else self.measurer
@@ -163,6 +164,7 @@ class TrialLoop:
 
     def _run_trial(self, case: PlannedCase, repetition: int) -> None:
         if not self.schedule.obstacle(case):
+            self.before_trial(self.schedule.expected_s(case))
             self._provide_server(case, repetition)
         if obstacle := self.schedule.obstacle(case):
             self.preparer.interruption.check()
