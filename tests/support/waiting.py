@@ -5,11 +5,11 @@ import time
 import psutil
 
 
-def wait_until(condition, what="it happened", timeout_s=120):
+def wait_until(condition, what="it happened", timeout_s=120, pause_s=0.02):
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
+        time.sleep(pause_s)
     return value
 
 
