@@ -19,7 +19,7 @@ from rigbench.store.files import write_json
 
 # Whether a case runs, and how it is observed. Any other key may change what it writes.
 _NO_EFFECT = (
-    *("selected", "keep_output", "requires", "cooldown", "timeout_s", "ignore"),
+    *("selected", "keep_output", "requires", "cooldown", "timeout_s", "ignore", "members"),
     *("monitors", "artifacts", "profile", "work_phase", "phases", "samples", "tokens"),
 )
 

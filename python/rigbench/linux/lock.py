@@ -18,7 +18,9 @@ import psutil
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.sysfs import read_text
+from rigbench.model.slurm import NODE_VARIABLE
 from rigbench.store.files import utc_now
+from rigbench.store.layout import folder_name
 
 PATH_VARIABLE = "RIGBENCH_LOCK"
 TOKEN_VARIABLE = "RIGBENCH_LOCK_TOKEN"
@@ -29,6 +31,12 @@ class HostInUse(RigbenchError):
 
 
 def lock_path(configured: str | None = None) -> Path:
+    """In a Slurm job it is the node's own, even where all nodes see one disk."""
+    path, node = _host_lock_path(configured), os.environ.get(NODE_VARIABLE)
+    return path.with_name(f"{path.name}.{folder_name(node)}") if node else path
+
+
+def _host_lock_path(configured: str | None) -> Path:
     """The configured path, else $RIGBENCH_LOCK, else one that is the same for every user."""
     chosen = configured or os.environ.get(PATH_VARIABLE)
     if chosen:

@@ -36,9 +36,12 @@ _GOVERNOR_SERVICES = {
 _UPGRADE_TIMER = Path("/etc/systemd/system/timers.target.wants/apt-daily-upgrade.timer")
 
 
+State = Literal["ok", "missing", "noise"]
+
+
 class Diagnosis(TypedDict):
     topic: str
-    state: Literal["ok", "missing", "noise"]
+    state: State
     detail: str
     fix: str | None  # A `rigbench` command is for the controller, any other for the host.
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from rigbench.gpu.base import limit_w, optional
+from rigbench.gpu.base import Driver, limit_w, optional
 from rigbench.gpu.discovery import open_driver
 from rigbench.gpu.selection import Selection, choose, resolve
 from rigbench.gpu.state import GpuState
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters.base import GPU, Machine, Meter
-from rigbench.meters.discovery import discover, summed_parts
+from rigbench.meters.discovery import Found, discover, summed_parts
 from rigbench.model.metrics import GPU_METRICS, PARTS
 from rigbench.model.reason import Reason
+from rigbench.model.slurm import GRANT_VARIABLE, Grant
 
 NO_ENERGY = Reason("no_parts", "none of the CPU's, DRAM's or GPUs' energy can be read")
 NO_METER = Reason("no_device", "no meter was found for it")
@@ -25,9 +28,14 @@ class Hardware:
         root = sysfs_root()
         self.cpus = Cpus(root)
         self.driver = open_driver()
+        grant: Grant | None = json.loads(os.environ.get(GRANT_VARIABLE, "null"))
+        if grant:
+            _keep_granted_gpus(self.driver)
         self.gpus = self.driver.gpus
         self.all_gpus = Selection(None, self.gpus, self.driver.problem)
         found = discover(Machine(root, self.gpus))
+        if grant and grant["shared"]:
+            _drop_shared_meters(found, grant)
         self._meters, self.failed_sources = found.meters, found.failed
         self.missing_parts = found.missing
         # By UUID: the GPUs that give neither energy nor power, and why.
@@ -100,3 +108,25 @@ class Hardware:
         if impossible is not None:
             impossible += [each.text for each in readings if isinstance(each, Reason)]
         return max((each for each in readings if isinstance(each, (int, float))), default=None)
+
+
+def _keep_granted_gpus(driver: Driver) -> None:
+    """A node may show a Slurm job the GPUs of others. Ours are numbered from 0, as CUDA does."""
+    granted = resolve(driver, None, os.environ)
+    if granted.ids is not None and not granted.in_doubt:
+        driver.gpus, driver.problem = list(granted.gpus), granted.problem
+        for index, gpu in enumerate(driver.gpus):
+            gpu.index = index
+
+
+def _drop_shared_meters(found: Found, grant: Grant) -> None:
+    """Only a whole GPU's energy is one job's on a node that others use too."""
+    why = Reason(
+        "shared_node",
+        f"{grant['shared']}, and their energy would count as ours; ask for whole nodes with "
+        "`exclusive: true` in rigbench_slurm, in a partition that allows it",
+    )
+    kept = [meter for meter in found.meters if meter.part == GPU and grant["whole_gpus"]]
+    parts = {m.part for m in found.meters if m not in kept and not m.is_device_only}
+    found.meters = kept
+    found.missing |= dict.fromkeys(sorted({"cpu", "dram", *parts}), why)

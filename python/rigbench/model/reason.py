@@ -14,6 +14,7 @@ Code = Literal[
     "no_driver",
     "not_installed",
     "no_permission",
+    "shared_node",
     "unsupported",
     "unreadable",
     "device_lost",

@@ -242,6 +242,18 @@ class EarlierFacts(TypedDict, total=False):
     until: str
 
 
+class SlurmJob(Gaps):
+    id: str
+    restart: int  # How often it had been requeued.
+    partition: str
+    nodes: list[str]
+    exclusive: bool  # As granted.
+    started: str
+    ended: str | None
+    # Slurm's own figure, of whole nodes over the whole job. It is only a cross-check.
+    consumed_energy_j: float | None
+
+
 class Host(Facts):
     """host.json."""
 
@@ -253,6 +265,8 @@ class Host(Facts):
     packages: dict[str, dict[str, str | None]]
     packages_noted: NotRequired[dict[str, str]]  # When each of those lists was taken.
     earlier: NotRequired[list[EarlierFacts]]
+    nodes: NotRequired[dict[str, Facts]]  # Under Slurm: every compute node that was used.
+    slurm_jobs: NotRequired[dict[str, SlurmJob]]  # By ID, or ID.RESTART.
 
 
 class MetricMeaning(TypedDict):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -65,6 +66,9 @@ def merge_host(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[str, Any
     """host.json after a resume. A host that changed keeps its earlier facts, and no idle power."""
     if old is None:
         return new
+    if "nodes" in new and operator.eq(*describe_pair(old, new)):
+        # Slurm has chosen another node of the same kind, which is no change.
+        new = {**new, **{key: old[key] for key in _GROUPS}}
     changed = {key: old[key] for key in _GROUPS if old[key] != new[key]}
     earlier = list(old.get("earlier", []))
     found = [changed] if _differs(changed, new) else []
@@ -72,8 +76,9 @@ def merge_host(old: dict[str, Any] | None, new: dict[str, Any]) -> dict[str, Any
         if each not in earlier:
             earlier.append(each)
     merged = {**new, "packages": {**old["packages"], **new["packages"]}}
-    if noted := {**old.get("packages_noted", {}), **new.get("packages_noted", {})}:
-        merged["packages_noted"] = noted
+    for key in ("packages_noted", "nodes", "slurm_jobs"):
+        if both := {**old.get(key, {}), **new.get(key, {})}:
+            merged[key] = both
     if earlier:
         merged["earlier"] = earlier
     return {**merged, "idle": None if has_changed(merged) else old["idle"] or new["idle"]}
