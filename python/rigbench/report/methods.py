@@ -113,7 +113,8 @@ def _environments(analysis: Analysis) -> Table:
             used += [(pins, workload, host.label)] if pins else []
     for series in analysis.measured:
         for image in (trial.record.get("image") or {} for trial in series.counted):
-            if name := " ".join(filter(None, (image.get("name"), image.get("digest")))):
+            under = f"under {image['runtime']}" if "runtime" in image else None
+            if name := " ".join(filter(None, (image.get("name"), image.get("digest"), under))):
                 used.append((f"image {name}", series.case["workload"], series.host.label))
     rows = list(grouped(used, lambda use: use[0]).items())[:50]
     columns = [

@@ -102,9 +102,9 @@ def warnings(analysis: Analysis) -> list[str]:
     found = _other_machines(analysis)
     if rated := [one for one in analysis.nodes if one.rate and several_report_a_rate(one)]:
         found.append(
-            f"{distinct((one.label for one in rated), 3)}: several nodes reported a throughput, and "
-            "the one shown is the first node's, not their sum. Have only one node report the whole "
-            "job's, or each its own `samples` or `tokens`."
+            f"{distinct((one.label for one in rated), 3)}: several nodes reported a throughput, "
+            "and the one shown is the first node's, not their sum. Have only one node report the "
+            "whole job's, or each its own `samples` or `tokens`."
         )
     return found
 
