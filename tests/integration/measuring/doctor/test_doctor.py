@@ -14,7 +14,7 @@ def about(findings, topic):
 
 def test_what_is_missing_comes_with_its_command(ask, sysfs):
     sysfs({"bus/pci/devices/0/vendor": "0x10de", "bus/pci/devices/0/class": "0x030200"})
-    findings = ask("doctor", {"LOGNAME": "ada"})
+    findings = ask("doctor", {"LOGNAME": "ada", "RIGBENCH_CONTAINER_RUNTIME": "docker"})
     assert about(findings, "GPU energy") == [("missing", "rigbench provision --tags nvidia")]
     docker = "rigbench provision --tags docker -e user=ada"
     assert about(findings, "containers") == [("missing", docker)]
