@@ -108,6 +108,7 @@ def registry(image):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.name, server.asked = f"127.0.0.1:{server.server_port}/lab/small:1", []
+        server.files = files
         server.is_open = threading.Event()  # While it is not, a pull waits.
         server.is_open.set()
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
@@ -116,6 +117,18 @@ def registry(image):
         finally:
             server.is_open.set()
             server.shutdown()
+
+
+def push_sif(server, sif):
+    """As `apptainer push` does. Returns its name."""
+    kind, content = "application/vnd.sylabs.sif", sif.read_bytes()
+    layer = {**_descriptor("", content), "mediaType": f"{kind}.layer.v1.sif"}
+    layer["annotations"] = {"org.opencontainers.image.title": sif.name}
+    config = {**_descriptor("", b"{}"), "mediaType": f"{kind}.config.v1+json"}
+    manifest = {"schemaVersion": 2, "mediaType": _MANIFEST, "config": config, "layers": [layer]}
+    server.files["/v2/lab/small/manifests/sif"] = json.dumps(manifest).encode()
+    server.files.update({f"/v2/lab/small/blobs/{digest(each)}": each for each in (b"{}", content)})
+    return f"oras://{server.name.removesuffix('1')}sif"
 
 
 def host_path():

@@ -11,7 +11,7 @@ import pytest
 
 from rigbench.errors import RigbenchError
 from rigbench.runtimes.runtime import ImageCache, container_runtime
-from tests.support.apptainer import digest
+from tests.support.apptainer import digest, push_sif
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 
@@ -46,6 +46,12 @@ def test_a_sif_on_the_host_runs_and_is_left_as_it_was(run, prepare, images, tmp_
     trial = run("cat own.txt; echo $ENTERED; echo x > own.txt", image="~/my image.sif")
     assert (trial["status"], trial["stdout"]) == ("ok", "own\n\n")
     assert trial["image"]["digest"] == digest(sif.read_bytes()) == before
+
+
+def test_a_sif_is_pulled_from_a_registry(run, prepare, registry, images):
+    sif = Path(prepare(f"docker-archive:{images}/small.tar")).with_name("image.sif")
+    trial = run("cat own.txt", image=push_sif(registry, sif))
+    assert (trial["stdout"], trial["image"]["digest"]) == ("own\n", digest(sif.read_bytes()))
 
 
 def test_a_sandboxs_digest_follows_its_content(prepare, images, tmp_path):

@@ -73,6 +73,7 @@ def test_a_dockers_spec_runs_unchanged(lab, add_host, registry, small_image):
     )
     assert "no_gpu_driver" in fitted["flags"] and "no_gpu_driver" not in trials["infer"]["flags"]
     assert fitted["image"]["digest"] == small_image.digest
+    assert fitted["image"]["runtime"].startswith("Apptainer 1.")
     assert (lab.latest / "hosts/gpu1/trials" / fitted["id"] / "artifacts/log").exists()
     assert lab.stdout(trials["infer"]) == "own\ngiven\nlearnt\n"
     assert len(list(home.glob("images/*/image.sif"))) == 1

@@ -1,5 +1,6 @@
 """Trials under the real Apptainer."""
 
+import ctypes.util
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.apptainer import AWKWARD, find_apptainer
+from tests.support.nvml import SimulatedNvml
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 MIB = 2**20
@@ -152,6 +154,23 @@ def test_the_probe_phases_and_the_profile_work(run, images, tmp_path):
     assert trial["metrics"]["cpu_s"] > 0.3
     assert 100 < trial["metrics"]["peak_memory_bytes"] / MIB < 140
     assert "main.py:1" in {function["location"] for function in trial["profile"]["functions"]}
+
+
+def test_the_hosts_driver_comes_with_a_gpu_and_only_then(run, monkeypatch, tmp_path):
+    trial = run("true", gpu_uuids=["GPU-b"])
+    assert "no_gpu_driver" in trial["flags"] or ctypes.util.find_library("cuda")
+    driver = tmp_path / "driver"
+    library = shutil.copy(
+        SimulatedNvml(driver).env["LD_LIBRARY_PATH"] + "/libnvidia-ml.so.1", driver / "libcuda.so.1"
+    )
+    (driver / "ldconfig").write_text(f"#!/bin/sh\necho ' libcuda.so.1 (libc6) => {library}'")
+    (driver / "ldconfig").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{driver}:{os.environ['PATH']}")
+    command = "echo $CUDA_VISIBLE_DEVICES $LD_LIBRARY_PATH; ls /.singularity.d/libs"
+    trial = run(command, gpu_uuids=["GPU-b"], env={"LD_LIBRARY_PATH": "/mine"})
+    assert trial["stdout"] == "GPU-b /mine:/.singularity.d/libs\nlibcuda.so.1\n"
+    assert "no_gpu_driver" not in trial["flags"]
+    assert "libcuda" not in run(command)["stdout"]
 
 
 def test_without_overlays_the_image_is_read_only_but_has_the_files(run, monkeypatch, tmp_path):

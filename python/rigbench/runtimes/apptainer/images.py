@@ -32,6 +32,7 @@ _LOGGED_DIGEST = re.compile(r"source image digest for \S+ is (?:sha256:)?([0-9a-
 class PreparedImage(TypedDict):
     name: str
     digest: str
+    runtime: str
     root: str  # A SIF or a folder.
     workdir: str
     entrypoint: list[str]
@@ -60,11 +61,11 @@ class CachedImage:
     def prepare(self, user: RunAs | None) -> Path:
         """The file that holds the `PreparedImage`."""
         self._user = user
-        program.path()
+        about = {"name": self._name, "runtime": program.version()}
         with self._locked():
             known = self._known() or self._fetch()
             root = self._usable_root()
-            image = {"name": self._name, **known, "root": root, "overlay": self._overlay(root)}
+            image = {**about, **known, "root": root, "overlay": self._overlay(root)}
             # Hosts that share the cache may differ in what they can mount.
             key = hashlib.sha256(json.dumps(image).encode()).hexdigest()[:16]
             with self._as_owner():

@@ -54,11 +54,14 @@ class ApptainerLauncher(ProcessLauncher):
         assert container and container["image"]
         self._launch, self._options = launch, container["options"]
         self._arguments = options.arguments(self._options, user)
+        if launch.port and self._options.get("network") == "none":
+            raise LaunchError("a server needs the host's network; remove `container.network`")
         try:
             self._image: PreparedImage = json.loads(Path(container["image"]).read_bytes())
         except OSError as error:
             raise LaunchError(f"the prepared image has gone: {error}") from error
-        self.image = {"name": self._image["name"], "digest": self._image["digest"]}
+        image = self._image
+        self.image = {"name": image["name"], "digest": image["digest"], "runtime": image["runtime"]}
         with ExitStack() as undo:
             layer = undo.enter_context(closing(Layer(user)))
             os.mkfifo(idle := layer.path / "idle", 0o600)
