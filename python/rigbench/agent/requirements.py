@@ -19,23 +19,15 @@ _NOMINAL_SHARE = 0.92
 
 
 def unmet_for(case: PlannedCase, bench: Bench) -> tuple[TrialStatus, str] | None:
-    """Apptainer stands in for Docker where it is to run the case's own image."""
-    requires = case["requires"].copy()
-    if requires["docker"] and (images := [each["image"] for each in containers(case)]):
-        runs_them = all(image and uses_apptainer(image) for image in images) and apptainer.find()
-        requires["docker"] = not runs_them
-    return unmet(requires, bench, case.get("python"))
-
-
-def unmet(
-    requires: Requires, bench: Bench, python: str | None = None
-) -> tuple[TrialStatus, str] | None:
     """If the case cannot run here: the status that its trials get, and why.
 
     The version of a case's own `python` is checked when the case is prepared.
     """
+    requires, python = case["requires"], case.get("python")
     if reason := _missing_equipment(requires, bench):
         return "skipped", reason
+    if requires["docker"] and not _runs_under_apptainer(case) and (problem := engine_problem()):
+        return "skipped", f"requires Docker: {problem}"
     if not python and (oldest := wants_newer(requires, platform.python_version())):
         # It bars a whole study, and a run of nothing but skipped cases would exit 0.
         return "failed", (
@@ -64,6 +56,9 @@ def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
         return f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {len(large)}"
     if (most := requires["max_gpus"]) is not None and count > most:
         return f"is for hosts with at most {plural(most, 'GPU')}, and this one has {count}"
-    if requires["docker"] and (problem := engine_problem()):
-        return f"requires Docker: {problem}"
     return None
+
+
+def _runs_under_apptainer(case: PlannedCase) -> bool:
+    images = [container["image"] for container in containers(case)]
+    return bool(images and all(images) and all(map(uses_apptainer, images)) and apptainer.find())
