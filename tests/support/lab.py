@@ -31,6 +31,7 @@ class Lab:
         self.hosts = {}
         self.bin = BIN
         self.sshd = None
+        self.enter = []  # A command that puts the controller in another namespace.
         self._started = []
         self.env = {
             **{k: v for k, v in os.environ.items() if not k.startswith(("ANSIBLE_", "RIGBENCH_"))},
@@ -107,7 +108,7 @@ class Lab:
         log = self.folder / f"output-{len(self._started)}"
         with log.open("w") as output:
             process = subprocess.Popen(
-                command,
+                [*self.enter, *command],
                 cwd=self.cwd,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

@@ -41,12 +41,13 @@ def find_python(version):
 
 
 class Sshd:
-    def __init__(self, folder, umask=0o022):
+    def __init__(self, folder, umask=0o022, address=None, enter=(), bare_python=True):
+        """With `enter`, the command that puts it in other namespaces, where it has `address`."""
         self.program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
         if not self.program:
             pytest.skip("needs sshd (openssh-server)")
         self.folder = folder
-        self._umask = umask
+        self._umask, self._enter, self._has_bare_python = umask, enter, bare_python
         self.key = folder / "key"
         self.owner = getpass.getuser()
         self.user_home = folder / "home"
@@ -59,7 +60,7 @@ class Sshd:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
-        self.addresses = [f"127.0.0.{n}" for n in range(1, 17)]
+        self.addresses = [address] if address else [f"127.0.0.{n}" for n in range(1, 17)]
         settings = [
             *(f"ListenAddress {address}:{self.port}" for address in self.addresses),
             f'HostKey "{folder}/host_key"',
@@ -79,7 +80,7 @@ class Sshd:
         command = ["sh", "-c", f"umask {self._umask:o}; exec {shlex.join(command)}"]
         if IS_ROOT:
             script = "\n".join(["set -e", *self._namespace(), f"exec {shlex.join(command)}"])
-            command = ["unshare", "--mount", "sh", "-c", script]
+            command = [*self._enter, "unshare", "--mount", "sh", "-c", script]
         log = self.folder / "log"
         with log.open("w") as output:
             self._process = subprocess.Popen(command, stdout=output, stderr=output, umask=0o022)
@@ -138,7 +139,7 @@ class Sshd:
             copy.write_text(text)
             copy.chmod(0o444)
             yield f"mount --bind {shlex.quote(str(copy))} /etc/{name}"
-        if python := find_python("3.9"):
+        if self._has_bare_python and (python := find_python("3.9")):  # It may hide the others.
             yield from self._bare_python(python.parents[1])
 
     def _bare_python(self, prefix):
