@@ -201,6 +201,7 @@ def difference(
             if interval[0] <= 0 <= min(*base, *new) and not signed:
                 # At most 1, so that it claims no difference which the test did not find.
                 most = base_mean + t_critical(len(base) - 1) * math.sqrt(base_var)
+                most += t_critical(errors[0].df) * base_error if errors[0] else 0.0
                 interval = (min(1.0, _least_mean(new) / most), interval[1])
     return Difference(base_mean, new_mean, ratio, interval, p, a12)
 

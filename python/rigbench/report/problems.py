@@ -215,11 +215,10 @@ def skipped(analysis: Analysis) -> list[str]:
     ]
     for run in analysis.runs:
         labels = case_labels(list(cases_of(run).values()), chosen_params(run))
-        found += [
-            f"{labels[case]} on {listed(hosts)}: too few hosts are left for one more job."
-            for case, hosts in run.placement.left_over.items()
-            if case in labels
-        ]
+        left = {case: listed(hosts) for case, hosts in run.placement.left_over.items()}
+        for hosts, cases in grouped(filter(left.get, labels), left.get).items():
+            names = listed([labels[case] for case in cases], 3)
+            found.append(f"{names} on {hosts}: too few hosts are left for one more job.")
     if cancelled := _placed(analysis, "cancelled"):
         where = _where(analysis, [series for series, _ in cancelled])
         found.append(f"{where}: {count(len(cancelled), 'trial')} cancelled.")
@@ -282,14 +281,16 @@ def _tail(trial: StoredTrial, lines: int) -> str:
 
 
 def _stderr(trial: StoredTrial) -> Path:
-    """Of a job, that of the node which its error names first."""
-    words = re.findall(r"[\w.-]*\w", trial.record["error"] or "")
+    """Of a job, that of the node which its error names first, or else of one that was stopped."""
+    words = re.findall(r"[\w.-]*\w", _why(trial))
     by_name = {node.record["host"]: node for node in trial.nodes if node.record["status"] != "ok"}
-    return next((by_name[word] for word in words if word in by_name), trial).folder / layout.STDERR
+    named = [by_name[word] for word in words if word in by_name]
+    return [*named, *by_name.values(), trial][0].folder / layout.STDERR
 
 
 def _why(trial: StoredTrial) -> str:
-    return trial.record["error"] or f"exit status {trial.record['exit_code']}"
+    error = trial.record["error"] or f"exit status {trial.record['exit_code']}"
+    return error.partition("\n")[0] if trial.nodes else error  # The rest quotes the node's log.
 
 
 def _placed(analysis: Analysis, *statuses: str) -> list[Placed]:

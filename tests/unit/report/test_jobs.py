@@ -96,13 +96,22 @@ def test_a_damaged_plan_changes_nothing(run, plan):
 
 def test_a_failed_job_is_one_failure_with_the_log_of_the_node_that_failed(run):
     error = "on b.lab: the command exited with status 3"
-    folder = run.job("ddp", 1, on(["b", "b.lab"]), status="failed", error=error, stderr="waiting")
+    failure = {"status": "failed", "error": f"{error}\nout of memory", "stderr": "waiting"}
+    folder = run.job("ddp", 1, on(["b", "b.lab"]), **failure)
     (folder / "nodes/1/stderr.log").write_text("out of memory")
 
     short, _ = texts(run)
 
     assert f"1 of 1 trial failed: {error}." in short
     assert "nodes/1/stderr.log: | out of memory" in short
+
+
+def test_a_job_that_timed_out_shows_the_log_of_a_node_that_still_ran(run):
+    done = {"a": {"status": "ok"}, "b": {"status": "cancelled"}}
+    folder = run.job("ddp", 1, on("ab"), status="timeout", error="stopped", of_node=done)
+    (folder / "nodes/1/stderr.log").write_text("stuck")
+
+    assert "nodes/1/stderr.log: | stuck" in texts(run)[0]
 
 
 def test_an_amended_job_has_its_leaders_history(run):
