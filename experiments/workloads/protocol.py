@@ -56,10 +56,13 @@ def time_steps(
     on_gpu: bool = False,
     tokens_per_sample: int | None = None,
     reporting: bool = True,
+    node_batch: int | None = None,
+    first_node: bool = True,
 ) -> Result:
     """Warm up, then time the steps in a phase named after the task. Returns the last result.
 
-    Of several processes that share a batch, only one may be `reporting`.
+    Of several processes that share a batch, only one on each node may be `reporting`. rigbench
+    adds up the nodes' counts, so each reports its own `node_batch`, and the first the job's speed.
     """
     steps = options.gpu_steps if on_gpu and options.gpu_steps else options.steps
     for _ in range(options.warmup_steps):
@@ -75,15 +78,14 @@ def time_steps(
         seconds = time.perf_counter() - started
 
         if reporting:
-            samples = steps * options.batch
-            report(
-                samples=samples,
-                samples_per_second=samples / seconds,
-                seconds_per_batch=seconds / steps,
-            )
+            samples, rate = steps * (node_batch or options.batch), steps * options.batch / seconds
+            report(samples=samples)
+            if first_node:
+                report(samples_per_second=rate, seconds_per_batch=seconds / steps)
             if tokens_per_sample:
-                tokens = samples * tokens_per_sample
-                report(tokens=tokens, tokens_per_second=tokens / seconds)
+                report(tokens=samples * tokens_per_sample)
+            if tokens_per_sample and first_node:
+                report(tokens_per_second=rate * tokens_per_sample)
     return result
 
 

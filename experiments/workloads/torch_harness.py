@@ -138,7 +138,9 @@ def run(build: Callable[[], Network], options: argparse.Namespace) -> None:
         options,
         on_gpu=device.type == "cuda",
         tokens_per_sample=network.tokens_per_sample,
-        reporting=rank == 0,
+        reporting=os.environ.get("LOCAL_RANK", "0") == "0",
+        node_batch=options.batch // processes * int(os.environ.get("LOCAL_WORLD_SIZE", "1")),
+        first_node=rank == 0,
     )
 
     with torch.no_grad():

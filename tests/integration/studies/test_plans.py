@@ -131,6 +131,30 @@ def test_scaling_splits_one_batch_over_gpus_or_else_over_processes():
     assert {case["processes"][0]["env"]["OMP_NUM_THREADS"] for case in on_cpu} == {"1"}
 
 
+def test_scaling_keeps_the_ids_of_its_released_cases():
+    digests = {
+        "small": "3be60ad4f06557 ce52bf4eab9821 0da3aff969daac 94d5e1eecc00fe 1f8762f0b29e02 "
+        "62f7d591abd596 dc4db0f4506709 e1905665c49aa8 7bf19e853ce78e 90d529a32ab3d5",
+        "full": "f1e95f3d0eb232 eae92060f9c5fb 29cd2417c5d04f 71354fe960ae55 3eedf22f3bb188 "
+        "638bb0acebbe2b 2557129e01f93e 405b236accbdce 535d69571e5a08 a49cc19efc5d2e",
+    }
+    for size, released in digests.items():
+        cases = (case for case in plan("scaling", size=size)["cases"] if "nodes" not in case)
+        assert [case["case"].rpartition("-")[2] for case in cases] == released.split()
+
+
+def test_scaling_splits_the_same_batch_over_nodes_with_static_ranks():
+    cases = [case for case in plan("scaling", node_gpus=4)["cases"] if "nodes" in case]
+    assert [(case["nodes"], case["gpus"], option(case, "--nproc-per-node")) for case in cases] == [
+        *((nodes, 4, "4") for nodes in (1, 2, 4)),
+        *((nodes, 0, "1") for nodes in (1, 2, 4)),
+    ]
+    assert [option(case, "--batch") for case in cases] == ["2048"] * 3 + ["512"] * 3
+    for case in cases:
+        assert option(case, "--node-rank") == "$RIGBENCH_NODE_RANK"
+        assert "GLOO_SOCKET_IFNAME" not in case["processes"][0]["env"]
+
+
 def test_models_has_the_six_kinds_and_no_container():
     cases = plan("models")["cases"]
     assert combinations(cases) == sorted(itertools.product(GREEN_AI_MODELS, ["pytorch"], TASKS))

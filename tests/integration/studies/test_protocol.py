@@ -60,6 +60,15 @@ def test_the_other_processes_work_but_report_nothing(rig):
     assert (rig.device.now, rig.phases, rig.metrics) == (152.0, [], {})
 
 
+@pytest.mark.parametrize("first", [True, False])
+def test_each_node_counts_its_own_share_and_the_first_gives_the_speed_of_all(rig, first):
+    device, share = rig.device, {"node_batch": 2, "first_node": first}
+    rig.protocol.time_steps(device.step, device.synchronise, OPTIONS, tokens_per_sample=10, **share)
+    speeds = {"samples_per_second": 16.0, "seconds_per_batch": 0.5, "tokens_per_second": 160.0}
+    assert rig.metrics == {"samples": 8, "tokens": 80, **(speeds if first else {})}
+    assert rig.phases == [("train", 150.0, 152.0)]
+
+
 @pytest.mark.parametrize("loss", ["nan", "inf"])
 def test_a_model_that_diverged_fails(rig, loss):
     with pytest.raises(SystemExit, match="diverged"):

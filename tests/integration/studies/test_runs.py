@@ -87,16 +87,23 @@ def test_a_gpu_that_the_framework_cannot_use_fails_the_trial(run_study, tmp_path
 def test_the_full_size_fails_on_a_host_without_a_gpu(run_study):
     run = run_study("scaling", "--set", "size=full")
     assert (run.exit_code, run.trials("ok")) == (1, [])
-    assert ["GPU" in trial["error"] for trial in run.trials("failed")] == [True] * 4
+    assert ["GPU" in trial["error"] for trial in run.trials("failed")] == [True] * 5
 
 
 def test_scaling_splits_the_batch_and_learns_the_same(run_study):
     run = run_study("scaling", "--set", "model=fcn5", "--set", "cpu_batch=64")
-    one, two = sorted(run.succeeded(), key=lambda trial: trial["params"]["processes"])
+    node, one, two = sorted(run.succeeded(), key=lambda t: t["params"].get("processes", 0))
+    assert (node["nodes"], node["reported"]["samples"]) == (1, 64 * 4)
+    assert node["reported"]["loss"] == pytest.approx(one["reported"]["loss"], rel=1e-5)
     assert one["reported"]["samples"] == two["reported"]["samples"] == 64 * 4
     assert two["reported"]["loss"] == pytest.approx(one["reported"]["loss"], rel=1e-5)
     assert timed_phase(two)["wall_s"] >= two["reported"]["seconds_per_batch"] * 4
-    assert sorted(trial["params"]["gpus"] for trial in run.trials("skipped")) == [1, 2, 4]
+    skipped = [
+        (trial["workload"], trial["params"].get("gpus") or trial["params"]["nodes"])
+        for trial in run.trials("skipped")
+    ]
+    expected = [(name, count) for name in ("on-gpu-nodes", "on-gpus") for count in (1, 2, 4)]
+    assert sorted(skipped) == [("on-cpu-nodes", 2), ("on-cpu-nodes", 4), *expected]
     assert "efficiency" in (run.folder / "report.md").read_text().lower()
 
 
