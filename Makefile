@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest
 PARALLEL := -n 3 --dist worksteal
 QUICK := not vm and not slow
 
-.PHONY: run test test-unit test-slow test-vm lint bench
+.PHONY: run test test-unit test-slow test-cluster test-vm lint bench
 
 run: $(VENV)/.base ## Run the default experiment on this machine
 	@$(BIN)/rigbench run $(ARGS)
@@ -22,7 +22,10 @@ test-unit: $(VENV)/.test ## No Ansible, Docker or browser: seconds
 	$(PYTEST) $(PARALLEL) tests/unit $(ARGS)
 
 test-slow: $(VENV)/.test ## Real frameworks, other Ansible releases, long runs
-	$(PYTEST) -m 'slow and not vm' $(ARGS)
+	$(PYTEST) -m 'slow and not vm and not cluster' $(ARGS)
+
+test-cluster: $(VENV)/.test ## Slurm, Apptainer, and hosts in network namespaces
+	$(PYTEST) -m cluster $(ARGS)
 
 # A file's tests share a machine and run in order, and a machine uses one core.
 test-vm: $(VENV)/.test ## The provisioning roles, in a virtual machine

@@ -92,8 +92,10 @@ def test_torchrun_trains_over_two_hosts_whose_clocks_differ(lab, network):
 def test_mpirun_starts_its_ranks_from_the_first_node_and_leaves_none_after_a_timeout(lab, network):
     if not shutil.which("mpirun"):
         pytest.skip("needs mpirun (openmpi-bin)")
-    home = str(lab.folder / "home")  # One path on both, as on most clusters.
-    network.add_hosts(metered=True, rigbench_home=home, rigbench_root_home=home)
+    (home := lab.folder / "home").mkdir()
+    network.add_hosts(metered=True, rigbench_home=str(home), rigbench_root_home=str(home))
+    for sshd in network.sshds.values():  # Each has a disk of its own at that path.
+        sshd.mount("-t", "tmpfs", "-o", "mode=755", "none", home)
     b = network.sshds["b"]
     ssh = f"ssh -F none -p {b.port} -i {b.key} -o UserKnownHostsFile={b.known_hosts}"
     mpirun = f"""mpirun --allow-run-as-root --mca plm_rsh_agent '{ssh}' \
