@@ -1,7 +1,8 @@
 """One node's part of a job's trial, in a window that all of its nodes open and close together.
 
-Each node holds its command and says `ready`. The leader says `go`. Each says when its command has
-`ended`, and is measured until the leader says `close`. After a failure the leader says `stop`.
+Each node holds its command and says `ready`. The leader says `go`, and once all have `opened` their
+windows, `start`. Each says when its command has `ended`, and is measured until the leader says
+`close`. After a failure the leader says `stop`.
 """
 
 from __future__ import annotations
@@ -77,6 +78,10 @@ class Barrier:
         """Wait for the others, and say whether the job begins. A node that cannot must call too."""
         raise NotImplementedError
 
+    def await_start(self) -> None:
+        """Until every node's window is open, so that no work comes before one."""
+        raise NotImplementedError
+
     def await_end(self, command: _Command) -> None:
         """Until the window is to close, by when the command has ended."""
         raise NotImplementedError
@@ -101,6 +106,11 @@ class LeaderBarrier(Barrier):
         for link in self._followers:
             link.send("go", begins=not self.culprit)
         return not self.culprit
+
+    def await_start(self) -> None:
+        list(replies(self._followers, self._cancelled))
+        for link in self._followers:
+            link.send("start")
 
     def await_end(self, command: _Command) -> None:
         running, is_stopping = set(self._followers), False
@@ -163,6 +173,10 @@ class FollowerBarrier(Barrier):
         self._leader.send("ready", ready=ready)
         return bool(self._leader.receive(self._cancelled)["begins"])
 
+    def await_start(self) -> None:
+        self._leader.send("opened")
+        self._leader.receive(self._cancelled)
+
     def await_end(self, command: _Command) -> None:
         leader, latches = self._leader, [command.over, self._cancelled]
         while not self._cancelled.is_set:
@@ -205,6 +219,7 @@ class NodeRun(TrialRun):
             if not barrier.meet(ready=True):
                 raise RigbenchError(NOT_BEGUN)
             barrier.edges.append(observation.open())
+            barrier.await_start()
             launcher.start()
             with closing(_Command(launcher)) as command:
                 barrier.await_end(command)
