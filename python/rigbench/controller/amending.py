@@ -16,7 +16,7 @@ from typing import Any
 from rigbench.analysis.cases import case_labels, grouped
 from rigbench.controller import groups
 from rigbench.controller.case_progress import CaseProgress
-from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, definitions
+from rigbench.controller.definitions import INTERVAL, SOURCE, Definition, of_hosts
 from rigbench.controller.resuming import differences
 from rigbench.controller.runs import RunFolder, may_hold_trials
 from rigbench.controller.shipping import StoredListing
@@ -58,16 +58,19 @@ class Review:
         self._said: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(dict)
         self._remade: dict[str, None] = {}
         self._phrases: dict[tuple[str, str, str], list[str]] = {}
-        for host, plan in self.plans.items():
-            self._review_host(host, plan)
+        stored = {host: self.run.comparable_plan(host, self.record) for host in self.plans}
+        then, now = of_hosts(stored, self.record["spec"]), of_hosts(self.plans, self.spec)
+        for host in self.plans:
+            self._review_host(host, stored[host], then[host], now[host])
         # An agent that is stopped takes with it those that share its jobs.
         connected = groups.connected(self.plans, list(self.plans))
         others = (other for host in self.changed_hosts for other in connected.get(host, [host]))
         self.changed_hosts = list(dict.fromkeys(others))
 
-    def _review_host(self, host: str, plan: Plan) -> None:
-        stored = self.run.comparable_plan(host, self.record)
-        then, now = definitions(stored, self.record["spec"]), definitions(plan, self.spec)
+    def _review_host(
+        self, host: str, stored: Plan, then: dict[str, Definition], now: dict[str, Definition]
+    ) -> None:
+        plan = self.plans[host]
         had, has = (_selected(each) for each in (stored, plan))
         before = self.record.get("history", {}).get(host, {})
         history = self.history[host] = dict(before)

@@ -71,6 +71,18 @@ def definitions(plan: Plan, spec: Mapping[str, Any]) -> dict[str, Definition]:
     return found
 
 
+def of_hosts(
+    plans: Mapping[str, Plan], spec: Mapping[str, Any]
+) -> dict[str, dict[str, Definition]]:
+    """By host and case. A job's trials also rest on what its other nodes run."""
+    found = {host: definitions(plan, spec) for host, plan in plans.items()}
+    for host, plan in plans.items():
+        for case in (case for case in plan["cases"] if case["selected"]):
+            for rank in (found[other][case["case"]] for other in case.get("members", [])[1:]):
+                found[host][case["case"]].needed += [rank, *rank.needed]
+    return found
+
+
 def _needed(name: str, cases: Mapping[str, PlannedCase]) -> set[str]:
     found: set[str] = set()
     waiting = [name]

@@ -61,6 +61,8 @@ class Watcher:
         """As `finish`, but with the last trial's output in place of none."""
         self.finish(or_last_trial=True)
         if not self._has_shown:
+            self._add_last_rank()
+        if not self._has_shown:
             say(f"{self.view.host}: no trial has run yet")
 
     def finish(self, *, or_last_trial: bool = False) -> None:
@@ -82,6 +84,18 @@ class Watcher:
             self.view.flush()
         self.view.end_output()
         self.view.flush()
+
+    def _add_last_rank(self) -> None:
+        """A job's other nodes have their output in its leader's folder."""
+        files = self.folder.parent.glob(f"*/{layout.TRIALS}/*/{layout.NODES}/*/{layout.TRIAL}")
+        ranks = {file.parent: read_json(file) for file in files}
+        own = [folder for folder, rank in ranks.items() if rank and rank["host"] == self.view.host]
+        ran = (folder for folder in own if (folder / layout.STDOUT).exists())
+        if last := max(ran, key=lambda folder: ranks[folder]["started"], default=None):
+            self.view.add(_activity(ranks[last]), read_logs(last, {})[0])
+            self.view.end_output()
+            self.view.flush()
+            self._has_shown = True
 
     def _folder(self, trial: str) -> Path:
         return self.folder / layout.TRIALS / Path(trial).name

@@ -107,7 +107,7 @@ def _add_nodes_flags(job: Measurement, records: Mapping[str, Measurement]) -> No
             nodes_of.setdefault(said, []).append(name)
     for (flag, detail), names in nodes_of.items():
         if flag != NOT_TIMED:
-            add_flag(job, flag, f"on {listed(names)}: {detail}")
+            add_flag(job, flag, f"on {listed(names)}: {detail.removesuffix('.')}")
     for key, why in job["missing"].items():
         if key.endswith(NOT_TIMED_KEY):
             add_flag(job, NOT_TIMED, why)

@@ -30,7 +30,7 @@ _NO_ROW = (*_IN_HEADINGS, "keep_output", "processes", "timeout_s", "members")
 
 
 def describe(plan: Plan) -> str:
-    selected = [case for case in plan["cases"] if case["selected"]]
+    selected = [case for case in plan["cases"] if case["selected"] or case.get("members")]
     least, most = plan["repetitions"]["min"], plan["repetitions"]["max"]
     precision = plan["repetitions"]["precision"]
     counts = f"{plural(most, 'repetition')} = {plural(most * len(selected), 'trial')}"

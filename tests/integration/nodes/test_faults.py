@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from rigbench.controller.output_view import OutputView
+from rigbench.controller.watching import Watcher
 from tests.support.nodes import HELD
 from tests.support.waiting import is_alive, wait_until
 
@@ -120,6 +122,18 @@ def test_amending_a_job_that_is_at_work_starts_it_afresh_on_every_node(nodes):
     [job] = [job for job in nodes.trials() if job["status"] == "ok"]
     assert {log.read_text() for log in nodes.folder_of(job).rglob("stdout.log")} == {"new\n"}
     assert not any(map(is_alive, ranks))
+
+
+def test_amending_runs_a_job_again_that_changed_only_on_its_second_node(nodes):
+    nodes.write({"nodes": 2, "command": "echo {{ host.size | default(1) }}"})
+    nodes.finish()
+    nodes.variables["b"]["size"] = 2
+    nodes.finish(amend=True)
+    assert [job.get("amendment") for job in nodes.trials()][:1] == [1]
+    lines = []
+    view = OutputView("b", False, lines.extend)
+    Watcher(nodes.run.host_folder("b"), view, follow=False).finish_logs(lines.append)
+    assert lines[-1] == "2"
 
 
 def test_two_runs_that_list_the_hosts_in_opposite_orders_do_not_deadlock(make_nodes):
