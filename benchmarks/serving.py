@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import shlex
 import statistics
 import subprocess
 import sys
@@ -271,12 +270,9 @@ def measure(
 @contextmanager
 def _serving(scenario: Scenario, folder: Path) -> Iterator[Server]:
     log = folder / "truth.jsonl"
-    line = chat_server.command(ttft=scenario.ttft_s, tpot=scenario.tpot_s, port=0, log=log)
-    with subprocess.Popen(shlex.split(line), stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield Server(f"http://127.0.0.1:{process.stdout.readline().split()[-1]}", log)
-        finally:
-            process.terminate()
+    line = chat_server.command(ttft=scenario.ttft_s, tpot=scenario.tpot_s, log=log)
+    with chat_server.running(line) as port:
+        yield Server(f"http://127.0.0.1:{port}", log)
 
 
 @contextmanager

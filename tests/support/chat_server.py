@@ -29,6 +29,19 @@ def command(**options):
     return shlex.join(words)
 
 
+@contextlib.contextmanager
+def running(line):
+    """Starts what `command` gave on a free port, and yields that. It must last the block."""
+    import subprocess  # The server itself starts sooner without it.
+
+    with subprocess.Popen([*shlex.split(line), "--port", "0"], stdout=subprocess.PIPE) as process:
+        try:
+            yield int(process.stdout.readline().split()[-1])
+            assert process.poll() is None
+        finally:
+            process.terminate()
+
+
 def logged(path, event="reply"):
     lines = Path(path).read_text().splitlines() if Path(path).exists() else []
     return [line for line in map(json.loads, lines) if line["event"] == event]

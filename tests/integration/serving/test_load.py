@@ -2,7 +2,6 @@
 
 import json
 import resource
-import shlex
 import shutil
 import subprocess
 import time
@@ -13,6 +12,7 @@ from statistics import fmean
 import psutil
 import pytest
 
+from tests.support import chat_server
 from tests.support.chat_server import TEMPLATE_TOKENS
 from tests.support.in_process import ChildScheduler
 from tests.support.rapl import SimulatedRapl
@@ -165,14 +165,10 @@ def test_a_certificate_of_the_servers_own_must_be_trusted(serving, monkeypatch):
     new_key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     make = f"openssl req -x509 {new_key} -subj /CN=localhost -keyout - -out -"
     pem.write_bytes(subprocess.check_output(make.split(), stderr=subprocess.DEVNULL))
-    with subprocess.Popen(shlex.split(serving.command(tls=pem)), stdout=subprocess.PIPE) as server:
-        try:
-            port = int(server.stdout.readline().split()[-1])
-            refused = serving.one(server={"url": f"https://localhost:{port}"})
-            monkeypatch.setenv("SSL_CERT_FILE", str(pem))
-            trial = serving.one(server={"url": f"https://localhost:{port}"})
-        finally:
-            server.kill()
+    with chat_server.running(serving.command(tls=pem)) as port:
+        refused = serving.one(server={"url": f"https://localhost:{port}"})
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        trial = serving.one(server={"url": f"https://localhost:{port}"})
     assert "certificate verify failed" in refused["error"]
     assert trial["metrics"].get("output_tokens_mean") == 8, trial["error"]
 

@@ -199,6 +199,22 @@ def test_a_client_is_stopped_when_its_server_dies(serving):
     assert trial["error"].startswith("the server died: the command was killed by SIGKILL")
 
 
+def test_a_trial_fails_when_its_servers_parent_is_killed(serving):
+    server = {"command": f'echo $$ > "$MARKS/pid"; exec {serving.command()}'}
+    kill = 'kill -9 $(cut -d " " -f 4 /proc/$(cat "$MARKS/pid")/stat); sleep 600'
+    trial = serving.one(server=server, command=kill)
+    assert trial["status"] == "failed" and "parent process was killed" in trial["error"]
+    assert not any(map(is_alive, pids(serving)))
+
+
+def test_a_secret_is_masked_in_the_logs_of_both_server_and_client(serving):
+    serving.rig.variables["TOKEN"] = "hf_s3cr3tT0ken"
+    server = {"command": f'echo "$TOKEN"; exec {serving.command()}'}
+    trial = serving.one(server=server, command='echo "$TOKEN"', secrets=["TOKEN"])
+    for log in ("stdout.log", "server/stdout.log"):
+        assert (trial["folder"] / log).read_text().startswith("***\n")
+
+
 def test_workers_get_time_to_end_and_none_outlives_the_launch(serving, monkeypatch):
     monkeypatch.setattr(subreaper, "GRACE_S", 0.01)  # A command's.
     monkeypatch.setattr(launched_server, "GRACE_S", 1.5)
@@ -235,18 +251,8 @@ def test_a_killed_agent_leaves_no_server_and_no_load(serving, rig):
     wait_until(lambda: not any(is_alive(member.pid) for member in family), "all have ended")
 
 
-@contextlib.contextmanager
-def running(serving):
-    with subprocess.Popen(shlex.split(serving.command(port=0)), stdout=subprocess.PIPE) as process:
-        try:
-            yield int(process.stdout.readline().split()[-1])
-        finally:
-            assert process.poll() is None
-            process.kill()
-
-
-def test_a_server_that_already_runs_is_measured_and_left_running(serving):
-    with running(serving) as port:
+def test_a_server_that_already_runs_is_measured_and_left_chat_server.running(serving.command()):
+    with chat_server.running(serving.command()) as port:
         trial = serving.one(server={"url": f"http://localhost:{port}/v1/"})
         taken = serving.one(server={"command": serving.command(), "port": port})
     assert trial["status"] == "ok" and trial["metrics"]["tokens_per_second"] > 0
