@@ -7,4 +7,7 @@ class ActionModule(BundleAction):
     def perform(self) -> Result:
         # The doctor asks the engine, which takes the docker library.
         self.with_docker = bool(self._task.args.get("examine"))
+        self.use_slurm_if_set()
+        if self.slurm and self._task.check_mode:
+            return {"skipped": True, "msg": "A compute node's facts take a Slurm job to find."}
         return super().perform()

@@ -50,7 +50,9 @@ def bundle_module(argument_spec: dict[str, Any], **options: Any) -> AnsibleModul
             msg=f"rigbench measures on Linux with Python 3.9 or later; this is {sys.platform} with "
             f"{platform.python_version()}. ansible_python_interpreter chooses another Python."
         )
-    _enter_environment(json.loads(module.params.pop("_environment") or "{}"))
+    module.rigbench_environment = json.loads(module.params.pop("_environment") or "{}")
+    module.rigbench_slurm = bundle.get("slurm")
+    _enter_environment(module.rigbench_environment)
     home = module.rigbench_home = _home(bundle)
     if bundle.get("become"):
         os.umask(os.umask(0) | 0o022)  # Root never leaves what another user can change.
@@ -83,11 +85,13 @@ def serve_request() -> None:
     from rigbench.errors import RigbenchError
 
     try:
-        from rigbench.agent.control import Request, serve
-        from rigbench.schedulers import for_this_host
+        from rigbench.agent.control import Request
+        from rigbench.schedulers import serve
 
         request = Request(**json.loads(module.params["_call"]))
-        reply = serve(request, module.rigbench_home, for_this_host())
+        reply = serve(
+            request, module.rigbench_home, module.rigbench_slurm, module.rigbench_environment
+        )
     except RigbenchError as error:
         module.fail_json(msg=str(error))
     except Exception as error:  # Under no_log, Ansible would say nothing of it.

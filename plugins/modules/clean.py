@@ -47,11 +47,11 @@ def main() -> None:
     module = bundle_module({"days": {"type": "float", "default": 30}})
     from rigbench.agent.cleaning import clean
     from rigbench.errors import RigbenchError
-    from rigbench.schedulers import for_this_host
+    from rigbench.schedulers import has_agent
 
     home, days = module.rigbench_home, module.params["days"]
     try:
-        result = clean(home, days, for_this_host(), check_mode=module.check_mode)
+        result = clean(home, days, has_agent, check_mode=module.check_mode)
     except (RigbenchError, OSError) as error:
         module.fail_json(msg=str(error))
     module.exit_json(**result)

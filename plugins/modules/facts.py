@@ -6,6 +6,7 @@ module: facts
 short_description: Describe a host's hardware, software, settings and sensors
 description:
   - Sets C(ansible_facts.rigbench) to what a run stores in C(host.json), idle power aside.
+  - Where C(rigbench_slurm) is set, a short job describes a compute node. Check mode skips that.
 author: The rigbench authors
 attributes:
   check_mode:
@@ -38,7 +39,28 @@ findings:
   type: list
 """
 
+import signal
+import sys
+from typing import Any
+
 from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import bundle_module
+
+
+def _of_a_compute_node(module: Any) -> dict[str, Any]:
+    from rigbench.errors import RigbenchError
+    from rigbench.schedulers.slurm.doctor import examine
+
+    for number in (signal.SIGHUP, signal.SIGTERM):  # So that the job is cancelled.
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        found = examine(module.rigbench_home, module.rigbench_slurm, module.rigbench_environment)
+    except RigbenchError as error:
+        module.fail_json(msg=str(error))
+    if module.params["examine"]:
+        return {"ansible_facts": {"rigbench": found["facts"]}, "findings": found["findings"]}
+    if not found["facts"]:
+        module.fail_json(msg=f"no compute node was described, as {found['findings'][-1]['detail']}")
+    return {"ansible_facts": {"rigbench": found["facts"]}}
 
 
 def main() -> None:
@@ -48,6 +70,8 @@ def main() -> None:
     from rigbench.measuring import doctor, facts
     from rigbench.measuring.bench import Bench
 
+    if module.rigbench_slurm:
+        module.exit_json(changed=False, **_of_a_compute_node(module))
     if module.params["examine"]:
         try:
             HostLock("doctor").acquire_now()  # Held until this process ends.

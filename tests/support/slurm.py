@@ -163,6 +163,11 @@ class Slurm(contextlib.AbstractContextManager):
             process.kill()
             process.wait()
 
+    def revive(self, node):
+        self.stop(node)
+        self.start(node)
+        self._wait_until_idle()
+
     def _configure(self):
         folder = self.folder
         for name in ("state", *(f"spool-{node}" for node in NODES)):
@@ -203,3 +208,19 @@ class Slurm(contextlib.AbstractContextManager):
 
     def _inside(self, *command):
         return ["nsenter", "--mount", f"--target={self.sshd._process.pid}", *command]
+
+
+def held(number, then="true"):
+    """A command that counts its runs, and holds one of them until the mark `gate` is there."""
+    return f"""cd {{{{ host.marks }}}}
+[ "${{RIGBENCH_NODE_RANK:-0}}" = 0 ] || {{ echo $$ > rank1; exec sleep 0.1; }}
+echo $SLURM_JOB_ID ${{SLURM_RESTART_COUNT:-0}} $SLURMD_NODENAME >> runs
+if [ $(wc -l < runs) = {number} ]; then
+  echo $$ > pid; echo $SLURM_JOB_ID > held; until [ -e gate ]; do sleep 0.1; done
+fi
+{then}"""
+
+
+def attempts(lab):
+    """Each stored trial's repetition and status, in the order in which they ran."""
+    return [(trial["repetition"], trial["status"]) for trial in lab.trials()]

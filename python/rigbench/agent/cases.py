@@ -83,7 +83,7 @@ class Preparer:
             cpus=cpus,
             numa=case.get("numa", ()),
             data=self.workspace.data,
-            host_env=host_env,
+            host_env={**host_env, **self.job.get("variables", {}).get(case["case"], {})},
             secrets={name: self.job["secrets"][key] for name, key in case["secrets"].items()},
             inputs=list(outputs.values()),
             timeout_s=case["timeout_s"],
@@ -157,7 +157,8 @@ class Preparer:
             if problem := self._missing_folder(request):  # It may be about to make the folder.
                 setup = dataclasses.replace(setup, start_in="")
                 label = f"{problem}. So setup started in the working directory, and"
-            left = self.run_step(self.with_fresh_folders(setup), label)
+            with self.workspace.setting_up(self.interruption):
+                left = self.run_step(self.with_fresh_folders(setup), label)
             if not request.processes[0]["container"]:
                 self._pythons.refuse_shared_install(case, request)
             self.workspace.mark_set_up(request.cwd, "left_processes" if left else "")

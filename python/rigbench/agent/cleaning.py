@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 from stat import S_ISREG
 
 from rigbench.agent import BUNDLE
 from rigbench.agent.environments import READY
+from rigbench.agent.images import IMAGES
 from rigbench.agent.journal import Journal
-from rigbench.agent.scheduler import Scheduler
 from rigbench.agent.shipped_files import UPLOADS
 from rigbench.agent.workspace import BEGAN
 from rigbench.errors import RigbenchError
@@ -22,17 +23,18 @@ _MARGIN_S = 3600
 
 
 def clean(
-    home: Path, unused_days: float, scheduler: Scheduler, *, check_mode: bool
+    home: Path, unused_days: float, has_agent: Callable[[Journal], bool], *, check_mode: bool
 ) -> dict[str, object]:
     HostLock("clean").acquire_now()  # Held until this process ends.
     journals = [Journal(folder) for folder in home.glob("hosts/*/runs/*")]
-    if busy := [journal for journal in journals if scheduler.is_alive(journal)]:
+    if busy := [journal for journal in journals if has_agent(journal)]:
         raise RigbenchError(f"run {busy[0].folder.name} is at work here; clean when it has ended.")
     uncollected = [j for j in journals if j.trial_folders() or j.undo_file.exists()]
     candidates = [
         *home.glob("runtimes/*"),
         *(folder for folder in home.glob("environments/*") if folder.is_dir()),
         *home.glob(f"{UPLOADS}/*"),
+        *home.glob(f"{IMAGES}/*"),
         *home.glob("hosts/*/work/*"),
         *(folder for folder in home.glob("hosts/*/outputs/*") if folder.is_dir()),
         *(journal.folder for journal in journals if journal not in uncollected),

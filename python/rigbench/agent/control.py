@@ -55,13 +55,15 @@ class Reply:
     output: tail.Tail | None = None  # None if the agent is of a release that cannot be watched.
 
 
-def serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
+def serve(
+    request: Request, home: Path, scheduler: Scheduler, journal: Journal | None = None
+) -> Reply:
+    journal = journal or Journal.of(home, request.host, request.run)
     with writing_in(home):
-        return _serve(request, home, scheduler)
+        return _serve(request, home, scheduler, journal)
 
 
-def _serve(request: Request, home: Path, scheduler: Scheduler) -> Reply:
-    journal = Journal.of(home, request.host, request.run)
+def _serve(request: Request, home: Path, scheduler: Scheduler, journal: Journal) -> Reply:
     journal.forget(set(request.acknowledged))
     if request.discard_archive or request.collect:
         pack_results.discard(journal)

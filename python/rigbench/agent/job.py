@@ -43,6 +43,8 @@ class JobOptions(TypedDict, total=False):
     cwd: str  # In place of a fresh working directory.
     rendezvous: Rendezvous  # Where the plan has jobs on several nodes.
     node: str  # Under Slurm, the compute node's name. `host` is then the login node's.
+    slot: int  # Under Slurm, that node's place among the job's, from 0.
+    variables: dict[str, dict[str, str]]  # By case: what it inherits in place of the agent's own.
 
 
 class Submission(JobOptions):

@@ -20,8 +20,13 @@ from rigbench.store import layout
 from rigbench.store.files import sync_trial, write_json
 
 
-def host_area(home: Path, host: str) -> Path:
-    """Hosts may share one home, and each of them may go by the name localhost."""
+def host_area(home: Path, host: str, slot: int | None = None) -> Path:
+    """Hosts may share one home, and each of them may go by the name localhost.
+
+    A cluster's nodes change from job to job, so there it goes by the node's `slot` in the job.
+    """
+    if slot is not None:
+        return home / "hosts" / f"{layout.folder_name(host)}.slurm-{slot}"
     machine = read_text("/etc/machine-id") or os.uname().nodename
     machine_digest = hashlib.sha256(machine.encode()).hexdigest()[:6]
     return home / "hosts" / f"{layout.folder_name(host)}.{machine_digest}"

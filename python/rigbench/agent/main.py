@@ -86,7 +86,8 @@ class Agent:
 
     def _read_journal(self) -> None:
         self.journal.drop_incomplete()
-        self._finished += read_finished(self.journal.folder)
+        known = {trial["id"] for trial in self._finished}
+        self._finished += [t for t in read_finished(self.journal.folder) if t["id"] not in known]
         self._schedule = self._new_schedule()
 
     def _run_locked(self) -> None:
@@ -141,12 +142,14 @@ class Agent:
         if baselines.lacks(UNTUNED, None) and any(runnable):
             self.journal.steps.begin({"kind": "idle"})
             idle = baselines.measure(UNTUNED, None).of_host()
+        described = facts.gather(bench)
         record = {
             "format": layout.FORMAT,
             "host": self.job["host"],
-            **facts.gather(bench),
+            **described,
             "idle": idle,
             "packages": {},
+            **({"nodes": {self.job["node"]: described}} if "node" in self.job else {}),
         }
         write_json(self.journal.host_file, merge_host(read_json(self.journal.host_file), record))
 

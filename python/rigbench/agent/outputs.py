@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from rigbench.agent.images import runtime_for
 from rigbench.agent.job import Job
 from rigbench.agent.journal import read_json
 from rigbench.agent.users import acting_as
@@ -14,7 +15,6 @@ from rigbench.linux.folders import clear_away, reopen
 from rigbench.masking.redaction import Secrets
 from rigbench.masking.secret_files import may_hold_secret
 from rigbench.model.plan import PlannedCase, containers
-from rigbench.runtimes.runtime import container_runtime
 from rigbench.store.files import write_json
 
 # Whether a case runs, and how it is observed. Any other key may change what it writes.
@@ -51,15 +51,17 @@ class Outputs:
         note = {
             "run": self._run,
             "stamp": os.urandom(8).hex(),
-            "image": _image_of(case),
+            "image": _image_of(case, self._workspace),
             "inputs": {name: self._stamp(self._cases[name]) for name in case["needs"].values()},
         }
         with acting_as(self._workspace.user):
             if not reopen(out) and not out.is_dir():  # The workload has removed it.
                 clear_away(out)
                 out.mkdir()
-            folder = for_this_run if may_hold_secret(out, self._secrets) else lasting
-            for place in (lasting, for_this_run):
+            is_being_read = os.path.isdir(lasting) and self._workspace.has_neighbours()
+            is_private = is_being_read or may_hold_secret(out, self._secrets)
+            folder = for_this_run if is_private else lasting
+            for place in (for_this_run,) if is_being_read else (lasting, for_this_run):
                 _note(place).unlink(missing_ok=True)
                 clear_away(place)
             out.rename(folder)
@@ -75,7 +77,7 @@ class Outputs:
             return case["selected"]
         if case["selected"] and note["run"] != self._run:
             return True
-        return _image_of(case) not in (note["image"], None) or any(
+        return _image_of(case, self._workspace) not in (note["image"], None) or any(
             self._is_stale(self._cases[name]) or self._stamp(self._cases[name]) not in (stamp, None)
             for name, stamp in note["inputs"].items()
         )
@@ -86,7 +88,7 @@ class Outputs:
     def _stored(self, case: PlannedCase) -> tuple[Path | None, dict[str, Any]]:
         """The output's folder and the note on how it was made, if both exist."""
         with acting_as(self._workspace.user):
-            for place in self._places(case):
+            for place in reversed(self._places(case)):
                 if os.path.isdir(place) and (note := read_json(_note(place))):
                     return place, note
         return None, {}
@@ -109,10 +111,10 @@ class Outputs:
         return self._definitions[case["case"]]
 
 
-def _image_of(case: PlannedCase) -> str | None:
+def _image_of(case: PlannedCase, workspace: Workspace) -> str | None:
     """A tag can be moved to another image while the spec stays the same."""
     names = [container["image"] for container in containers(case) if container["image"]]
-    ids = [container_runtime().image_id(name) for name in names]
+    ids = [runtime_for(name, workspace).image_id(name) for name in names]
     return " ".join(filter(None, ids)) if ids and all(ids) else None
 
 

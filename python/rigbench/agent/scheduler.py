@@ -11,12 +11,18 @@ from rigbench.agent.job import Job, Progress
 from rigbench.agent.journal import Journal
 
 # With -m, the bundle would have to be on PYTHONPATH, which workloads inherit.
-_ENTRY = "import sys; sys.path[0] = sys.argv.pop(1); import rigbench.agent.__main__ as m; m.main()"
+_ENTRY = "import sys; sys.path[0] = sys.argv.pop(1); import {} as m; m.main()"
+
+
+def bundle_command(module: str, journal: Journal) -> list[str]:
+    """Runs the module's `main`, with the journal's folder as its argument."""
+    entry = _ENTRY.format(module)
+    return [sys.executable, "-X", "utf8", "-c", entry, str(BUNDLE), str(journal.folder)]
 
 
 def agent_command(journal: Journal) -> list[str]:
     """`python -m rigbench.agent`, from this bundle. It reads its job from stdin."""
-    return [sys.executable, "-X", "utf8", "-c", _ENTRY, str(BUNDLE), str(journal.folder)]
+    return bundle_command("rigbench.agent.__main__", journal)
 
 
 class Pause(NamedTuple):

@@ -37,7 +37,7 @@ class Activity(TypedDict, total=False):
 
 class Step(Activity):
     started: str
-    clock_s: float  # When it began, by the host's monotonic clock.
+    clock_s: float  # When it began, by `StepLog.clock`.
 
 
 def activity(kind: Kind, case: PlannedCase) -> Activity:
@@ -50,6 +50,8 @@ class StepLog:
     The last line's output is in the journal's partial folder. A step that runs several programs
     has its line repeated for each. An agent of an earlier release writes none of this.
     """
+
+    clock = staticmethod(time.monotonic)
 
     def __init__(self, journal_folder: Path, partial: Path) -> None:
         self.file, self.partial = journal_folder / "steps.jsonl", partial
@@ -65,7 +67,7 @@ class StepLog:
 
     def begin(self, doing: Activity) -> None:
         self._put_output_away()
-        self._append({**doing, "started": utc_now(), "clock_s": time.monotonic()})
+        self._append({**doing, "started": utc_now(), "clock_s": self.clock()})
 
     def end_output(self) -> None:
         """Before the partial folder is emptied."""

@@ -92,7 +92,7 @@ def read_logs(folder: Path, offsets: Offsets) -> tuple[list[Chunk], Offsets]:
 
 def current(journal: Journal) -> Current | None:
     if (line := _last_line(journal)) and (step := line.step):
-        return {**step, "elapsed_s": round(time.monotonic() - step["clock_s"], 3)}
+        return {**step, "elapsed_s": round(max(journal.steps.clock() - step["clock_s"], 0), 3)}
     return None
 
 
@@ -102,8 +102,9 @@ def watch(
     """Following, it returns when there is news, the agent has ended, or patience has run out."""
     began, progress, follow = time.monotonic(), journal.progress(), wanted["follow"]
     invocation = read_text(journal.invocation_file)
+    since = journal.steps.clock() - wanted["since_s"]
     cursor = wanted["cursor"] or Cursor(
-        invocation=invocation, position=_position(journal, began - wanted["since_s"]), offsets={}
+        invocation=invocation, position=_position(journal, since), offsets={}
     )
     if cursor["invocation"] != invocation:
         cursor = Cursor(invocation=invocation, position=0, offsets={})

@@ -111,6 +111,14 @@ def recover(journal: Journal) -> None:
     journal.undo_file.unlink(missing_ok=True)
 
 
+def abandon(journal: Journal) -> None:
+    """Remove the files that a dead agent left on a shared disk. Slurm ends its processes."""
+    if left := read_json(journal.undo_file):
+        journal.discard_partial()
+        remove_leftovers(left["leftovers"])
+    journal.undo_file.unlink(missing_ok=True)
+
+
 def _is_alive(journal: Journal, log: dict[str, Any]) -> bool:
     """Whether the agent that wrote this undo log still runs, whatever started it."""
     pid, started = log.get("agent", (0, None))  # An earlier release's is known only by its socket.

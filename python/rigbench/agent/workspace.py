@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import tarfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypedDict
 
+from rigbench.agent.interruption import Interruption
 from rigbench.agent.job import Job
 from rigbench.agent.journal import host_area, writing_in
 from rigbench.agent.shipped_files import CONTENT, UPLOADS
@@ -61,7 +64,9 @@ class Workspace:
         if self.user:  # The job's home is then root's.
             own = job["user_home"] or "~/.cache/rigbench"
             self.home = Path(self.user.home, own.removeprefix("~/"))
-        area = host_area(self.home, job["host"])
+        # On a cluster, runs on different nodes use these folders at once, under different locks.
+        self._is_shared = "slot" in job
+        area = host_area(self.home, job["host"], job.get("slot"))
         self.data = area / "data"
         self.outputs = area / "outputs"
         self.scratch = area / "work" / folder_name(job["run"])
@@ -84,6 +89,21 @@ class Workspace:
     def remove(self) -> None:
         with acting_as(self.user):
             remove_tree(self.scratch)
+
+    def has_neighbours(self) -> bool:
+        """Whether another run may be at work on the same data and outputs."""
+        marks = self.scratch.parent.glob(f"*/{BEGAN}") if self._is_shared else ()
+        return any(mark.parent != self.scratch for mark in marks)
+
+    @contextlib.contextmanager
+    def setting_up(self, interruption: Interruption) -> Iterator[None]:
+        """Runs take turns, since each `setup` may be filling $RIGBENCH_DATA."""
+        with contextlib.ExitStack() as stack:
+            if self._is_shared:
+                lock = stack.enter_context(self.data.with_suffix(".lock").open("w"))
+                with interruption.allowed(), contextlib.suppress(OSError):  # Some disks have none.
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def empty(self, name: str) -> Path:
         folder = self.scratch / name
@@ -136,6 +156,10 @@ class Workspace:
             built["source"] = source
         if amendment := self._amendments.get(case["case"]):  # What it left before is not its own.
             built["amendment"] = amendment
+        if self._is_shared and case["setup"]:  # What it compiled may not run on another node.
+            from rigbench.measuring.facts import cpu_facts  # Too slow for every request to import.
+
+            built["cpu"] = cpu_facts()["cpu_model"]
         folder = self.scratch / f"cwd-{fingerprint(case['workload'], case['files'], built)}"
         with acting_as(self.user):
             if reopen(folder):

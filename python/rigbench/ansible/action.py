@@ -22,7 +22,9 @@ from rigbench.controller.bundle import bundle_archive, bundle_id
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
 from rigbench.model.records import JournalLocation
+from rigbench.model.slurm import Settings
 from rigbench.paths import collection_root
+from rigbench.runtimes.runtime import RUNTIME_VARIABLE, checked_runtime
 
 Result = dict[str, Any]
 
@@ -87,6 +89,7 @@ class BundleAction(ActionBase):  # type: ignore[misc]
     _supports_check_mode = True
     _has_become = False
     with_docker = False
+    slurm: Settings | None = None
     with_proxies = True  # Pass on the *_proxy variables of rigbench_env.
 
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
@@ -116,12 +119,22 @@ class BundleAction(ActionBase):  # type: ignore[misc]
         plain: dict[str, Any] = json.loads(json.dumps(arguments, default=str))
         return plain
 
+    def use_slurm_if_set(self) -> None:
+        """For a module that, on a login node, is about the compute nodes."""
+        if self.variables.get("rigbench_slurm", False) is not False:
+            from rigbench.controller import slurm  # Slow to import.
+
+            self.slurm = slurm.settings(self.variables, self.host)
+            if self.slurm and self.becomes_another_user():
+                raise slurm.refuse_become(self.host)
+
     def call(self, arguments: Mapping[str, Any]) -> Result:
         bundle = {
             "id": bundle_id(self.with_docker),
             "home": self.variables.get("rigbench_home"),
             "root_home": self.variables.get("rigbench_root_home"),
             "become": self.becomes_another_user(),
+            "slurm": self.slurm,
         }
         arguments = {**arguments, "_bundle": bundle, "_environment": self._environment()}
         result = self._run_module(arguments)
@@ -258,6 +271,8 @@ class BundleAction(ActionBase):  # type: ignore[misc]
                 environment.setdefault(name, os.environ[name])
         if lock := self.variables.get("rigbench_lock"):
             environment[PATH_VARIABLE] = str(lock)
+        if runtime := checked_runtime(self.variables.get("rigbench_container_runtime")):
+            environment[RUNTIME_VARIABLE] = runtime
         return json.dumps(environment) if environment else None
 
     def _tune_connection(self) -> None:

@@ -28,6 +28,7 @@ _NO_HANDSHAKE = re.compile("exchange|UNKNOWN port")  # As a busy sshd does.
 
 def host_access(action: BundleAction, plan: Plan) -> HostAccess:
     action.with_docker = any(containers(c) or c["requires"]["docker"] for c in plan["cases"])
+    action.use_slurm_if_set()
     transport, variables = AnsibleTransport(action), action.secret_variables
     return HostAccess(transport, action.host, variables, action.scratch, messages.emit_note)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rigbench.controller import slurm
 from rigbench.model.nodes import is_job, job_host
 from rigbench.model.plan import Plan
 from rigbench.text import listed
@@ -14,7 +15,7 @@ def assign_members(plans: Mapping[str, Plan], hosts: Mapping[str, Mapping[str, A
     """`hosts` are all of the run's, in the inventory's order. Slurm chooses its own nodes."""
     if not any(is_job(case) for plan in plans.values() for case in plan["cases"]):
         return
-    pool = [host for host, variables in hosts.items() if not _is_login_node(variables)]
+    pool = [host for host, variables in hosts.items() if not slurm.settings(variables, host)]
     for place, host in enumerate(pool):
         for case in filter(is_job, plans[host]["cases"]) if host in plans else ():
             if (size := case["nodes"]) <= len(pool):
@@ -50,7 +51,3 @@ def connected(plans: Mapping[str, Plan], order: Sequence[str]) -> dict[str, list
 def memberships(plans: Mapping[str, Plan]) -> set[tuple[str, ...]]:
     cases = (case for plan in plans.values() for case in plan["cases"])
     return {tuple(case["members"]) for case in cases if case.get("members")}
-
-
-def _is_login_node(variables: Mapping[str, Any]) -> bool:
-    return variables.get("rigbench_slurm") not in (None, False)

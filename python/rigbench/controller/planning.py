@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rigbench.analysis.cases import grouped
-from rigbench.controller import groups, meeting, provenance, secrets, shipping
+from rigbench.controller import groups, meeting, provenance, secrets, shipping, slurm
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
@@ -178,6 +178,7 @@ def plan(
     every_host = _every_host(record, hosts, choices) if record else hosts
     groups.assign_members(plans, every_host)
     for host in plans:
+        slurm.check(plans[host], hosts[host], host)
         logins[host] = secrets.take_logins(plans[host])
         then = resumed.comparable_plan(host, record) if resumed and not choices.amend else None
         shipment.add(plans[host], pinned=then)

@@ -9,12 +9,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from rigbench.errors import InputError
+from rigbench.model.nodes import TIMEOUT_S
 from rigbench.model.plan import Plan
 from rigbench.model.slurm import Settings
 from rigbench.spec import units
 from rigbench.spec.nodes import quote, suggest
 
 VARIABLE = "rigbench_slurm"
+_NODE_TIMEOUT = "rigbench_node_timeout"
 _KEYS = ("partition", "account", "time", "options", "prologue", "exclusive")
 _SLURM_TIME = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,7}(?::[0-9]{1,4}){0,2})")
 _OPTION = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(?:[=\s]\s*)?(.*)", re.DOTALL)
@@ -27,11 +29,6 @@ _OWN_OPTIONS = {
         *("--wrap", "--array", "-a", "--wait", "-W", "--test-only", "--clusters", "-M"),
         *("--help", "-h", "--usage", "--version", "-V", "--quiet", "-Q"),
     ),
-}
-_TUNING = {
-    "governor": "governor",
-    "gpu_power_limit": "gpu_power_limit",
-    "gpu_clock_mhz": "gpu_clock",
 }
 _T = TypeVar("_T")
 
@@ -65,6 +62,10 @@ def settings(variables: Mapping[str, Any], host: str) -> Settings | None:
     for option in options:  # As sbatch does, the last one counts.
         if chosen := re.fullmatch(r"(?:--partition=|-p)(.+)", option):
             partition = chosen[1]
+    try:
+        timeout_s = units.positive_seconds(str(variables.get(_NODE_TIMEOUT) or TIMEOUT_S).strip())
+    except ValueError as error:
+        raise InputError(f"{_NODE_TIMEOUT} of {host}: {error}") from None
     return Settings(
         partition=partition,
         account=read("account", _names, None),
@@ -72,6 +73,7 @@ def settings(variables: Mapping[str, Any], host: str) -> Settings | None:
         options=options,
         prologue=read("prologue", _prologue, ""),
         exclusive=read("exclusive", lambda value: units.boolean(str(value)), True),
+        node_timeout_s=timeout_s,
     )
 
 
@@ -79,7 +81,7 @@ def check(plan: Plan, variables: Mapping[str, Any], host: str) -> None:
     if settings(variables, host) is None:
         return
     for case in plan["cases"]:
-        if keys := [_TUNING.get(key, key) for key, value in case["tuning"].items() if value]:
+        if keys := [key.removesuffix("_mhz") for key, value in case["tuning"].items() if value]:
             raise InputError(
                 f"{case['workload']} sets `{keys[0]}`, which needs root, and jobs on {host} run "
                 "through Slurm without it. Remove the key, or ask Slurm for the setting in "

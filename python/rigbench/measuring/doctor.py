@@ -23,7 +23,7 @@ from rigbench.model.records import Facts
 from rigbench.monitors.pcm import start_pcm
 from rigbench.monitors.sysstat import find_sysstat
 from rigbench.monitors.top import cpu_times
-from rigbench.runtimes.docker.engine import engine_version
+from rigbench.runtimes.runtime import runtime_version
 
 _WATCH_S = 0.5
 _BUSY_CORES = 0.1
@@ -52,7 +52,7 @@ def examine(hardware: Hardware) -> list[Diagnosis]:
     findings = [
         _ok("time and memory", "wall time, CPU time and peak memory"),
         *_energy(hardware, known),
-        _tool("containers", lambda: f"Docker {engine_version()}"),
+        _tool("containers", runtime_version),
         _tool("monitor pcm", _try_pcm),
         _tool("monitor sysstat", lambda: f"recorded by {find_sysstat()[0]}"),
         *_cpu_settings(known),

@@ -34,7 +34,7 @@ def gather(hardware: Hardware) -> Facts:
         for gpu in hardware.gpus
     ]
     return {
-        "hardware": {**_cpu(), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
+        "hardware": {**cpu_facts(), "memory_bytes": psutil.virtual_memory().total, "gpus": gpus},
         "software": {
             "hostname": platform.node(),
             "os": _os_name(),
@@ -51,7 +51,7 @@ def gather(hardware: Hardware) -> Facts:
     }
 
 
-def _cpu() -> HardwareFacts:
+def cpu_facts() -> HardwareFacts:
     cpuinfo = read_text("/proc/cpuinfo") or ""
     model = re.search(r"^(?:model name|Model|cpu)\s*: *(.+)", cpuinfo, re.MULTILINE)
     # Arm gives numbers in place of a name.

@@ -64,6 +64,7 @@ class Profile(TypedDict):
 class Image(TypedDict, total=False):
     name: str | None
     digest: str | None
+    runtime: str  # Such as "Apptainer 1.4.5". Docker's version is among the host's facts.
 
 
 class Load(TypedDict):

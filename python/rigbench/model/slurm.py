@@ -18,6 +18,7 @@ class Settings(TypedDict):
     options: list[str]  # Each is one argument of sbatch, with its value.
     prologue: str
     exclusive: bool
+    node_timeout_s: float  # From `rigbench_node_timeout`.
 
 
 class Grant(TypedDict):

@@ -1,0 +1,1 @@
+"""Runs the agent in Slurm batch jobs. The login node only submits them and collects."""

@@ -1,0 +1,208 @@
+"""Time limits, requeues, preemption, lost nodes and cancelling, each caused on a real Slurm."""
+
+import json
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+
+from tests.support.slurm import LOGIN, attempts, held
+from tests.support.waiting import is_alive, wait_until
+
+pytestmark = [pytest.mark.slow, pytest.mark.cluster]
+SECRET, PASSWORD = "s3cret-t0ken", "pr0xy-passw0rd"
+CUT_SHORT = [(1, "ok"), (2, "cancelled"), (2, "ok"), (3, "ok")]
+
+
+def start(lab):
+    return lab.start(lab.rigbench_command("run", "spec.yml"))
+
+
+def held_job(lab):
+    return lab.wait_for_mark("held").strip()
+
+
+def jobs_used(lab):
+    return [tuple(line.split()) for line in lab.mark_lines("runs")]
+
+
+def status(lab, expect=0):
+    return " ".join(lab.rigbench("status", expect=expect).split())
+
+
+def assert_nowhere(slurm, lab, job):
+    """Neither Slurm, nor any file or command line, has the secrets."""
+    shown = slurm.run("scontrol", "-dd", "show", "job", job)
+    shown += slurm.run("scontrol", "write", "batch_script", job, "-")
+    shown += str([each.info for each in psutil.process_iter(["cmdline"])])
+    folders = [lab.home.parent, slurm.folder / "state", *slurm.folder.glob("spool-*")]
+    for secret in (SECRET, PASSWORD):
+        assert secret not in shown
+        search = ["grep", "-rlsFf-", "--devices=skip", *folders]
+        assert not subprocess.run(search, input=secret, text=True, capture_output=True).stdout
+
+
+def test_a_detached_plan_outlasts_the_time_limit_and_starts_no_trial_that_would_not_fit(slurm):
+    with slurm.lab(time=1) as lab:
+        keys = {"nodes": 2, "setup": "echo >> {{ host.marks }}/setups"}
+        lab.spec({"name": "w", "command": held(0, "sleep 19"), **keys}, repetitions=3)
+        lab.rigbench("run", "spec.yml", "--detach")
+        lab.wait_for_mark("runs")
+        wait_until(lambda: len(jobs_used(lab)) == 2, "the second trial runs")
+        assert "trial 2" in status(lab)  # It collects the first, which the next job must know of.
+        slurm.wait_until(lambda: not slurm.jobs(), "the plan has ended")
+        status(lab)
+        assert attempts(lab) == [(1, "ok"), (2, "ok"), (3, "ok")]
+        assert not any("controller_contact" in trial["flags"] for trial in lab.trials())
+        assert len(set(jobs_used(lab))) == len(lab.stored(f"hosts/{LOGIN}/host.json")["slurm_jobs"])
+        assert len(set(jobs_used(lab))) == 2 and len(lab.mark_lines("setups")) == 2
+
+
+def test_the_limit_cuts_a_trial_short_and_a_job_without_progress_is_the_last(slurm):
+    """Both wait for Slurm's own signal, so they run side by side."""
+    saves_and_exits = "trap 'exit 0' TERM; "
+    with slurm.lab(time=1) as slow_once, slurm.lab(time=1) as too_long:
+        slow_once.spec({"name": "w", "command": saves_and_exits + held(2)}, repetitions=3)
+        too_long.spec({"name": "w", "command": held(1)})
+        first, second = start(slow_once), start(too_long)
+        slow_once.finish(first)
+        assert attempts(slow_once) == CUT_SHORT
+        said = " ".join(too_long.finish(second, expect=1).split())
+        assert "reached its time limit during a trial of w" in said and "Raise `time`" in said
+        assert attempts(too_long) == [(1, "cancelled")]
+        slurm.wait_until(lambda: not slurm.jobs(), "no job is left")
+
+
+def test_secrets_wait_unseen_in_the_queue_and_outlive_a_requeue(slurm):
+    with slurm.lab(env={"PROXY": PASSWORD}, variables={"token": SECRET}) as lab:
+        blocker = slurm.occupy("--exclusive", "--nodes=2")
+        lengths = "[ ${#TOKEN} = 12 ] && [ ${#PROXY} = 14 ]".replace("{#", "{{ '{#' }}")
+        workload = {"name": "w", "nodes": 2, "secrets": {"TOKEN": "token"}}
+        lab.spec({**workload, "command": f"{lengths} || exit 3\n{held(2)}"}, repetitions=3)
+        run = start(lab)
+        wait_until(lambda: "is PENDING (Resources)" in run.output(), "the reason is shown")
+        [job] = slurm.jobs().keys() - {blocker}
+        assert_nowhere(slurm, lab, job)
+        [sealed] = lab.home.glob("hosts/*/runs/*/*.sealed")
+        assert sealed.stat().st_mode & 0o777 == 0o600
+        assert "is at work here" in lab.rigbench("clean", "-i", "lab.yml", expect=1)
+
+        slurm.run("scancel", blocker)
+        assert held_job(lab) == job
+        assert_nowhere(slurm, lab, job)
+        slurm.run("scontrol", "requeue", job, as_user=True)
+        lab.finish(run)
+        assert attempts(lab) == CUT_SHORT
+        assert [used[:2] for used in jobs_used(lab)] == [(job, "0")] * 2 + [(job, "1")] * 2
+        assert not sealed.exists()
+
+
+@pytest.mark.parametrize("partition", ["main", "cheap"], ids=["requeued", "cancelled"])
+def test_a_preempted_plan_goes_on_on_another_node_with_its_setup_and_needs(slurm, partition):
+    with slurm.lab(partition=partition) as lab:
+        train = {"name": "train", "task": "train", "command": "date +%N > $RIGBENCH_OUT/model"}
+        reads = "cat {{ needs.train }}/model built; "
+        infer = {"name": "infer", "needs": "train", "setup": "date +%N >> built"}
+        lab.spec(train, {**infer, "command": reads + held(2)}, repetitions=3)
+        lab.rigbench("run", "spec.yml", "--only", "infer", "--detach")
+        held_job(lab)
+        urgent = slurm.occupy("--partition=urgent", "--exclusive", "--nodelist=n1")
+        slurm.wait_until(lambda: slurm.jobs() == {urgent: "RUNNING"}, "only the urgent job is left")
+        status(lab)
+        assert attempts(lab) == CUT_SHORT
+        assert [trial["node"] for trial in lab.trials()] == ["n1", "n1", "n2", "n2"]
+        assert len({lab.stdout(trial) for trial in lab.trials()}) == 1
+        facts = lab.stored(f"hosts/{LOGIN}/host.json")
+        assert sorted(facts["nodes"]) == ["n1", "n2"] and "earlier" not in facts
+
+
+def test_a_node_that_dies_loses_nothing_not_even_the_secrets(slurm):
+    with slurm.lab(variables={"token": SECRET}) as lab:
+        command = held(2, '[ -n "$TOKEN" ]')
+        lab.spec({"name": "w", "command": command, "secrets": {"TOKEN": "token"}}, repetitions=3)
+        run = start(lab)
+        held_job(lab)
+        workload = psutil.Process(int(lab.wait_for_mark("pid")))
+        ours = [each for each in workload.parents() if each.uids() == workload.uids()]
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for each in (*ours[:-1], workload):
+                each.send_signal(number)
+        ours[-1].suspend()  # The batch script's process, which gets no time to act.
+        slurm.run("scontrol", "update", "NodeName=n1", "State=DOWN", "Reason=test")
+        ours[-1].kill()
+        lab.finish(run)
+        assert attempts(lab) == [(1, "ok"), (2, "ok"), (3, "ok")]
+        slurm.revive("n1")
+
+
+def test_a_lost_follower_is_replaced_in_a_further_job(slurm):
+    with slurm.lab() as lab:
+        lab.spec({"name": "w", "nodes": 2, "command": held(2)}, repetitions=3)
+        run = start(lab)
+        held_job(lab)
+        [undo] = lab.home.glob("hosts/*/runs/*/nodes/n2/undo.json")
+        os.kill(json.loads(undo.read_text())["agent"][0], signal.SIGKILL)
+        lab.finish(run)
+        assert attempts(lab) == CUT_SHORT
+
+
+def test_a_suspended_trial_is_not_counted(slurm):
+    with slurm.lab() as lab:
+        lab.spec({"name": "w", "command": held(2)}, repetitions=3)
+        run = start(lab)
+        job = held_job(lab)
+        slurm.run("scontrol", "suspend", job)
+        wait_until(lambda: "is SUSPENDED" in run.output(), "the state is shown")
+        (lab.marks / "gate").touch()
+        slurm.run("scontrol", "resume", job)
+        lab.finish(run)
+        assert attempts(lab) == CUT_SHORT
+        assert len(set(jobs_used(lab))) == 1
+
+
+def test_cancel_scancel_and_ctrl_c_stop_a_run_until_it_is_resumed(slurm):
+    with slurm.lab() as lab:
+        lab.spec({"name": "w", "nodes": 2, "command": "echo hello; " + held(2)}, repetitions=3)
+        blocker = slurm.occupy("--exclusive")
+        assert "is PENDING" in lab.rigbench("run", "spec.yml", "--detach")
+        lab.rigbench("cancel")
+        assert list(slurm.jobs()) == [blocker] and lab.outcomes() == {LOGIN: "cancelled"}
+        assert not list(lab.home.glob("hosts/*/runs/*/*.sealed"))
+        slurm.run("scancel", blocker)
+
+        lab.rigbench("run", "--resume", "latest", "--detach")
+        job = held_job(lab)
+        assert "hello" in lab.rigbench("logs")
+        slurm.run("scancel", job, as_user=True)
+        slurm.wait_until(lambda: not slurm.jobs(), "the job has ended, with none after it")
+        assert not list(lab.home.glob("hosts/*/runs/*/*.sealed"))
+        status(lab, expect=1)
+        assert lab.outcomes() == {LOGIN: "cancelled"}
+
+        (lab.marks / "held").unlink()
+        (lab.marks / "runs").write_text("")
+        run = lab.start(lab.rigbench_command("run", "--resume", "latest"))
+        held_job(lab)
+        os.killpg(run.pid, signal.SIGINT)
+        lab.finish(run, expect=130)
+        assert not is_alive(lab.wait_for_mark("pid"))
+        lab.rigbench("run", "--resume", "latest")
+        assert attempts(lab) == [*CUT_SHORT[:3], (3, "cancelled"), (3, "ok")]
+
+
+def test_a_controller_that_is_down_is_not_taken_for_the_jobs_end(slurm):
+    with slurm.lab() as lab:
+        lab.spec({"name": "w", "command": held(1)})
+        lab.rigbench("run", "spec.yml", "--detach")
+        held_job(lab)
+        slurm.stop("slurmctld")
+        try:
+            status(lab)
+            assert lab.outcomes() == {LOGIN: "running"}
+            (lab.marks / "gate").touch()
+        finally:
+            slurm.start("slurmctld")
+        lab.rigbench("run", "--resume", "latest")
+        assert attempts(lab) == [(1, "ok")]
