@@ -17,7 +17,8 @@ def serve(
     request: control.Request, home: Path, slurm: Settings | None, environment: Mapping[str, str]
 ) -> control.Reply:
     """`environment` has the variables that the inventory sets."""
-    own, shared = (kind.of(home, request.host, request.run) for kind in (Journal, SlurmJournal))
+    own = Journal.of(home, request.host, request.run)
+    shared = SlurmJournal.of(home, request.host, request.run)
     if (own if slurm else shared).invocation_file.exists():
         raise RigbenchError(
             f"this run was started {'without' if slurm else 'with'} rigbench_slurm. Give the "

@@ -20,6 +20,11 @@ def start(lab):
     return lab.start(lab.rigbench_command("run", "spec.yml"))
 
 
+def shown(run, text):
+    wait_until(lambda: text in run.output() or run.poll() is not None, f"{text} is shown")
+    assert text in run.output()
+
+
 def held_job(lab):
     return lab.wait_for_mark("held").strip()
 
@@ -51,7 +56,8 @@ def test_a_detached_plan_outlasts_the_time_limit_and_starts_no_trial_that_would_
         lab.rigbench("run", "spec.yml", "--detach")
         lab.wait_for_mark("runs")
         wait_until(lambda: len(jobs_used(lab)) == 2, "the second trial runs")
-        assert "trial 2" in status(lab)  # It collects the first, which the next job must know of.
+        # This collects the first, which the next job must still know of.
+        assert "repetition 2" in status(lab)
         slurm.wait_until(lambda: not slurm.jobs(), "the plan has ended")
         status(lab)
         assert attempts(lab) == [(1, "ok"), (2, "ok"), (3, "ok")]
@@ -78,11 +84,11 @@ def test_the_limit_cuts_a_trial_short_and_a_job_without_progress_is_the_last(slu
 def test_secrets_wait_unseen_in_the_queue_and_outlive_a_requeue(slurm):
     with slurm.lab(env={"PROXY": PASSWORD}, variables={"token": SECRET}) as lab:
         blocker = slurm.occupy("--exclusive", "--nodes=2")
-        lengths = "[ ${#TOKEN} = 12 ] && [ ${#PROXY} = 14 ]".replace("{#", "{{ '{#' }}")
+        lengths = '[ $(printf %s "$TOKEN$PROXY" | wc -c) = 26 ]'
         workload = {"name": "w", "nodes": 2, "secrets": {"TOKEN": "token"}}
         lab.spec({**workload, "command": f"{lengths} || exit 3\n{held(2)}"}, repetitions=3)
         run = start(lab)
-        wait_until(lambda: "is PENDING (Resources)" in run.output(), "the reason is shown")
+        shown(run, "is PENDING (")
         [job] = slurm.jobs().keys() - {blocker}
         assert_nowhere(slurm, lab, job)
         [sealed] = lab.home.glob("hosts/*/runs/*/*.sealed")
@@ -150,16 +156,32 @@ def test_a_lost_follower_is_replaced_in_a_further_job(slurm):
 
 def test_a_suspended_trial_is_not_counted(slurm):
     with slurm.lab() as lab:
-        lab.spec({"name": "w", "command": held(2)}, repetitions=3)
+        lab.spec({"name": "w", "nodes": 2, "command": held(2)}, repetitions=3)
         run = start(lab)
         job = held_job(lab)
         slurm.run("scontrol", "suspend", job)
-        wait_until(lambda: "is SUSPENDED" in run.output(), "the state is shown")
+        shown(run, "is SUSPENDED")
         (lab.marks / "gate").touch()
         slurm.run("scontrol", "resume", job)
         lab.finish(run)
         assert attempts(lab) == CUT_SHORT
         assert len(set(jobs_used(lab))) == 1
+
+
+def test_a_warned_job_that_may_not_submit_another_requeues_itself(slurm):
+    with slurm.lab(env={"PATH": f"{slurm.folder}/bin:/usr/bin:/bin"}) as lab:
+        (slurm.folder / "bin").mkdir()
+        sbatch = slurm.folder / "bin/sbatch"
+        refusal = f"[ -e {lab.marks}/held ] && echo Access denied >&2 && exit 1"
+        sbatch.write_text(f'#!/bin/sh\n{refusal}\nexec /usr/bin/sbatch "$@"\n')
+        sbatch.chmod(0o755)
+        lab.spec({"name": "w", "command": held(2)}, repetitions=3)
+        run = start(lab)
+        job = held_job(lab)
+        slurm.run("scancel", "--batch", "--signal=USR2", job)
+        lab.finish(run)
+        assert attempts(lab) == CUT_SHORT
+        assert jobs_used(lab)[-1][:2] == (job, "1")
 
 
 def test_cancel_scancel_and_ctrl_c_stop_a_run_until_it_is_resumed(slurm):

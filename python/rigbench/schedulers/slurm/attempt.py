@@ -13,6 +13,7 @@ from rigbench.agent.job import ACTIVE, Job, Progress
 from rigbench.agent.journal import read_json
 from rigbench.agent.main import Agent
 from rigbench.agent.schedule import read_finished
+from rigbench.agent.steps import Activity
 from rigbench.errors import RigbenchError
 from rigbench.model.reading import Value, split
 from rigbench.model.reason import Reason, gaps
@@ -113,7 +114,7 @@ class Attempt:
 
     def doing(self) -> str:
         """For a message: what it was stopped in."""
-        step = self._journal.steps.step or {}
+        step = self._journal.steps.step or Activity()
         workload = step.get("workload") or self._journal.last_workload
         return f"during a {step.get('kind', 'trial')} of {workload}, " if workload else ""
 

@@ -44,7 +44,7 @@ class Followers:
         self._srun: subprocess.Popen[bytes] | None = None
 
     def start(self, job: Job, allocation: Allocation, inherited: dict[str, str]) -> None:
-        """Returns once all are running. `inherited` has none of this node's GPUs."""
+        """Returns once all are running. `inherited` is the environment that the prologue left."""
         count, log = len(allocation.nodes), self._journal.folder / "srun.log"
         command = [*_SRUN, f"--nodes={count}", f"--ntasks={count}"]
         with log.open("wb") as errors:

@@ -40,7 +40,7 @@ class SlurmScheduler:
         self._has_news = False
 
     def submit(self, journal: Journal, job: Job) -> None:
-        job = _for_any_number_of_jobs(job)
+        job = for_any_number_of_jobs(job)
         done, total, _ = Schedule(job["plan"], job["seed"], job["finished"], False).outlook()
         message = "submitting to Slurm"
         journal.note(
@@ -96,7 +96,7 @@ def _headline(journal: Journal) -> object:
     return progress and (progress["state"], progress["message"])
 
 
-def _for_any_number_of_jobs(job: Job) -> Job:
+def for_any_number_of_jobs(job: Job) -> Job:
     """Trials that had failed are tried once more, and not once in every job."""
 
     def again(trial: Finished) -> Finished:

@@ -1,0 +1,186 @@
+"""What a real Slurm cannot be made to do quickly. tests/integration/slurm has the rest."""
+
+import json
+import random
+import subprocess
+import time
+
+import pytest
+
+from rigbench.agent.outputs import Outputs
+from rigbench.agent.schedule import Schedule
+from rigbench.agent.workspace import Workspace
+from rigbench.errors import RigbenchError
+from rigbench.measuring.hardware import Hardware
+from rigbench.model.slurm import GRANT_VARIABLE
+from rigbench.schedulers.slurm import allocation, commands, members, order, queue, submitting
+from rigbench.schedulers.slurm.journal import SlurmJournal
+from rigbench.schedulers.slurm.scheduler import for_any_number_of_jobs
+from rigbench.schedulers.slurm.script import batch_script
+from tests.support.in_process import HOST, Rig, ThreadScheduler
+from tests.support.programs import program  # noqa: F401
+from tests.support.rapl import SimulatedRapl
+
+
+@pytest.fixture
+def journal(tmp_path):
+    made = SlurmJournal.of(tmp_path / "it's 100%\n$(here)", "login", "run")
+    made.create()
+    made.add_job("7")
+    made.say("waiting", None)
+    return made
+
+
+@pytest.fixture
+def slurm(program):  # noqa: F811
+    commands.client_variables.cache_clear()
+    for name in ("sbatch", "scancel", "sinfo"):
+        program(name, "")
+    return program
+
+
+@pytest.mark.parametrize(
+    ("listed", "is_alive", "state", "said"),
+    [
+        ("7|PENDING|Priority|gpu", True, "waiting", "Slurm job 7 is PENDING (Priority)"),
+        ("7|PENDING|QOSMaxJobsPerUserLimit|gpu", True, "waiting", "QOSMaxJobsPerUserLimit"),
+        ("7|PENDING|AssocGrpGRES|gpu", True, "waiting", "AssocGrpGRES"),
+        ("7|NEWLY_INVENTED|None|gpu", True, "waiting", "is NEWLY_INVENTED"),
+        ("7|PENDING|QOSMaxWallDurationPerJobLimit|gpu", False, "broken", "could never start"),
+        ("7|PENDING|AssocMaxGRESPerJob|gpu", False, "broken", "could never start"),
+        ("7|OUT_OF_MEMORY|None|gpu", False, "broken", "ended as OUT_OF_MEMORY"),
+        ("7|FAILED|None|gpu", False, "broken", "check that the nodes can write"),
+        ("7|CANCELLED|None|gpu", False, "cancelled", ""),
+        ("70|RUNNING|None|gpu", False, "broken", "job 7 has ended"),  # Slurm has forgotten it.
+    ],
+)
+def test_the_queue_says_whether_a_job_lives(slurm, journal, listed, is_alive, state, said):
+    slurm("squeue", f"echo '{listed}'")
+    sealed = order.file_of(journal, order.seal(journal, {}))
+    assert queue.Queue(journal).has_job() == is_alive == sealed.exists()
+    assert journal.progress()["state"] == state
+    assert said in (journal.progress()["message"] or "")
+    assert ("scancel --quiet 7" in slurm.calls()) == ("never" in said)
+
+
+def test_polling_backs_off_to_a_minute(slurm, journal, monkeypatch):
+    slurm("squeue", "echo '7|PENDING|Resources|gpu'")
+    asked = []
+    for now in range(0, 400, 4):
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+        assert queue.Queue(journal, is_polling=True).has_job()
+        asked += [now] * (len(slurm.calls()) - len(asked))
+    assert len(asked) < 15 and asked[-1] - asked[-2] == 60
+
+
+def test_a_cancel_that_slurm_did_not_hear_is_an_error_and_withdraws_the_order(slurm, journal):
+    slurm("squeue", "echo Unable to contact slurm controller >&2; exit 1")
+    key = order.seal(journal, {})
+    with pytest.raises(RigbenchError, match="cannot cancel Slurm job 7: Unable to contact"):
+        queue.Queue(journal).cancel(1)
+    assert order.unseal(journal, key) is None
+
+
+def test_an_order_is_read_only_with_its_key(journal):
+    draw = random.Random(1)
+    for size in (0, 1, 10, 10**4):
+        given = {"secret": "hunter2" + "".join(chr(draw.randrange(2000)) for _ in range(size))}
+        key = order.seal(journal, given)
+        assert order.unseal(journal, key) == given
+        assert b"hunter2" not in order.file_of(journal, key).read_bytes()
+        assert order.unseal(journal, key[::-1]) is None
+
+
+@pytest.mark.parametrize(
+    ("prologue", "fails"),
+    [
+        ('echo "it\'s {here}" # a comment', False),
+        ("echo 'false; true' > lenient; . ./lenient; [ -f none ] && echo", False),
+        ("false\ntrue", True),
+        ("echo 'unclosed", True),
+    ],
+)
+def test_a_script_stops_at_a_prologues_fault_and_keeps_text_as_text(
+    slurm, journal, tmp_path, prologue, fails
+):
+    given = {"settings": {"prologue": prologue}, "environment": {"PYTHONPATH": "a b$(touch x)"}}
+    key = order.seal(journal, given)
+    script = batch_script(journal, given, key).replace("\nexec ", '\nprintf "%s|" "$PYTHONPATH" ')
+    (tmp_path / "script").write_text(script)
+    done = subprocess.run(["bash", "script"], cwd=tmp_path, capture_output=True, text=True)
+    assert ("prologue failed" in done.stderr) == fails != order.file_of(journal, key).exists()
+    assert fails or ("a b$(touch x)|" in done.stdout and f"|{journal.folder}|" in done.stdout)
+
+
+def test_slurm_is_given_no_secret_and_no_inherited_option(slurm, monkeypatch):
+    given = {"SLURM_CONF": "/c", "KEPT": "1", "HF_TOKEN": "tok", "URL": "a:tok@b", "PROXY": "p"}
+    given |= {"SBATCH_GRES": "1", "SLURM_CPU_BIND": "1", "CUDA_VISIBLE_DEVICES": "3"}
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+    exported = submitting.exported({"PROXY": "p", "SLURM_CONF": "/c"}, ["tok"])
+    assert exported.keys() & given.keys() == {"SLURM_CONF", "KEPT"}
+
+
+def test_a_jobs_name_and_comment_cannot_pass_for_its_fields():
+    text = "JobId=7 JobName=a OverSubscribe=NO\n   OverSubscribe=OK Features=(null)\n"
+    [job] = commands.parse_records(text + "   Comment=OverSubscribe=NO OverSubscribe=NO\n")
+    assert "OverSubscribe=OK" in allocation.why_shared(job, [])
+
+
+def test_a_node_is_ours_alone_only_if_slurm_says_so_and_runs_nothing_else_there():
+    assert allocation.why_shared({"OverSubscribe": "NO"}, []) is None
+    assert "job 8" in allocation.why_shared({"OverSubscribe": "NO"}, ["8"])
+    assert allocation.why_shared({"OverSubscribe": "USER"}, []) and allocation.why_shared({}, [])
+
+
+def test_slurms_energy_is_that_of_the_step_that_spans_the_job():
+    listed = "7.extern|9\n7.batch|1200\n7.0|2500"
+    assert allocation.step_energy_j(listed, "batch") == 1200
+    assert allocation.step_energy_j(listed, r"\d+") == 2500
+    for nothing in ("", "7.batch|", "7.batch|0", f"7.batch|{2**64 - 2}"):
+        assert allocation.step_energy_j(nothing, "batch").code == "not_measured"
+
+
+def test_a_smaller_case_sees_a_job_of_its_own_size():
+    env = {"SLURM_TASKS_PER_NODE": "4(x2),2", "SLURM_NTASKS": "10"}
+    seen = members.narrowed(env, ["a", "b"])
+    assert (seen["SLURM_TASKS_PER_NODE"], seen["SLURM_NTASKS"]) == ("4,4", "8")
+    assert (seen["SLURM_JOB_NODELIST"], seen["SLURM_NNODES"]) == ("a,b", "2")
+
+
+def test_a_shared_node_has_no_cpu_meter(sysfs, monkeypatch):
+    monkeypatch.setenv(GRANT_VARIABLE, json.dumps({"shared": "others", "whole_gpus": True}))
+    with SimulatedRapl(sysfs):
+        hardware = Hardware()
+    assert hardware.meters(hardware.all_gpus) == hardware.energy_parts == []
+    assert hardware.missing["dram_energy_j"].code == "shared_node"
+
+
+def test_failed_trials_are_retried_once_and_not_in_every_job(tmp_path):
+    rig = Rig(tmp_path, ThreadScheduler())
+    rig.plan("true")
+    plan = rig.run.plan(HOST)
+    [case] = plan["cases"]
+    failed = {"id": "a", "case": case["case"], "repetition": 1, "attempt": 1, "status": "failed"}
+    job = for_any_number_of_jobs({"finished": [failed], "retry_failed": True})
+    assert Schedule(plan, 0, job["finished"], job["retry_failed"]).wants(case, 1)
+    again = [*job["finished"], {**failed, "attempt": 2}]
+    assert not Schedule(plan, 0, again, job["retry_failed"]).wants(case, 1)
+
+
+def test_a_run_leaves_the_output_that_another_is_reading(tmp_path):
+    rig = Rig(tmp_path, ThreadScheduler())
+    rig.plan("true")
+    plan = rig.run.plan(HOST)
+    job = {"home": str(tmp_path), "host": HOST, "user": None, "secrets": {}, "slot": 0}
+    kept = []
+    for run in ("first", "second"):
+        own = {**job, "plan": plan, "run": run}
+        (workspace := Workspace(own)).create()
+        (workspace.empty("out") / "model").write_text(run)
+        Outputs(own, workspace).keep(plan["cases"][0], workspace.scratch / "out")
+        kept.append(Outputs(own, workspace))
+    for outputs, run in zip(kept, ("first", "second")):
+        assert outputs.has(plan["cases"][0])
+        [folder] = outputs.needed_by({"needs": {"w": plan["cases"][0]["case"]}}).values()
+        assert (folder / "model").read_text() == run
