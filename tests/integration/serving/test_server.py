@@ -1,10 +1,8 @@
 """A server's launch, readiness and end, and a command as its client."""
 
-import contextlib
 import json
 import shlex
 import socket
-import subprocess
 import sys
 import time
 
@@ -251,7 +249,7 @@ def test_a_killed_agent_leaves_no_server_and_no_load(serving, rig):
     wait_until(lambda: not any(is_alive(member.pid) for member in family), "all have ended")
 
 
-def test_a_server_that_already_runs_is_measured_and_left_chat_server.running(serving.command()):
+def test_a_server_that_already_runs_is_measured_and_left_running(serving):
     with chat_server.running(serving.command()) as port:
         trial = serving.one(server={"url": f"http://localhost:{port}/v1/"})
         taken = serving.one(server={"command": serving.command(), "port": port})
