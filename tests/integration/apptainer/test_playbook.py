@@ -79,6 +79,7 @@ def test_a_dockers_spec_runs_unchanged(lab, add_host, registry, small_image):
     assert len(list(home.glob("images/*/image.sif"))) == 1
 
 
+@pytest.mark.exhaustive
 def test_ctrl_c_leaves_nothing_and_root_runs_the_image_as_the_user(lab, add_host, small_image):
     home = add_host(ansible_become=True)
     image = f"docker-archive:{small_image.save(lab.folder / 'small.tar')}"
@@ -93,3 +94,13 @@ def test_ctrl_c_leaves_nothing_and_root_runs_the_image_as_the_user(lab, add_host
     lab.finish(run, expect=130)
     assert lab.mark_lines("began") == [str(UID)]
     assert {path.lstat().st_uid for path in home.rglob("*")} == {UID}
+
+
+def test_the_inventorys_choice_reaches_the_doctor_and_a_wrong_one_is_refused(lab, add_host):
+    add_host(rigbench_container_runtime="apptainer")
+    assert "Apptainer 1." in lab.rigbench("doctor", "-i", "lab.yml")
+    inventory = lab.cwd / "lab.yml"
+    inventory.write_text(inventory.read_text().replace('"apptainer"', '"podman"'))
+    lab.spec({"name": "w", "image": "a", "command": "true"})
+    said = " ".join(lab.rigbench("run", "spec.yml", expect=1).split())
+    assert "rigbench_container_runtime is 'podman', but must be docker or apptainer" in said
