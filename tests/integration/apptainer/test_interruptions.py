@@ -3,7 +3,6 @@
 import psutil
 import pytest
 
-from rigbench.agent.cleaning import clean
 from rigbench.runtimes.runtime import RUNTIME_VARIABLE
 from tests.support.waiting import is_alive, wait_until
 
@@ -29,8 +28,6 @@ def test_a_cancelled_pull_leaves_no_half_image(rig, registry):
     rig.scheduler.cancel(rig.journal)
     wait_until(lambda: not any(is_alive(each.pid) for each in started), "the pull has ended")
     assert [path.name for path in rig.transport.home.glob("images/*/*")] == ["lock"]
-    cleaned = clean(rig.transport.home, 0, rig.scheduler, check_mode=True)
-    assert any(name.startswith("images/") for name in cleaned["removed"])
 
 
 def test_a_killed_agent_takes_its_container_with_it(rig, images):

@@ -77,6 +77,8 @@ def test_a_dockers_spec_runs_unchanged(lab, add_host, registry, small_image):
     assert (lab.latest / "hosts/gpu1/trials" / fitted["id"] / "artifacts/log").exists()
     assert lab.stdout(trials["infer"]) == "own\ngiven\nlearnt\n"
     assert len(list(home.glob("images/*/image.sif"))) == 1
+    lab.rigbench("clean", "-i", "lab.yml", "--days", "0")
+    assert not os.listdir(home / "images")
 
 
 @pytest.mark.exhaustive
