@@ -3,6 +3,7 @@
   # With no inventory given or configured, the host is this machine, as for `rigbench run`.
   hosts: "{{ 'localhost' if not groups.all and ansible_inventory_sources | list == ['/etc/ansible/hosts'] else 'all' }}"
   gather_facts: false
+  strategy: linear # With free, each host would plan a run of its own.
   tags: [experiment]
   vars_files:
     - vars/connection.yml

@@ -70,8 +70,7 @@ class _Rank:
         place = Place(rank, addresses, order["port"], link.own_address)
         own = dataclasses.replace(prepared, declared={}, metrics=without_limits(prepared.metrics))
         outcome = self.measurer.measure(case, own, doing, place=place, run=run)
-        if not barrier.has_met:
-            barrier.meet(ready=False)
+        barrier.finish(outcome.measurement["error"])
         return outcome
 
 
@@ -223,11 +222,11 @@ def folder_of(job: Path, rank: int) -> Path:
 
 
 def _move_aside(job: Path, own: Path) -> None:
-    """The leader's files become its own record's. The job keeps its logs too, for `logs`."""
+    """The leader's files become its own record's. The job keeps its logs and profile too."""
     files = list(job.iterdir())
     own.mkdir(parents=True)
     for file in files:
-        if file.name in layout.LOGS:
+        if file.name in (*layout.LOGS, layout.PROFILE):
             shutil.copyfile(file, own / file.name)
         else:
             file.rename(own / file.name)

@@ -261,7 +261,7 @@ class HostRun:
             return _outcome("running", progress["message"])
         if progress and state == "broken":
             return _outcome("failed", f"{progress['message']}\nGo on with: {self._resume}")
-        if progress and state == "cancelled" and self._is_follower():
+        if (state == "cancelled" or (not state and self._is_stopping())) and self._is_needed():
             return _outcome("cancelled", f"Go on with: {self._resume}")
         is_idle = state in ("done", None) and not self._is_stopping()
         if is_idle and has_jobs_left(self.run, self.host, False):
@@ -277,8 +277,10 @@ class HostRun:
             return _outcome("failed", f"{arrived}. Run the rest again with: {self._resume}")
         return outcome_of(trials)
 
-    def _is_follower(self) -> bool:
-        return any(follows(case, self.host) for case in self._plan["cases"])
+    def _is_needed(self) -> bool:
+        """By a job that another host leads, of which this one's own trials tell nothing."""
+        leaders = {case["members"][0] for case in self._plan["cases"] if follows(case, self.host)}
+        return any(has_jobs_left(self.run, leader, False) for leader in leaders)
 
     def _store(self, outcome: HostOutcome) -> None:
         try:

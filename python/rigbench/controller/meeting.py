@@ -6,8 +6,10 @@ Each host has a worker of its own, so what they must agree on is in the invocati
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 import os
 import random
+import re
 import socket
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -27,6 +29,7 @@ from rigbench.store.layout import folder_name
 
 _PORTS = range(20000, 29000)  # Below those that the kernel hands out, and torchrun's default.
 _LAST_PORT = 65535
+_HOST_NAME = r"[\w-]{1,63}(\.[\w-]{1,63})*\.?"
 _T = TypeVar("_T")
 
 
@@ -56,13 +59,24 @@ def arrange(
 
 def _endpoint(host: str, variables: Mapping[str, Any], port: int) -> Endpoint:
     chosen = _variable(host, variables, "rigbench_port", lambda t: units.whole(t, 1, _LAST_PORT))
-    if not (address := variables.get("rigbench_address")):
+    if not (address := _variable(host, variables, "rigbench_address", _address)):
         is_local = variables.get("ansible_connection") in ("local", "ansible.builtin.local")
-        address = variables.get("ansible_host") or ("127.0.0.1" if is_local else host)
+        named = variables.get("ansible_ssh_host") or variables.get("ansible_host")
+        address = str(named or ("127.0.0.1" if is_local else host)).strip()
         # On the host itself, its own name often stands for an address of loopback.
         with contextlib.suppress(OSError, UnicodeError):
             address = socket.gethostbyname(address)
-    return {"address": str(address).strip(), "port": chosen or port}
+    return {"address": address, "port": chosen or port}
+
+
+def _address(text: str) -> str:
+    try:
+        is_one = not ipaddress.ip_address(text).is_unspecified
+    except ValueError:
+        is_one = not text or bool(re.fullmatch(_HOST_NAME, text))
+    if not is_one:
+        raise ValueError(f"expected one address or name of the host, with no port, not {text!r}")
+    return text
 
 
 def _timeout_s(host: str, variables: Mapping[str, Any]) -> float:

@@ -74,13 +74,15 @@ def job_measurement(
     }
     if "image" in leader:
         job["image"] = leader["image"]
+    if "profile" in leader:
+        job["profile"] = leader["profile"]
     _add_nodes_flags(job, records)
     _flag_edges(job)
     if short:
         add_flag(
             job,
             "short_phase",
-            f"{short[0]!r} is too short for exact energy on the nodes that did not mark it; "
+            f"{short[0]!r} is too short for exact energy on the nodes that are outside it; "
             "shorten `interval`",
         )
     for name in PER_COUNT if every_node_counts else ():

@@ -20,7 +20,8 @@ from rigbench.store import layout, samples
 from rigbench.store.timeseries import read_rows
 
 _FEWEST_SAMPLES = 2  # In a phase that a node did not mark itself.
-_EXACT_SAMPLES = 10
+_EXACT_SAMPLES = 10  # In each of its runs.
+_MARKED_SHARE = 0.9  # Of a phase, above which what a node's samples add matters little.
 _UNSEEN = Reason("not_measured", "this node did not mark the phase")
 
 
@@ -86,10 +87,13 @@ def job_phases(
     for name, marked in by_name.items():
         spans = _overlapping(marked)
         seconds = sum(end - start for start, end in map(_extent, spans))
-        sampled = seconds / interval_s if len({node for node, _ in marked}) < len(nodes) else None
-        if sampled is not None and _FEWEST_SAMPLES <= sampled < _EXACT_SAMPLES:
-            short.append(name)
-        is_placed = sampled is None or sampled >= _FEWEST_SAMPLES
+        inside_s = dict.fromkeys(nodes, 0.0)
+        for node, phase in marked:
+            inside_s[node] += phase["metrics"]["wall_s"] or 0.0
+        least_s = min(inside_s.values())
+        is_placed = least_s > 0 or seconds >= _FEWEST_SAMPLES * interval_s
+        is_sampled = least_s < _MARKED_SHARE * seconds
+        is_short = is_sampled and seconds / len(spans) < _EXACT_SAMPLES * interval_s
         for span in spans:
             own = {node: [phase for n, phase in span if n == node] for node in nodes}
             start, end = _extent(span)
@@ -99,6 +103,8 @@ def job_phases(
             for key, why in reasons.items():
                 set_reason(phase, key, why)
             phases.append(phase)
+            if is_short and metrics["energy_j"] is not None and name not in short:
+                short.append(name)
     return sorted(phases, key=lambda phase: phase["start_s"]), short
 
 

@@ -60,6 +60,7 @@ class _Connecting:
                 while not self._greeted.empty():
                     link = self._greeted.get()
                     links[link.node] = link
+                    deadline = time.monotonic() + self._patience_s  # The rest may be starting.
         return links
 
     def _bound(self, port: int) -> socket.socket:

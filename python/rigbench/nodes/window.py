@@ -71,11 +71,11 @@ class Barrier:
 
     def __init__(self, cancelled: Latch) -> None:
         self._cancelled = cancelled
-        self.has_met = False
+        self._begins: bool | None = None  # Once the nodes have met.
         self.edges: list[float] = []  # When its window opened and closed, by its own clock.
 
     def meet(self, *, ready: bool) -> bool:
-        """Wait for the others, and say whether the job begins. A node that cannot must call too."""
+        """Wait for the others, and say whether the job begins."""
         raise NotImplementedError
 
     def await_start(self) -> None:
@@ -85,6 +85,13 @@ class Barrier:
     def await_end(self, command: _Command) -> None:
         """Until the window is to close, by when the command has ended."""
         raise NotImplementedError
+
+    def finish(self, error: str | None) -> None:
+        """However this node's trial ended, so that the others do not wait for it for ever."""
+        if self._begins is None:
+            self.meet(ready=False)
+        elif self._begins and len(self.edges) < 2:
+            raise RigbenchError(f"the job's trial broke off: {error}")
 
 
 class LeaderBarrier(Barrier):
@@ -98,14 +105,14 @@ class LeaderBarrier(Barrier):
         self.stopped: Outcome | None = None  # Why it was ended otherwise.
 
     def meet(self, *, ready: bool) -> bool:
-        self.has_met = True
         self.culprit = None if ready else self._node
         for link, reply in replies(self._followers, self._cancelled):
             self.culprit = self.culprit or (None if reply["ready"] else link.node)
         self.clocks = {link.node: link.read_clock(self._cancelled) for link in self._followers}
+        self._begins = not self.culprit
         for link in self._followers:
-            link.send("go", begins=not self.culprit)
-        return not self.culprit
+            link.send("go", begins=self._begins)
+        return self._begins
 
     def await_start(self) -> None:
         list(replies(self._followers, self._cancelled))
@@ -169,9 +176,9 @@ class FollowerBarrier(Barrier):
         self._node, self._leader = node, leader
 
     def meet(self, *, ready: bool) -> bool:
-        self.has_met = True
         self._leader.send("ready", ready=ready)
-        return bool(self._leader.receive(self._cancelled)["begins"])
+        self._begins = bool(self._leader.receive(self._cancelled)["begins"])
+        return self._begins
 
     def await_start(self) -> None:
         self._leader.send("opened")

@@ -1,6 +1,5 @@
 """Whatever ends one rank ends them all, leaves nothing running, and is never recorded as ok."""
 
-import json
 import signal
 import socket
 import subprocess
@@ -12,12 +11,29 @@ from rigbench.controller.watching import Watcher
 from tests.support.nodes import HELD
 from tests.support.waiting import is_alive, wait_until
 
+IN_CLUSTER_LANE = [pytest.mark.slow, pytest.mark.cluster]
+NO_THREAD = """
+import threading
+def start(thread, start=threading.Thread.start):
+    if thread.name == "rigbench-rank":
+        raise RuntimeError("can't start new thread")
+    start(thread)
+threading.Thread.start = start
+"""
+
 
 def statuses(outcomes):
     return [outcome["status"] for outcome in outcomes.values()]
 
 
-@pytest.mark.parametrize("rank", [0, 1])
+def is_stored(key, nodes):
+    files = (
+        path for folder in (nodes.folder / "home", nodes.run.path) for path in folder.rglob("*")
+    )
+    return any(key.encode() in path.read_bytes() for path in files if path.is_file())
+
+
+@pytest.mark.parametrize("rank", [pytest.param(0, marks=IN_CLUSTER_LANE), 1])
 def test_a_failed_rank_ends_the_others_and_the_next_trial_pairs_the_same_case(nodes, rank):
     fails_once = f"""cd "$MARKS"; echo {{{{ size }}}}
     if [ ! -e failed ]; then
@@ -59,8 +75,15 @@ def test_a_node_that_cannot_begin_keeps_the_others_from_it(nodes):
     assert not (nodes.marks / "ran").exists()
 
 
-@pytest.mark.parametrize("host", "ab")
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("host", "stop"),
+    [
+        ("a", signal.SIGTERM),
+        ("b", signal.SIGKILL),
+        pytest.param("a", signal.SIGKILL, marks=IN_CLUSTER_LANE),
+        pytest.param("b", signal.SIGTERM, marks=IN_CLUSTER_LANE),
+    ],
+)
 def test_a_lost_or_cancelled_node_ends_every_rank_and_a_resume_goes_on(nodes, host, stop):
     nodes.write({"nodes": 2, "command": HELD}, repetitions=2)
     ranks = nodes.detach_until_held()
@@ -71,15 +94,31 @@ def test_a_lost_or_cancelled_node_ends_every_rank_and_a_resume_goes_on(nodes, ho
     assert statuses(outcomes) == ["failed" if stop == signal.SIGKILL else "cancelled"] * 2
     if stop == signal.SIGKILL:
         assert f"the node {host} was lost" in outcomes["ab".replace(host, "")]["message"]
+    else:  # As `cancel` finds it, once the controller that was following has collected it.
+        assert statuses(nodes.perform("cancelled")) == ["cancelled"] * 2
     assert {job["status"] for job in nodes.trials()} <= {"cancelled"}
     nodes.let_go()
     assert statuses(nodes.perform()) == ["ok", "ok"]
     assert [job["repetition"] for job in nodes.trials() if job["status"] == "ok"] == [1, 2]
 
 
+@pytest.mark.parametrize("host", "ab")
+@pytest.mark.slow
+@pytest.mark.cluster
+def test_a_fault_of_ours_inside_the_window_leaves_no_node_waiting(nodes, host):
+    (nodes.folder / "sitecustomize.py").write_text(NO_THREAD)
+    nodes.env[host]["PYTHONPATH"] = str(nodes.folder)
+    nodes.write({"nodes": 2, "command": HELD})
+    for outcome in nodes.finish("failed").values():
+        assert "can't start new thread" in outcome["message"]
+    assert {job["status"] for job in nodes.trials()} <= {"cancelled"}
+
+
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_a_frozen_node_is_given_up_after_the_timeout(nodes):
-    nodes.variables["a"]["rigbench_node_timeout"] = "0.5s"
-    nodes.write({"nodes": 2, "command": HELD, "timeout": 1})
+    nodes.variables["a"]["rigbench_node_timeout"] = "4s"
+    nodes.write({"nodes": 2, "command": HELD, "timeout": 3})
     ranks = nodes.detach_until_held()
     nodes.agent("b").send_signal(signal.SIGSTOP)
     wait_until(lambda: not nodes.is_alive("a"), "the leader has ended")
@@ -89,19 +128,23 @@ def test_a_frozen_node_is_given_up_after_the_timeout(nodes):
     assert not any(map(is_alive, ranks))
 
 
-@pytest.mark.parametrize("has_ended", [False, True])
-def test_a_detached_job_is_resumed_without_running_a_trial_twice(nodes, has_ended):
-    nodes.write({"nodes": 2, "command": f"{HELD}; echo >> runs"}, repetitions=2)
+@pytest.mark.parametrize("has_ended", [False, pytest.param(True, marks=IN_CLUSTER_LANE)])
+def test_a_detached_job_keeps_no_key_on_disk_and_is_resumed_with_no_trial_twice(nodes, has_ended):
+    nodes.write({"nodes": 2, "command": f"env; {HELD}; echo >> runs"}, repetitions=2)
     nodes.detach_until_held()
+    key = nodes.transports["a"].requests[-1].start["rendezvous"]["key"]
+    assert len(key) == 64 and not is_stored(key, nodes) and key not in str(nodes.agent("a").args)
     nodes.let_go()
     if has_ended:
         nodes.wait_for_the_end()
     for _ in range(2):
         assert statuses(nodes.perform()) == ["ok", "ok"]
     assert len(nodes.trials()) == 2 and (nodes.marks / "runs").read_text() == "\n" * 4
-    assert not list(nodes.folder.glob("home/hosts/*/runs/*"))
+    assert not list(nodes.folder.glob("home/hosts/*/runs/*")) and not is_stored(key, nodes)
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_without_one_of_its_hosts_a_job_waits_for_a_resume_and_the_rest_runs(nodes):
     nodes.write({"nodes": 2, "command": HELD}, {"command": "true"})
     nodes.detach_until_held()
@@ -114,6 +157,8 @@ def test_without_one_of_its_hosts_a_job_waits_for_a_resume_and_the_rest_runs(nod
     assert [t["host"] for t in nodes.trials() if t["status"] == "ok"] == ["a", "a+b", "b"]
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_amending_a_job_that_is_at_work_starts_it_afresh_on_every_node(nodes):
     nodes.write({"nodes": 2, "command": HELD})
     ranks = nodes.detach_until_held()
@@ -124,6 +169,8 @@ def test_amending_a_job_that_is_at_work_starts_it_afresh_on_every_node(nodes):
     assert not any(map(is_alive, ranks))
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_amending_runs_a_job_again_that_changed_only_on_its_second_node(nodes):
     nodes.write({"nodes": 2, "command": "echo {{ host.size | default(1) }}"})
     nodes.finish()
@@ -136,6 +183,8 @@ def test_amending_runs_a_job_again_that_changed_only_on_its_second_node(nodes):
     assert lines[-1] == "2"
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_two_runs_that_list_the_hosts_in_opposite_orders_do_not_deadlock(make_nodes):
     runs = make_nodes("ab", folder="one"), make_nodes("xy", folder="two")
     locks = [runs[0].env[name]["RIGBENCH_LOCK"] for name in "ab"]
@@ -161,6 +210,8 @@ def test_two_names_of_one_machine_are_refused_rather_than_waited_for(nodes):
         assert "a and b are one machine with one lock" in outcome["message"]
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_a_port_in_use_is_named_before_any_trial(nodes):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = nodes.variables["a"]["rigbench_port"] = taken.getsockname()[1]
@@ -170,16 +221,6 @@ def test_a_port_in_use_is_named_before_any_trial(nodes):
     assert f"a cannot use 127.0.0.1 port {port}" in outcomes["a"]["message"]
     assert f"b could not reach a at 127.0.0.1 port {port}" in outcomes["b"]["message"]
     assert not nodes.trials()
-
-
-def test_the_key_reaches_no_result_or_host_file(nodes):
-    nodes.write({"nodes": 2, "command": f"env; {HELD}"})
-    nodes.detach_until_held()
-    key = nodes.transports["a"].requests[-1].start["rendezvous"]["key"]
-    folders = nodes.folder / "home", nodes.run.path
-    files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-    assert len(key) == 64 and not any(key.encode() in path.read_bytes() for path in files)
-    assert key not in json.dumps(nodes.agent("a").args)
 
 
 def test_launch_first_runs_one_command_and_ends_the_ranks_that_it_left_elsewhere(nodes):

@@ -105,6 +105,8 @@ def test_each_rank_has_its_variables_and_keeps_its_files(make_nodes):
     assert "same machine as a" in job["flag_details"]["same_machine"]
 
 
+@pytest.mark.slow
+@pytest.mark.cluster
 def test_jobs_of_several_sizes_share_hosts(make_nodes):
     nodes = make_nodes("abcde")
     matrix = {"matrix": {"nodes": [1, 2, 3, 8]}, "nodes": "{{ nodes }}"}
@@ -118,3 +120,17 @@ def test_jobs_of_several_sizes_share_hosts(make_nodes):
     assert ran == sorted(2 * ["a+b", "c+d", "a+b+c", *"abcde"])
     skipped = {trial["error"] for trial in nodes.trials() if trial["status"] != "ok"}
     assert skipped == {"requires 8 nodes, and there are fewer"}
+
+
+@pytest.mark.slow
+@pytest.mark.cluster
+def test_a_jobs_profile_is_its_first_nodes(nodes):
+    program = "import os; sum([]) if os.environ['RIGBENCH_NODE_RANK'] == '0' else sorted([])"
+    (nodes.folder / "main.py").write_text(program)
+    command = [sys.executable, "main.py"]
+    nodes.write({"nodes": 2, "files": ["main.py"], "command": command, "profile": True})
+    nodes.finish()
+    [job] = [job for job in nodes.trials() if job.get("profiled")]
+    first, second = nodes.records_of(job)
+    assert job["profile"] == first["profile"] != second["profile"]
+    assert len(list(nodes.folder_of(job).rglob("profile.pstats"))) == 3

@@ -55,11 +55,20 @@ def test_a_phase_has_every_nodes_energy_and_no_moment_twice(tmp_path, seed):
     assert sum(phase["reported"]["samples"] for phase in phases) == 5 * marked
 
 
-@pytest.mark.parametrize(("interval_s", "joules", "short"), [(0.1, 400, []), (0.5, 400, ["p"])])
-def test_a_phase_of_few_samples_is_called_short(tmp_path, interval_s, joules, short):
-    nodes = {n: node(tmp_path / n, [100.0] * 40, [(1, 3)] * (n == "a")) for n in "ab"}
-    [phase], found = job_phases(nodes, interval_s, {})
-    assert (phase["metrics"]["energy_j"], found) == (approx(joules), short)
+@pytest.mark.parametrize(
+    ("interval_s", "a", "b", "short"),
+    [
+        (0.1, [(1, 3)], [], []),
+        (0.5, [(1, 3)], [], ["p"]),
+        (0.1, [(at, at + 0.2) for at in range(10)], [], ["p"]),
+        (5, [(1, 3)], [(1, 1.5)], ["p"]),
+        (5, [(1, 3)], [(1.01, 2.99)], []),
+    ],
+)
+def test_a_phase_that_rests_on_few_samples_is_called_short(tmp_path, interval_s, a, b, short):
+    nodes = {n: node(tmp_path / n, [100.0] * 40, spans) for n, spans in (("a", a), ("b", b))}
+    phases, found = job_phases(nodes, interval_s, {})
+    assert (sum(phase["metrics"]["energy_j"] for phase in phases), found) == (approx(400), short)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +85,8 @@ def test_energy_that_cannot_be_placed_or_added_is_null(tmp_path, interval_s, of_
         "a": node(tmp_path / "a", watts, [(1, 3)], **of_a),
         "b": node(tmp_path / "b", watts, []),
     }
-    [phase], _ = job_phases(nodes, interval_s, {})
+    [phase], short = job_phases(nodes, interval_s, {})
+    assert not short
     assert phase["metrics"]["energy_j"] is None and why in phase["missing"]["energy_j"]
     whole = measured({name: one.measurement for name, one in nodes.items()})["energy_j"]
     assert why in whole.text if "parts" in of_a else whole == 4000
