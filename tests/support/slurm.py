@@ -53,6 +53,7 @@ PartitionName=main Default=YES
 PartitionName=single Nodes=n2
 PartitionName=forced OverSubscribe=FORCE:2
 PartitionName=cheap PreemptMode=CANCEL
+PartitionName=graceful PreemptMode=CANCEL GraceTime=60
 PartitionName=urgent PriorityTier=2
 """
 # A requeued job waits until its credential has expired, and the scheduler rests between its runs.

@@ -17,7 +17,7 @@ from rigbench.meters.base import GPU, Machine, Meter
 from rigbench.meters.discovery import Found, discover, summed_parts
 from rigbench.model.metrics import GPU_METRICS, PARTS
 from rigbench.model.reason import Reason
-from rigbench.model.slurm import GRANT_VARIABLE, Grant
+from rigbench.model.slurm import GRANT_VARIABLE, ONLY_ADMINISTRATORS, Grant
 
 NO_ENERGY = Reason("no_parts", "none of the CPU's, DRAM's or GPUs' energy can be read")
 NO_METER = Reason("no_device", "no meter was found for it")
@@ -34,6 +34,9 @@ class Hardware:
         self.gpus = self.driver.gpus
         self.all_gpus = Selection(None, self.gpus, self.driver.problem)
         found = discover(Machine(root, self.gpus))
+        for part, why in found.missing.items() if grant else ():
+            if why.fix:
+                found.missing[part] = Reason(why.code, f"{why.text}; {ONLY_ADMINISTRATORS}")
         if grant and grant["shared"]:
             _drop_shared_meters(found, grant)
         self._meters, self.failed_sources = found.meters, found.failed

@@ -7,6 +7,7 @@ from typing import TypedDict
 # In a batch job it holds a Grant as JSON. Workloads do not inherit it.
 GRANT_VARIABLE = "_RIGBENCH_GRANT"
 NODE_VARIABLE = "SLURMD_NODENAME"
+ONLY_ADMINISTRATORS = "only the cluster's administrators can change that"  # In place of a fix.
 
 
 class Settings(TypedDict):

@@ -124,6 +124,16 @@ def test_a_preempted_plan_goes_on_on_another_node_with_its_setup_and_needs(slurm
         assert sorted(facts["nodes"]) == ["n1", "n2"] and "earlier" not in facts
 
 
+def test_a_step_that_a_preemptions_grace_time_ends_is_no_failure(slurm):
+    with slurm.lab(partition="graceful") as lab:
+        lab.spec({"name": "w", "command": ["srun", "-n1", "sh", "-c", held(2)]}, repetitions=3)
+        run = start(lab)
+        held_job(lab)
+        slurm.occupy("--partition=urgent", "--exclusive", "--nodelist=n1")
+        lab.finish(run)
+        assert attempts(lab) == CUT_SHORT
+
+
 def test_a_node_that_dies_loses_nothing_not_even_the_secrets(slurm):
     with slurm.lab(variables={"token": SECRET}) as lab:
         command = held(2, '[ -n "$TOKEN" ]')

@@ -121,6 +121,21 @@ def test_slurm_is_given_no_secret_and_no_inherited_option(slurm, monkeypatch):
     assert exported.keys() & given.keys() == {"SLURM_CONF", "KEPT"}
 
 
+def test_slurm_is_found_where_only_a_login_shell_has_it(tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/bash").symlink_to("/bin/bash")
+    for name in ("sbatch", "squeue"):
+        (tmp_path / name).write_text('#!/bin/sh\necho "7|RUNNING|None|$SLURM_CONF"\n')
+        (tmp_path / name).chmod(0o755)
+    profile = f"echo Welcome; export SLURM_CONF=/site PATH={tmp_path}:/usr/bin"
+    (tmp_path / ".bash_profile").write_text(profile)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.delenv("SLURM_CONF", raising=False)
+    commands.client_variables.cache_clear()
+    assert commands.queued() == [("7", "RUNNING", "None", "/site")]
+
+
 def test_a_jobs_name_and_comment_cannot_pass_for_its_fields():
     text = "JobId=7 JobName=a OverSubscribe=NO\n   OverSubscribe=OK Features=(null)\n"
     [job] = commands.parse_records(text + "   Comment=OverSubscribe=NO OverSubscribe=NO\n")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import signal
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from rigbench.agent.channel import ControlServer
@@ -15,6 +16,7 @@ from rigbench.agent.main import Agent
 from rigbench.agent.schedule import read_finished
 from rigbench.agent.steps import Activity
 from rigbench.errors import RigbenchError
+from rigbench.measuring.outcome import CANCELLED
 from rigbench.model.reading import Value, split
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import SlurmJob, Trial
@@ -35,8 +37,9 @@ _UNFINISHED = Reason("not_measured", "the job had not ended, or was killed")
 class _AgentsJournal(SlurmJournal):
     """The agent's end need not be the run's, so it is not noted."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, is_being_stopped: Callable[[], bool]) -> None:
         super().__init__(folder)
+        self._is_being_stopped = is_being_stopped
         self.has_run = self.has_set_up = self.has_finished_a_trial = False
         self.last_workload: str | None = None
 
@@ -48,16 +51,19 @@ class _AgentsJournal(SlurmJournal):
         super().note({**progress, "state": "running", "message": None} if is_over else progress)
 
     def commit(self, trial: Trial) -> None:
+        # Slurm may end a workload's own steps before it tells us, as in a preemption's grace time.
+        if trial["error"] == CANCELLED or (trial["exit_code"] and self._is_being_stopped()):
+            trial["status"], trial["error"] = "cancelled", "Slurm stopped the job"
         super().commit(trial)
         self.has_finished_a_trial |= trial["status"] != "cancelled"
         self.last_workload = trial["workload"]
 
 
 class Attempt:
-    end: Progress
-
     def __init__(self, journal: SlurmJournal, job: Job, allocation: Allocation) -> None:
-        self._journal, self._job, self._allocation = _AgentsJournal(journal.folder), job, allocation
+        self._journal = _AgentsJournal(journal.folder, self._stop_if_ending)
+        self._job, self._allocation = job, allocation
+        self.end = Progress(state="cancelled", message=None, done=0, total=0, left_s=None)
         self._followers = Followers(journal)
         self._signals: set[int] = set()
         self._is_recorded = False
@@ -86,7 +92,6 @@ class Attempt:
         for number in (*_SUSPENSION, *_WARNINGS):
             signal.signal(number, self._stop)
         job = leader_job(self.remainder(), self._allocation.addresses, node_timeout_s)
-        self.end = Progress(state="cancelled", message=None, done=0, total=0, left_s=None)
         try:
             if "rendezvous" in job:
                 with interruption.allowed():
@@ -158,6 +163,13 @@ class Attempt:
 
     def _fits(self, seconds: float) -> bool:
         return time.monotonic() + seconds * (1 + _SPARE_SHARE) + _SPARE_S < self._allocation.ends
+
+    def _stop_if_ending(self) -> bool:
+        with contextlib.suppress(RigbenchError):
+            if self._allocation.fate() != "running":
+                signal.raise_signal(signal.SIGTERM)
+                return True
+        return False
 
     def _stop(self, number: int, _: object) -> None:
         self._signals.add(number)

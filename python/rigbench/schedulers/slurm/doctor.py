@@ -18,7 +18,7 @@ from rigbench.linux.lock import HostLock
 from rigbench.measuring import doctor, facts
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.doctor import Diagnosis
-from rigbench.model.slurm import Settings
+from rigbench.model.slurm import ONLY_ADMINISTRATORS, Settings
 from rigbench.schedulers.slurm import commands, submitting
 from rigbench.schedulers.slurm.allocation import Allocation
 from rigbench.schedulers.slurm.journal import SlurmJournal
@@ -26,7 +26,7 @@ from rigbench.schedulers.slurm.scheduler import SlurmScheduler
 from rigbench.store.files import write_json
 
 _PATIENCE_S = 120
-_NEEDS_ROOT = ("sudo ", "rigbench provision")
+_NEEDS_ROOT = ("sudo ", "rigbench ")  # Those of rigbench provision a host, or use become.
 
 
 def examine_node(journal: SlurmJournal, allocation: Allocation) -> None:
@@ -36,7 +36,7 @@ def examine_node(journal: SlurmJournal, allocation: Allocation) -> None:
         described, findings = facts.gather(bench), doctor.examine(bench)
     for finding in findings:
         if (finding["fix"] or "").startswith(_NEEDS_ROOT):
-            finding["detail"] += "; only the cluster's administrators can change that"
+            finding["detail"] += f"; {ONLY_ADMINISTRATORS}"
             finding["fix"] = None
     detail = (
         f"job {allocation.id} ran on {allocation.nodes[0]}, in partition {allocation.partition}"
