@@ -34,9 +34,9 @@ class Hardware:
         self.gpus = self.driver.gpus
         self.all_gpus = Selection(None, self.gpus, self.driver.problem)
         found = discover(Machine(root, self.gpus))
-        for part, why in found.missing.items() if grant else ():
-            if why.fix:
-                found.missing[part] = Reason(why.code, f"{why.text}; {ONLY_ADMINISTRATORS}")
+        for part, gap in found.missing.items() if grant else ():
+            if gap.fix:
+                found.missing[part] = Reason(gap.code, f"{gap.text}; {ONLY_ADMINISTRATORS}")
         if grant and grant["shared"]:
             _drop_shared_meters(found, grant)
         self._meters, self.failed_sources = found.meters, found.failed

@@ -52,16 +52,12 @@ def assert_nowhere(slurm, lab, job):
 def test_a_detached_plan_outlasts_the_time_limit_and_starts_no_trial_that_would_not_fit(slurm):
     with slurm.lab(time=1) as lab:
         keys = {"nodes": 2, "setup": "echo >> {{ host.marks }}/setups"}
-        lab.spec({"name": "w", "command": held(0, "sleep 19"), **keys}, repetitions=3)
+        command = held(0, "[ $(wc -l < runs) != 1 ] || sleep 27")  # Two such would not fit.
+        lab.spec({"name": "w", "command": command, **keys}, repetitions=3)
         lab.rigbench("run", "spec.yml", "--detach")
-        lab.wait_for_mark("runs")
-        wait_until(lambda: len(jobs_used(lab)) == 2, "the second trial runs")
-        # This collects the first, which the next job must still know of.
-        assert "repetition 2" in status(lab)
         slurm.wait_until(lambda: not slurm.jobs(), "the plan has ended")
         status(lab)
         assert attempts(lab) == [(1, "ok"), (2, "ok"), (3, "ok")]
-        assert not any("controller_contact" in trial["flags"] for trial in lab.trials())
         assert len(set(jobs_used(lab))) == len(lab.stored(f"hosts/{LOGIN}/host.json")["slurm_jobs"])
         assert len(set(jobs_used(lab))) == 2 and len(lab.mark_lines("setups")) == 2
 
@@ -114,12 +110,15 @@ def test_a_preempted_plan_goes_on_on_another_node_with_its_setup_and_needs(slurm
         lab.spec(train, {**infer, "command": reads + held(2)}, repetitions=3)
         lab.rigbench("run", "spec.yml", "--only", "infer", "--detach")
         held_job(lab)
+        # This collects the first trial, which the next job must still know of.
+        assert "repetition 2, for" in status(lab)
         urgent = slurm.occupy("--partition=urgent", "--exclusive", "--nodelist=n1")
         slurm.wait_until(lambda: slurm.jobs() == {urgent: "RUNNING"}, "only the urgent job is left")
         status(lab)
         assert attempts(lab) == CUT_SHORT
         assert [trial["node"] for trial in lab.trials()] == ["n1", "n1", "n2", "n2"]
         assert len({lab.stdout(trial) for trial in lab.trials()}) == 1
+        assert not any("controller_contact" in trial["flags"] for trial in lab.trials())
         facts = lab.stored(f"hosts/{LOGIN}/host.json")
         assert sorted(facts["nodes"]) == ["n1", "n2"] and "earlier" not in facts
 

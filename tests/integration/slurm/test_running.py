@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.marks import exhaustive
 from tests.support.nvml import SimulatedNvml
 from tests.support.rapl import SimulatedRapl, server
 from tests.support.slurm import LOGIN, NODES, attempts
@@ -86,7 +87,9 @@ def test_a_workloads_own_srun_and_mpirun_use_its_cases_nodes(slurm):
             assert sorted(lab.stdout(trial).split()) == list(NODES[: trial["params"]["nodes"]])
 
 
-@pytest.mark.parametrize("settings", [{"exclusive": False}, {"partition": "forced"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"exclusive": False}, exhaustive({"partition": "forced"})], ids=str
+)
 def test_a_shared_node_gives_only_the_energy_of_our_gpus(slurm, settings):
     with slurm.lab(options=["--gpus=1"], **settings) as lab:
         nvml = SimulatedNvml(lab.folder / "nvml", watts=[250, 100])
@@ -134,7 +137,7 @@ def test_the_doctor_examines_a_compute_node(slurm):
     [
         ({"partition": "nowhere"}, "Slurm refuses the job: invalid partition specified: nowhere"),
         ({"time": "4h"}, "The partition main allows a time of 10:00"),
-        ({"prologue": "modul load cuda\ntrue"}, "prologue failed with exit code 127"),
+        exhaustive({"prologue": "modul load cuda\ntrue"}, "prologue failed with exit code 127"),
     ],
     ids=["refused", "hopeless", "prologue"],
 )
