@@ -1,7 +1,7 @@
 """A connection between two nodes, on which every message is signed with the run's key.
 
-Nothing is encrypted, so no secret may cross it. The kernel's keep-alive finds a node that has gone
-silent, so that no thread of ours has to wake during a trial.
+Nothing is encrypted, so no secret may cross it. The kernel's keep-alive finds a node that is cut
+off, whatever its agent is doing. During a trial, `probe` also finds an agent that is frozen.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ _LONGEST_GREETING = 4096
 _LONGEST_MESSAGE = 2**30
 _CHUNK_BYTES = 2**20
 _PINGS = 5
+_PROBES = 3  # In a row with no answer, after which a node is lost.
 
 
 class NodeGone(BaseException):
@@ -56,7 +57,7 @@ class Link:
             hmac.digest(key.encode(), both + bytes([side]), "sha256")
             for side in (dialled, not dialled)
         )
-        self._sent = self._received = 0
+        self._sent = self._received = self._unanswered = 0
 
     def read_greeting(self) -> Message:
         """Raises OSError, and PermissionError if it is not signed with the key."""
@@ -65,7 +66,8 @@ class Link:
 
     def establish(self, node: str, timeout_s: float) -> None:
         self.node, self.timeout_s = node, timeout_s
-        period_s = min(max(int(timeout_s / 3), 1), 600)
+        self.probe_period_s = timeout_s / _PROBES
+        period_s = min(max(int(self.probe_period_s), 1), 600)
         self._connection.settimeout(timeout_s)
         self._connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in (
@@ -90,16 +92,27 @@ class Link:
         while True:
             readable([self], cancelled)
             message = self.receive_now()
-            if message["kind"] != "ping":
+            if message["kind"] == "ping":
+                self.send("pong", now=time.monotonic())
+            elif message["kind"] not in ("probe", "alive"):
                 return message
-            self.send("pong", now=time.monotonic())
 
     def receive_now(self) -> Message:
         """For a link that is readable."""
         message: Message = json.loads(self._receive_frame())
+        self._unanswered = 0
+        if message["kind"] == "probe":
+            self.send("alive")
         if message["kind"] == "leave":
             raise self.give_up(message["why"], cancelled=message["cancelled"])
         return message
+
+    def probe(self) -> None:
+        """Call it each period. It counts rather than times, as both ends may have been paused."""
+        if self._unanswered >= _PROBES:
+            raise self._lose(TimeoutError())
+        self._unanswered += 1
+        self.send("probe")
 
     def give_up(self, why: str, *, cancelled: bool = False) -> NodeGone:
         self.gone = self.gone or NodeGone(why, cancelled=cancelled)

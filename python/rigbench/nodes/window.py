@@ -11,7 +11,7 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.pipes import Latch, Watch
@@ -103,6 +103,7 @@ class LeaderBarrier(Barrier):
         self.clocks: dict[str, Clock] = {}  # Just before the window opened.
         self.culprit: str | None = None  # The node whose failure ended the job.
         self.stopped: Outcome | None = None  # Why it was ended otherwise.
+        self._probed = time.monotonic()
 
     def meet(self, *, ready: bool) -> bool:
         self.culprit = None if ready else self._node
@@ -147,14 +148,21 @@ class LeaderBarrier(Barrier):
     def _listen(self, running: set[Link], latches: list[Latch], deadline: float) -> None:
         links = [link for link in self._followers if not link.gone]
         watch = Watch(*(link.fileno() for link in links), *(each.descriptor for each in latches))
-        ready = dict(watch.wait(deadline - time.monotonic()))
-        for link in (link for link in links if link.fileno() in ready):
-            running.discard(link)
-            try:
-                if link.receive_now()["failed"]:
-                    self._blame(link.node)
-            except NodeGone as gone:
-                self.stopped = self.stopped or ("cancelled", str(gone))
+        due = self._probed + self._followers[0].probe_period_s
+        ready = dict(watch.wait(min(deadline, due) - time.monotonic()))
+        if is_due := time.monotonic() >= due:
+            self._probed = time.monotonic()
+        for link in links:
+            with suppress(NodeGone):
+                if link.fileno() in ready and (said := link.receive_now())["kind"] == "ended":
+                    running.discard(link)
+                    if said["failed"]:
+                        self._blame(link.node)
+                if is_due:
+                    link.probe()
+            if link.gone:  # Sending may find that too.
+                running.discard(link)
+                self.stopped = self.stopped or ("cancelled", str(link.gone))
 
     def _blame(self, node: str) -> None:
         """The first to fail, since the others' failures follow from it."""
@@ -187,14 +195,17 @@ class FollowerBarrier(Barrier):
     def await_end(self, command: _Command) -> None:
         leader, latches = self._leader, [command.over, self._cancelled]
         while not self._cancelled.is_set:
-            ready = dict(Watch(leader.fileno(), *(each.descriptor for each in latches)).wait(None))
+            watch = Watch(leader.fileno(), *(each.descriptor for each in latches))
+            if not (ready := dict(watch.wait(leader.probe_period_s))):
+                leader.probe()
             if command.over.descriptor in ready:
                 latches.remove(command.over)
                 leader.send("ended", failed=command.outcome[0] == "failed")
             if leader.fileno() in ready:
-                if leader.receive_now()["kind"] == "close":
+                if (kind := leader.receive_now()["kind"]) == "close":
                     return
-                command.stop(_STOPPED)
+                if kind == "stop":
+                    command.stop(_STOPPED)
         why = f"{self._node} was cancelled"
         leader.send("leave", why=why, cancelled=True)  # Now, so that the others stop meanwhile.
         raise NodeGone(why, cancelled=True)

@@ -3,6 +3,7 @@
 import signal
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -116,16 +117,25 @@ def test_a_fault_of_ours_inside_the_window_leaves_no_node_waiting(nodes, host):
 
 @pytest.mark.slow
 @pytest.mark.cluster
-def test_a_frozen_node_is_given_up_after_the_timeout(nodes):
-    nodes.variables["a"]["rigbench_node_timeout"] = "4s"
-    nodes.write({"nodes": 2, "command": HELD, "timeout": 3})
-    ranks = nodes.detach_until_held()
-    nodes.agent("b").send_signal(signal.SIGSTOP)
-    wait_until(lambda: not nodes.is_alive("a"), "the leader has ended")
-    nodes.agent("b").send_signal(signal.SIGCONT)
+@pytest.mark.parametrize(("frozen", "other"), ["ab", "ba"])
+def test_a_frozen_node_is_given_up_and_a_quiet_one_is_not(nodes, frozen, other):
+    nodes.variables[other]["rigbench_node_timeout"] = "4s"
+    nodes.write({"nodes": 2, "command": HELD})
+    ranks = dict(zip("ab", nodes.detach_until_held()))
+    time.sleep(6)
+    assert all(map(is_alive, ranks.values()))
+    nodes.agent(frozen).send_signal(signal.SIGSTOP)
+    try:
+        wait_until(lambda: not nodes.is_alive(other), "the other agent has ended")
+        assert not is_alive(ranks[other])
+    finally:
+        nodes.agent(frozen).send_signal(signal.SIGCONT)
     nodes.wait_for_the_end()
-    assert "the node b was lost" in nodes.perform("collected")["a"]["message"]
-    assert not any(map(is_alive, ranks))
+    message = nodes.perform("collected")[other]["message"]
+    assert f"the node {frozen} was lost: it has not answered for 4 s" in message
+    assert not is_alive(ranks[frozen]) and {job["status"] for job in nodes.trials()} <= {
+        "cancelled"
+    }
 
 
 @pytest.mark.parametrize("has_ended", [False, pytest.param(True, marks=IN_CLUSTER_LANE)])

@@ -88,11 +88,13 @@ def test_the_other_clock_is_read_within_the_error_that_is_given(agents, links):
     a, b = links
 
     def answer():
-        while b.receive_now()["kind"] == "ping":
-            b.send("pong", now=time.monotonic() + 100_000)
+        while (kind := b.receive_now()["kind"]) != "go":
+            if kind == "ping":
+                b.send("pong", now=time.monotonic() + 100_000)
 
     with ThreadPoolExecutor() as pool:
         pool.submit(answer)
+        a.probe()  # Its answer is still on the way, as when a window has just closed.
         clock = a.read_clock(agents.cancelled)
         a.send("go")
     assert abs(clock.ahead_s - 100_000) <= clock.error_s < 1
