@@ -17,7 +17,10 @@ from rigbench.controller.runs import may_hold_trials
 from rigbench.model.records import Run, Trial
 from rigbench.store import layout
 
-WARNING = "Watching disturbs a host a little, so each watched trial is flagged controller_contact."
+WARNING = (
+    "Watching disturbs a host a little, so each watched trial is flagged controller_contact, "
+    "except on Slurm."
+)
 
 
 def may_be_running(record: Run, host: str) -> bool:

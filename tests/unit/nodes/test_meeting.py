@@ -1,5 +1,6 @@
 import pytest
 
+from rigbench.controller.groups import assign_members
 from rigbench.controller.meeting import arrange
 from rigbench.errors import InputError
 
@@ -30,3 +31,12 @@ def test_a_nodes_address_is_the_inventorys(variables, address):
 def test_what_is_not_one_address_is_refused_before_any_host_starts(bad):
     with pytest.raises(InputError, match="rigbench_address of a: expected one address"):
         address_of(rigbench_address=bad)
+
+
+@pytest.mark.parametrize("no", [False, "false", "no"])
+def test_only_a_login_node_is_left_out_of_jobs(no):
+    hosts = {"login": {"rigbench_slurm": {}}, "a": {"rigbench_slurm": no}, "b": {}}
+    plans = {host: {"cases": [{"nodes": 2, "selected": True}]} for host in hosts}
+    assign_members(plans, hosts)
+    members = [plan["cases"][0].get("members") for plan in plans.values()]
+    assert members == [None, ["a", "b"], ["a", "b"]]
