@@ -104,8 +104,9 @@ def _trusts_reports(members: list[Series]) -> bool:
 
 
 def _energy_keys(members: list[Series]) -> dict[Series, Key]:
+    """For each item wherever speed is, as when every trial does what it can in a set time."""
     spans = spans_of(members)
-    counted, item = per_item(spans) if unequal_count(spans, fixed=True) else (spans, None)
+    counted, item = per_item(spans) if unequal_count(spans) else (spans, None)
     name = PER_COUNT[item] if item else ENERGY.name
     return {one: Key(name, span) for one, span in counted.items()}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from rigbench.analysis.analysis import Analysis
@@ -281,11 +280,10 @@ def _tail(trial: StoredTrial, lines: int) -> str:
 
 
 def _stderr(trial: StoredTrial) -> Path:
-    """Of a job, that of the node which its error names first, or else of one that was stopped."""
-    words = re.findall(r"[\w.-]*\w", _why(trial))
-    by_name = {node.record["host"]: node for node in trial.nodes if node.record["status"] != "ok"}
-    named = [by_name[word] for word in words if word in by_name]
-    return [*named, *by_name.values(), trial][0].folder / layout.STDERR
+    """Of a job, that of the node which its error names, or else of one that was stopped."""
+    ended = [node for node in trial.nodes if node.record["status"] != "ok"]
+    named = [node for node in ended if _why(trial).startswith(f"on {node.record['host']}: ")]
+    return [*named, *ended, trial][0].folder / layout.STDERR
 
 
 def _why(trial: StoredTrial) -> str:

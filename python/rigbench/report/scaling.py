@@ -8,13 +8,15 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import same_load
 from rigbench.analysis.nodes import several_report_a_rate
-from rigbench.analysis.quantities import RATES, WALL, parts_text
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, parts_text
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
+from rigbench.model.nodes import PARTIAL_COUNT
 from rigbench.report import numbers, plots, versions
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import PLUS_MINUS, CaseRows
+from rigbench.store.values import Key
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
 _TITLES = {False: "Speed-up and efficiency", True: "Speed-up and energy over nodes"}
@@ -66,12 +68,25 @@ def _job_caveats(steps: list[Step]) -> str:
         text += f" The nodes of {hosts} differ in hardware, and the slowest may set the pace."
     if hosts := those(lambda step: step.series.has_energy and not step.energy):
         text += f" The energy of {hosts} has no ratio, since its base's does not cover the same."
-    rated = (step.series for step in steps if step.key.reported and step.key.name in RATES)
-    if any(map(several_report_a_rate, rated)):
+    if hosts := those(lambda step: _has_partial_count(step) and not step.key.reported):
+        text += f" Not every node of {hosts} reported a count, so the figures hold only if the "
+        text += "others' covers the whole job."
+    rated = [step for step in steps if step.key.reported and step.key.name in RATES]
+    if any(several_report_a_rate(step.series) for step in rated):
         text += (
             " That rate is the first node's, and the figures hold only if it covers the whole job."
         )
+    if any(step.energy and step.energy_key == _total_energy(step) for step in rated):
+        text += " The energy ratio is of totals, so it compares like with like only for equal work."
     return text
+
+
+def _has_partial_count(step: Step) -> bool:
+    return any(PARTIAL_COUNT in trial.record["flags"] for trial in step.series.counted)
+
+
+def _total_energy(step: Step) -> Key | None:
+    return step.energy_key and Key(ENERGY.name, step.energy_key.phase)
 
 
 def tables(analysis: Analysis, *, titled: bool = False) -> list[Block]:
@@ -94,7 +109,10 @@ def _table(analysis: Analysis, scalings: list[Scaling], title: str) -> Table:
         counts = [Column("Nodes", [str(s.workers) for s in steps], True), Column("Host", hosts)]
         ratios = [numbers.ratio(step.energy.ratio) if step.energy else ABSENT for step in steps]
         energy = [
-            *rows.by_heading([s.energy_key for s in steps]),
+            *rows.by_heading(totals := list(map(_total_energy, steps))),
+            *rows.by_heading(
+                [s.energy_key if s.energy_key != total else None for s, total in zip(steps, totals)]
+            ),
             Column("Energy ratio", ratios, True),
         ]
         note += _OWN_MEMBERS if any(one.host.is_job for one in rows.series) else ""

@@ -15,9 +15,8 @@ class Placement:
     jobs: dict[str, list[str]] = field(default_factory=dict)  # By a job's host: members, by rank.
     left_over: dict[str, list[str]] = field(default_factory=dict)  # By case: hosts in no job.
     _of_jobs: set[tuple[str, str]] = field(default_factory=set)  # A job's host, and its case.
-    _not_alone: set[tuple[str, str]] = field(
-        default_factory=set
-    )  # Any other host, and such a case.
+    # A host, and a case that it runs only in a job or not at all.
+    _not_alone: set[tuple[str, str]] = field(default_factory=set)
 
     def add_job(self, case: str, members: list[str]) -> None:
         self.jobs.setdefault(job_host(members), members)

@@ -95,9 +95,9 @@ def test_a_damaged_plan_changes_nothing(run, plan):
 
 
 def test_a_failed_job_is_one_failure_with_the_log_of_the_node_that_failed(run):
-    error = "on b.lab: the command exited with status 3"
+    error = "on b 2: the command exited with status 3"
     failure = {"status": "failed", "error": f"{error}\nout of memory", "stderr": "waiting"}
-    folder = run.job("ddp", 1, on(["b", "b.lab"]), **failure)
+    folder = run.job("ddp", 1, on(["b", "b 2"]), **failure)
     (folder / "nodes/1/stderr.log").write_text("out of memory")
 
     short, _ = texts(run)
@@ -195,6 +195,33 @@ def test_counts_go_before_a_rate_that_may_be_one_nodes(run):
     assert (job["metric"], job["speedup"]) == ("samples_per_second", pytest.approx(2))
     assert (job["energy_metric"], job["energy_ratio"]) == ("energy_per_sample_j", pytest.approx(1))
     assert "the one shown is the first node's, not their sum" in texts(run)[0]
+
+
+def test_in_a_set_time_the_energy_ratio_is_for_each_sample_and_the_total_is_shown(run):
+    def counted(scale):
+        return lambda wall: {"reported": {"samples": round(scale * wall)}}
+
+    run.series("ddp", steady(10), nodes=1, watts=CPU, each=counted(1000), **ONE)
+    run.jobs("ddp", steady(10), on("ab"), each=counted(1600), **TWO)
+
+    job = scaling(run)["a+b"]
+
+    assert (job["speedup"], job["energy_ratio"]) == pytest.approx((1.6, 1.25))
+    assert "2,000.0 ±" in texts(run)[0].partition(" Scaling ")[2]
+
+
+@pytest.mark.parametrize(
+    ("said", "flags", "doubt"),
+    [
+        ({"samples": 100}, ["partial_count"], "Not every node of a+b reported a count"),
+        ({"samples_per_second": 10}, [], "The energy ratio is of totals"),
+    ],
+)
+def test_a_scaling_says_what_it_assumes(run, said, flags, doubt):
+    run.series("ddp", steady(10), nodes=1, watts=CPU, reported=said, **ONE)
+    run.jobs("ddp", steady(10), on("ab"), reported=said, flags=flags, **TWO)
+
+    assert all(doubt in text for text in texts(run))
 
 
 def test_unlike_hardware_and_energy_parts_are_told(run):
