@@ -30,6 +30,7 @@ from rigbench.model.plan import (
     needs_placeholder,
 )
 from rigbench.runtimes.request import TrialRequest
+from rigbench.runtimes.runtime import is_shipped_image
 from rigbench.store import layout
 from rigbench.store.files import last_lines
 
@@ -77,7 +78,9 @@ class Preparer:
         cwd = self.job.get("cwd") or self.workspace.working_directory(case)
         request = dataclasses.replace(
             self._base,
-            processes=[self._prepared(case, process, outputs) for process in case["processes"]],
+            processes=[
+                self._prepared(case, each, outputs, Path(cwd)) for each in case["processes"]
+            ],
             cwd=Path(cwd),
             start_in=case.get("cwd", ""),
             cpus=cpus,
@@ -198,12 +201,12 @@ class Preparer:
         self.run_step(dataclasses.replace(self._base, processes=processes, out=out), label)
 
     def _prepared(
-        self, case: PlannedCase, process: ProcessSpec, outputs: dict[str, Path]
+        self, case: PlannedCase, process: ProcessSpec, outputs: dict[str, Path], cwd: Path
     ) -> ProcessSpec:
         env = {name: _fill(value, outputs) for name, value in process["env"].items()}
         if container := process["container"]:
             volumes = [_fill(volume, outputs) for volume in container["volumes"]]
-            container = {**container, "image": self._image(container), "volumes": volumes}
+            container = {**container, "image": self._image(container, cwd), "volumes": volumes}
         return {
             "name": process["name"],
             "command": fill_command(process["command"], outputs),
@@ -211,13 +214,14 @@ class Preparer:
             "container": container,
         }
 
-    def _image(self, wanted: Container) -> str:
-        key = fingerprint(wanted["image"], wanted["build"])
+    def _image(self, wanted: Container, cwd: Path) -> str:
+        shipped_to = cwd if is_shipped_image(wanted["image"]) else None
+        key = fingerprint(wanted["image"], wanted["build"], str(shipped_to))
 
         def fetch() -> None:
             build, user = wanted["build"], self.workspace.user
             self.announce("building the image" if build else f"getting {wanted['image']}")
-            folder = None
+            folder = shipped_to
             if build and build["folder"]:
                 folder = self.workspace.unpack(build["folder"], self.workspace.empty("build"))
             scratch = self.workspace.empty(TEMPORARY)

@@ -111,7 +111,10 @@ class ContainerRuntime(Runtime, Protocol):
     def prepare_image(
         self, container: Container, source: Path | None, user: RunAs | None, scratch: Path
     ) -> str:
-        """Pull or build the image, before any trial; return the name that it has here."""
+        """Pull or build the image, before any trial; return the name that it has here.
+
+        `source` is the folder of a `build`, or the working directory that has a shipped image.
+        """
 
     def image_id(self, name: str) -> str | None:
         """What this name stands for here; None if the image is absent."""
@@ -141,7 +144,12 @@ def uses_apptainer(image: str | None = None) -> bool:
 
 
 def needs_apptainer(image: str | None) -> bool:
-    return bool(_ONLY_APPTAINER.match(image or ""))
+    return bool(_ONLY_APPTAINER.match(image or "")) or is_shipped_image(image)
+
+
+def is_shipped_image(image: str | None) -> bool:
+    """Whether it names a SIF in the working directory."""
+    return bool(re.fullmatch(r"[^/~:][^:]*\.(sif|simg)", image or ""))
 
 
 def runtime_version() -> str:

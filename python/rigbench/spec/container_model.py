@@ -108,8 +108,10 @@ class ContainerKeys(Keys):
 
 
 _check_image = units.matching(
-    r"\w[\w.:/@+-]*|((docker-archive|oci-archive|oci):)?~?/[^\x00-\x1f]+",
-    "an image such as python:3.12-slim, or the path of one on the host, from / or ~/",
+    r"\w[\w.:/@+-]*|((docker-archive|oci-archive|oci):)?~?/[^\x00-\x1f]+"
+    r"|(?!~|(.*/)?\.\./)[^\x00-\x1f:]+\.(sif|simg)",
+    "an image such as python:3.12-slim, the path of one on the host, from / or ~/, "
+    "or the name that a SIF among `files` has there",
 )
 Image = Annotated[str, Value(_check_image)]
 Build = Annotated[BuildKeys, Record(_short_build, local=True)]

@@ -39,7 +39,9 @@ def prepare(images, monkeypatch, tmp_path):
 
     def prepare(name, cache=images / "cache"):
         runtime = container_runtime(name, ImageCache(cache, nullcontext))
-        return runtime.prepare_image({"image": name, "build": None}, None, None, tmp_path)
+        return runtime.prepare_image(
+            {"image": name, "build": None}, tmp_path / "cwd", None, tmp_path
+        )
 
     return prepare
 

@@ -40,6 +40,7 @@ def test_a_working_docker_comes_first_for_the_images_that_it_can_run(singularity
     monkeypatch.setattr("rigbench.runtimes.docker.engine.engine_version", lambda: "27")
     assert not any(map(uses_apptainer, [None, "a:1", "docker://a", "oci:1", "oci/a"]))
     assert all(map(uses_apptainer, ["/a.sif", "~/a", "oras://a/b", "docker-archive:/a.tar"]))
+    assert uses_apptainer("images/a.sif") and not uses_apptainer("a:1.sif")
 
 
 def test_the_inventory_decides(monkeypatch):
@@ -62,6 +63,14 @@ def test_apptainer_meets_requires_docker_only_for_an_image(singularity, containe
     with Bench() as bench:
         lack = unmet_for({"requires": requires, "processes": [{"container": container}]}, bench)
     assert lack is None if runs else lack[1].startswith("requires Docker: there is no Docker")
+
+
+def test_a_shipped_image_is_cached_by_its_content(tmp_path):
+    for run, content in (("a", "one"), ("b", "one"), ("c", "two")):
+        (tmp_path / run).mkdir()
+        (tmp_path / run / "my.sif").write_text(content)
+    a, b, c = (Source.of("my.sif", "/home/me", tmp_path / run).stamp() for run in "abc")
+    assert a == b != c
 
 
 @pytest.mark.parametrize(

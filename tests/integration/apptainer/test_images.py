@@ -48,6 +48,17 @@ def test_a_sif_on_the_host_runs_and_is_left_as_it_was(run, prepare, images, tmp_
     assert trial["image"]["digest"] == digest(sif.read_bytes()) == before
 
 
+@pytest.mark.parametrize("rig", ["child"], indirect=True)
+def test_a_sif_among_the_files_runs_and_is_not_copied_into_the_container(rig, prepare, images):
+    sif = Path(prepare(f"docker-archive:{images}/small.tar")).with_name("image.sif")
+    shutil.copy(sif, rig.folder / "my.sif")
+    (rig.folder / "given").write_text("")
+    command = "[ -e given ] && [ -e own.txt ] && [ ! -e my.sif ]"
+    rig.plan(command, image="./my.sif", files=["my.sif", "given"])
+    rig.perform("finished")
+    assert rig.collected == [(1, "ok"), (2, "ok"), (3, "ok")]
+
+
 def test_a_sif_is_pulled_from_a_registry(run, prepare, registry, images):
     sif = Path(prepare(f"docker-archive:{images}/small.tar")).with_name("image.sif")
     trial = run("cat own.txt", image=push_sif(registry, sif))
@@ -68,7 +79,8 @@ def test_an_image_that_cannot_run_is_an_error_with_the_reason(prepare, registry,
     for name, why in [
         (registry.name + "0", "cannot pull the image .*manifest unknown"),
         (f"{tmp_path}/typo.sif", "cannot read the image .*typo.sif: No such file"),
-        ("mine.sif", "give the path of mine.sif on the host"),
+        ("mine.sif", "mine.sif is not in the working directory; add it to `files:`"),
+        ("docker-archive:a.tar", "give the path of docker-archive:a.tar on the host"),
         (f"{tmp_path}/text.sif", "cannot unpack the image .*text.sif"),
         (f"{tmp_path}/empty", "the image needs /bin/sh"),
         (None, "`build:` needs Docker"),

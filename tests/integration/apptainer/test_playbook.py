@@ -98,6 +98,7 @@ def test_ctrl_c_leaves_nothing_and_root_runs_the_image_as_the_user(lab, add_host
     assert {path.lstat().st_uid for path in home.rglob("*")} == {UID}
 
 
+@pytest.mark.exhaustive
 def test_the_inventorys_choice_reaches_the_doctor_and_a_wrong_one_is_refused(lab, add_host):
     add_host(rigbench_container_runtime="apptainer")
     assert "Apptainer 1." in lab.rigbench("doctor", "-i", "lab.yml")

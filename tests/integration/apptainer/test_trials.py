@@ -2,7 +2,9 @@
 
 import ctypes.util
 import os
+import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,13 @@ def test_values_stay_text_and_nothing_of_the_hosts_gets_in(run, monkeypatch, tmp
     assert (seen["RIGBENCH_NODE_RANK"], seen["CUDA_VISIBLE_DEVICES"]) == ("1", "")
     assert run(["echo", AWKWARD])["stdout"] == AWKWARD + "\n"
     assert run(f"ls -A $HOME; ls {tmp_path}/cwd || ls {Path.cwd()}")["stdout"] == ""
+
+
+def test_a_variable_that_bash_keeps_read_only_does_not_end_the_container(run):
+    libraries = re.findall(r"/\S+libtinfo\S+", subprocess.getoutput("ldd /bin/bash"))
+    volumes = ["/bin/bash:/usr/bin/sh:ro", *(f"{path}:{path}:ro" for path in libraries)]
+    trial = run("echo ran", volumes=volumes, env={"UID": "7"})
+    assert trial["stdout"] == "ran\n", trial["error"]
 
 
 def test_a_secret_is_in_no_process_list_or_file(run, images, tmp_path):

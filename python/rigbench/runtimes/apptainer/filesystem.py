@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from rigbench.linux.folders import walk
+from rigbench.linux.programs import ProgramFailed
 from rigbench.runtimes.apptainer import program
 from rigbench.runtimes.apptainer.images import PreparedImage
 from rigbench.runtimes.apptainer.layer import Layer
 from rigbench.runtimes.artifacts import Artifacts
 from rigbench.runtimes.containers import check_outside, mount_point, on_host, split_volume
 from rigbench.runtimes.request import expand_home
-from rigbench.runtimes.runtime import Launch, LaunchError
+from rigbench.runtimes.runtime import Launch, LaunchError, is_shipped_image
 
 _HOME, _TEMPORARY = PurePosixPath("/root"), PurePosixPath("/tmp")
 
@@ -38,6 +39,8 @@ class Filesystem:
             for path, status in walk(request.cwd)
             if not isinstance(status, OSError)
         }
+        if is_shipped_image(image["name"]):  # Or each trial would copy gigabytes.
+            is_folder.pop(Path(image["name"]), None)
         folders = [workdir / name for name in is_folder if is_folder[name]]
         self._real = self._resolve([self.home, self.start, workdir, *folders])
         self._bind_host_folders(launch)
@@ -75,9 +78,11 @@ class Filesystem:
         """Those that the image has, without links. A folder `lib` must not hide the link /lib."""
         script = f"for d in {shlex.join(map(str, folders))}; do "
         script += r"""cd -P "$d" 2>/dev/null && printf '%s\0%s\0' "$d" "$PWD"; done; :"""
-        user = self._request.run_as
-        output, _ = program.run(program.shell(self._image["root"], [], user), user, script)
-        paths = list(map(PurePosixPath, output.split("\0")[:-1]))
+        try:
+            said = program.run_script(self._image["root"], [], self._request.run_as, script)
+        except ProgramFailed as error:
+            raise LaunchError(f"the container could not be started: {error}") from error
+        paths = list(map(PurePosixPath, said))
         return dict(zip(paths[::2], paths[1::2]))
 
     def _real_path(self, path: PurePosixPath) -> PurePosixPath:

@@ -41,10 +41,10 @@ class PreparedImage(TypedDict):
 
 
 class CachedImage:
-    def __init__(self, name: str, cache: ImageCache) -> None:
+    def __init__(self, name: str, cache: ImageCache, cwd: Path | None = None) -> None:
         self._name, self._as_owner = name, cache.as_owner
         with self._as_owner():
-            self._source = Source.of(name, _home())
+            self._source = Source.of(name, _home(), cwd)
             self._folder = cache.folder / self._source.stamp()
         self._file = (
             Path(self._source.uri) if self._source.is_native else self._folder / "image.sif"
@@ -120,12 +120,14 @@ class CachedImage:
         with self._as_owner():
             remove_tree(staging)
             staging.mkdir()
-        env = {"APPTAINER_TMPDIR": str(staging), "SINGULARITY_TMPDIR": str(staging), **os.environ}
-        arguments = ["--debug", *command, "--disable-cache", str(staging / "new"), uri]
+        env = {**program.setting("TMPDIR", str(staging)), **os.environ, **program.setting("DEBUG")}
+        arguments = [*command, "--disable-cache", str(staging / "new"), uri]
         try:
             # It holds the lock too, in case we are killed.
             _, log = program.run(arguments, self._user, env=env, pass_fds=[self._lock.fileno()])
             with self._as_owner():
+                if not (staging / "new").exists():
+                    raise ProgramFailed(program.fault(log) or f"{program.path()} made no file")
                 (staging / "new").rename(target)
         except ProgramFailed as error:
             raise RigbenchError(f"cannot {verb} the image {self._name}: {error}") from error
@@ -137,12 +139,14 @@ class CachedImage:
         return log
 
     def _config(self) -> dict[str, Any]:
-        """A SIF that was made from a Docker image keeps its configuration, and ignores much."""
+        """That of the Docker image from which the SIF was made. Apptainer ignores most of it."""
         with suppress(ProgramFailed, ValueError):
             listing, _ = program.run(["sif", "list", str(self._file)], self._user)
             for number in re.findall(r"^(\d+) .*JSON\.Generic", listing, re.MULTILINE):
                 text, _ = program.run(["sif", "dump", number, str(self._file)], self._user)
-                if {"Env", "WorkingDir", "Entrypoint"} & set(config := json.loads(text)):
+                # A site's script may print lines of its own.
+                config = json.loads(text[text.index("{") : text.rindex("}") + 1])
+                if {"Env", "WorkingDir", "Entrypoint"} & set(config):
                     return dict(config)
         return {}
 
@@ -170,7 +174,7 @@ class CachedImage:
 
     def _problem(self, root: str, options: list[str], script: str = "") -> str | None:
         try:
-            program.run(program.shell(root, options, self._user), self._user, script)
+            program.run_script(root, options, self._user, script)
         except ProgramFailed as error:
             return str(error)
         return None

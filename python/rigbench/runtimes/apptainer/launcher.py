@@ -27,22 +27,23 @@ from rigbench.runtimes.containers import GRACE_S, enter, mount_point
 from rigbench.runtimes.process import ProcessLauncher, Subreaper
 from rigbench.runtimes.runtime import UNBUFFERED, Launch, LaunchError, Usage
 
-_START_S = 600  # A large image on a busy network disk can take minutes.
 _ADOPTION_S = 10
 _LIBRARIES = "/.singularity.d/libs"  # Where --nv puts the host's driver.
 _NO_DRIVER = "rigbench: no driver"
-# Apptainer's own messages come to us on the socket that is its stdin, and not to the trial's log.
-_REDIRECT = 'exec "$@" 3>&2 2>&0'
+# Apptainer's own messages come to us on the socket that is its stdin, and not to the trial's logs.
+# Those wait at descriptors that a site's script around Apptainer is unlikely to use.
+_REDIRECT = 'exec "$@" 7>&1 8>&2 >&0 2>&0'
 # It comes on stdin, so no value is evaluated or seen in a process list. As one compound command
 # it is read whole before it runs. The last line waits, without a program, for a pipe that never
 # has anything to read.
 _SCRIPT = """{{
-{{ {enter}; }} >&2
+(: >&7 >&8) 2>/dev/null || {{ echo "FATAL: descriptors 7 and 8 were closed by a wrapper"; exit; }}
+{enter}
 {variables}
 exec 2>/dev/null
-(exec {command} 2>&3 3>&-)
+(exec {command} >&7 2>&8 7>&- 8>&-)
 [ $? -gt 128 ] || exit
-exec 3>&- >/dev/null 0<>{idle}
+exec 7>&- 8>&- >/dev/null 0<>{idle}
 read -r _; exit
 }}
 """
@@ -90,14 +91,14 @@ class ApptainerLauncher(ProcessLauncher):
         env = {OWNER_VARIABLE: self._owner, "NVIDIA_VISIBLE_DEVICES": gpus or "void"}
         return {
             "argv": ["/bin/sh", "-c", _REDIRECT, "rigbench", program.path(), *shell],
-            "env": {**program.environment(user), **env},
+            "env": {**program.environment(user), **program.setting("SILENT"), **env},
             "cwd": "/",
             "container": True,
         }
 
     def _await_held(self) -> int:
         said = b""
-        self._barrier.settimeout(_START_S)
+        self._barrier.settimeout(program.START_S)
         with suppress(OSError):  # It has ended, and what it said tells why.
             self._barrier.sendall(os.fsencode(self._script()))
         with suppress(OSError):
@@ -114,7 +115,10 @@ class ApptainerLauncher(ProcessLauncher):
         pid, deadline = int(held[2]), time.monotonic() + _ADOPTION_S
         while _parent_of(pid) != self._parent.pid:
             if time.monotonic() > deadline:
-                raise LaunchError("this Apptainer keeps the workload from rigbench, its parent")
+                raise LaunchError(
+                    "rigbench cannot follow the workload's processes; Apptainer must be started "
+                    "as a child, and without --pid or --containall"
+                )
             time.sleep(0.001)
         options.set_limits(pid, self._options)
         return pid
@@ -152,8 +156,9 @@ class ApptainerLauncher(ProcessLauncher):
 
 
 def _exports(env: dict[str, str]) -> list[str]:
+    """With `command`, bash does not exit at a name that it keeps read-only, such as UID."""
     names = (name for name in env if name.isascii() and name.isidentifier())
-    return [f"export {name}={shlex.quote(env[name])}" for name in names]
+    return [f"command export {name}={shlex.quote(env[name])}" for name in names]
 
 
 def _parent_of(pid: int) -> int | None:

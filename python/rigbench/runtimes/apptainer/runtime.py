@@ -26,12 +26,12 @@ class ApptainerRuntime:
                 "and name it in `image:`, in a registry or as docker-archive:/PATH"
             )
         assert self._cache
-        return str(CachedImage(container["image"], self._cache).prepare(user))
+        return str(CachedImage(container["image"], self._cache, source).prepare(user))
 
     def image_id(self, name: str) -> str | None:
         try:
             return CachedImage(name, self._cache).digest() if self._cache else None
-        except RigbenchError:  # Its file has gone.
+        except RigbenchError:  # Its file has gone, or is among `files`, which have digests.
             return None
 
     def inherited(self, request: TrialRequest) -> dict[str, str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import walk
+from rigbench.runtimes.runtime import is_shipped_image
 
 _LOCAL = re.compile(r"((?:docker-archive|oci-archive|oci):)?(~?/.*)")
 _LOOPBACK = re.compile(r"\w+://(localhost|127(\.\d+){3})(:\d+)?/")
@@ -21,9 +22,17 @@ _LOOPBACK = re.compile(r"\w+://(localhost|127(\.\d+){3})(:\d+)?/")
 class Source(NamedTuple):
     uri: str  # As Apptainer takes it.
     path: Path | None = None  # On the host.
+    is_shipped: bool = False
 
     @classmethod
-    def of(cls, name: str, home: str) -> Source:
+    def of(cls, name: str, home: str, cwd: Path | None = None) -> Source:
+        if cwd and is_shipped_image(name):
+            if not (cwd / name).is_file():
+                raise RigbenchError(
+                    f"image: {name} is not in the working directory; add it to `files:`, "
+                    "or give its path on the host, from / or ~/"
+                )
+            return cls(os.path.abspath(cwd / name), cwd / name, is_shipped=True)
         if local := _LOCAL.fullmatch(name):
             path = re.sub("^~", lambda _: home, local[2])
             # An archive's path may be followed by the name of one of its images.
@@ -57,7 +66,9 @@ class Source(NamedTuple):
         )
 
     def stamp(self) -> str:
-        """Changes with its files, without reading them."""
+        """Changes with its files. Only a shipped one is read, since each run has a new copy."""
+        if self.path and self.is_shipped:
+            return digest_of(self.path)[-16:]
         found = hashlib.sha256(os.fsencode(f"{self.uri} {os.uname().machine}"))
         try:
             for name, status in _entries(self.path) if self.path else ():
