@@ -223,11 +223,9 @@ def _experiment(run: StoredRun) -> dict[str, Any]:
     spec = dict(run.record["spec"])
     if isinstance(workloads := spec.pop("workloads", None), list):
         spec["workload"] = {w.get("name"): w for w in workloads if isinstance(w, dict)}
-    images = {
-        trial.record["workload"]: image.get("digest")
-        for trial in run.trials
-        if (image := trial.record["image"])
-    }
+    used = {t.record["workload"]: image for t in run.trials if (image := t.record["image"])}
+    images = {name: image.get("digest") for name, image in used.items()}
+    runtimes = {name: image.get("runtime", "Docker") for name, image in used.items()}
     files = {name: digest[:12] for name, digest in run.record["files"].items()}
     ran = (trial.record for trial in run.trials if "source" in trial.record)
     commits = {
@@ -237,7 +235,7 @@ def _experiment(run: StoredRun) -> dict[str, Any]:
         ).items()
     }
     found = {"spec": spec, "file": files, "image of": images, "commit of": commits}
-    return {**run.record["versions"], **found}
+    return {**run.record["versions"], **found, "container runtime of": runtimes}
 
 
 def _changes_table(pairing: Pairing) -> Table:

@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 RANK = "cat own.txt $RIGBENCH_HOSTFILE; echo $RIGBENCH_NODE_RANK of $RIGBENCH_NODES"
 
 
+@pytest.mark.exhaustive
 def test_two_nodes_pull_once_and_each_rank_knows_its_place(registry, tmp_path):
     with closing(Nodes(tmp_path)) as nodes:
         for env in nodes.env.values():

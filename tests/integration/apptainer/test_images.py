@@ -32,6 +32,7 @@ def test_hosts_that_share_a_cache_pull_once(prepare, registry, small_image, tmp_
     assert len(os.listdir(cache)) == 1 and not list(cache.glob("*/staging"))
 
 
+@pytest.mark.exhaustive
 def test_a_name_may_have_a_tag_and_a_digest(run, registry, small_image):
     trial = run("cat own.txt", image=(name := f"{registry.name}@{small_image.digest}"))
     assert trial["stdout"] == "own\n"
@@ -59,6 +60,7 @@ def test_a_sif_among_the_files_runs_and_is_not_copied_into_the_container(rig, pr
     assert rig.collected == [(1, "ok"), (2, "ok"), (3, "ok")]
 
 
+@pytest.mark.exhaustive
 def test_a_sif_is_pulled_from_a_registry(run, prepare, registry, images):
     sif = Path(prepare(f"docker-archive:{images}/small.tar")).with_name("image.sif")
     trial = run("cat own.txt", image=push_sif(registry, sif))

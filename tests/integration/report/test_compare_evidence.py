@@ -230,3 +230,10 @@ def test_packages_and_images_are_part_of_a_runs_work(base, tmp_path, spec, image
     other = RunBuilder(tmp_path / "other", **spec)
     other.trial("w", 1, image=image)
     assert (read_run(base.folder).work == read_run(other.folder).work) == same
+
+
+def test_the_same_image_under_another_runtime_is_a_change(tmp_path):
+    runs = [RunBuilder(tmp_path / name) for name in ("docker", "apptainer")]
+    for run, more in zip(runs, ({}, {"runtime": "Apptainer 1.4.5"})):
+        run.series("w", [1, 2, 3], image={"name": "torch", "digest": "sha256:1", **more})
+    assert "container runtime of w Docker Apptainer 1.4.5" in " ".join(invoke(*runs).output.split())
