@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from rigbench.gpu.state import GpuState
 from rigbench.linux import cpu_lists, system
-from rigbench.model import plausible
 
 # Other processes may use this many cores, and this share of the machine, on average.
 _QUIET_CORES = 0.2
@@ -59,7 +58,8 @@ class Disturbance:
     def flags(self, wall_s: float, others_cpu_s: float | None) -> list[tuple[str, str]]:
         flags = list(self._flags.items())
         if others_cpu_s is not None and is_busy(others_cpu_s, wall_s, os.cpu_count() or 1):
-            is_possible = plausible.cpu_time(wall_s).holds(others_cpu_s)
+            # The kernel's ticks can make more of a short trial than the host has.
+            is_possible = round(others_cpu_s / wall_s) <= (os.cpu_count() or 1)
             cores = f"{others_cpu_s / wall_s:.1f}" if is_possible else "an unknown number of"
             effect = "which adds to the energy and may add to the time; measure on a quiet host"
             flags.append(("cpu_busy", f"other processes kept {cores} cores busy, {effect}"))

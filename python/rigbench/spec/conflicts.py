@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.requirement_files import IN_SOURCE
+from rigbench.runtimes.runtime import is_shipped_image
 from rigbench.spec.model import Workload
 from rigbench.spec.nodes import quote
 
@@ -74,6 +75,8 @@ def _of_container(workload: Workload, waiting: Collection[str]) -> Conflicts:
     written = workload.written.entries
     if workload.image and workload.build:
         yield "build", "give either `image:` or `build:`"
+    if is_shipped_image(workload.image) and not {"files", "source"} & written.keys():
+        yield "image", "add this SIF to `files:`, or give its path on the host, from / or ~/"
     is_alone = workload.in_container and not {"server", "command"} <= written.keys()
     if is_alone and workload.pip and "pip" in written:
         yield "pip", "a container brings its own packages; install them in its image"

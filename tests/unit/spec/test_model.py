@@ -198,6 +198,7 @@ def test_a_workloads_key_gives_what_the_writer_meant(cases, line, path, expected
         ("volumes: /a:/b", "add `image:` or `build:`"),
         ("volumes: /a\nimage: b", "HOST_PATH:/CONTAINER_PATH"),
         ("volumes: ./a:/a\nimage: b", "absolute path on the host"),
+        ("image: mine.sif", "add this SIF to `files:`"),
         ("pip: numpy\nimage: b", "its own packages"),
         ("build: https://example.org/a\nimage: b", "either `image:` or `build:`"),
         ("build: {commit: a}", "either `folder:` or `git:`"),
