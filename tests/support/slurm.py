@@ -27,7 +27,7 @@ _PROGRAMS = ("munged", "mungekey", "slurmctld", "slurmd", "sbatch", "nsenter", "
 _SETTINGS = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
-SlurmctldPort={ports[0]}
+SlurmctldPort={port}
 SlurmUser=root
 AuthType=auth/munge
 MailProg=/bin/true
@@ -46,9 +46,8 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
 GresTypes=gpu
-NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} CPUs=2 Gres=gpu:2
-NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[2]} CPUs=2 Gres=gpu:2
-PartitionName=DEFAULT Nodes=n1,n2 MaxTime=10 State=UP
+{nodes}
+PartitionName=DEFAULT Nodes=ALL MaxTime=10 State=UP
 PartitionName=main Default=YES
 PartitionName=single Nodes=n2
 PartitionName=forced OverSubscribe=FORCE:2
@@ -56,6 +55,7 @@ PartitionName=cheap PreemptMode=CANCEL
 PartitionName=graceful PreemptMode=CANCEL GraceTime=60
 PartitionName=urgent PriorityTier=2
 """
+_NODE = "NodeName={} NodeHostname=localhost NodeAddr=127.0.0.1 Port={} CPUs=2 Gres=gpu:2"
 # A requeued job waits until its credential has expired, and the scheduler rests between its runs.
 _QUICK = """
 AuthInfo=socket={folder}/socket,cred_expire=5
@@ -72,7 +72,8 @@ def _free_ports(count):
 
 
 class Slurm(contextlib.AbstractContextManager):
-    def __init__(self, *, quick=True):
+    def __init__(self, *, quick=True, nodes=NODES):
+        self.nodes = nodes
         self._path = f"{os.environ['PATH']}:/usr/sbin"
         if not IS_ROOT:
             pytest.skip("needs root, to start Slurm and to have a second user")
@@ -92,7 +93,7 @@ class Slurm(contextlib.AbstractContextManager):
             self.sshd.start()
             stack.callback(self._stop_all)
             self._configure()
-            for daemon in ("munged", "slurmctld", *NODES):
+            for daemon in ("munged", "slurmctld", *self.nodes):
                 self.start(daemon)
             self._wait_until_idle()
             self._cleanup = stack.pop_all()
@@ -147,7 +148,7 @@ class Slurm(contextlib.AbstractContextManager):
             files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
             command = ["munged", "-F", "-S", f"{folder}/socket", "--origin=127.0.0.1", *files]
         else:
-            command = ["slurmd", "-D", "-N", daemon] if daemon in NODES else [daemon, "-D"]
+            command = ["slurmd", "-D", "-N", daemon] if daemon in self.nodes else [daemon, "-D"]
         with (folder / f"{daemon}.log").open("a") as log:
             self._daemons[daemon] = subprocess.Popen(
                 self._inside(*command), env=self._env(), stdout=log, stderr=log
@@ -171,11 +172,12 @@ class Slurm(contextlib.AbstractContextManager):
 
     def _configure(self):
         folder = self.folder
-        for name in ("state", *(f"spool-{node}" for node in NODES)):
+        for name in ("state", *(f"spool-{node}" for node in self.nodes)):
             (folder / name).mkdir()
-        (folder / "slurm.conf").write_text(
-            self._settings.format(folder=folder, ports=_free_ports(3))
-        )
+        port, *ports = _free_ports(1 + len(self.nodes))
+        nodes = "\n".join(map(_NODE.format, self.nodes, ports))
+        settings = self._settings.format(folder=folder, port=port, nodes=nodes)
+        (folder / "slurm.conf").write_text(settings)
         # Slurm wants a device's file for each GPU, and only looks at it.
         (folder / "gres.conf").write_text("Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
         (folder / "task-prolog").write_text(
@@ -188,9 +190,9 @@ class Slurm(contextlib.AbstractContextManager):
         def are_idle():
             for name, process in self._daemons.items():
                 assert process.poll() is None, (self.folder / f"{name}.log").read_text()
-            return self.run("sinfo", "-h", "-N", "-p", "main", "-o", "%t").split() == ["idle"] * 2
+            return self.run("sinfo", "-h", "-p", "main", "-o", "%t") == "idle"
 
-        self.wait_until(are_idle, "both nodes are idle")
+        self.wait_until(are_idle, "all nodes are idle")
 
     def _drain_queue(self):
         def is_empty():

@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from tests.support.marks import exhaustive
 from tests.support.slurm import LOGIN, attempts, held
 from tests.support.waiting import is_alive, wait_until
 
@@ -37,16 +38,20 @@ def status(lab, expect=0):
     return " ".join(lab.rigbench("status", expect=expect).split())
 
 
-def assert_nowhere(slurm, lab, job):
-    """Neither Slurm, nor any file or command line, has the secrets."""
+def secret_files(lab):
+    return list(lab.home.glob("hosts/*/runs/*/*.secrets"))
+
+
+def files_with_secrets(slurm, lab, job):
+    """Neither Slurm nor a command line may show them."""
     shown = slurm.run("scontrol", "-dd", "show", "job", job)
     shown += slurm.run("scontrol", "write", "batch_script", job, "-")
     shown += str([each.info for each in psutil.process_iter(["cmdline"])])
+    assert SECRET not in shown and PASSWORD not in shown
     folders = [lab.home.parent, slurm.folder / "state", *slurm.folder.glob("spool-*")]
-    for secret in (SECRET, PASSWORD):
-        assert secret not in shown
-        search = ["grep", "-rlsFf-", "--devices=skip", *folders]
-        assert not subprocess.run(search, input=secret, text=True, capture_output=True).stdout
+    search = ["grep", "-rlsFf-", "--devices=skip", *folders]
+    found = subprocess.run(search, input=f"{SECRET}\n{PASSWORD}", text=True, capture_output=True)
+    return found.stdout.splitlines()
 
 
 def test_a_detached_plan_outlasts_the_time_limit_and_starts_no_trial_that_would_not_fit(slurm):
@@ -86,22 +91,22 @@ def test_secrets_wait_unseen_in_the_queue_and_outlive_a_requeue(slurm):
         run = start(lab)
         shown(run, "is PENDING (")
         [job] = slurm.jobs().keys() - {blocker}
-        assert_nowhere(slurm, lab, job)
-        [sealed] = lab.home.glob("hosts/*/runs/*/*.sealed")
-        assert sealed.stat().st_mode & 0o777 == 0o600
+        [waiting] = secret_files(lab)
+        assert files_with_secrets(slurm, lab, job) == [str(waiting)]
+        assert waiting.stat().st_mode & 0o777 == 0o600
         assert "is at work here" in lab.rigbench("clean", "-i", "lab.yml", expect=1)
 
         slurm.run("scancel", blocker)
         assert held_job(lab) == job
-        assert_nowhere(slurm, lab, job)
+        assert not files_with_secrets(slurm, lab, job)
         slurm.run("scontrol", "requeue", job, as_user=True)
         lab.finish(run)
         assert attempts(lab) == CUT_SHORT
         assert [used[:2] for used in jobs_used(lab)] == [(job, "0")] * 2 + [(job, "1")] * 2
-        assert not sealed.exists()
+        assert not waiting.exists()
 
 
-@pytest.mark.parametrize("partition", ["main", "cheap"], ids=["requeued", "cancelled"])
+@pytest.mark.parametrize("partition", [exhaustive("main"), "cheap"], ids=["requeued", "cancelled"])
 def test_a_preempted_plan_goes_on_on_another_node_with_its_setup_and_needs(slurm, partition):
     with slurm.lab(partition=partition) as lab:
         train = {"name": "train", "task": "train", "command": "date +%N > $RIGBENCH_OUT/model"}
@@ -123,6 +128,7 @@ def test_a_preempted_plan_goes_on_on_another_node_with_its_setup_and_needs(slurm
         assert sorted(facts["nodes"]) == ["n1", "n2"] and "earlier" not in facts
 
 
+@pytest.mark.exhaustive
 def test_a_step_that_a_preemptions_grace_time_ends_is_no_failure(slurm):
     with slurm.lab(partition="graceful") as lab:
         lab.spec({"name": "w", "command": ["srun", "-n1", "sh", "-c", held(2)]}, repetitions=3)
@@ -133,10 +139,11 @@ def test_a_step_that_a_preemptions_grace_time_ends_is_no_failure(slurm):
         assert attempts(lab) == CUT_SHORT
 
 
-def test_a_node_that_dies_loses_nothing_not_even_the_secrets(slurm):
-    with slurm.lab(variables={"token": SECRET}) as lab:
-        command = held(2, '[ -n "$TOKEN" ]')
-        lab.spec({"name": "w", "command": command, "secrets": {"TOKEN": "token"}}, repetitions=3)
+@pytest.mark.parametrize("secrets", [{"TOKEN": "token"}, exhaustive({})], ids=["secrets", "none"])
+def test_a_node_that_dies_loses_no_trial_and_only_secrets_need_a_resume(slurm, secrets):
+    with slurm.lab(env={"PROXY": PASSWORD}, variables={"token": SECRET}) as lab:
+        command = held(2, '[ -n "$PROXY" ]' + ' && [ -n "$TOKEN" ]' * len(secrets))
+        lab.spec({"name": "w", "command": command, "secrets": secrets}, repetitions=3)
         run = start(lab)
         held_job(lab)
         workload = psutil.Process(int(lab.wait_for_mark("pid")))
@@ -147,6 +154,9 @@ def test_a_node_that_dies_loses_nothing_not_even_the_secrets(slurm):
         ours[-1].suspend()  # The batch script's process, which gets no time to act.
         slurm.run("scontrol", "update", "NodeName=n1", "State=DOWN", "Reason=test")
         ours[-1].kill()
+        if secrets:
+            assert "the secrets were lost" in " ".join(lab.finish(run, expect=1).split())
+            run = lab.start(lab.rigbench_command("run", "--resume", "latest"))
         lab.finish(run)
         assert attempts(lab) == [(1, "ok"), (2, "ok"), (3, "ok")]
         slurm.revive("n1")
@@ -163,6 +173,7 @@ def test_a_lost_follower_is_replaced_in_a_further_job(slurm):
         assert attempts(lab) == CUT_SHORT
 
 
+@pytest.mark.exhaustive
 def test_a_suspended_trial_is_not_counted(slurm):
     with slurm.lab() as lab:
         lab.spec({"name": "w", "nodes": 2, "command": held(2)}, repetitions=3)
@@ -177,14 +188,16 @@ def test_a_suspended_trial_is_not_counted(slurm):
         assert len(set(jobs_used(lab))) == 1
 
 
+@pytest.mark.exhaustive
 def test_a_warned_job_that_may_not_submit_another_requeues_itself(slurm):
-    with slurm.lab(env={"PATH": f"{slurm.folder}/bin:/usr/bin:/bin"}) as lab:
+    env = {"PATH": f"{slurm.folder}/bin:/usr/bin:/bin"}
+    with slurm.lab(env=env, variables={"token": SECRET}) as lab:
         (slurm.folder / "bin").mkdir()
         sbatch = slurm.folder / "bin/sbatch"
         refusal = f"[ -e {lab.marks}/held ] && echo Access denied >&2 && exit 1"
         sbatch.write_text(f'#!/bin/sh\n{refusal}\nexec /usr/bin/sbatch "$@"\n')
         sbatch.chmod(0o755)
-        lab.spec({"name": "w", "command": held(2)}, repetitions=3)
+        lab.spec({"name": "w", "command": held(2), "secrets": {"TOKEN": "token"}}, repetitions=3)
         run = start(lab)
         job = held_job(lab)
         slurm.run("scancel", "--batch", "--signal=USR2", job)
@@ -193,22 +206,28 @@ def test_a_warned_job_that_may_not_submit_another_requeues_itself(slurm):
         assert jobs_used(lab)[-1][:2] == (job, "1")
 
 
-def test_cancel_scancel_and_ctrl_c_stop_a_run_until_it_is_resumed(slurm):
-    with slurm.lab() as lab:
-        lab.spec({"name": "w", "nodes": 2, "command": "echo hello; " + held(2)}, repetitions=3)
+def test_cancel_removes_a_queued_job_and_its_secrets(slurm):
+    with slurm.lab(variables={"token": SECRET}) as lab:
+        lab.spec({"name": "w", "nodes": 2, "command": "true", "secrets": {"TOKEN": "token"}})
         blocker = slurm.occupy("--exclusive")
         assert "is PENDING" in lab.rigbench("run", "spec.yml", "--detach")
+        assert secret_files(lab)
         lab.rigbench("cancel")
         assert list(slurm.jobs()) == [blocker] and lab.outcomes() == {LOGIN: "cancelled"}
-        assert not list(lab.home.glob("hosts/*/runs/*/*.sealed"))
-        slurm.run("scancel", blocker)
+        assert not secret_files(lab)
 
-        lab.rigbench("run", "--resume", "latest", "--detach")
+
+@pytest.mark.exhaustive
+def test_scancel_and_ctrl_c_stop_a_run_until_it_is_resumed(slurm):
+    with slurm.lab(variables={"token": SECRET}) as lab:
+        workload = {"name": "w", "nodes": 2, "secrets": {"TOKEN": "token"}}
+        lab.spec({**workload, "command": "echo hello; " + held(2)}, repetitions=3)
+        lab.rigbench("run", "spec.yml", "--detach")
         job = held_job(lab)
         assert "hello" in lab.rigbench("logs")
         slurm.run("scancel", job, as_user=True)
         slurm.wait_until(lambda: not slurm.jobs(), "the job has ended, with none after it")
-        assert not list(lab.home.glob("hosts/*/runs/*/*.sealed"))
+        assert not secret_files(lab)
         status(lab, expect=1)
         assert lab.outcomes() == {LOGIN: "cancelled"}
 
@@ -223,6 +242,7 @@ def test_cancel_scancel_and_ctrl_c_stop_a_run_until_it_is_resumed(slurm):
         assert attempts(lab) == [*CUT_SHORT[:3], (3, "cancelled"), (3, "ok")]
 
 
+@pytest.mark.exhaustive
 def test_a_controller_that_is_down_is_not_taken_for_the_jobs_end(slurm):
     with slurm.lab() as lab:
         lab.spec({"name": "w", "command": held(1)})

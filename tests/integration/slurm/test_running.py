@@ -10,17 +10,22 @@ import pytest
 from tests.support.marks import exhaustive
 from tests.support.nvml import SimulatedNvml
 from tests.support.rapl import SimulatedRapl, server
-from tests.support.slurm import LOGIN, NODES, attempts
+from tests.support.slurm import LOGIN, NODES, Slurm, attempts
 from tests.support.sshd import USER
 
 pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 WATTS = {"n1": 110, "n2": 60}
 
 
-@pytest.fixture(scope="module", autouse=True)
-def counters(slurm):
-    first, second = (SimulatedRapl(slurm.sysfs(n), server(1, WATTS[n] - 10)) for n in NODES)
-    with first, second:
+@pytest.fixture(scope="module")
+def zones(slurm):
+    return [SimulatedRapl(slurm.sysfs(n), server(1, WATTS[n] - 10)) for n in NODES]
+
+
+@pytest.fixture
+def counters(zones):
+    """They cost CPU time, so they advance only for the tests that read them."""
+    with zones[0], zones[1]:
         yield
 
 
@@ -28,7 +33,7 @@ def power_w(trial):
     return trial["metrics"]["energy_j"] / trial["metrics"]["wall_s"]
 
 
-def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm):
+def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm, counters):
     leaked = {"SBATCH_PARTITION": "nowhere", "SQUEUE_PARTITION": "single"}
     prologue = "export LOADED='yes please'\n[ -f /nowhere ] && echo never"
     with slurm.lab(time="5m", prologue=prologue, env=leaked) as lab:
@@ -74,23 +79,31 @@ def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm):
         assert not list(lab.home.parent.glob("cache*/hosts/*/work/*"))
 
 
-def test_a_workloads_own_srun_and_mpirun_use_its_cases_nodes(slurm):
+def test_a_workloads_own_srun_and_mpirun_keep_to_its_cases_nodes():
     if not shutil.which("mpirun"):
         pytest.skip("needs mpirun (openmpi-bin)")
-    with slurm.lab(options=["--gpus=2"]) as lab:
+    with Slurm(nodes=(*NODES, "n3")) as slurm, slurm.lab(options=["--gpus=3"]) as lab:
         where = "printenv SLURMD_NODENAME"
         commands = {"srun": f"srun {where}", "mpirun": f"mpirun --map-by ppr:1:node {where}"}
-        shape = {"matrix": {"nodes": [1, 2]}, "nodes": "{{ nodes }}", "launch": "first"}
-        lab.spec(*({"name": name, "command": each, **shape} for name, each in commands.items()))
-        lab.rigbench("run", "spec.yml")
-        for trial in lab.trials():
-            assert sorted(lab.stdout(trial).split()) == list(NODES[: trial["params"]["nodes"]])
+        shape = {"matrix": {"nodes": [1, 2, 3]}, "nodes": "{{ nodes }}", "launch": "first"}
+        stray = {"name": "stray", "command": f"srun --nodelist=n3 {where}; true"}
+        lab.spec(stray, *({"name": n, "command": each, **shape} for n, each in commands.items()))
+        lab.rigbench("run", "spec.yml", expect=1)
+        trials = lab.trials()
+        [strayed] = (trial for trial in trials if trial["status"] != "ok")
+        assert "a task on n3" in strayed["error"] and not lab.stdout(strayed)
+        trials.remove(strayed)
+        assert len(trials) == 6
+        for trial in trials:
+            assert sorted(lab.stdout(trial).split()) == list(
+                slurm.nodes[: trial["params"]["nodes"]]
+            )
 
 
 @pytest.mark.parametrize(
     "settings", [{"exclusive": False}, exhaustive({"partition": "forced"})], ids=str
 )
-def test_a_shared_node_gives_only_the_energy_of_our_gpus(slurm, settings):
+def test_a_shared_node_gives_only_the_energy_of_our_gpus(slurm, counters, settings):
     with slurm.lab(options=["--gpus=1"], **settings) as lab:
         nvml = SimulatedNvml(lab.folder / "nvml", watts=[250, 100])
         subprocess.run(["chmod", "-R", "a+rwX", lab.folder / "nvml"], check=True)
@@ -121,7 +134,7 @@ def test_a_shared_node_gives_only_the_energy_of_our_gpus(slurm, settings):
         assert not any(batch["exclusive"] for batch in facts["slurm_jobs"].values())
 
 
-def test_the_doctor_examines_a_compute_node(slurm):
+def test_the_doctor_examines_a_compute_node(slurm, counters):
     with slurm.lab(partition="single", time="4h") as lab:
         report = json.loads(lab.rigbench("doctor", "-i", "lab.yml", "--json"))[LOGIN]
         findings = {finding["topic"]: finding for finding in report["findings"]}
@@ -135,7 +148,9 @@ def test_the_doctor_examines_a_compute_node(slurm):
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
-        ({"partition": "nowhere"}, "Slurm refuses the job: invalid partition specified: nowhere"),
+        exhaustive(
+            {"partition": "nowhere"}, "refuses the job: invalid partition specified: nowhere"
+        ),
         ({"time": "4h"}, "The partition main allows a time of 10:00"),
         exhaustive({"prologue": "modul load cuda\ntrue"}, "prologue failed with exit code 127"),
     ],
@@ -146,7 +161,7 @@ def test_a_job_that_cannot_run_says_why(slurm, settings, said):
         lab.spec({"name": "w", "command": "true"})
         assert said in " ".join(lab.rigbench("run", "spec.yml", expect=1).split())
         assert attempts(lab) == [] and not slurm.jobs("--states=PENDING")
-        assert not list(lab.home.glob("hosts/*/runs/*/*.sealed"))
+        assert not list(lab.home.glob("hosts/*/runs/*/*.order"))
 
 
 def test_nothing_is_submitted_for_what_needs_root_or_in_check_mode(slurm):

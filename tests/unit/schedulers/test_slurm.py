@@ -1,7 +1,6 @@
 """What a real Slurm cannot be made to do quickly. tests/integration/slurm has the rest."""
 
 import json
-import random
 import subprocess
 import time
 
@@ -13,8 +12,9 @@ from rigbench.agent.workspace import Workspace
 from rigbench.errors import RigbenchError
 from rigbench.measuring.hardware import Hardware
 from rigbench.model.slurm import GRANT_VARIABLE
-from rigbench.schedulers.slurm import allocation, commands, members, order, queue, submitting
+from rigbench.schedulers.slurm import allocation, commands, members, queue, submitting
 from rigbench.schedulers.slurm.journal import SlurmJournal
+from rigbench.schedulers.slurm.order import OrderFiles
 from rigbench.schedulers.slurm.scheduler import for_any_number_of_jobs
 from rigbench.schedulers.slurm.script import batch_script
 from tests.support.in_process import HOST, Rig, ThreadScheduler
@@ -28,6 +28,16 @@ def journal(tmp_path):
     made.create()
     made.add_job("7")
     made.say("waiting", None)
+    return made
+
+
+ORDER = {"job": {"secrets": {"token": "hunter2 ä\udcff"}}, "environment": {"URL": "a:hunter2@b"}}
+
+
+@pytest.fixture
+def files(journal):
+    made = OrderFiles(journal.folder, "a")
+    made.write(ORDER)
     return made
 
 
@@ -54,10 +64,11 @@ def slurm(program):  # noqa: F811
         ("70|RUNNING|None|gpu", False, "broken", "job 7 has ended"),  # Slurm has forgotten it.
     ],
 )
-def test_the_queue_says_whether_a_job_lives(slurm, journal, listed, is_alive, state, said):
+def test_the_queue_says_whether_a_job_lives(slurm, journal, files, listed, is_alive, state, said):
     slurm("squeue", f"echo '{listed}'")
-    sealed = order.file_of(journal, order.seal(journal, {}))
-    assert queue.Queue(journal).has_job() == is_alive == sealed.exists()
+    assert (
+        queue.Queue(journal).has_job() == is_alive == files.order.exists() == files.secrets.exists()
+    )
     assert journal.progress()["state"] == state
     assert said in (journal.progress()["message"] or "")
     assert ("scancel --quiet 7" in slurm.calls()) == ("never" in said)
@@ -73,22 +84,29 @@ def test_polling_backs_off_to_a_minute(slurm, journal, monkeypatch):
     assert len(asked) < 15 and asked[-1] - asked[-2] == 60
 
 
-def test_a_cancel_that_slurm_did_not_hear_is_an_error_and_withdraws_the_order(slurm, journal):
+def test_a_cancel_that_slurm_did_not_hear_is_an_error_and_withdraws_the_order(
+    slurm, journal, files
+):
     slurm("squeue", "echo Unable to contact slurm controller >&2; exit 1")
-    key = order.seal(journal, {})
     with pytest.raises(RigbenchError, match="cannot cancel Slurm job 7: Unable to contact"):
         queue.Queue(journal).cancel(1)
-    assert order.unseal(journal, key) is None
+    assert files.read() is None and not files.secrets.exists()
 
 
-def test_an_order_is_read_only_with_its_key(journal):
-    draw = random.Random(1)
-    for size in (0, 1, 10, 10**4):
-        given = {"secret": "hunter2" + "".join(chr(draw.randrange(2000)) for _ in range(size))}
-        key = order.seal(journal, given)
-        assert order.unseal(journal, key) == given
-        assert b"hunter2" not in order.file_of(journal, key).read_bytes()
-        assert order.unseal(journal, key[::-1]) is None
+def test_secrets_have_a_file_of_their_own_without_which_a_job_asks_for_a_resume(files):
+    assert files.read() == ORDER and "hunter2" not in files.order.read_text()
+    assert {file.stat().st_mode & 0o777 for file in (files.order, files.secrets)} == {0o600}
+    files.secrets.unlink()
+    with pytest.raises(RigbenchError, match="--resume"):
+        files.read()
+    files.write_secrets(ORDER)
+    assert files.read() == ORDER
+
+
+def test_an_order_without_secrets_needs_no_second_file(journal):
+    files, order = OrderFiles(journal.folder, "a"), {**ORDER, "job": {"secrets": {}}}
+    files.write(order)
+    assert files.read() == order and not files.secrets.exists()
 
 
 @pytest.mark.parametrize(
@@ -101,14 +119,13 @@ def test_an_order_is_read_only_with_its_key(journal):
     ],
 )
 def test_a_script_stops_at_a_prologues_fault_and_keeps_text_as_text(
-    slurm, journal, tmp_path, prologue, fails
+    slurm, journal, files, tmp_path, prologue, fails
 ):
     given = {"settings": {"prologue": prologue}, "environment": {"PYTHONPATH": "a b$(touch x)"}}
-    key = order.seal(journal, given)
-    script = batch_script(journal, given, key).replace("\nexec ", '\nprintf "%s|" "$PYTHONPATH" ')
+    script = batch_script(journal, given, files).replace("\nexec ", '\nprintf "%s|" "$PYTHONPATH" ')
     (tmp_path / "script").write_text(script)
     done = subprocess.run(["bash", "script"], cwd=tmp_path, capture_output=True, text=True)
-    assert ("prologue failed" in done.stderr) == fails != order.file_of(journal, key).exists()
+    assert ("prologue failed" in done.stderr) == fails != files.secrets.exists()
     assert fails or ("a b$(touch x)|" in done.stdout and f"|{journal.folder}|" in done.stdout)
 
 

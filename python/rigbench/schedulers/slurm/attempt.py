@@ -24,13 +24,17 @@ from rigbench.model.same_host import merge_host
 from rigbench.schedulers.slurm.allocation import Allocation
 from rigbench.schedulers.slurm.followers import Followers
 from rigbench.schedulers.slurm.journal import COLLECTED, SlurmJournal
-from rigbench.schedulers.slurm.members import leader_job
+from rigbench.schedulers.slurm.members import leader_job, take_strays
 from rigbench.store.files import utc_now, write_json
 
 # A trial starts only if it would fit with this much to spare.
 _SPARE_SHARE, _SPARE_S = 0.1, 5.0
 _SUSPENSION = (signal.SIGTSTP, signal.SIGCONT)
-_WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)  # As sbatch's --signal sends before the limit.
+WARNINGS = (signal.SIGUSR1, signal.SIGUSR2)  # As sbatch's --signal sends before the limit.
+_STRAYED = (
+    "srun started a task on {}, which this case does not measure, so the task was killed. Raise "
+    "`nodes:`, or keep srun to $SLURM_JOB_NODELIST"
+)
 _UNFINISHED = Reason("not_measured", "the job had not ended, or was killed")
 
 
@@ -54,6 +58,8 @@ class _AgentsJournal(SlurmJournal):
         # Slurm may end a workload's own steps before it tells us, as in a preemption's grace time.
         if trial["error"] == CANCELLED or (trial["exit_code"] and self._is_being_stopped()):
             trial["status"], trial["error"] = "cancelled", "Slurm stopped the job"
+        elif trial["status"] != "cancelled" and (strays := take_strays(self.folder)):
+            trial["status"], trial["error"] = "failed", _STRAYED.format(", ".join(strays))
         super().commit(trial)
         self.has_finished_a_trial |= trial["status"] != "cancelled"
         self.last_workload = trial["workload"]
@@ -89,9 +95,11 @@ class Attempt:
     def run(self, inherited: dict[str, str], node_timeout_s: float) -> Progress:
         interruption = Interruption()
         interruption.catch_signals()
-        for number in (*_SUSPENSION, *_WARNINGS):
+        for number in (*_SUSPENSION, *WARNINGS):
             signal.signal(number, self._stop)
-        job = leader_job(self.remainder(), self._allocation.addresses, node_timeout_s)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, WARNINGS)
+        addresses, folder = self._allocation.addresses, self._journal.folder
+        job = leader_job(self.remainder(), addresses, node_timeout_s, folder)
         try:
             if "rendezvous" in job:
                 with interruption.allowed():
@@ -152,6 +160,7 @@ class Attempt:
         self._is_recorded = now["nodes"].keys() >= set(allocation.nodes)
 
     def _before_trial(self, expected_s: float | None) -> None:
+        take_strays(self._journal.folder)  # Those of a warm-up.
         if not self._is_recorded:
             self.record_allocation(is_over=False)
         # A job's first trial always starts, since the next job would have no more time for it.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -12,9 +13,9 @@ from rigbench.agent.job import Job, State
 from rigbench.errors import RigbenchError
 from rigbench.schedulers.slurm import commands, submitting
 from rigbench.schedulers.slurm.allocation import Allocation, Fate, confine
-from rigbench.schedulers.slurm.attempt import Attempt
+from rigbench.schedulers.slurm.attempt import WARNINGS, Attempt
 from rigbench.schedulers.slurm.journal import SlurmJournal
-from rigbench.schedulers.slurm.order import KEY_VARIABLE, Order, file_of, unseal
+from rigbench.schedulers.slurm.order import Order, OrderFiles
 from rigbench.schedulers.slurm.script import SEARCH_PATHS
 
 _SET_BY_SLURM = ("CUDA_VISIBLE_DEVICES", "SLURM")
@@ -22,8 +23,8 @@ _CAUSES = {"preempted": "was preempted", "node_lost": "lost a node"}
 
 
 class Batch:
-    def __init__(self, journal: SlurmJournal, order: Order, order_file: Path) -> None:
-        self._journal, self._order, self._order_file = journal, order, order_file
+    def __init__(self, journal: SlurmJournal, order: Order, files: OrderFiles) -> None:
+        self._journal, self._order, self._files = journal, order, files
         self._allocation = Allocation()
         self._name = f"Slurm job {self._allocation.id}"
 
@@ -50,7 +51,7 @@ class Batch:
             while fate == "suspended":
                 time.sleep(1)
                 fate = self._allocation.fate()
-            if fate == "running" and attempt.was_suspended and self._order_file.exists():
+            if fate == "running" and attempt.was_suspended and self._files.order.exists():
                 return True
             ending = self._hand_over(attempt, fate)
             attempt.record_allocation(is_over=True)
@@ -65,9 +66,10 @@ class Batch:
         end = attempt.end
         if end["state"] == "done":
             return "done"
-        if fate == "cancelled" or not self._order_file.exists():
+        if fate == "cancelled" or not self._files.order.exists():
             return "cancelled"
         if fate == "requeued":
+            self._files.write_secrets(self._order)
             self._journal.say("waiting", f"{self._name} was requeued")
             return None
         is_fault = fate == "running" and end["state"] == "broken"
@@ -97,6 +99,7 @@ class Batch:
     def _requeue(self, fate: Fate, is_idle: bool) -> bool:
         """Some sites let no job submit another, and others limit how many a user may have."""
         if fate == "running" and not is_idle:
+            self._files.write_secrets(self._order)
             with contextlib.suppress(RigbenchError):
                 commands.run("scontrol", "requeue", self._allocation.id)
                 return True
@@ -122,14 +125,18 @@ def _enter_environment(order: Order) -> None:
 
 
 def main() -> None:
-    journal, key = SlurmJournal(Path(sys.argv[1])), os.environ.pop(KEY_VARIABLE)
-    if not (order := unseal(journal, key)):
-        print("rigbench: the run was cancelled, has ended, or goes on in another job")
-        return
-    _enter_environment(order)
-    journal.add_job(os.environ["SLURM_JOB_ID"])
+    # Until the agent catches them, since a job that has taken the secrets must live to hand over.
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, *WARNINGS))
+    journal = SlurmJournal(Path(sys.argv[1]))
+    files = OrderFiles(journal.folder, sys.argv[2])
     try:
-        Batch(journal, order, file_of(journal, key)).run()
+        if not (order := files.read()):
+            print("rigbench: the run was cancelled, has ended, or goes on in another job")
+            return
+        files.secrets.unlink(missing_ok=True)
+        _enter_environment(order)
+        journal.add_job(os.environ["SLURM_JOB_ID"])
+        Batch(journal, order, files).run()
     except (RigbenchError, OSError) as error:
         journal.conclude("broken", f"Slurm job {os.environ['SLURM_JOB_ID']} failed: {error}")
         sys.exit(str(error))

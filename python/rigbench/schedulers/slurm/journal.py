@@ -13,6 +13,7 @@ from rigbench.agent.job import ACTIVE, Progress, State
 from rigbench.agent.journal import Journal, host_area, read_json
 from rigbench.agent.steps import StepLog
 from rigbench.linux.sysfs import read_text
+from rigbench.schedulers.slurm.order import withdraw_orders
 from rigbench.store import layout
 from rigbench.store.files import replacing
 
@@ -62,13 +63,6 @@ class SlurmJournal(Journal):
             with self._ids.open("a") as file:
                 file.write(f"{job_id}\n")
 
-    def sealed_file(self, name: str) -> Path:
-        return self.folder / f"{name}.sealed"
-
-    def remove_sealed(self, but: Path | None = None) -> None:
-        for file in set(self.folder.glob(self.sealed_file("*").name)) - {but}:
-            file.unlink(missing_ok=True)
-
     def forget(self, trial_ids: set[str]) -> None:
         for folder in self.trial_folders():
             if folder.name in trial_ids and (folder / layout.TRIAL).exists():
@@ -101,6 +95,6 @@ class SlurmJournal(Journal):
 
     def conclude(self, state: State, message: str | None) -> None:
         """No job follows. The login node may delete the journal once the state is noted."""
-        self.remove_sealed()
+        withdraw_orders(self.folder)
         self.say(state, message)
         self._ids.unlink(missing_ok=True)

@@ -1,23 +1,21 @@
-"""What a batch job is to do, and how that reaches it with its secrets.
-
-The order is encrypted into a file that only its owner can read, and the key is in the batch
-script, which only Slurm keeps. Neither reveals anything alone. A requeued job finds both again,
-even after its node has failed, and a file that outlives its job can no longer be read.
-"""
+"""What a batch job is to do, and how that reaches it, in files that only their owner can read."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from pathlib import Path
 from typing import TypedDict
 
 from rigbench.agent.job import Job
+from rigbench.agent.journal import read_json
+from rigbench.errors import RigbenchError
 from rigbench.model.slurm import Settings
-from rigbench.schedulers.slurm.journal import SlurmJournal
 
-KEY_VARIABLE = "_RIGBENCH_KEY"
+_SECRETS_LOST = (
+    "it was started again after it had been killed, as when its node fails, and the secrets were "
+    "lost with it. `rigbench run --resume` sends them again and goes on from there."
+)
 
 
 class Order(TypedDict):
@@ -29,32 +27,50 @@ class Order(TypedDict):
     is_second_try: bool  # The job before this one finished no trial.
 
 
-def file_of(journal: SlurmJournal, key: str) -> Path:
-    return journal.sealed_file(hashlib.sha256(key.encode()).hexdigest()[:16])
+class OrderFiles:
+    """One job's. The order lasts as long as the job, and its secrets only while the job waits."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.name = name
+        self.order, self.secrets = folder / f"{name}.order", folder / f"{name}.secrets"
+
+    def write(self, order: Order) -> None:
+        job = order["job"]
+        if job and job["secrets"]:
+            self.write_secrets(order)
+            order = {**order, "job": {**job, "secrets": {}}, "environment": {}}
+        _write_private(self.order, [order, bool(job and job["secrets"])])
+
+    def write_secrets(self, order: Order) -> None:
+        """The inventory's variables go with them, since one may hold a secret's value."""
+        if order["job"] and order["job"]["secrets"]:
+            _write_private(self.secrets, [order["job"]["secrets"], order["environment"]])
+
+    def read(self) -> Order | None:
+        """None if the order was withdrawn, or has passed to another job."""
+        secrets = read_json(self.secrets)  # First, since a cancel removes the order first.
+        if not (stored := read_json(self.order)):
+            return None
+        order: Order = stored[0]
+        if stored[1] and order["job"]:
+            if not secrets:
+                raise RigbenchError(_SECRETS_LOST)
+            order["job"]["secrets"], order["environment"] = secrets
+        return order
+
+    def remove(self) -> None:
+        self.order.unlink(missing_ok=True)
+        self.secrets.unlink(missing_ok=True)
 
 
-def seal(journal: SlurmJournal, order: Order) -> str:
-    """Returns the key."""
-    key = os.urandom(32).hex()
-    descriptor = os.open(file_of(journal, key), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    with open(descriptor, "wb") as file:
-        file.write(_crypt(key, json.dumps(order).encode()))
+def withdraw_orders(folder: Path, but: OrderFiles | None = None) -> None:
+    names = {file.stem for kind in ("order", "secrets") for file in folder.glob(f"*.{kind}")}
+    for name in names - {but and but.name}:
+        OrderFiles(folder, name).remove()
+
+
+def _write_private(path: Path, value: object) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        json.dump(value, file)
         file.flush()
-        os.fsync(descriptor)
-    return key
-
-
-def unseal(journal: SlurmJournal, key: str) -> Order | None:
-    """None if the order was withdrawn, or has passed to another job."""
-    try:
-        order: Order = json.loads(_crypt(key, file_of(journal, key).read_bytes()))
-    except FileNotFoundError:
-        return None
-    return order
-
-
-def _crypt(key: str, data: bytes) -> bytes:
-    """Hosts have no library of ciphers. SHAKE-256 is a stream cipher for a key used once."""
-    stream = hashlib.shake_256(key.encode()).digest(len(data))
-    mixed = int.from_bytes(data, "big") ^ int.from_bytes(stream, "big")
-    return mixed.to_bytes(len(data), "big")
+        os.fsync(file)

@@ -13,6 +13,7 @@ from rigbench.linux.programs import ProgramFailed
 from rigbench.schedulers.slurm import commands
 from rigbench.schedulers.slurm.commands import Queued
 from rigbench.schedulers.slurm.journal import QueueNote, SlurmJournal
+from rigbench.schedulers.slurm.order import withdraw_orders
 from rigbench.store.files import last_lines, write_json
 
 # Slurm is asked again after half the time for which its answer has stayed the same.
@@ -76,7 +77,7 @@ class Queue:
         journal, cancelled = self._journal, set[str]()
         deadline, pause_s = time.monotonic() + patience_s, 0.25
         while ids := journal.job_ids():
-            journal.remove_sealed()
+            withdraw_orders(journal.folder)
             try:
                 alive = {job.id for job in self._ask(ids) if job.state not in _ENDED}
                 if alive - cancelled:

@@ -14,7 +14,7 @@ from rigbench.linux import programs
 from rigbench.model.slurm import Settings
 from rigbench.schedulers.slurm import commands
 from rigbench.schedulers.slurm.journal import SlurmJournal
-from rigbench.schedulers.slurm.order import Order, file_of, seal
+from rigbench.schedulers.slurm.order import Order, OrderFiles, withdraw_orders
 from rigbench.schedulers.slurm.script import batch_script
 
 _TIMEOUT_S = 300
@@ -84,17 +84,18 @@ def submit(journal: SlurmJournal, order: Order, after: str | None = None) -> str
         "--open-mode=append",
         "--parsable",
     ]
-    key = seal(journal, order)
+    files = OrderFiles(journal.folder, os.urandom(8).hex())
     stops = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
     before = signal.pthread_sigmask(signal.SIG_BLOCK, stops)  # A job must not go unrecorded.
     try:
-        said = _sbatch(options, batch_script(journal, order, key), order["exported"])
+        files.write(order)
+        said = _sbatch(options, batch_script(journal, order, files), order["exported"])
         if not (ids := re.findall(r"^(\d+)(?:;\S+)?$", said, re.MULTILINE)):
             raise programs.ProgramFailed(f"sbatch printed no job id, but {said!r}")
         journal.add_job(ids[-1])
-        journal.remove_sealed(but=file_of(journal, key))
+        withdraw_orders(journal.folder, but=files)
     except programs.ProgramFailed as error:
-        file_of(journal, key).unlink(missing_ok=True)
+        files.remove()
         raise _refusal(error) from error
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
