@@ -35,7 +35,7 @@ def power_w(trial):
 
 def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm, counters):
     leaked = {"SBATCH_PARTITION": "nowhere", "SQUEUE_PARTITION": "single"}
-    prologue = "export LOADED='yes please'\n[ -f /nowhere ] && echo never"
+    prologue = 'export LOADED="$LOADED on $SLURMD_NODENAME"; cat\n[ -f /nowhere ] && echo never'
     with slurm.lab(time="5m", prologue=prologue, env=leaked) as lab:
         (slurm.sshd.user_home / ".profile").write_text("export FROM_PROFILE=1\n")
         host = lab.hosts[LOGIN]
@@ -56,13 +56,11 @@ def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm, c
 
         trials = {trial["params"]["nodes"]: trial for trial in lab.trials()}
         alone, job, large = (trials[count] for count in (1, 2, 3))
-        assert lab.stdout(alone).strip() == f"{USER} n1 0/1 127.0.0.1 yes please 1"
+        assert lab.stdout(alone).strip() == f"{USER} n1 0/1 127.0.0.1 on n1 1"
         assert (alone["host"], alone["node"]) == (LOGIN, "n1")
         assert (job["host"], job["members"]) == (LOGIN, ["n1", "n2"])
         second = lab.latest / "hosts" / LOGIN / "trials" / job["id"] / "nodes/1"
-        assert (
-            second / "stdout.log"
-        ).read_text().strip() == f"{USER} n2 1/2 127.0.0.1 yes please 1"
+        assert (second / "stdout.log").read_text().strip() == f"{USER} n2 1/2 127.0.0.1 on n2 1"
         assert power_w(alone) == pytest.approx(WATTS["n1"], rel=0.01)
         assert power_w(job) == pytest.approx(sum(WATTS.values()), rel=0.01)
         assert large["status"] == "skipped" and "3 nodes" in large["error"]
@@ -79,7 +77,7 @@ def test_one_job_runs_cases_of_one_and_two_nodes_and_skips_a_larger_one(slurm, c
         assert not list(lab.home.parent.glob("cache*/hosts/*/work/*"))
 
 
-def test_a_workloads_own_srun_and_mpirun_keep_to_its_cases_nodes():
+def test_srun_and_mpirun_keep_to_their_cases_nodes_which_have_all_their_gpus():
     if not shutil.which("mpirun"):
         pytest.skip("needs mpirun (openmpi-bin)")
     with Slurm(nodes=(*NODES, "n3")) as slurm, slurm.lab(options=["--gpus=3"]) as lab:
@@ -87,17 +85,17 @@ def test_a_workloads_own_srun_and_mpirun_keep_to_its_cases_nodes():
         commands = {"srun": f"srun {where}", "mpirun": f"mpirun --map-by ppr:1:node {where}"}
         shape = {"matrix": {"nodes": [1, 2, 3]}, "nodes": "{{ nodes }}", "launch": "first"}
         stray = {"name": "stray", "command": f"srun --nodelist=n3 {where}; true"}
-        lab.spec(stray, *({"name": n, "command": each, **shape} for n, each in commands.items()))
+        gpus = {"name": "gpus", "nodes": 3, "command": '[ "$CUDA_VISIBLE_DEVICES" = 0,1 ]'}
+        launched = ({"name": name, "command": each, **shape} for name, each in commands.items())
+        lab.spec(stray, gpus, *launched)
         lab.rigbench("run", "spec.yml", expect=1)
-        trials = lab.trials()
-        [strayed] = (trial for trial in trials if trial["status"] != "ok")
+        [strayed] = (trial for trial in lab.trials() if trial["status"] != "ok")
         assert "a task on n3" in strayed["error"] and not lab.stdout(strayed)
-        trials.remove(strayed)
+        trials = [each for each in lab.trials() if each["workload"] in commands]
         assert len(trials) == 6
         for trial in trials:
-            assert sorted(lab.stdout(trial).split()) == list(
-                slurm.nodes[: trial["params"]["nodes"]]
-            )
+            used = sorted(lab.stdout(trial).split())
+            assert used == list(slurm.nodes[: trial["params"]["nodes"]])
 
 
 @pytest.mark.parametrize(
@@ -162,6 +160,14 @@ def test_a_job_that_cannot_run_says_why(slurm, settings, said):
         assert said in " ".join(lab.rigbench("run", "spec.yml", expect=1).split())
         assert attempts(lab) == [] and not slurm.jobs("--states=PENDING")
         assert not list(lab.home.glob("hosts/*/runs/*/*.order"))
+
+
+@pytest.mark.exhaustive
+def test_a_prologue_that_fails_on_a_later_node_ends_the_run(slurm):
+    with slurm.lab(prologue='test "$SLURMD_NODENAME" = n1') as lab:
+        lab.spec({"name": "w", "nodes": 2, "command": "true"})
+        said = " ".join(lab.rigbench("run", "spec.yml", expect=1).split())
+        assert "on n2, rigbench_slurm.prologue failed with exit code 1" in said
 
 
 def test_nothing_is_submitted_for_what_needs_root_or_in_check_mode(slurm):

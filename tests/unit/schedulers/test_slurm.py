@@ -173,6 +173,21 @@ def test_slurms_energy_is_that_of_the_step_that_spans_the_job():
         assert allocation.step_energy_j(nothing, "batch").code == "not_measured"
 
 
+@pytest.mark.parametrize(
+    ("granted", "fewest"),
+    [
+        (["gpu:2(IDX:0-1)", "gpu:1(IDX:0)"], 1),
+        (["gpu:a100:2(IDX:0,2),gpu:2080:1(IDX:1),scratch:9"], 3),
+        (["gpu:4(IDX:0-3)", ""], 0),
+        (["shard:2(2/8,0/8)"], 0),
+        ([], 0),
+    ],
+)
+def test_the_other_nodes_ask_for_as_many_gpus_as_every_node_has(granted, fewest):
+    lines = (f"     Nodes=n[1-2] CPU_IDs=0-1 Mem=0 GRES={each}\n" for each in granted)
+    assert allocation.fewest_gpus("   JOB_GRES=gpu:6\n" + "".join(lines)) == fewest
+
+
 def test_a_smaller_case_sees_a_job_of_its_own_size():
     env = {"SLURM_TASKS_PER_NODE": "4(x2),2", "SLURM_NTASKS": "10"}
     seen = members.narrowed(env, ["a", "b"])

@@ -41,6 +41,9 @@ class Allocation:
         self.nodes = list(dict.fromkeys([own, *nodes]))  # This one is first.
         self.addresses = {name: nodes[name].get("NodeAddr", name) for name in self.nodes}
         self.manages_gpus = any("gpu" in node.get("Gres", "") for node in nodes.values())
+        self.gpus_per_node = 0  # Only a job of several nodes needs to know.
+        if self.manages_gpus and len(self.nodes) > 1:
+            self.gpus_per_node = fewest_gpus(commands.run("scontrol", "-d", "show", "job", self.id))
         others = commands.queued(f"--nodelist={fields['NodeList']}", "--states=RUNNING")
         self.shared = why_shared(fields, [job.id for job in others if job.id != self.id])
 
@@ -96,6 +99,13 @@ def fate_of(job: Mapping[str, str], restart: int) -> Fate:
     if state == "NODE_FAIL" or reason == "NodeDown":
         return "node_lost"
     return "running" if state == "RUNNING" else "cancelled"
+
+
+def fewest_gpus(details: str) -> int:
+    """That any node of a job has, by lines like `Nodes=a CPU_IDs=0 Mem=0 GRES=gpu:v100:2(...)`."""
+    granted = re.findall(r"^ +Nodes=\S+ CPU_IDs=.* GRES=(\S*)", details, re.MULTILINE)
+    counts = (re.findall(r"(?:^|,)gpu(?::[^:(,]+)?:(\d+)(?:[(,]|$)", each) for each in granted)
+    return min((sum(map(int, each)) for each in counts), default=0)
 
 
 def step_energy_j(listed: str, step: str) -> Value:

@@ -25,6 +25,7 @@ from rigbench.schedulers.slurm.allocation import Allocation
 from rigbench.schedulers.slurm.followers import Followers
 from rigbench.schedulers.slurm.journal import COLLECTED, SlurmJournal
 from rigbench.schedulers.slurm.members import leader_job, take_strays
+from rigbench.schedulers.slurm.order import Order
 from rigbench.store.files import utc_now, write_json
 
 # A trial starts only if it would fit with this much to spare.
@@ -92,18 +93,18 @@ class Attempt:
         """The trial then has a hole, so the agent was stopped as if for good."""
         return signal.SIGTSTP in self._signals
 
-    def run(self, inherited: dict[str, str], node_timeout_s: float) -> Progress:
+    def run(self, order: Order, environment: dict[str, str]) -> Progress:
         interruption = Interruption()
         interruption.catch_signals()
         for number in (*_SUSPENSION, *WARNINGS):
             signal.signal(number, self._stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, WARNINGS)
         addresses, folder = self._allocation.addresses, self._journal.folder
-        job = leader_job(self.remainder(), addresses, node_timeout_s, folder)
+        job = leader_job(self.remainder(), addresses, order["settings"]["node_timeout_s"], folder)
         try:
             if "rendezvous" in job:
                 with interruption.allowed():
-                    self._followers.start(job, self._allocation, inherited)
+                    self._followers.start(job, order, self._allocation, environment)
         except Cancelled:
             pass
         except RigbenchError as error:

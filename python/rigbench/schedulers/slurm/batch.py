@@ -16,9 +16,8 @@ from rigbench.schedulers.slurm.allocation import Allocation, Fate, confine
 from rigbench.schedulers.slurm.attempt import WARNINGS, Attempt
 from rigbench.schedulers.slurm.journal import SlurmJournal
 from rigbench.schedulers.slurm.order import Order, OrderFiles
-from rigbench.schedulers.slurm.script import SEARCH_PATHS
+from rigbench.schedulers.slurm.script import enter_environment, first_environment
 
-_SET_BY_SLURM = ("CUDA_VISIBLE_DEVICES", "SLURM")
 _CAUSES = {"preempted": "was preempted", "node_lost": "lost a node"}
 
 
@@ -31,22 +30,25 @@ class Batch:
     def run(self) -> None:
         journal, allocation = self._journal, self._allocation
         journal.say("running", f"{self._name} is RUNNING on {', '.join(allocation.nodes[:4])}")
-        inherited = dict(os.environ)
+        environment = first_environment()
+        # A workload's own srun would ask for the whole job's GPUs, even in a smaller case.
+        if allocation.gpus_per_node and os.environ.pop("SLURM_GPUS", None):
+            os.environ["SLURM_GPUS_PER_NODE"] = str(allocation.gpus_per_node)
         confine(allocation.shared, allocation.manages_gpus)
         if not (job := self._order["job"]):
             from rigbench.schedulers.slurm.doctor import examine_node
 
             examine_node(journal, allocation)
             return journal.conclude("done", None)
-        while self._attempt(job, inherited):
+        while self._attempt(job, environment):
             pass
         return None
 
-    def _attempt(self, job: Job, inherited: dict[str, str]) -> bool:
+    def _attempt(self, job: Job, environment: dict[str, str]) -> bool:
         """Returns whether to go on in this job."""
         attempt = Attempt(self._journal, job, self._allocation)
         try:
-            end = attempt.run(inherited, self._order["settings"]["node_timeout_s"])
+            end = attempt.run(self._order, environment)
             fate = "running" if end["state"] == "done" else self._allocation.fate()
             while fate == "suspended":
                 time.sleep(1)
@@ -115,9 +117,7 @@ class Batch:
 
 
 def _enter_environment(order: Order) -> None:
-    for name, value in order["environment"].items():
-        if name not in SEARCH_PATHS and not (name.startswith(_SET_BY_SLURM) and name in os.environ):
-            os.environ[name] = value
+    enter_environment(order["environment"])
     # For a workload's own srun: it need not wait for our step, and its tasks get its variables.
     os.environ.update(SLURM_OVERLAP="1", SLURM_EXPORT_ENV="ALL")
     own = {name: os.environ[name] for name in commands.CLUSTER_VARIABLES if name in os.environ}
