@@ -139,7 +139,8 @@ def test_a_step_that_a_preemptions_grace_time_ends_is_no_failure(slurm):
         assert attempts(lab) == CUT_SHORT
 
 
-@pytest.mark.parametrize("secrets", [{"TOKEN": "token"}, exhaustive({})], ids=["secrets", "none"])
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("secrets", [{"TOKEN": "token"}, {}], ids=["secrets", "none"])
 def test_a_node_that_dies_loses_no_trial_and_only_secrets_need_a_resume(slurm, secrets):
     with slurm.lab(env={"PROXY": PASSWORD}, variables={"token": SECRET}) as lab:
         command = held(2, '[ -n "$PROXY" ]' + ' && [ -n "$TOKEN" ]' * len(secrets))

@@ -32,7 +32,8 @@ class Batch:
         journal.say("running", f"{self._name} is RUNNING on {', '.join(allocation.nodes[:4])}")
         environment = first_environment()
         # A workload's own srun would ask for the whole job's GPUs, even in a smaller case.
-        if allocation.gpus_per_node and os.environ.pop("SLURM_GPUS", None):
+        if allocation.gpus_per_node and "SLURM_GPUS" in os.environ:
+            del os.environ["SLURM_GPUS"]
             os.environ["SLURM_GPUS_PER_NODE"] = str(allocation.gpus_per_node)
         confine(allocation.shared, allocation.manages_gpus)
         if not (job := self._order["job"]):

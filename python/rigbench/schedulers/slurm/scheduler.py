@@ -42,7 +42,7 @@ class SlurmScheduler:
     def submit(self, journal: Journal, job: Job) -> None:
         job = for_any_number_of_jobs(job)
         done, total, _ = Schedule(job["plan"], job["seed"], job["finished"], False).outlook()
-        message = "submitting to Slurm"
+        message = "Slurm is starting the job"  # Shown during the prologue too.
         journal.note(
             Progress(state="waiting", message=message, done=done, total=total, left_s=None)
         )
