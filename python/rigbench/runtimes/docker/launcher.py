@@ -70,6 +70,8 @@ class ContainerLauncher(Launcher):
             transfer.copy_in(self._container, request.cwd, workdir, list(self._bound()))
             self._container.start()
             if not self._entrypoint.await_ready(self._is_running):
+                with suppress(OSError):  # The engine may not have written its last words yet.
+                    self._container.wait(timeout=GRACE_S)
                 said = self._container.logs().decode(errors="replace").strip()[-500:]
                 raise LaunchError(f"the container ended before its workload began: {said}")
             self.pipes = [pipe.fileno() for pipe in self._entrypoint.output]  # stdout and stderr
