@@ -91,6 +91,7 @@ def test_values_files_and_host_variables_reach_the_workload(lab):
     ]
 
 
+@pytest.mark.slow
 def test_a_second_run_ships_nothing_and_more_trials_take_no_more_tasks(lab):
     home = lab.add_host("a")
     lab.write("job.sh", "true")
@@ -103,6 +104,7 @@ def test_a_second_run_ships_nothing_and_more_trials_take_no_more_tasks(lab):
     assert not list(home.glob("hosts/*/runs/*")) + list(home.glob("hosts/*/work/*"))
 
 
+@pytest.mark.slow
 def test_the_plan_is_printed_and_checked_without_running(lab):
     home = lab.add_host("a", data_dir="/data")
     lab.spec({"name": "w", "command": "train {{ host.data_dir }}"})
@@ -144,6 +146,7 @@ def test_a_pip_environment_is_cached_by_content(lab):
     assert not list(environments.glob("*/bin"))
 
 
+@pytest.mark.slow
 def test_more_hosts_than_forks_all_start_at_once(lab):
     lab.add_host("a")
     lab.add_host("b")

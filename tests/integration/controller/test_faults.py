@@ -183,6 +183,7 @@ def test_detach_status_cancel_and_resume(lab):
     assert_complete(lab, runs=5)
 
 
+@pytest.mark.slow
 def test_only_failures_are_retried(lab):
     lab.add_host("a")
     count = "cd {{ host.marks }}; echo >> a.runs; [ $(wc -l < a.runs) != 3 ]"

@@ -32,6 +32,7 @@ def files_with_secret(home):
     return [path for path in paths if SECRET.encode() in path.read_bytes()]
 
 
+@pytest.mark.slow
 def test_awkward_files_cost_only_a_reason(lab):
     home = lab.add_host("a", unprivileged=True) if os.geteuid() == 0 else lab.folder / "cache"
     lab.write("litter.py", LITTER)
