@@ -101,10 +101,10 @@ class Leader(_Rank):
         folder = self.measurer.preparer.journal.steps.partial
         nodes, meters = {self.peers.node: own}, {self.peers.meters: self.peers.node}
         errors_s: list[Value] = []
-        _move_aside(folder, folder_of(folder, 0))
+        _move_aside(folder, layout.node_folder(folder, 0))
         for rank, link in enumerate(followers, 1):
             try:
-                report, error_s = self._collect(link, barrier, folder_of(folder, rank))
+                report, error_s = self._collect(link, barrier, layout.node_folder(folder, rank))
             except NodeGone as gone:
                 barrier.stopped, barrier.culprit = ("cancelled", str(gone)), None
                 nodes[link.node] = TrialOutcome(unmeasured("cancelled", str(gone)))
@@ -142,7 +142,7 @@ class Leader(_Rank):
     ) -> TrialOutcome:
         folder, own = self.measurer.preparer.journal.steps.partial, outcomes[self.peers.node]
         nodes = {
-            name: Node(outcome.measurement, folder_of(folder, rank))
+            name: Node(outcome.measurement, layout.node_folder(folder, rank))
             for rank, (name, outcome) in enumerate(outcomes.items())
         }
         failed = [name for name, node in nodes.items() if node.measurement["status"] != "ok"]
@@ -215,10 +215,6 @@ def _at_leaders_path(workspace: Workspace, own: Path, path: str) -> Iterator[Non
             if is_made:
                 link.unlink()
                 os.removedirs(link.parent)
-
-
-def folder_of(job: Path, rank: int) -> Path:
-    return job / layout.NODES / str(rank)
 
 
 def _move_aside(job: Path, own: Path) -> None:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from rigbench.agent.job import Job
 from rigbench.agent.journal import Journal
 from rigbench.agent.measurer import TrialOutcome
-from rigbench.agent.ranks import folder_of
 from rigbench.agent.schedule import PROFILE_REPETITION, amendment_of
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.nodes import job_host
-from rigbench.model.plan import PlannedCase, revision
+from rigbench.model.plan import PlannedCase, reductions_of, revision
 from rigbench.model.records import Trial, TrialIdentity
 from rigbench.model.work import name_work_phase
 from rigbench.nodes.job_record import for_job
@@ -38,7 +37,7 @@ def commit(
         own_identity: TrialIdentity = {**identity, "id": f"{trial['id']}-node{rank}", "host": name}
         record = _record(job, case, own_identity, own)
         record["group"], record["rank"] = trial["group"], rank
-        folder = folder_of(journal.steps.partial, rank)
+        folder = layout.node_folder(journal.steps.partial, rank)
         folder.mkdir(parents=True, exist_ok=True)
         write_json(folder / layout.TRIAL, record)
     journal.commit(trial)
@@ -55,8 +54,7 @@ def _record(job: Job, case: PlannedCase, identity: TrialIdentity, outcome: Trial
         trial["work_phase"] = case["work_phase"]
     if "source" in case:
         trial["source"] = revision(case["source"])
-    rules = case["metrics"].items()
-    if reductions := {name: rule["reduction"] for name, rule in rules if "reduction" in rule}:
+    if reductions := reductions_of(case["metrics"]):
         trial["reductions"] = reductions
     if outcome.tuning:
         trial["tuning"] = outcome.tuning

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import cast
 
 from rigbench.model.metrics import PER_COUNT
-from rigbench.model.plan import MetricRule
+from rigbench.model.plan import MetricRule, reductions_of
 from rigbench.model.reading import Value, ratio, set_value
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Reported
@@ -130,8 +130,7 @@ def _bad_value(what: object) -> Reason:
 
 
 def _figures(measurement: Measurement, rules: Mapping[str, MetricRule]) -> dict[str, Value]:
-    reductions = {name: rule["reduction"] for name, rule in rules.items() if "reduction" in rule}
-    reduced = reduce_reported([measurement], reductions)
+    reduced = reduce_reported([measurement], reductions_of(rules))
     return {name: each.figure for name, each in reduced.items()}
 
 

@@ -166,6 +166,10 @@ def containers(case: PlannedCase) -> list[Container]:
     return [process["container"] for process in case["processes"] if process["container"]]
 
 
+def reductions_of(rules: Mapping[str, MetricRule]) -> dict[str, Reduction]:
+    return {name: rule["reduction"] for name, rule in rules.items() if "reduction" in rule}
+
+
 def revision(source: Source) -> Revision:
     return {"git": source["git"], "rev": source["rev"], "commit": source["commit"]}
 

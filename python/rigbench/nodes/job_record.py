@@ -10,10 +10,10 @@ from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.model.flags import add_flag
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.nodes import PARTIAL_COUNT, WINDOW_ERROR
-from rigbench.model.plan import MetricRule
+from rigbench.model.plan import MetricRule, reductions_of
 from rigbench.model.reading import Value
 from rigbench.model.reason import gaps
-from rigbench.model.records import Measurement, Reduction
+from rigbench.model.records import Measurement
 from rigbench.model.work import NOT_TIMED, NOT_TIMED_KEY
 from rigbench.nodes import totals
 from rigbench.nodes.phases import Node, job_phases
@@ -47,9 +47,7 @@ def job_measurement(
     """`nodes` are in the order of their ranks."""
     records = {name: node.measurement for name, node in nodes.items()}
     leader, spans = next(iter(records.values())), {name: [one] for name, one in records.items()}
-    reductions: dict[str, Reduction] = {
-        name: rule["reduction"] for name, rule in request.metrics.items() if "reduction" in rule
-    }
+    reductions = reductions_of(request.metrics)
     values = {**totals.measured(records), WINDOW_ERROR: window_error_s}
     metrics, reported, reasons = totals.figures(values, spans, reductions)
     phases, short = job_phases(nodes, request.interval_s, reductions)

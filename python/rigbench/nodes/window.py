@@ -42,24 +42,24 @@ class _Command:
         self._launcher, self.over = launcher, Latch()
         self.exit_code, self.ended = 0, 0.0
         self.outcome: Outcome = "ok", None
-        self._cause: Outcome | None = None
+        self._was_stopped = False
         self._thread = threading.Thread(target=self._wait, name="rigbench-rank", daemon=True)
         self._thread.start()
 
-    def stop(self, cause: Outcome) -> None:
-        if not self.over.is_set and not self._cause:
-            self._cause = cause
+    def stop(self) -> None:
+        if not self.over.is_set and not self._was_stopped:
+            self._was_stopped = True
             self._launcher.stop()
 
     def close(self) -> None:
-        self.stop(_STOPPED)
+        self.stop()
         self._thread.join()
         self.over.close()
 
     def _wait(self) -> None:
         try:
             self.exit_code = self._launcher.wait()
-            self.outcome = self._cause or exited(self.exit_code)
+            self.outcome = _STOPPED if self._was_stopped else exited(self.exit_code)
         except Exception as error:
             self.exit_code, self.outcome = -1, ("failed", str(error))
         self.ended = self._launcher.ended or time.monotonic()
@@ -139,7 +139,7 @@ class LeaderBarrier(Barrier):
                 is_stopping, deadline = True, time.monotonic() + self._followers[0].timeout_s
                 for link in running:
                     link.send("stop")
-                command.stop(_STOPPED)
+                command.stop()
             if running or command.over in latches:
                 self._listen(running, latches, deadline)
         for link in self._followers:
@@ -205,7 +205,7 @@ class FollowerBarrier(Barrier):
                 if (kind := leader.receive_now()["kind"]) == "close":
                     return
                 if kind == "stop":
-                    command.stop(_STOPPED)
+                    command.stop()
         why = f"{self._node} was cancelled"
         leader.send("leave", why=why, cancelled=True)  # Now, so that the others stop meanwhile.
         raise NodeGone(why, cancelled=True)

@@ -46,5 +46,9 @@ def folder_name(name: str) -> str:
     return f"{readable}-{digest}" if readable else digest
 
 
+def node_folder(job_folder: Path, rank: int) -> Path:
+    return job_folder / NODES / str(rank)
+
+
 def host_folder(run_folder: Path, host: str) -> Path:
     return run_folder / HOSTS / folder_name(host)

@@ -82,7 +82,7 @@ def _read_trials(run: StoredRun, host_folder: Path, amended_host: str | None) ->
 def _with_nodes(run: StoredRun, job: StoredTrial) -> StoredTrial:
     """A job that ended well has every node's record; another may lack those that were lost."""
     for rank in range(len(job.record.get("members", ()))):
-        folder = job.folder / layout.NODES / str(rank)
+        folder = layout.node_folder(job.folder, rank)
         if job.record["status"] != "ok" and not os.path.lexists(folder):
             continue
         try:
