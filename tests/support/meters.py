@@ -12,7 +12,8 @@ def constant_meter(part, watts, *, base="PowerMeter", refresh_s=0.01, covers=())
     """A source file. `watts` is an expression, which may use `os` and `time`."""
     return f"""
 import os, time
-from rigbench.meters.power import {base}
+from rigbench.meters.power import PowerMeter
+from rigbench.meters.slow import SlowPowerMeter
 
 class Constant({base}):
     part, id, most_watts, refresh_s, covers = {part!r}, "only", 5000, {refresh_s}, {covers!r}

@@ -28,6 +28,8 @@ class Gpu(Protocol):
     source: str  # What gives its energy, such as NVML.
     memory_bytes: int | None
     highest_limit_w: float | None  # The highest power limit that it can be given.
+    # Where its meter is that of a package with a CPU in it: all the parts in that package.
+    module_parts: Sequence[str] = ()
 
     def reopen(self) -> None:
         """Another session's change of settings may have closed it."""

@@ -15,6 +15,7 @@ from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.trial import TrialRun
 from rigbench.measuring.window import Window
+from rigbench.model.meters import NamedMeter
 from rigbench.model.plan import MAIN
 from rigbench.model.records import Measurement
 from rigbench.monitors import Monitor
@@ -25,8 +26,8 @@ from rigbench.runtimes.request import RunAs, TrialRequest
 class Bench(Hardware, AbstractContextManager["Bench"]):
     """A context manager. It runs one command at a time, and keeps what its trials share."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, named: Sequence[NamedMeter] = ()) -> None:
+        super().__init__(named)
         self.cancelled = Latch()
         self.host_runtime = ProcessRuntime()
         self._probe: ProbeFolder | None = None
@@ -35,7 +36,7 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
         self.host_runtime.close()
         if self._probe:
             self._probe.close()
-        self.driver.close()
+        self.close()
         self.cancelled.close()
 
     def prepare(self) -> None:

@@ -15,6 +15,7 @@ from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters.base import GPU, Machine, Meter
 from rigbench.meters.discovery import Found, discover, summed_parts
+from rigbench.model.meters import NamedMeter
 from rigbench.model.metrics import GPU_METRICS, PARTS
 from rigbench.model.reason import Reason
 from rigbench.model.slurm import GRANT_VARIABLE, ONLY_ADMINISTRATORS, Grant
@@ -24,7 +25,7 @@ NO_METER = Reason("no_device", "no meter was found for it")
 
 
 class Hardware:
-    def __init__(self) -> None:
+    def __init__(self, named: Sequence[NamedMeter] = ()) -> None:
         root = sysfs_root()
         self.cpus = Cpus(root)
         self.driver = open_driver()
@@ -33,7 +34,7 @@ class Hardware:
             _keep_granted_gpus(self.driver)
         self.gpus = self.driver.gpus
         self.all_gpus = Selection(None, self.gpus, self.driver.problem)
-        found = discover(Machine(root, self.gpus))
+        found = discover(Machine(root, self.gpus, named))
         for part, gap in found.missing.items() if grant else ():
             if gap.fix:
                 found.missing[part] = Reason(gap.code, f"{gap.text}; {ONLY_ADMINISTRATORS}")
@@ -51,6 +52,11 @@ class Hardware:
         # The names in an IdleReading that must have a figure: energy_j's, else any that is read.
         gpus = {GPU: [gpu.uuid for gpu in self.gpus if gpu.uuid not in self._unmetered]}
         self.metered = [n for p in self.energy_parts or self.readable for n in gpus.get(p, [p])]
+
+    def close(self) -> None:
+        for meter in self._meters:
+            meter.close()
+        self.driver.close()
 
     def meters(self, selection: Selection) -> list[Meter]:
         """The host's, less those of GPUs that are not selected."""

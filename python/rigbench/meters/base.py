@@ -9,11 +9,13 @@ from typing import Literal, NamedTuple, Protocol
 
 from rigbench.gpu.base import Gpu
 from rigbench.model import plausible
+from rigbench.model.meters import NamedMeter
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, Unavailable
 
 GPU = "gpu"  # Each meter of this part has a GPU's UUID as its id, and is read if that GPU is used.
 NODE = "node"  # The whole machine, which is never part of energy_j.
+MODULE = "module"  # A package of CPU and GPU together.
 Method = Literal["counter", "power"]
 
 
@@ -22,6 +24,7 @@ class Machine(NamedTuple):
 
     sysfs: Path
     gpus: Sequence[Gpu]
+    named: Sequence[NamedMeter] = ()
 
 
 class NoMeter(NamedTuple):
@@ -66,6 +69,10 @@ class Meter(Protocol):
         """Why it cannot be read now. It must not block."""
 
     def start(self) -> Recording: ...
+
+    def close(self) -> None:
+        """End what it keeps between windows, such as a thread or a session. It must not block."""
+        return
 
 
 class Mark(NamedTuple):

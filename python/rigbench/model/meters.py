@@ -1,0 +1,27 @@
+"""The meters that an inventory names, and what is recorded of a slow one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, TypedDict
+
+if TYPE_CHECKING:
+    from typing import NotRequired
+
+# A metric of a slow meter's device: the time between changes of its reading, as measured.
+REFRESH_PERIOD = "refresh_period_s"
+PERIOD_ASSUMED = "meter_period_assumed"  # The flag, where that could not be measured.
+
+
+class NamedMeter(TypedDict):
+    """One checked entry of `rigbench_meters`. It may hold a password, so it is never stored."""
+
+    type: Literal["ipmi", "redfish", "command"]
+    host: NotRequired[str]
+    url: NotRequired[str]
+    user: NotRequired[str]
+    password: NotRequired[str]
+    resource: NotRequired[str]
+    validate_certs: NotRequired[bool]
+    command: NotRequired[str]
+    refresh_s: NotRequired[float]
+    averaging_s: NotRequired[float]
