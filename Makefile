@@ -1,13 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CALLERS_PATH := $(PATH)
 export PATH := $(abspath $(BIN)):$(PATH)
 PYTEST := $(BIN)/python -m pytest
 # A test waits for a third of its time, so even two cores are best used by three workers.
 PARALLEL := -n 3 --dist worksteal
 QUICK := not vm and not slow
 
-.PHONY: run test test-unit test-slow test-cluster test-vm lint bench
+.PHONY: run test test-unit test-slow test-cluster test-vm test-gpu lint bench
 
 run: $(VENV)/.base ## Run the default experiment on this machine
 	@$(BIN)/rigbench run $(ARGS)
@@ -30,6 +31,10 @@ test-cluster: $(VENV)/.test ## Slurm, Apptainer, and hosts in network namespaces
 # A file's tests share a machine and run in order, and a machine uses one core.
 test-vm: $(VENV)/.test ## The provisioning roles, in a virtual machine
 	$(PYTEST) -m vm -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+# It installs nothing, and runs in the Python that has PyTorch, which is not that of $(VENV).
+test-gpu: ## On a real GPU, with no network: docs/gpu-tests.md
+	@PATH="$(CALLERS_PATH)" $(PYTHON) -m tests.gpu $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
