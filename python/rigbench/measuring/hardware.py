@@ -35,6 +35,8 @@ class Hardware:
         self.gpus = self.driver.gpus
         self.all_gpus = Selection(None, self.gpus, self.driver.problem)
         found = discover(Machine(root, self.gpus, named))
+        if not self.gpus and GPU in found.missing:  # A source knows of a GPU that no driver shows.
+            self.driver.problem = self.all_gpus.problem = found.missing[GPU]
         for part, gap in found.missing.items() if grant else ():
             if gap.fix:
                 found.missing[part] = Reason(gap.code, f"{gap.text}; {ONLY_ADMINISTRATORS}")
@@ -66,7 +68,8 @@ class Hardware:
 
     def readable_parts(self, selection: Selection) -> dict[str, Sequence[str]]:
         """With the other parts that each covers."""
-        covers = {m.part: m.covers for m in self.meters(selection) if m.id not in self._unmetered}
+        meters = (meter for meter in self.meters(selection) if not meter.is_device_only)
+        covers = {m.part: m.covers for m in meters if m.id not in self._unmetered}
         if selection.in_doubt:  # Then energy_j must be null, and not just lack the GPU.
             covers.setdefault(GPU, ())
         return {part: covers[part] for part in self.parts if part in covers}
@@ -137,5 +140,8 @@ def _drop_shared_meters(found: Found, grant: Grant) -> None:
     )
     kept = [meter for meter in found.meters if meter.part == GPU and grant["whole_gpus"]]
     parts = {m.part for m in found.meters if m not in kept and not m.is_device_only}
+    for meter in found.meters:
+        if meter not in kept:
+            meter.close()
     found.meters = kept
     found.missing |= dict.fromkeys(sorted({"cpu", "dram", *parts}), why)
