@@ -13,6 +13,7 @@ from rigbench.spec.studies import find_spec
 
 FOLDER = find_spec("smoke").parent
 SIZED = ["frameworks", "scaling", "models", "llm", "time_to_accuracy", "power_sweep"]
+SIZED += ["acceptance"]
 GREEN_AI_MODELS = ["ncf", "gnmt", "transformer_xl", "resnet50", "ssd", "mask_rcnn"]
 FRAMEWORKS, TASKS = ["pytorch", "tensorflow"], ["train", "infer"]
 
@@ -62,7 +63,7 @@ def test_the_size_is_recorded_and_the_two_sizes_share_no_case(study):
 @pytest.mark.parametrize("study", SIZED)
 def test_the_full_size_insists_on_a_gpu(study):
     for case in plan(study, size="full")["cases"]:
-        assert case["gpus"] >= 1
+        assert case["gpus"] == "all" or case["gpus"] >= 1
         assert option(case, "--device") == "gpu"
 
 
@@ -219,6 +220,17 @@ def test_power_sweep_changes_one_setting_at_a_time():
         (None, "performance"),
         (None, "powersave"),
     ]
+
+
+def test_acceptance_checks_every_gpu_in_every_test_and_hides_none_in_a_warm_up():
+    cases = plan("acceptance", size="full")["cases"]
+    tests = ["matmul", "memory", "transfer", "all-reduce", "sustained"]
+    assert [option(case, "--test") for case in cases] == tests
+    for case in cases:
+        assert (case["gpus"], case["warmup"]) == ("all", 0)
+        assert case["metrics"]["wrong_values"]["max"] == 0
+        assert case["timeout_s"] > 2 * float(option(case, "--seconds"))
+    assert [case["requires"]["gpus"] for case in cases] == [0, 0, 0, 2, 0]
 
 
 def test_green_ai_follows_the_published_protocol():
