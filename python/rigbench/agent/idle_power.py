@@ -61,7 +61,9 @@ class Baselines:
         return idle, None if idle["power_w"] is None else reading.unrest
 
     def _flaws(self, reading: IdleReading) -> tuple[int, bool]:
-        failed = [isinstance(reading.watts(name), Reason) for name in self._bench.metered]
+        # Another try is no longer, so it would be too short for a slow meter too.
+        watts = map(reading.watts, self._bench.metered)
+        failed = [isinstance(each, Reason) and each.code != "too_short" for each in watts]
         return sum(failed), bool(reading.unrest)
 
     def _watts(self, reading: IdleReading) -> float:

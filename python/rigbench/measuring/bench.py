@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rigbench.gpu.selection import Selection, resolve
-from rigbench.linux.pipes import Latch
 from rigbench.measuring.hardware import Hardware
 from rigbench.measuring.idle import IdleReading, read_idle
 from rigbench.measuring.probe_folder import ProbeFolder
@@ -28,7 +27,6 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
 
     def __init__(self, named: Sequence[NamedMeter] = ()) -> None:
         super().__init__(named)
-        self.cancelled = Latch()
         self.host_runtime = ProcessRuntime()
         self._probe: ProbeFolder | None = None
 
@@ -37,7 +35,6 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
         if self._probe:
             self._probe.close()
         self.close()
-        self.cancelled.close()
 
     def prepare(self) -> None:
         """Optional: lets the workloads' parent process start while the caller does other work."""

@@ -10,9 +10,10 @@ from typing import NamedTuple, Optional
 from rigbench.gpu.selection import Selection
 from rigbench.measuring.hardware import NO_ENERGY, NO_METER, Hardware
 from rigbench.measuring.token_bucket import TokenBucket
-from rigbench.meters.base import GPU, Mark, Recording
+from rigbench.meters.base import GPU, NODE, Mark, Pause, Recording
 from rigbench.meters.discovery import summed_parts
-from rigbench.model.reading import Value, split, total
+from rigbench.model import plausible
+from rigbench.model.reading import Value, ratio, split, total
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Device
 from rigbench.store.samples import power_column
@@ -40,8 +41,6 @@ class Energy:
         self._hardware, self._selection = hardware, selection
         self.parts = summed_parts(hardware.readable_parts(selection))
         meters = hardware.meters(selection)
-        # Below this, the meters' steps are a large part of the result.
-        self.shortest_span_s = max((meter.shortest_span_s for meter in meters), default=0)
         # The finest meters start last, nearest to the window's opening.
         started = {id(m): m.start() for m in sorted(meters, key=lambda meter: -meter.refresh_s)}
         self.recordings = [started[id(meter)] for meter in meters]
@@ -56,6 +55,10 @@ class Energy:
     def longest_gap_s(self) -> float:
         """How often `poll` must be called, whatever the sampling interval."""
         return min((recording.period_s for recording in self.recordings), default=math.inf)
+
+    def shortest_span_s(self, seconds: float) -> float:
+        """Below this, the meters' steps are a large part of the figures of a span so long."""
+        return max((each.shortest_span_s(seconds) for each in self.recordings), default=0)
 
     def poll(self, row: dict[str, float] | None = None) -> None:
         """Read the meters, and put their power into `row`."""
@@ -83,6 +86,9 @@ class Energy:
         for recording in self.recordings:
             recording.release()
 
+    def programs_cpu_s(self) -> float:
+        return sum(recording.programs_cpu_s() for recording in self.recordings)
+
     def first_marks(self, moment: float) -> Marks:
         """At the window's opening. Take them after the first `poll`."""
         return Marks(moment, [recording.first_mark(moment) for recording in self.recordings])
@@ -94,20 +100,25 @@ class Energy:
     def marks(self, moment: float) -> Marks:
         return Marks(moment, [recording.mark(moment) for recording in self.recordings])
 
+    def settle(self, begin: Marks, end: Marks, pause: Pause) -> None:
+        """Call it with the window's edges, before any figure is asked for."""
+        # The chips' meters come first, since the node's is checked against them.
+        for recording, first, last in self._spans(begin, end):
+            if recording.meter.part != NODE:
+                recording.settle(first, last, NO_ENERGY, pause)
+        chips_j = self._summed(lambda part: self._part_j(part, begin, end))
+        for recording, first, last in self._spans(begin, end):
+            if recording.meter.part == NODE:
+                chips_w = ratio(chips_j, end.moment - begin.moment or math.inf)
+                recording.settle(first, last, chips_w, pause)
+
     def totals(self, begin: Marks, end: Marks) -> dict[str, Value]:
         """Each part's energy, and energy_j."""
-        joules: dict[str, list[Value]] = {}
-        for recording, first, last in self._spans(begin, end):
-            joules.setdefault(recording.meter.part, []).append(recording.energy_j(first, last))
-        if self._selection.problem:
-            joules[GPU] = [self._selection.problem]
-        missing = self._hardware.missing_parts
-        values = {
-            f"{part}_energy_j": total(joules.get(part) or [missing.get(part, NO_METER)])
-            for part in self._hardware.parts
-        }
-        summed = (values[f"{part}_energy_j"] for part in self.parts)
-        return {**values, "energy_j": total(summed) if self.parts else NO_ENERGY}
+        values = {part: self._part_j(part, begin, end) for part in self._hardware.parts}
+        chips_j = self._summed(values.__getitem__)
+        if NODE in values:
+            values[NODE] = plausible.node_energy(values[NODE], chips_j)
+        return {**{f"{part}_energy_j": j for part, j in values.items()}, "energy_j": chips_j}
 
     def devices(
         self, begin: Marks, end: Marks, states: Mapping[str, Mapping[str, Value]]
@@ -116,6 +127,8 @@ class Energy:
         devices = []
         for recording, first, last in self._spans(begin, end):
             meter, joules = recording.meter, recording.energy_j(first, last)
+            if meter.part == NODE:
+                joules = plausible.node_energy(joules, self.totals(begin, end)["energy_j"])
             method = None if isinstance(joules, Reason) else recording.method(first, last)
             values = {"energy_j": joules, **recording.details(first, last)}
             values.update(states.get(meter.id, {}))
@@ -141,12 +154,28 @@ class Energy:
 
     def flags(self, begin: Marks, end: Marks) -> list[tuple[str, str]]:
         flags = [flag for each, *marks in self._spans(begin, end) for flag in each.flags(*marks)]
-        if end.moment - begin.moment < (shortest_s := self.shortest_span_s):
-            detail = f"the trial took under {shortest_s:g} s, too short for its energy to be exact"
+        wall_s = end.moment - begin.moment
+        if wall_s < (shortest_s := self.shortest_span_s(wall_s)):
+            detail = (
+                f"the trial took under {shortest_s:.3g} s, too short for its energy to be exact"
+            )
             flags.append(("short_window", detail))
         if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):
             flags.append(("gpu_shared", "a GPU's slice has no meter: the figures are its board's"))
         return flags
+
+    def _part_j(self, part: str, begin: Marks, end: Marks) -> Value:
+        if part == GPU and self._selection.problem:
+            return self._selection.problem
+        joules = [
+            recording.energy_j(first, last)
+            for recording, first, last in self._spans(begin, end)
+            if recording.meter.part == part and not recording.meter.is_device_only
+        ]
+        return total(joules or [self._hardware.missing_parts.get(part, NO_METER)])
+
+    def _summed(self, part_j: Callable[[str], Value]) -> Value:
+        return total(map(part_j, self.parts)) if self.parts else NO_ENERGY
 
     def _spans(self, begin: Marks, end: Marks) -> list[tuple[Recording, Mark, Mark]]:
         return list(zip(self.recordings, begin.each, end.each))

@@ -11,6 +11,7 @@ from rigbench.gpu.base import Driver, limit_w, optional
 from rigbench.gpu.discovery import open_driver
 from rigbench.gpu.selection import Selection, choose, resolve
 from rigbench.gpu.state import GpuState
+from rigbench.linux.pipes import Latch, Watch
 from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters.base import GPU, Machine, Meter
@@ -27,6 +28,7 @@ NO_METER = Reason("no_device", "no meter was found for it")
 class Hardware:
     def __init__(self, named: Sequence[NamedMeter] = ()) -> None:
         root = sysfs_root()
+        self.cancelled = Latch()
         self.cpus = Cpus(root)
         self.driver = open_driver()
         grant: Grant | None = json.loads(os.environ.get(GRANT_VARIABLE, "null"))
@@ -59,6 +61,12 @@ class Hardware:
         for meter in self._meters:
             meter.close()
         self.driver.close()
+        self.cancelled.close()
+
+    def pause(self, seconds: float) -> bool:
+        """False, and at once, after a cancellation."""
+        Watch(self.cancelled.descriptor).wait(seconds)
+        return not self.cancelled.is_set
 
     def meters(self, selection: Selection) -> list[Meter]:
         """The host's, less those of GPUs that are not selected."""

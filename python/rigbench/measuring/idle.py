@@ -103,7 +103,8 @@ def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReadi
     energy = Energy(hardware, hardware.all_gpus)
     marks = _watch(energy, seconds if hardware.readable else 0, cancelled)
     others_s = system.cpu_times().by_processes - host_before.by_processes
-    others_s -= time.process_time() - own_s
+    others_s -= time.process_time() - own_s + energy.programs_cpu_s()
+    energy.settle(marks[0], marks[-1], lambda _: False)  # The load does not change at its end.
 
     energies = _energies(energy, marks, hardware.parts)
     if cancelled.is_set:

@@ -110,9 +110,10 @@ class LinePhases:
         for name in (name for name in self.names if name not in reasons):
             if detail := self._lateness(name):
                 flags.append(("late_edge", f"an edge of {name!r} may be late: {detail}"))
-            shortest_s, seconds = energy.shortest_span_s, self._seconds[name]
-            if seconds / (self._gaps[name] + 1) < shortest_s <= seconds:
-                took = f"the runs of {name!r} took under {shortest_s:g} s on average"
+            seconds = self._seconds[name]
+            mean_s = seconds / (self._gaps[name] + 1)
+            if mean_s < (shortest_s := energy.shortest_span_s(mean_s)) <= seconds:
+                took = f"the runs of {name!r} took under {shortest_s:.3g} s on average"
                 flags.append(("short_phase", f"{took}, too short for its energy to be exact"))
         return records, reasons, [*flags, *self._phases.flags.items()]
 

@@ -32,6 +32,7 @@ class Observation:
     def close(self, closed: float) -> None:
         self._begin, self._end = self.sampler.close(closed)
         self._observers_cpu_s += self._own_cpu_s() + self.monitors.cpu_s()
+        self._meters_cpu_s = self.sampler.energy.programs_cpu_s()
         self.monitors.stop(self.sampler.opened, closed)
         self._workload.note_peak(self.sampler.events.high_water_bytes)
 
@@ -48,6 +49,7 @@ class Observation:
         """With the status `ok`. What `metric()` reported wins over what was found in logs."""
         sampler, begin, end = self.sampler, self._begin, self._end
         energy, reports = sampler.energy, sampler.phases.reports
+        energy.settle(begin, end, self._setup.hardware.pause)
         wall_s = end.moment - begin.moment
         cpu_s = usage.cpu_s
         if not isinstance(cpu_s, Reason):
@@ -79,6 +81,7 @@ class Observation:
         client_s = 0.0 if isinstance(usage.client_cpu_s, Reason) else usage.client_cpu_s
         if not isinstance(cpu_s, Reason):
             observers_s = client_s + (sampler.own_cpu_s if in_process else self._observers_cpu_s)
+            observers_s += self._meters_cpu_s
             others_cpu_s = sampler.resources.all_processes_cpu_s() - cpu_s - observers_s
         flags = [
             *sampler.disturbance.flags(wall_s, others_cpu_s),

@@ -187,11 +187,12 @@ class Phases:
             )
             if span.in_pieces:
                 records[-1]["in_pieces"] = True
-        shortest_s = energy.shortest_span_s
-        if short := [name for name, wall_s in seconds.items() if wall_s < shortest_s]:
-            self.flags["short_phase"] = (
-                f"{short[0]!r} took under {shortest_s:g} s, too short for its energy to be exact"
-            )
+        for name, wall_s in seconds.items():
+            if wall_s < (shortest_s := energy.shortest_span_s(wall_s)):
+                self.flags["short_phase"] = (
+                    f"{name!r} took under {shortest_s:.3g} s, too short for its energy to be exact"
+                )
+                break
         return records
 
     def _begin(self, event: Event, edge: Edge, previous: _Span | None, lag_s: float) -> None:

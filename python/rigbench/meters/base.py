@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -16,6 +16,7 @@ from rigbench.model.reason import Reason, Unavailable
 GPU = "gpu"  # Each meter of this part has a GPU's UUID as its id, and is read if that GPU is used.
 NODE = "node"  # The whole machine, which is never part of energy_j.
 MODULE = "module"  # A package of CPU and GPU together.
+Pause = Callable[[float], bool]  # Sleeps for up to so many seconds. False: wait no more.
 Method = Literal["counter", "power"]
 
 
@@ -90,7 +91,7 @@ class Mark(NamedTuple):
 
 
 class Recording(Protocol):
-    """One meter's readings over one window. No method may block or raise."""
+    """One meter's readings over one window. No method may raise, and only `settle` may block."""
 
     meter: Meter
     period_s: float  # The longest that `poll` may go uncalled.
@@ -120,6 +121,18 @@ class Recording(Protocol):
 
     def last_mark(self, moment: float) -> Mark:
         return self.mark(moment)
+
+    def settle(self, begin: Mark, end: Mark, chips_w: Value, pause: Pause) -> None:
+        """With the window's edges, before its figures. A meter that lags may wait here."""
+        return
+
+    def programs_cpu_s(self) -> float:
+        """Used since the window opened by programs that it runs."""
+        return 0.0
+
+    def shortest_span_s(self, seconds: float) -> float:
+        """A span of these seconds is flagged if it is shorter than this."""
+        return self.meter.shortest_span_s
 
     def energy_j(self, begin: Mark, end: Mark) -> Value: ...
 

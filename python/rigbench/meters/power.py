@@ -13,8 +13,19 @@ from rigbench.model.reading import Track, Value, because
 from rigbench.model.reason import Reason
 
 _LONGEST_DELAY_S = 3.0  # Of the sampler, between two sound readings.
-_BRIDGED_PERIODS = 2.5  # Failed or impossible readings are interpolated over for this long.
+BRIDGED_PERIODS = 2.5  # Failed or impossible readings are interpolated over for this long.
 _SHORTEST_PERIOD_S = 0.1
+FINAL_CODES = ("unsupported", "device_lost")  # A meter that fails so is read no more.
+
+
+def why_impossible(meter: Meter, watts: float) -> Reason | None:
+    if 0 < watts <= meter.most_watts:  # A device that is on draws more than 0 W.
+        return None
+    return plausible.Bounds(0, meter.most_watts, " W").why_not(watts, f"{meter.name}'s power")
+
+
+def no_reading(meter: Meter, reason: Reason) -> Reason:
+    return because(f"{meter.name} gave no power reading", reason)
 
 
 class PowerMeter(Meter):
@@ -43,7 +54,7 @@ class PowerRecording(Recording):
         self.problem: Reason | None = None  # Of the latest reading.
         self._stopped: Reason | None = None  # Why it is read no more.
         self._impossible_at = -math.inf  # When the latest such reading came.
-        self._bridge_s = _BRIDGED_PERIODS * self.period_s
+        self._bridge_s = BRIDGED_PERIODS * self.period_s
         self._longest_gap_s = max(_LONGEST_DELAY_S, self._bridge_s)
         self._has_gap = False  # The next sound reading must call `_end_gap`.
         self._faults = plausible.Faults()
@@ -81,16 +92,12 @@ class PowerRecording(Recording):
         return "power"
 
     def explained(self, reason: Reason) -> Reason:
-        if reason is self.impossible:
-            return reason
-        return because(f"{self.meter.name} gave no power reading", reason)
+        return reason if reason is self.impossible else no_reading(self.meter, reason)
 
     def _add(self, watts: float, now: float) -> float | None:
-        if not 0 < watts <= self._ceiling_w:  # A device that is on draws more than 0 W.
-            bounds = plausible.Bounds(0, self._ceiling_w, " W")
-            self.impossible = bounds.why_not(watts, f"{self.meter.name}'s power")
-            self._impossible_at = now
-            self._fail(self.impossible)
+        if why := why_impossible(self.meter, watts):
+            self.impossible, self._impossible_at = why, now
+            self._fail(why)
             return None
         since, before = self._read_at, self._watts or watts
         self._integrated_j += (before + watts) / 2 * (now - since)
@@ -107,7 +114,7 @@ class PowerRecording(Recording):
 
     def _fail(self, reason: Reason) -> None:
         self.problem, self._has_gap = reason, True
-        if reason.code in ("unsupported", "device_lost"):
+        if reason.code in FINAL_CODES:
             self._stopped = reason
 
     def _end_gap(self, since: float, until: float) -> None:

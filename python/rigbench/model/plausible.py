@@ -63,6 +63,17 @@ def most_watts(limits_w: Iterable[float], ceiling_w: float) -> float:
     return min(4 * highest_w + 100, ceiling_w) if highest_w > 0 else ceiling_w
 
 
+def node_energy(node_j: Value, chips_j: Value) -> Value:
+    """A machine uses no less than its chips, but for the errors of both meters."""
+    if isinstance(node_j, Reason) or isinstance(chips_j, Reason) or node_j >= 0.95 * chips_j:
+        return node_j
+    return Reason(
+        "impossible_reading",
+        f"the node's meter gave {node_j:,.0f} J, less than the {chips_j:,.0f} J of its chips: "
+        "it measures only part of the machine, such as one supply, or another machine",
+    )
+
+
 def cpu_time(wall_s: float) -> Bounds:
     """The CPU seconds that all of the host's cores have in a span."""
     return Bounds(0, _CORES * (wall_s * 1.01 + _CPU_SLACK_S), f" s in {wall_s:.3g} s")

@@ -35,6 +35,67 @@ def test_a_slow_meter_measures_the_spans_that_are_long_enough(sysfs, new_sources
     assert short["metrics"]["node_energy_j"] is None
     assert short["missing_codes"]["node_energy_j"] == "too_short"
     assert {row["node_power_w"] for row in run.samples()} == {"", "500.000"}
+    assert "meter_period_assumed" in trial["flags"]
+
+
+LAGGING = """
+import time
+from pathlib import Path
+from rigbench.meters.slow import SlowPowerMeter
+
+class Lagging(SlowPowerMeter):
+    part, id, most_watts, refresh_s, poll_s = "node", "only", 5000, 0.1, 0.04
+
+    def read_watts(self):
+        # The mean of the last whole quarter of a second: 600 W between the two files, else 200 W.
+        end = time.time() // 0.25 * 0.25
+        on, off = (f.stat().st_mtime if f.exists() else end for f in map(Path, FILES))
+        return 200 + 400 * max(min(off, end) - max(on, end - 0.25), 0) / 0.25 + end * 4 % 2
+
+def discover(machine):
+    yield Lagging()
+"""
+
+
+@pytest.mark.timing
+def test_a_lagging_meter_is_within_2_percent_over_ten_of_its_periods(sysfs, new_sources, tmp_path):
+    on, off = tmp_path / "on", tmp_path / "off"
+    new_sources(bmc=LAGGING.replace("FILES", repr([str(on), str(off)])))
+    script = "(echo begin work; : > on; sleep 2.6; : > off; echo end) > $RIGBENCH_EVENTS"
+    with Bench() as bench:
+        run = Runner(bench, tmp_path)
+        trial, short = run(script), run("sleep 0.8")
+    busy_s = off.stat().st_mtime - on.stat().st_mtime
+    for metrics in (trial["metrics"], trial["phases"][0]["metrics"]):
+        truth_j = 200.5 * metrics["wall_s"] + 400 * busy_s
+        assert metrics["node_energy_j"] == pytest.approx(truth_j, rel=0.02)
+    (device,) = (device for device in trial["devices"] if device["kind"] == "node")
+    assert device["metrics"]["refresh_period_s"] == pytest.approx(0.25, rel=0.1)
+    # Eight of the periods that it declares, but only three of those that it has.
+    assert short["missing_codes"]["node_energy_j"] == "too_short"
+    assert not {"short_window", "meter_period_assumed"} & {*trial["flags"], *short["flags"]}
+
+
+def test_a_node_cannot_use_less_than_its_chips(sysfs, new_sources, tmp_path):
+    new_sources(pdu=constant_meter("node", 60))
+    with Bench() as bench:
+        trial = Runner(bench, tmp_path)("sleep 0.2")
+    (device,) = (device for device in trial["devices"] if device["kind"] == "node")
+    assert trial["metrics"]["node_energy_j"] is device["metrics"]["energy_j"] is None
+    assert "only part of the machine" in trial["missing"]["node_energy_j"]
+    assert chips_are_measured(trial)
+
+
+def test_a_cancellation_ends_the_wait_for_a_slow_meter(sysfs, new_sources, tmp_path):
+    new_sources(bmc=slow_node(500))
+    with Bench() as bench:
+        window = bench.window()
+        window.open()
+        time.sleep(1.05)
+        bench.cancel()
+        assert not bench.pause(60)
+        metrics = window.close()["metrics"]
+    assert metrics["node_energy_j"] == pytest.approx(500 * metrics["wall_s"])
 
 
 def test_readings_that_stop_void_only_the_spans_after_them(sysfs, new_sources, tmp_path):

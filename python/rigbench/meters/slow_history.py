@@ -1,0 +1,103 @@
+"""All that a slow meter has answered, over any number of windows, and what follows from it."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import NamedTuple
+
+from rigbench.meters import refresh
+from rigbench.meters.held import NOTABLE, HeldReadings, Lag, expected_lag, step_at
+from rigbench.meters.power import BRIDGED_PERIODS
+from rigbench.model.reason import Reason
+
+_KEPT_CHANGES, _KEPT_EDGES, _KEPT_OUTAGES = 256, 4096, 256
+_STALE_SHARE, _STALE_W = 0.25, 50.0  # The chips' power cannot move this much unseen.
+
+
+class Timing(NamedTuple):
+    period_s: float
+    is_measured: bool
+    lag: Lag
+
+
+class History:
+    def __init__(
+        self, started: float, assumed_s: float, averaging_s: float | None, poll_s: float
+    ) -> None:
+        self.readings = HeldReadings()
+        self.answered = started  # When the latest sound reading arrived.
+        self.problem: Reason | None = None  # Of the latest reading.
+        self.edges: deque[float] = deque(maxlen=_KEPT_EDGES)
+        self._assumed_s, self._averaging_s = assumed_s, averaging_s
+        self._poll_s = poll_s  # It follows the real spacing, as a slow answer delays the next.
+        self._outages: deque[tuple[float, float, Reason | None]] = deque()
+        self._chips_w: list[float] = []  # Their least and most, since the reading last changed.
+        self._chips_since = started
+
+    def add(self, moment: float, watts: float) -> None:
+        since, has_readings = self.answered, bool(self.readings.watts)
+        if moment - since > BRIDGED_PERIODS * self._poll_s:
+            if len(self._outages) == _KEPT_OUTAGES:  # Joining two errs towards null.
+                first, second = self._outages.popleft(), self._outages.popleft()
+                self._outages.appendleft((first[0], *second[1:]))
+            self._outages.append((since, moment, self.problem))
+        if has_readings and not self.problem:
+            self._poll_s += (min(moment - since, 2 * self._poll_s) - self._poll_s) / 8
+        self.readings.add(moment, watts)
+        self.answered, self.problem = moment, None
+
+    def forget_old(self) -> None:
+        self.readings.keep_last(_KEPT_CHANGES)
+
+    def timing(self, closed: float) -> Timing:
+        """For the window that closed then."""
+        measured_s = self._measured_period_s()
+        period_s = max(measured_s or self._assumed_s, self._poll_s)
+        of_means = self.readings.shows_means(period_s)
+        lag = expected_lag(period_s, self._averaging_s, self._poll_s, of_means)
+        if self.readings.watts:
+            # The workload has ended for certain, so a later fall is the meter's own delay.
+            last = step_at(self.readings, closed, lag)
+            if last.after_w <= (1 - NOTABLE) * last.before_w:
+                lag = lag._replace(most=max(lag.most, last.delay_s + self._poll_s / 2))
+        return Timing(period_s, measured_s is not None, lag)
+
+    def outage(self, begin: float, end: float, period_s: float) -> Reason | None:
+        """Why readings were missing for too long in that span, if they were."""
+        if not self.readings.watts:
+            return self.problem or Reason("unreadable", "it did not answer in time")
+        for since, until, why in (*self._outages, (self.answered, end, self.problem)):
+            if since < end and begin < until and until - since > BRIDGED_PERIODS * period_s:
+                return why or Reason("unreadable", f"it did not answer for {until - since:.1f} s")
+        return None
+
+    def chips_moved_w(self, opened: float, chips_w: float) -> float | None:
+        """By how much the chips' power has moved, between windows, under a reading that stood."""
+        moments, watts = self.readings.moments, self.readings.watts
+        if not watts or (len(watts) > 1 and moments[-1] > opened):
+            return None
+        if moments[-1] != self._chips_since:
+            self._chips_w, self._chips_since = [], moments[-1]
+        self._chips_w = [min([chips_w, *self._chips_w]), max([chips_w, *self._chips_w])]
+        moved_w = self._chips_w[1] - self._chips_w[0]
+        return moved_w if moved_w > max(_STALE_SHARE * watts[-1], _STALE_W) else None
+
+    def _measured_period_s(self) -> float | None:
+        moments, watts, edges = self.readings.moments, self.readings.watts, sorted(self.edges)
+        changes = moments[1:][-_KEPT_CHANGES:]  # The first reading is no change.
+        prompt_s = self._assumed_s + 2 * self._poll_s
+        holds = list(zip(changes, changes[1:]))
+        if (
+            len(changes) == 1
+            and abs(watts[1] - watts[0]) >= NOTABLE * max(watts)
+            and not refresh.follows_edge(changes[0], edges, prompt_s)
+        ):
+            # One leap, at no edge, is what a meter gives whose period is longer than we have seen.
+            holds = [(moments[0], moments[1]), (moments[1], self.answered)]
+            return max(self._assumed_s, *(end - start for start, end in holds))
+        whole = [
+            (start, end)
+            for start, end in holds
+            if not any(since < end and start < until for since, until, _ in self._outages)
+        ]
+        return refresh.period_s(whole, edges, prompt_s, self._poll_s)
