@@ -146,6 +146,8 @@ class Energy:
             }
             if meter.covers:
                 device["covers"] = list(meter.covers)
+            if meter.is_device_only:
+                device["device_only"] = True
             devices.append(device)
         return devices
 

@@ -24,12 +24,18 @@ def period_s(
     return fmean(length for length in lengths if length <= longest_s)
 
 
-def follows_edge(moment: float, edges: Sequence[float], prompt_s: float) -> bool:
-    return bisect_left(edges, moment - prompt_s) < bisect_right(edges, moment)
+def follows_edge(change: float, held_s: float, edges: Sequence[float], prompt_s: float) -> bool:
+    """Whether it came soon after an edge, by the clock or beside how long the value then stood."""
+    return bisect_left(edges, change - _soon_s(held_s, prompt_s)) < bisect_right(edges, change)
+
+
+def _soon_s(held_s: float, prompt_s: float) -> float:
+    return max(prompt_s, held_s / 8)
 
 
 def _load_was_steady(start: float, end: float, edges: Sequence[float], prompt_s: float) -> bool:
     """A reading that stands through a whole span, and then moves at once, was not late."""
-    if end - start <= prompt_s or not follows_edge(end, edges, prompt_s):
+    if end - start <= prompt_s or not follows_edge(end, end - start, edges, prompt_s):
         return False
-    return bisect_left(edges, end - prompt_s) <= bisect_right(edges, start + prompt_s)
+    soon_s = _soon_s(end - start, prompt_s)
+    return bisect_left(edges, end - soon_s) <= bisect_right(edges, start + soon_s)

@@ -5,20 +5,20 @@ from __future__ import annotations
 import math
 import threading
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from rigbench.meters.base import Mark, Method, Pause, Recording, reason_for
+from rigbench.meters.base import Mark, Meter, Method, Pause, Recording, reason_for
 from rigbench.meters.held import span_energy_j
 from rigbench.meters.power import (
     BRIDGED_PERIODS,
     FINAL_CODES,
-    PowerMeter,
     no_reading,
     why_impossible,
 )
 from rigbench.meters.slow_history import History
-from rigbench.model.meters import PERIOD_ASSUMED, REFRESH_PERIOD
+from rigbench.model.meters import AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason
 
@@ -28,12 +28,20 @@ _LONGEST_PAUSE_S = 1.0
 _UNCHANGED = Reason("not_measured", "its reading changed too seldom to show the period")
 
 
-class SlowPowerMeter(PowerMeter):
+class SlowPowerMeter(Meter):
     """One whose reading may block, or lags, as a BMC's does. `read_watts` runs in a thread."""
 
     refresh_s = 1.0  # What is assumed until the period has been measured.
     averaging_s: float | None = None  # A reading is the mean of this long. None: it is not known.
-    poll_s = 0.25  # Between readings. The refresh period is measured no finer than this.
+
+    @cached_property
+    def poll_s(self) -> float:
+        """Between readings. The refresh period is measured no finer than this."""
+        return min(0.25, self.refresh_s / 2)
+
+    @abstractmethod
+    def read_watts(self) -> float:
+        """May raise. The codes `unsupported` and `device_lost` end its readings for good."""
 
     def child_cpu_s(self) -> float:
         """Used so far by the programs that `read_watts` runs."""
@@ -45,6 +53,17 @@ class SlowPowerMeter(PowerMeter):
 
     def check(self) -> Reason | None:
         return None
+
+    def first_reading(self, timeout_s: float) -> Value:
+        """Starts the readings, and waits for one, as the first may need a login."""
+        self._reader.has_tried.wait(timeout_s)
+        with self._reader.lock:
+            history = self._reader.history
+            why = history.problem or history.outage(0, 0, math.inf)
+            return self.explained(why) if why else history.readings.watts[-1]
+
+    def explained(self, reason: Reason) -> Reason:
+        return reason if reason.code == "impossible_reading" else no_reading(self, reason)
 
     def start(self) -> Recording:
         return SlowRecording(self, self._reader)
@@ -63,10 +82,10 @@ class Reader:
     """The thread of one meter. It reads between windows too, since the lag reaches beyond them."""
 
     def __init__(self, meter: SlowPowerMeter) -> None:
-        self._meter, self._poll_s = meter, min(meter.poll_s, meter.refresh_s)
-        self.history = History(time.monotonic(), meter.refresh_s, meter.averaging_s, self._poll_s)
+        self._meter = meter
+        self.history = History(time.monotonic(), meter.refresh_s, meter.averaging_s, meter.poll_s)
         self.lock = threading.Lock()  # Of the history. It is never held during a reading.
-        self.done = threading.Event()
+        self.has_tried, self.done = threading.Event(), threading.Event()
         self.impossible: tuple[float, Reason] | None = None  # The latest such reading.
         self.cpu_s = 0.0
         threading.Thread(target=self._run, daemon=True).start()
@@ -76,14 +95,15 @@ class Reader:
             asked = time.monotonic()
             reading = self._read()
             with self.lock:
-                if not isinstance(reading, Reason):
-                    self.history.add(time.monotonic(), reading)
-                else:
+                if isinstance(reading, Reason):
                     self.history.problem = reading
-                    if reading.code in FINAL_CODES:
-                        return
+                else:
+                    self.history.add(time.monotonic(), reading)
+            self.has_tried.set()
+            if isinstance(reading, Reason) and reading.code in FINAL_CODES:
+                return
             self.cpu_s = time.thread_time()
-            self.done.wait(asked + self._poll_s - time.monotonic())
+            self.done.wait(asked + self._meter.poll_s - time.monotonic())
 
     def _read(self) -> Value:
         try:
@@ -151,8 +171,7 @@ class SlowRecording(Recording):
         history, (period_s, _, lag) = self._history, self._timing
         with self._reader.lock:
             if outage := history.outage(begin.moment, end.moment, period_s):
-                is_explained = outage.code == "impossible_reading"
-                return outage if is_explained else no_reading(self.meter, outage)
+                return self.meter.explained(outage)
             why_not = self._too_short(begin, end) or self._stale
             return why_not or span_energy_j(history.readings, begin.moment, end.moment, lag)
 
@@ -166,7 +185,9 @@ class SlowRecording(Recording):
         return [after - before for before, after in zip(totals, totals[1:])]
 
     def details(self, begin: Mark, end: Mark) -> dict[str, Value]:
-        return {REFRESH_PERIOD: self._timing.period_s if self._timing.is_measured else _UNCHANGED}
+        period_s = self._timing.period_s if self._timing.is_measured else _UNCHANGED
+        declared = {AVERAGING: self.meter.averaging_s} if self.meter.averaging_s else {}
+        return {REFRESH_PERIOD: period_s, **declared}
 
     def flags(self, begin: Mark, end: Mark) -> list[tuple[str, str]]:
         flags = super().flags(begin, end)

@@ -86,18 +86,14 @@ class History:
         moments, watts, edges = self.readings.moments, self.readings.watts, sorted(self.edges)
         changes = moments[1:][-_KEPT_CHANGES:]  # The first reading is no change.
         prompt_s = self._assumed_s + 2 * self._poll_s
-        holds = list(zip(changes, changes[1:]))
-        if (
-            len(changes) == 1
-            and abs(watts[1] - watts[0]) >= NOTABLE * max(watts)
-            and not refresh.follows_edge(changes[0], edges, prompt_s)
-        ):
+        if len(changes) == 1 and abs(watts[1] - watts[0]) >= NOTABLE * max(watts):
             # One leap, at no edge, is what a meter gives whose period is longer than we have seen.
-            holds = [(moments[0], moments[1]), (moments[1], self.answered)]
-            return max(self._assumed_s, *(end - start for start, end in holds))
+            held_s = max(moments[1] - moments[0], self.answered - moments[1])
+            if not refresh.follows_edge(moments[1], held_s, edges, prompt_s):
+                return max(self._assumed_s, held_s)
         whole = [
             (start, end)
-            for start, end in holds
+            for start, end in zip(changes, changes[1:])
             if not any(since < end and start < until for since, until, _ in self._outages)
         ]
         return refresh.period_s(whole, edges, prompt_s, self._poll_s)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
 
 # A metric of a slow meter's device: the time between changes of its reading, as measured.
 REFRESH_PERIOD = "refresh_period_s"
+AVERAGING = "averaging_s"  # Another, where the meter or the inventory declares it.
 PERIOD_ASSUMED = "meter_period_assumed"  # The flag, where that could not be measured.
 
 
@@ -18,7 +19,6 @@ class NamedMeter(TypedDict):
     type: Literal["ipmi", "redfish", "command"]
     host: NotRequired[str]
     port: NotRequired[int]
-    cipher_suite: NotRequired[int]
     url: NotRequired[str]
     user: NotRequired[str]
     password: NotRequired[str]
@@ -26,6 +26,5 @@ class NamedMeter(TypedDict):
     validate_certs: NotRequired[bool]
     ca_file: NotRequired[str]
     command: NotRequired[str]
-    poll_s: NotRequired[float]
     refresh_s: NotRequired[float]
     averaging_s: NotRequired[float]

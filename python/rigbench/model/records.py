@@ -38,6 +38,7 @@ class Device(Gaps):
     metrics: Metrics
     source: NotRequired[str]  # What was read, for the report's methods.
     covers: NotRequired[list[str]]  # The parts that its reading includes; by default its `kind`.
+    device_only: NotRequired[bool]  # It is in no metric of the trial, as a cross-check is.
     node: NotRequired[str]  # In a job's record: whose it is.
 
 

@@ -27,7 +27,8 @@ def observed(
     """The history of a meter whose refreshes and polls fall at random against the load."""
     chance = random.Random(seed)
     offset, now = chance.uniform(0, period), edges[0] - 2 * period - chance.uniform(0, poll)
-    history = History(now, 1.0, declared, poll)
+    # Without noise or means, readings cannot show the period, and a user would have to give it.
+    history = History(now, 1.0 if noise or mean else period, declared, poll)
     history.edges.extend(edges)
     while now < edges[-1] + 3.5 * period + mean:
         count = (now - offset) // period
