@@ -7,21 +7,30 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE };
+enum { OK, UNINITIALIZED, INVALID_ARGUMENT, NOT_SUPPORTED, NOT_FOUND = 6, INSUFFICIENT_SIZE, TIMEOUT = 10 };
 /* In the order of QUERIES in nvml.py. */
-enum { OPEN, ENERGY, POWER, UTILIZATION, MEMORY, TEMPERATURE, EVENTS, PROCESSES, CLOCK, SET, QUERIES };
-enum { MOST_GPUS = 16 };
+enum { OPEN, ENERGY, POWER, UTILIZATION, MEMORY, TEMPERATURE, EVENTS, PROCESSES, CLOCK, SET,
+       INSTANT, ECC, ROWS, PAGES, XIDS, PCIE, NVLINK, C2C, QUERIES };
+enum { MOST_GPUS = 16, MOST_SLICES = 7, KEPT_XIDS = 64 };
 
 typedef unsigned long long u64;
+typedef struct { char uuid[96]; u64 memory_total; } Slice;
 typedef struct {
-    char uuid[96], name[96], mig_uuid[96];
+    char uuid[96], name[96];
     double watts, earlier_watts, changed_s, joules_when_changed, counter_scale;
-    u64 memory_total, memory_used, clock_events, counter_reads, clock_reads;
+    u64 memory_total, memory_used, clock_events, counter_reads;
     unsigned utilization, memory_utilization, temperature, process, persistence;
     unsigned limit_mw, default_limit_mw, least_limit_mw, most_limit_mw, locked_min, locked_max;
     unsigned clock_mhz, has_numa_memory, generation;
     int errors[QUERIES];
     long long power_mw; /* What the power reads, if not negative. */
+    double module_watts, mean_watts;
+    u64 ecc_errors[2];
+    unsigned architecture, c2c, ignores_scope, memory_clock_mhz, mig_mode;
+    unsigned remapped_rows[2], remap_pending, remap_failed, retired_pages[2], retirement_pending;
+    unsigned pcie_width, pcie_generation, pcie_max_width, pcie_max_generation, pcie_replays;
+    unsigned nvlinks, nvlinks_up, event_sets, xid_count, xids[KEPT_XIDS];
+    Slice slices[MOST_SLICES];
 } Gpu;
 typedef struct { int init_error; unsigned count; Gpu gpus[MOST_GPUS]; } State;
 /* It is valid for as long as its GPU's generation lasts. */
@@ -30,7 +39,6 @@ typedef struct { Gpu *gpu; unsigned generation; } Handle;
 static State *state;
 static int users;
 static Handle *handles[MOST_GPUS];
-static char mig_handles[MOST_GPUS];
 static const double STEP_S = 0.1;
 static const unsigned CLOCK_STEP_MHZ = 15, HIGHEST_MHZ = 1410;
 static const u64 RESERVED = 256 << 20;
@@ -87,25 +95,28 @@ int nvmlDeviceGetHandleByUUID(const char *uuid, Handle **out) {
         if (!strcmp(uuid, state->gpus[index].uuid)) return nvmlDeviceGetHandleByIndex_v2(index, out);
     return NOT_FOUND;
 }
+/* A slice's handle is its address in the state. */
+static Slice *slice_of(Handle *handle) {
+    return (void *)handle > (void *)state && (void *)handle < (void *)(state + 1) ? (Slice *)handle : 0;
+}
 int nvmlDeviceGetUUID(Handle *handle, char *out, unsigned size) {
-    for (unsigned index = 0; index < state->count; index++)
-        if ((char *)handle == &mig_handles[index]) return text(out, size, state->gpus[index].mig_uuid);
+    if (slice_of(handle)) return text(out, size, slice_of(handle)->uuid);
     FIND_GPU;
     return text(out, size, gpu->uuid);
 }
 int nvmlDeviceGetName(Handle *handle, char *out, unsigned size) { FIND_GPU; return text(out, size, gpu->name); }
 GETTER(Index, OPEN, unsigned, gpu - state->gpus)
-GETTER(Architecture, OPEN, unsigned, 7)
+GETTER(Architecture, OPEN, unsigned, gpu->architecture)
 GETTER(ComputeMode, OPEN, unsigned, 0)
-GETTER(MaxMigDeviceCount, OPEN, unsigned, gpu->mig_uuid[0] ? 7 : 0)
+GETTER(MaxMigDeviceCount, OPEN, unsigned, gpu->mig_mode ? MOST_SLICES : 0)
 int nvmlDeviceGetMigDeviceHandleByIndex(Handle *handle, unsigned index, void **out) {
     FIND_GPU;
-    *out = &mig_handles[gpu - state->gpus];
-    return index == 0 && gpu->mig_uuid[0] ? OK : NOT_FOUND;
+    *out = &gpu->slices[index];
+    return gpu->slices[index].uuid[0] ? OK : NOT_FOUND;
 }
 int nvmlDeviceGetMigMode(Handle *handle, unsigned *current, unsigned *pending) {
     FIND_GPU;
-    *current = *pending = gpu->mig_uuid[0] != 0;
+    *current = *pending = gpu->mig_mode;
     return OK;
 }
 
@@ -124,7 +135,26 @@ int nvmlDeviceGetTotalEnergyConsumption(Handle *handle, u64 *millijoules) {
     gpu->counter_reads++;
     return OK;
 }
-GETTER(PowerUsage, POWER, unsigned, gpu->power_mw < 0 ? gpu->watts * 1000 : gpu->power_mw)
+static unsigned milliwatts(Gpu *gpu, double watts) { return gpu->power_mw < 0 ? watts * 1000 : gpu->power_mw; }
+GETTER(PowerUsage, POWER, unsigned, milliwatts(gpu, gpu->mean_watts ? gpu->mean_watts : gpu->watts))
+typedef struct { unsigned id, scope; long long timestamp, latency; unsigned type, error; u64 value; } Field;
+int nvmlDeviceGetFieldValues(Handle *handle, int count, Field *fields) {
+    ASK(OPEN);
+    for (Field *field = fields; field < fields + count; field++) {
+        unsigned scope = gpu->ignores_scope ? 0 : field->scope;
+        int is_known = field->id == 186 && (scope == 0 || (scope == 1 && gpu->module_watts));
+        int error = gpu->errors[POWER] ? gpu->errors[POWER] : gpu->errors[INSTANT];
+        field->type = 1, field->error = is_known ? error : NOT_SUPPORTED;
+        if (!field->error) field->value = milliwatts(gpu, scope ? gpu->module_watts : gpu->watts);
+    }
+    return OK;
+}
+GETTER(C2cModeInfoV, C2C, unsigned, gpu->c2c)
+int nvmlDeviceGetPciInfo_v3(Handle *handle, char *out) {
+    ASK(OPEN);
+    snprintf(out, 16, "%04X:01:00.0", 9 + (unsigned)(gpu - state->gpus));
+    return OK;
+}
 GETTER(CurrentClocksEventReasons, EVENTS, u64, gpu->clock_events)
 int nvmlDeviceGetUtilizationRates(Handle *handle, unsigned out[2]) {
     ASK(UTILIZATION);
@@ -132,6 +162,7 @@ int nvmlDeviceGetUtilizationRates(Handle *handle, unsigned out[2]) {
     return OK;
 }
 int nvmlDeviceGetMemoryInfo(Handle *handle, u64 out[3]) {
+    if (slice_of(handle)) return out[0] = out[1] = slice_of(handle)->memory_total, out[2] = 0, OK;
     ASK(MEMORY);
     out[0] = gpu->memory_total, out[2] = gpu->memory_used + RESERVED, out[1] = out[0] - out[2];
     return OK;
@@ -178,9 +209,9 @@ int nvmlDeviceGetMaxClockInfo(Handle *handle, int clock, unsigned *out) {
 }
 int nvmlDeviceGetClockInfo(Handle *handle, int clock, unsigned *out) {
     ASK(CLOCK);
+    if (clock == 2) return *out = gpu->memory_clock_mhz, OK;
     unsigned nearest = (gpu->locked_max + CLOCK_STEP_MHZ / 2) / CLOCK_STEP_MHZ * CLOCK_STEP_MHZ;
     *out = gpu->clock_mhz ? gpu->clock_mhz : nearest ? nearest : HIGHEST_MHZ;
-    gpu->clock_reads++;
     return OK;
 }
 int nvmlDeviceSetPersistenceMode(Handle *handle, unsigned mode) {
@@ -202,3 +233,56 @@ int nvmlDeviceSetGpuLockedClocks(Handle *handle, unsigned least, unsigned most) 
     return OK;
 }
 int nvmlDeviceResetGpuLockedClocks(Handle *handle) { return nvmlDeviceSetGpuLockedClocks(handle, 0, 0); }
+
+int nvmlDeviceGetTotalEccErrors(Handle *handle, unsigned kind, unsigned counter, u64 *out) {
+    ASK(ECC);
+    return kind > 1 || counter > 1 ? INVALID_ARGUMENT : (*out = gpu->ecc_errors[kind], OK);
+}
+int nvmlDeviceGetRemappedRows(Handle *handle, unsigned *corrected, unsigned *uncorrected,
+                              unsigned *pending, unsigned *failed) {
+    ASK(ROWS);
+    *corrected = gpu->remapped_rows[0], *uncorrected = gpu->remapped_rows[1];
+    *pending = gpu->remap_pending, *failed = gpu->remap_failed;
+    return OK;
+}
+int nvmlDeviceGetRetiredPages(Handle *handle, unsigned cause, unsigned *count, u64 *addresses) {
+    ASK(PAGES);
+    unsigned room = *count;
+    *count = gpu->retired_pages[cause];
+    return room && room < *count ? INSUFFICIENT_SIZE : OK;
+}
+GETTER(RetiredPagesPendingStatus, PAGES, unsigned, gpu->retirement_pending)
+/* An idle GPU's link drops to the first generation. */
+GETTER(CurrPcieLinkGeneration, PCIE, unsigned, gpu->utilization ? gpu->pcie_generation : 1)
+GETTER(CurrPcieLinkWidth, PCIE, unsigned, gpu->pcie_width)
+GETTER(MaxPcieLinkGeneration, PCIE, unsigned, gpu->pcie_max_generation)
+GETTER(MaxPcieLinkWidth, PCIE, unsigned, gpu->pcie_max_width)
+GETTER(PcieReplayCounter, PCIE, unsigned, gpu->pcie_replays)
+int nvmlDeviceGetNvLinkState(Handle *handle, unsigned link, unsigned *is_up) {
+    ASK(NVLINK);
+    if (link >= 18) return INVALID_ARGUMENT;
+    return link < gpu->nvlinks ? (*is_up = link < gpu->nvlinks_up, OK) : NOT_SUPPORTED;
+}
+
+/* For one GPU. It gets the events that come after it is registered. */
+typedef struct { Handle *handle; unsigned delivered; } EventSet;
+typedef struct { Handle *handle; u64 type, xid; unsigned instances[2]; } Event;
+int nvmlEventSetCreate(EventSet **out) { return users ? (*out = calloc(1, sizeof **out), OK) : UNINITIALIZED; }
+int nvmlDeviceRegisterEvents(Handle *handle, u64 types, EventSet *set) {
+    ASK(XIDS);
+    if (types != 8) return NOT_SUPPORTED;
+    *set = (EventSet){handle, gpu->xid_count};
+    gpu->event_sets++;
+    return OK;
+}
+int nvmlEventSetWait_v2(EventSet *set, Event *out, unsigned timeout_ms) {
+    Gpu *gpu = set->handle->gpu;
+    if (set->delivered == gpu->xid_count) return gpu->errors[XIDS] ? gpu->errors[XIDS] : TIMEOUT;
+    *out = (Event){set->handle, 8, gpu->xids[set->delivered++ % KEPT_XIDS], {-1, -1}};
+    return OK;
+}
+int nvmlEventSetFree(EventSet *set) {
+    if (set->handle) set->handle->gpu->event_sets--;
+    free(set);
+    return OK;
+}

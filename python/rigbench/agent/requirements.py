@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import re
+from collections.abc import Sequence
 
+import psutil
+
+from rigbench.gpu.base import Gpu
+from rigbench.gpu.selection import resolve
 from rigbench.measuring.bench import Bench
 from rigbench.model.plan import PlannedCase, Requires, containers
 from rigbench.model.records import TrialStatus
@@ -24,7 +30,7 @@ def unmet_for(case: PlannedCase, bench: Bench) -> tuple[TrialStatus, str] | None
     The version of a case's own `python` is checked when the case is prepared.
     """
     requires, python = case["requires"], case.get("python")
-    if reason := _missing_equipment(requires, bench):
+    if reason := _missing_equipment(requires, case["gpu_ids"], bench):
         return "skipped", reason
     if requires["docker"] and not _runs_under_apptainer(case) and (problem := engine_problem()):
         return "skipped", f"requires Docker: {problem}"
@@ -44,19 +50,35 @@ def wants_newer(requires: Requires, version: str) -> str | None:
     return oldest if has < needs else None
 
 
-def _missing_equipment(requires: Requires, bench: Bench) -> str | None:
+def _missing_equipment(requires: Requires, ids: Sequence[str] | None, bench: Bench) -> str | None:
     count = len(bench.gpus)
     memory = requires["gpu_memory_bytes"]
     wanted = max(requires["gpus"], 1 if memory else 0)
     gpus = plural(wanted, "GPU")
     if count < wanted:
         return f"requires {gpus}, and this host has {count}"
-    large = [gpu for gpu in bench.gpus if (gpu.memory_bytes or 0) >= memory * _NOMINAL_SHARE]
-    if len(large) < wanted:
-        return f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {len(large)}"
+    if memory:
+        named = ids or resolve(bench.driver, None, os.environ).ids or ()
+        sizes = [_memory_bytes(gpu, named) for gpu in bench.gpus]
+        large = sum(size >= memory * _NOMINAL_SHARE for size in sizes if size is not None)
+        if large < wanted:
+            has = f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {large}"
+            if unknown := sizes.count(None):
+                has += f", and {plural(unknown, 'GPU')} whose memory is unknown"
+            if any(gpu.partitions() is not None for gpu in bench.gpus):
+                has += "; a divided GPU counts by its slice's memory"
+            return has
     if (most := requires["max_gpus"]) is not None and count > most:
         return f"is for hosts with at most {plural(most, 'GPU')}, and this one has {count}"
     return None
+
+
+def _memory_bytes(gpu: Gpu, named: Sequence[str]) -> int | None:
+    """The most that a workload can have of it. `named` are the ids that it is confined to."""
+    if (slices := gpu.partitions()) is not None:
+        ours = [each for each in slices if each.id.startswith(tuple(named))] or slices
+        return max(filter(None, (each.memory_bytes for each in ours)), default=None)
+    return gpu.memory_bytes or (psutil.virtual_memory().total if gpu.uses_host_memory else None)
 
 
 def _runs_under_apptainer(case: PlannedCase) -> bool:

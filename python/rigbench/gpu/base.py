@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
+from rigbench.gpu.health import HealthQueries
 from rigbench.model import plausible
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import GpuSettings, SoftwareFacts
@@ -12,11 +13,19 @@ from rigbench.model.records import GpuSettings, SoftwareFacts
 T = TypeVar("T")
 
 UNLOCKED = 0  # In place of a clock in MHz.
+UNKNOWN_MODULE = "unknown"  # In place of a `module_id` that cannot be found.
 # The bits of `Gpu.clock_events`. Any other bit is a limit that has no name here.
 IDLE = 0x1
 CLOCK_SETTING = 0x2
 POWER_CAP = 0x4
 SLOWDOWNS = {0x8: "hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "power brake"}
+
+
+class Partition(NamedTuple):
+    """A part of a GPU that a workload can be given, such as a MIG slice."""
+
+    id: str
+    memory_bytes: int | None
 
 
 class Gpu(Protocol):
@@ -28,14 +37,29 @@ class Gpu(Protocol):
     source: str  # What gives its energy, such as NVML.
     memory_bytes: int | None
     highest_limit_w: float | None  # The highest power limit that it can be given.
+    uses_host_memory: bool = False  # It has no memory of its own.
+    refresh_s: float = 0.1  # How often its power and its energy counter change.
+    has_counter: bool = True  # If not, `energy_mj` is never asked, and that is no fault.
+    health: HealthQueries = HealthQueries()
     # Where its meter is that of a package with a CPU in it: all the parts in that package.
+    # `power_reader` and `energy_mj` are then the package's.
     module_parts: Sequence[str] = ()
+    module_id: str | None = None  # The same for the GPUs of one package. None: it is alone there.
+    host_module_gpus: int = 0  # The host's GPUs in such packages, with those we cannot read.
 
     def reopen(self) -> None:
         """Another session's change of settings may have closed it."""
 
     def power_reader(self) -> Callable[[], float]:
         """A function that gives watts. It runs at every sample, so it must be quick."""
+
+    def own_power_reader(self) -> Callable[[], float]:
+        """In a module: the same, for the GPU alone."""
+        raise Unavailable(Reason("unsupported", "the driver has no reading of the GPU alone"))
+
+    def partitions(self) -> Sequence[Partition] | None:
+        """None if the GPU is whole. It raises nothing."""
+        return None
 
     def energy_mj(self) -> int: ...
     def utilization_percent(self) -> tuple[int, int]:

@@ -8,13 +8,14 @@ import pkgutil
 from rigbench import gpu
 from rigbench.gpu.base import Driver
 
-_NOT_VENDORS = {"base", "clock", "discovery", "selection", "state", "tuning"}
+_NOT_VENDORS = {"base", "clock", "discovery", "health", "selection", "state", "tuning"}
 _PREFERRED = "nvidia"  # Many hosts with its cards have another vendor's integrated GPU too.
 
 
 def open_driver() -> Driver:
     """That of the first vendor whose GPUs the host has. Close it after use."""
     names = {module.name for module in pkgutil.iter_modules(gpu.__path__)} - _NOT_VENDORS
+    names = {name for name in names if "_" not in name}  # VENDOR_TOPIC is a part of a vendor's.
     without_gpus = []
     for name in sorted(names, key=lambda name: (name != _PREFERRED, name)):
         driver: Driver = importlib.import_module(f"{gpu.__name__}.{name}").open_driver()

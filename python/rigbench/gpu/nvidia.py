@@ -6,28 +6,28 @@ import ctypes
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from rigbench.gpu.base import UNLOCKED, Driver, Gpu, limit_w, optional
+from rigbench.gpu.base import UNKNOWN_MODULE, UNLOCKED, Driver, Gpu, Partition, limit_w, optional
+from rigbench.gpu.nvidia_calls import (
+    GPU_SCOPE,
+    LIBRARY,
+    MODULE_SCOPE,
+    call,
+    instant_power_reader,
+    text,
+    usage_reader,
+)
+from rigbench.gpu.nvidia_health import NvidiaHealth
 from rigbench.linux import pci
+from rigbench.linux.sysfs import read_text, sysfs_root
 from rigbench.model import plausible
 from rigbench.model.reading import because
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import GpuSettings, SoftwareFacts
 
-LIBRARY = "libnvidia-ml.so.1"
-FUNCTION_NOT_FOUND = 13
-_REBOOT = "sudo reboot"
-_ERRORS = {
-    3: Reason("unsupported", "this GPU does not support it"),
-    4: Reason("no_permission", "this user may not; check the permissions of /dev/nvidia*"),
-    9: Reason("no_driver", "the NVIDIA driver is not loaded", "sudo modprobe nvidia"),
-    FUNCTION_NOT_FOUND: Reason("unsupported", "the NVIDIA driver is too old for it"),
-    15: Reason("device_lost", "the GPU has fallen off the bus; see `dmesg`", _REBOOT),
-    18: Reason("no_driver", "driver/library version mismatch, as after an upgrade", _REBOOT),
-    25: Reason("unsupported", "the NVIDIA driver lacks this version of the query"),
-    27: Reason("unreadable", "the GPU was not ready"),
-}
 _MEMORY_V2 = 0x02000028  # Unlike version 1, its `used` leaves out what the driver reserves.
 _GPU_SENSOR = _GRAPHICS_CLOCK = 0
+_HOPPER = 9
+_LEAST_CPU_W = 5  # What a module with a CPU in it draws beyond its GPU.
 # Queries that depend on the driver's version, newest first, with their arguments.
 _VERSIONS: dict[str, list[tuple[Any, ...]]] = {
     "memory": [("GetMemoryInfo", _MEMORY_V2), ("GetMemoryInfo",)],
@@ -64,10 +64,15 @@ class Nvml(Driver):
                 self.problem = Reason("no_driver", "the NVIDIA driver is not installed", fix)
             return
         try:
-            _call("nvmlInit")
+            call("nvmlInit")
             self.is_open = True
-            for index in range(_call("nvmlDeviceGetCount")):
+            for index in range(count := call("nvmlDeviceGetCount")):
                 self._add(index)
+            if in_modules := [gpu for gpu in self.gpus if gpu.module_parts]:
+                discrete = len(self.gpus) - len(in_modules)
+                on_host = max(count, len(pci.gpus())) - discrete  # A container may hide some.
+                for gpu in in_modules:
+                    gpu.host_module_gpus = on_host
         except Unavailable as error:
             self.problem = because("NVML did not start", error.reason)
         if not self.gpus and not self.problem:
@@ -76,7 +81,7 @@ class Nvml(Driver):
 
     def _add(self, index: int) -> None:
         try:
-            self.gpus.append(NvidiaGpu(index, _call("nvmlDeviceGetHandleByIndex", index)))
+            self.gpus.append(NvidiaGpu(index, call("nvmlDeviceGetHandleByIndex", index)))
         except Unavailable as error:
             if error.reason.code != "no_permission":  # Those are other jobs': CUDA hides them too.
                 self.lost[index] = because(f"GPU {index} cannot be opened", error.reason)
@@ -84,12 +89,12 @@ class Nvml(Driver):
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
-            optional(_call, "nvmlShutdown")
+            optional(call, "nvmlShutdown")
 
     def versions(self) -> SoftwareFacts:
-        cuda = optional(_call, "nvmlSystemGetCudaDriverVersion")
+        cuda = optional(call, "nvmlSystemGetCudaDriverVersion")
         return {
-            "nvidia_driver": _text(optional(_call, "nvmlSystemGetDriverVersion")) or None,
+            "nvidia_driver": text(optional(call, "nvmlSystemGetDriverVersion")) or None,
             "cuda_driver": f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None,
         }
 
@@ -99,7 +104,8 @@ class Nvml(Driver):
     def parent_of(self, partition_id: str) -> Gpu | None:
         if partition_id.startswith("MIG-GPU-"):  # Before driver 470: MIG-UUID/INSTANCE/SLICE
             return next((g for g in self.gpus if g.uuid == partition_id[4:].split("/")[0]), None)
-        return next((gpu for gpu in self.gpus if gpu.has_slice(partition_id)), None)
+        slices = ((gpu, each.id) for gpu in self.gpus for each in gpu.partitions() or ())
+        return next((gpu for gpu, uuid in slices if uuid.startswith(partition_id)), None)
 
     def numbering_problem(self, env: Mapping[str, str]) -> Reason | None:
         """CUDA numbers the fastest GPU first, and NVML by the bus: unlike GPUs may swap numbers."""
@@ -122,45 +128,79 @@ class NvidiaGpu(Gpu):
             query: [(f"nvmlDevice{name}", arguments) for name, *arguments in versions]
             for query, versions in _VERSIONS.items()
         }
-        self.uuid = _text(self._call("GetUUID"))
-        self.name = _text(optional(self._call, "GetName")) or "NVIDIA GPU"
-        memory = optional(self._call, "GetMemoryInfo")
-        is_sound = memory and memory.total and plausible.GPU_BYTES.holds(memory.total)
-        self.memory_bytes = memory.total if memory and is_sound else None
+        self.uuid = text(self._call("GetUUID"))
+        self.name = text(optional(self._call, "GetName")) or "NVIDIA GPU"
+        try:
+            self.memory_bytes = _total_bytes(self._call("GetMemoryInfo"))
+        except Unavailable as error:  # GB10 has no memory of its own, and says so this way.
+            self.memory_bytes, self.uses_host_memory = None, error.reason.code == "unsupported"
         limits_mw = [
             *(optional(self.power_limit_range_mw) or ()),
             *(optional(self.power_limit_mw, which) for which in ("default", "enforced")),
         ]
         self.highest_limit_w = max(filter(None, map(limit_w, limits_mw)), default=None)
+        own_w = self._instant_watts(GPU_SCOPE)
+        self._has_instant_power = own_w is not None
+        mode = optional(self._call, "GetC2cModeInfoV")
+        has_c2c = bool(mode.isC2cEnabled) if mode else None
+        if self._is_in_module(has_c2c, own_w):
+            self._join_module()
+        self.health = NvidiaHealth(self._call, is_beside_cpu=bool(has_c2c or self.module_parts))
+
+    def _is_in_module(self, has_c2c: bool | None, own_w: float | None) -> bool:
+        """Only a Grace CPU shares a module, and it is joined to its GPUs by NVLink-C2C."""
+        module_w = self._instant_watts(MODULE_SCOPE)
+        if has_c2c is None:  # The driver does not say, and may also have ignored the scope.
+            return bool(module_w and own_w and module_w > own_w + _LEAST_CPU_W)
+        # GB10 has that link too, but its readings are of the GPU alone.
+        return has_c2c and bool(module_w or optional(self._call, "GetArchitecture") == _HOPPER)
+
+    def _join_module(self) -> None:
+        self.module_parts = ("cpu", "dram", "gpu")
+        if (optional(self._call, "GetArchitecture") or 0) <= _HOPPER:
+            return
+        # Grace Blackwell's two GPUs each report their whole module, which is a NUMA node. What
+        # their energy counters cover is not documented.
+        self.has_counter = False
+        address = text(getattr(optional(self._call, "GetPciInfo"), "busIdLegacy", None)).lower()
+        node = read_text(sysfs_root() / "bus/pci/devices" / address / "numa_node") or ""
+        self.module_id = node if node.isdecimal() else UNKNOWN_MODULE
+
+    def _instant_watts(self, scope: int) -> float | None:
+        watts = optional(instant_power_reader(self._handle, scope))
+        return plausible.GPU_WATTS.or_none(watts)
 
     def reopen(self) -> None:
         """Turning persistence off makes a handle invalid if the GPU's memory is a NUMA node."""
-        self._handle = optional(_call, "nvmlDeviceGetHandleByUUID", self.uuid) or self._handle
+        self._handle = optional(call, "nvmlDeviceGetHandleByUUID", self.uuid) or self._handle
 
-    def has_slice(self, mig_id: str) -> bool:
+    def partitions(self) -> list[Partition] | None:
+        mode = optional(self._call, "GetMigMode")  # The current one, and the pending one.
+        if not mode or not mode[0]:
+            return None
+        slices = []
         for index in range(optional(self._call, "GetMaxMigDeviceCount") or 0):
             handle = optional(self._call, "GetMigDeviceHandleByIndex", index)
-            if handle and _text(optional(_call, "nvmlDeviceGetUUID", handle)).startswith(mig_id):
-                return True
-        return False
+            if handle and (uuid := text(optional(call, "nvmlDeviceGetUUID", handle))):
+                memory = optional(call, "nvmlDeviceGetMemoryInfo", handle)
+                slices.append(Partition(uuid, _total_bytes(memory)))
+        return slices
 
     def power_reader(self) -> Callable[[], float]:
-        function = ctypes.CDLL(LIBRARY).nvmlDeviceGetPowerUsage  # Quicker than through pynvml.
-        milliwatts = ctypes.c_uint()
-        arguments = (self._handle, ctypes.byref(milliwatts))
+        if self.module_parts:
+            return instant_power_reader(self._handle, MODULE_SCOPE)
+        return self.own_power_reader()
 
-        def watts() -> float:
-            if code := function(*arguments):
-                raise _error(code)
-            return milliwatts.value / 1000
-
-        return watts
+    def own_power_reader(self) -> Callable[[], float]:
+        if self._has_instant_power:
+            return instant_power_reader(self._handle, GPU_SCOPE)
+        return usage_reader(self._handle)
 
     def energy_mj(self) -> int:
         return int(self._call("GetTotalEnergyConsumption"))
 
     def utilization_percent(self) -> tuple[int, int]:
-        rates = _call("nvmlDeviceGetUtilizationRates", self._handle)
+        rates = call("nvmlDeviceGetUtilizationRates", self._handle)
         return rates.gpu, rates.memory
 
     def used_memory_bytes(self) -> int:
@@ -221,40 +261,20 @@ class NvidiaGpu(Gpu):
         return f"sudo nvidia-smi -i {self.uuid} {option} {value:g}"
 
     def _call(self, function: str, *arguments: object) -> Any:
-        return _call("nvmlDevice" + function, self._handle, *arguments)
+        return call("nvmlDevice" + function, self._handle, *arguments)
 
     def _call_newest(self, query: str) -> Any:
         versions = self._versions[query]
         while True:
             function, arguments = versions[0]
             try:
-                return _call(function, self._handle, *arguments)
+                return call(function, self._handle, *arguments)
             except Unavailable as error:
                 if error.reason.code != "unsupported" or len(versions) == 1:
                     raise
                 del versions[0]
 
 
-def _call(function: str, *arguments: object) -> Any:
-    """Call one of pynvml's functions, whichever its version. Raises Unavailable."""
-    import pynvml
-
-    if not (found := getattr(pynvml, function, None)):
-        raise _error(FUNCTION_NOT_FOUND)
-    try:
-        return found(*arguments)
-    except pynvml.NVMLError as error:
-        raise _error(error.value) from None
-    except getattr(pynvml, "NVMLLibraryMismatchError", ()):  # No NVMLError, despite its name.
-        raise _error(FUNCTION_NOT_FOUND) from None
-    except UnicodeDecodeError:  # Some drivers return names that are not text.
-        return ""
-
-
-def _error(code: int) -> Unavailable:
-    known = _ERRORS.get(code) or Reason("unreadable", "the query failed")
-    return Unavailable(Reason(known.code, f"{known.text} (NVML error {code})", known.fix))
-
-
-def _text(value: bytes | str | None) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else value or ""
+def _total_bytes(memory: Any) -> int | None:
+    is_sound = memory and memory.total and plausible.GPU_BYTES.holds(memory.total)
+    return int(memory.total) if is_sound else None

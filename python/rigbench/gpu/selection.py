@@ -66,9 +66,9 @@ def choose(
             if found is None:
                 has = driver.problem or f"it has {', '.join(by_index)}"
                 raise RigbenchError(f"gpu_ids names GPU {entry}, which this host lacks: {has}")
-            if found[0] in chosen:
+            if (usable := _usable(driver, found[0])) in chosen:
                 raise RigbenchError(f"gpu_ids names GPU {entry} twice")
-            chosen.append(found[0])
+            chosen.append(usable)
         return chosen
     if count is None:
         return None
@@ -78,7 +78,35 @@ def choose(
     if wanted > len(available) or (count == "all" and visible.gpus and visible.problem):
         has = visible.problem or f"this host offers {len(available)}"
         raise RigbenchError(f"the workload asks for `gpus: {count}`, but {has}")
-    return available[:wanted]
+    divided = {gpu.uuid: gpu for gpu in visible.gpus if gpu.partitions() is not None}
+    chosen = sorted(available, key=lambda each: each in divided)[:wanted]
+    # CUDA would hide the other GPUs from a process that is given a slice.
+    if wanted > 1 and (sliced := [divided[each] for each in chosen if each in divided]):
+        raise RigbenchError(
+            f"the workload asks for `gpus: {count}`, but {'; '.join(map(_slices, sliced))}; "
+            "name what it should get with `gpu_ids`, or make the GPUs whole"
+        )
+    return [_usable(driver, each) for each in chosen]
+
+
+def usable_id(gpu: Gpu) -> str | None:
+    """A divided GPU runs nothing itself, so it stands for its largest slice, if it has any."""
+    if (slices := gpu.partitions()) is None:
+        return gpu.uuid
+    return max(slices, key=lambda each: each.memory_bytes or 0).id if slices else None
+
+
+def _usable(driver: Driver, device_id: str) -> str:
+    if not (gpu := next((gpu for gpu in driver.gpus if gpu.uuid == device_id), None)):
+        return device_id
+    if not (usable := usable_id(gpu)):
+        raise RigbenchError(f"{_slices(gpu)}; create one, or make the GPU whole")
+    return usable
+
+
+def _slices(gpu: Gpu) -> str:
+    ids = ", ".join(each.id for each in gpu.partitions() or ()) or "none that this user can see"
+    return f"GPU {gpu.index} is divided into slices ({ids})"
 
 
 def _find(driver: Driver, entry: str, numbered: Sequence[Gpu]) -> tuple[str, Gpu] | None:

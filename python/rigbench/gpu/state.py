@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Callable
 from typing import TypeVar
 
-from rigbench.gpu.base import POWER_CAP, SLOWDOWNS, UNLOCKED, Gpu
+from rigbench.gpu.base import IDLE, POWER_CAP, SLOWDOWNS, UNLOCKED, Gpu
 from rigbench.gpu.clock import LockedClock
+from rigbench.gpu.health import Health
 from rigbench.model import plausible
+from rigbench.model.metrics import MEAN_CLOCK
 from rigbench.model.reading import Value, because
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.store.samples import GPU_CLOCK
@@ -18,11 +20,13 @@ T = TypeVar("T")
 
 _EVENT_BITS = plausible.Bounds(0, 0xFFFE)
 _MEMORY_BUSY = "memory utilisation"
+_MEAN_MEMORY_CLOCK = "mean_memory_clock_mhz"
+_LOADED_PERCENT = 20  # A desktop's GPU shows a few percent at rest.
 
 
 class GpuState:
-    def __init__(self, gpu: Gpu, locked_mhz: int = UNLOCKED) -> None:
-        self.gpu = gpu
+    def __init__(self, gpu: Gpu, locked_mhz: int = UNLOCKED, health: Health | None = None) -> None:
+        self.gpu, self.health = gpu, health
         self.clock = LockedClock(gpu.index, locked_mhz) if locked_mhz else None
         self.slowdowns: set[str] = set()
         self._errors: dict[str, Reason] = {}
@@ -34,6 +38,10 @@ class GpuState:
         self._polls = 0
         most_bytes = gpu.memory_bytes or plausible.GPU_BYTES.most
         self._memory_bounds = plausible.GPU_BYTES._replace(most=most_bytes)
+        self._clocks = [(_MEAN_MEMORY_CLOCK, "memory clock", gpu.health.memory_clock_mhz)]
+        if not self.clock:
+            self._clocks.append((MEAN_CLOCK, "clock", gpu.clock_mhz))
+        self._is_divided = bool(health) and gpu.partitions() is not None
 
     def begin(self) -> None:
         """The window opens now: the first reading's weight must not include earlier time."""
@@ -64,6 +72,9 @@ class GpuState:
         if self.clock and mhz is not None and self._is_sound("clock", mhz, plausible.GPU_MHZ):
             row[GPU_CLOCK] = mhz
             self.clock.add(mhz, seconds, row.get("utilization_percent"), events)
+        percent = row.get("utilization_percent")
+        if self.health and percent != 0 and not (events or 0) & IDLE:
+            self._read_while_busy(self.health, percent, averaged)
         for name, value in averaged.items():  # Weighted, since the readings' spacing varies.
             weighted, covered = self._sums.get(name, (0.0, 0.0))
             self._sums[name] = (weighted + value * seconds, covered + seconds)
@@ -76,6 +87,17 @@ class GpuState:
             row["temperature_c"] = celsius
             self._peaks["temperature"] = max(celsius, self._peaks.get("temperature", celsius))
         return row
+
+    def _read_while_busy(
+        self, health: Health, percent: float | None, averaged: dict[str, float]
+    ) -> None:
+        """An idle GPU lowers its clocks and its link."""
+        if percent and percent >= _LOADED_PERCENT:
+            health.note_load()
+        for metric, reading, query in self._clocks:
+            mhz = self._ask(reading, query)
+            if mhz is not None and self._is_sound(reading, mhz, plausible.GPU_MHZ):
+                averaged[metric] = mhz
 
     def temperature_c(self) -> Value | None:
         celsius = self._ask("temperature", self.gpu.temperature_c)
@@ -95,11 +117,24 @@ class GpuState:
             "power_capped_percent": (means.get("power_capped_percent"), "clock events"),
         }
         values = {name: self._figure(*figure) for name, figure in figures.items()}
-        return values | self.clock.values(self._why_none("clock")) if self.clock else values
+        if self.clock:
+            values |= self.clock.values(self._why_none("clock"))
+        if self.health:
+            idle = Reason("not_measured", f"GPU {self.gpu.index} was idle at every reading")
+            for metric, reading, _ in self._clocks:
+                was_asked = metric in means or reading in {*self._errors, *self._impossible}
+                values[metric] = self._figure(means.get(metric), reading) if was_asked else idle
+            values |= self.health.values()
+        return values
 
     def flags(self) -> list[tuple[str, str]]:
         flags = [plausible.flag(reason) for reason in self._impossible.values()]
-        return flags + self.clock.flags(self._why_none("clock")) if self.clock else flags
+        if self._is_divided:
+            detail = "is divided into slices, so the workload had only a part of it"
+            flags.append(("gpu_shared", f"GPU {self.gpu.index} {detail}"))
+        if self.clock:
+            flags += self.clock.flags(self._why_none("clock"))
+        return flags + self.health.flags() if self.health else flags
 
     def _figure(self, value: float | None, reading: str) -> Value:
         """Null if half of the readings were impossible; fewer are only left out."""

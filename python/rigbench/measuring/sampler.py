@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rigbench.gpu.clock import recorded_clock
+from rigbench.gpu.health import Health
 from rigbench.gpu.selection import Selection
 from rigbench.gpu.state import GpuState
 from rigbench.linux.pipes import Latch, Watch
@@ -77,7 +78,8 @@ class Sampler:
         self._thread_cpu_s = 0.0
         self.events = EventReader(events)
         self.phases = Phases()
-        self.gpus = [GpuState(gpu, recorded_clock(gpu.uuid)) for gpu in selection.gpus]
+        self._health = {gpu: Health(gpu.index, gpu.health) for gpu in selection.gpus}
+        self.gpus = [GpuState(g, recorded_clock(g.uuid), h) for g, h in self._health.items()]
         self.disturbance = Disturbance(hardware.cpus, self.gpus, workload.pids)
         columns = samples.columns(
             [samples.gpu_prefix(gpu.index) for gpu in selection.gpus],
@@ -149,6 +151,8 @@ class Sampler:
             self._delays.stop()
             self._thread.join()
             self.energy.release()
+        for health in self._health.values():
+            health.finish()
         self._done.close()
         self.events.close()
         if self._table:

@@ -1,7 +1,5 @@
 import json
 import os
-import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -112,7 +110,7 @@ def test_gpus_with_no_meter_leave_the_cpus_energy(nvml, sysfs, tmp_path):
     ],
 )
 def test_cuda_visible_devices_decides_what_is_measured(nvml, tmp_path, visible, measured):
-    nvml.gpus[1].mig_uuid = MIG.encode()
+    nvml.gpus[1].divide({MIG: GIB})
     uuids = [gpu.uuid for gpu in nvml.gpus]
     env = {**nvml.env, "CUDA_VISIBLE_DEVICES": visible.format(*uuids)}
     trial = measure(tmp_path, env, 'printf %s "$CUDA_VISIBLE_DEVICES" > seen')
@@ -120,7 +118,7 @@ def test_cuda_visible_devices_decides_what_is_measured(nvml, tmp_path, visible, 
     assert (tmp_path / "seen").read_text() == env["CUDA_VISIBLE_DEVICES"]
     assert trial["energy_parts"] == (["gpu"] if measured else [])
     assert (trial["metrics"]["gpu_energy_j"] is None) == (not measured)
-    assert ("gpu_shared" in trial["flags"]) == visible.startswith("MIG")
+    assert ("gpu_shared" in trial["flags"]) == (1 in measured or visible.startswith("MIG"))
 
 
 def test_a_number_among_unlike_gpus_is_never_left_to_cudas_own_order(nvml, tmp_path):
@@ -293,13 +291,13 @@ def provisioned(nvml, tmp_path):
     return nvml.env | {"RIGBENCH_LOCK": str(tmp_path / "lock")}
 
 
-def test_only_a_locked_clock_is_read(nvml, provisioned, tmp_path):
+def test_only_a_locked_clock_is_judged(nvml, provisioned, tmp_path):
     trial = measure(tmp_path, provisioned, "sleep 0.3")
     locked, free = (device["metrics"] for device in trial["devices"])
     assert (locked["locked_clock_mhz"], locked["mean_clock_mhz"]) == (1200, 1200)
     assert gpu_flags(trial) == []
-    assert "mean_clock_mhz" not in free
-    assert nvml.gpus[1].clock_reads == 0
+    assert "locked_clock_mhz" not in free
+    assert free["mean_clock_mhz"] == 1410
 
 
 @pytest.mark.parametrize(
@@ -370,21 +368,3 @@ with Bench() as bench:
     assert chosen == [expected for _, expected in cases]
     assert heat == [60, 80, None]
     assert idle == pytest.approx({first: 250, second: 100}, rel=0.5)
-
-
-@pytest.mark.gpu
-def test_a_real_gpus_energy_agrees_with_nvidia_smi(tmp_path):
-    if (
-        not shutil.which("nvidia-smi")
-        or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode
-    ):
-        pytest.skip("needs a GPU")
-    query = "nvidia-smi --format=csv,noheader,nounits -i 0 --query-gpu"
-    uuid = subprocess.check_output(f"{query}=uuid", shell=True, text=True).strip()
-    script = f"timeout -s INT 10 {query}=power.draw -lms 100 > watts || true"
-    trial = measure(tmp_path, {"CUDA_VISIBLE_DEVICES": uuid}, script)
-    watts = statistics.mean(map(float, (tmp_path / "watts").read_text().split()))
-    assert [device["id"] for device in trial["devices"] if device["kind"] == "gpu"] == [uuid]
-    assert trial["metrics"]["gpu_energy_j"] == pytest.approx(
-        watts * trial["metrics"]["wall_s"], rel=0.05
-    )

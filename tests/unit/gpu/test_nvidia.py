@@ -2,7 +2,8 @@ from types import SimpleNamespace
 
 import pynvml
 
-from rigbench.gpu.nvidia import FUNCTION_NOT_FOUND, NvidiaGpu
+from rigbench.gpu.nvidia import NvidiaGpu
+from rigbench.gpu.nvidia_calls import FUNCTION_NOT_FOUND
 from rigbench.gpu.state import GpuState
 
 

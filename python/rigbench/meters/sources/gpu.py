@@ -1,58 +1,140 @@
-"""Each GPU's energy, from its counter where that is sound, else from its power."""
+"""Each GPU's or module's energy, from its counter where that is sound, else from its power."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from rigbench.gpu.base import Gpu, optional
-from rigbench.meters.base import GPU, Machine, Mark, Meter, Method
+from rigbench.gpu.base import UNKNOWN_MODULE, Gpu, optional
+from rigbench.meters.base import GPU, MODULE, Machine, Mark, Meter, Method, NoMeter, Recording
 from rigbench.meters.power import PowerRecording
 from rigbench.model import plausible
 from rigbench.model.reading import Value, because, ratio
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.store.samples import gpu_prefix
 
-STEP_S = 0.1  # How often the counter moves.
-_SHORT_WINDOW_S = 5 * STEP_S
-_POWER_LAG_S = 1.0  # Ampere and later report the mean of the last second.
+_SHORT_WINDOW_STEPS = 5
+_POWER_LAG_S = 1.0  # Some GPUs give only the mean of the last second.
 _AGREEMENT = 0.10
 _STEADY = 0.10
 
 
-def discover(machine: Machine) -> Iterator[Meter]:
-    return map(GpuMeter, machine.gpus)
+def discover(machine: Machine) -> Iterator[Meter | NoMeter]:
+    in_modules = [gpu for gpu in machine.gpus if gpu.module_parts]
+    # Beside a discrete GPU, a module cannot stand for all GPUs, so the two are added up.
+    is_mixed = 0 < len(in_modules) < len(machine.gpus)
+    if len(in_modules) < (on_host := max((g.host_module_gpus for g in in_modules), default=0)):
+        seen = f"only {len(in_modules)} of the {on_host} GPUs in this host's modules can be read"
+        yield NoMeter(MODULE, Reason("no_device", seen))
+    elif len(in_modules) > 1 and any(gpu.module_id == UNKNOWN_MODULE for gpu in in_modules):
+        yield NoMeter(MODULE, Reason("unreadable", "it is not known which GPUs share a module"))
+    else:
+        modules: dict[str, Gpu] = {}
+        for gpu in in_modules:
+            modules.setdefault(gpu.module_id or gpu.uuid, gpu)
+        for number, gpu in enumerate(modules.values()):
+            covers = [part for part in gpu.module_parts if part != GPU or not is_mixed]
+            yield ModuleMeter(gpu, number, covers)
+    for gpu in machine.gpus:
+        yield GpuInModuleMeter(gpu, is_mixed=is_mixed) if gpu.module_parts else GpuMeter(gpu)
 
 
 class GpuMeter(Meter):
-    part, refresh_s = GPU, STEP_S
+    part = GPU
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.id, self.column = gpu, gpu.uuid, gpu_prefix(gpu.index)
         self.name, self.label = f"GPU {gpu.index}", f"GPU {gpu.index} ({gpu.name})"
+        self.highest_limit_w, self.has_counter = gpu.highest_limit_w, gpu.has_counter
         self.most_watts = plausible.most_watts([gpu.highest_limit_w or 0], plausible.GPU_WATTS.most)
-        self.source, self.shortest_span_s = gpu.source, _SHORT_WINDOW_S
+        self.source, self.refresh_s = gpu.source, gpu.refresh_s
+        self.shortest_span_s = _SHORT_WINDOW_STEPS * gpu.refresh_s
+
+    def power_reader(self) -> Callable[[], float]:
+        return self.gpu.power_reader()
 
     def check(self) -> Reason | None:
         """A virtual GPU may give neither power nor energy."""
         try:
-            self.gpu.power_reader()()
+            self.power_reader()()
         except Unavailable as error:
-            if optional(self.gpu.energy_mj) is None:
+            if not self.has_counter or optional(self.gpu.energy_mj) is None:
                 return because(f"{self.name} gives neither energy nor power", error.reason)
         return None
 
-    def start(self) -> GpuRecording:
+    def start(self) -> Recording:
         return GpuRecording(self)
+
+
+class ModuleMeter(GpuMeter):
+    """A package of CPU and GPU, read through its GPU, whichever GPUs a workload has."""
+
+    part = MODULE
+
+    def __init__(self, gpu: Gpu, number: int, covers: Sequence[str]) -> None:
+        super().__init__(gpu)
+        self.id, self.column, self.covers = f"{MODULE}-{number}", MODULE, covers
+        self.name, self.label = f"{self.name}'s module", f"the module of {self.label}"
+        self.highest_limit_w, self.most_watts = None, plausible.GPU_WATTS.most  # Not the GPU's.
+
+
+class GpuInModuleMeter(GpuMeter):
+    """The GPU's own share of its module. The counter is never that."""
+
+    def __init__(self, gpu: Gpu, *, is_mixed: bool) -> None:
+        super().__init__(gpu)
+        self.has_counter, self.is_device_only = False, is_mixed
+        self._shared = f"{self.name} shares a package with the CPU, so see module_energy_j"
+
+    def power_reader(self) -> Callable[[], float]:
+        return self.gpu.own_power_reader()
+
+    def check(self) -> Reason | None:
+        try:
+            self.power_reader()
+        except Unavailable as error:
+            return because(self._shared, error.reason)
+        return Reason("unsupported", self._shared) if self.is_device_only else super().check()
+
+    def start(self) -> Recording:
+        try:
+            return super().start()
+        except Unavailable as error:
+            return _Unmetered(self, because(self._shared, error.reason))
+
+
+class _Unmetered(Recording):
+    """It keeps the GPU's device record, which also has its utilisation and health."""
+
+    period_s = math.inf
+
+    def __init__(self, meter: Meter, why: Reason) -> None:
+        self.meter, self._why = meter, why
+
+    def poll(self, for_row: bool = False) -> None:
+        return
+
+    def close(self) -> None:
+        return
+
+    def mark(self, moment: float) -> Mark:
+        return Mark(moment, 0.0)
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value:
+        return self._why
+
+    def method(self, begin: Mark, end: Mark) -> Method:
+        return "power"
 
 
 class GpuRecording(PowerRecording):
     """A mark's `joules` are integrated power, and its `counted_j` the counter's."""
 
     def __init__(self, meter: GpuMeter) -> None:
-        super().__init__(meter, meter.gpu.power_reader())
-        self._gpu, self.period_s = meter.gpu, 1.0
+        super().__init__(meter, meter.power_reader())
+        self._gpu, self._limit_w, self._step_s = meter.gpu, meter.highest_limit_w, meter.refresh_s
+        self.period_s = 1.0
         self._no_counter: Reason | None = None
         self._no_counter_flag = ""
         self._least_j, self._most_j = 0.0, math.inf  # The window's first and last counted_j.
@@ -60,6 +142,8 @@ class GpuRecording(PowerRecording):
         self._last_mj = 0
         self._first_counted = self._counted = self._moved = self._read_at
         self._integrated_when_first_counted_j = self._integrated_when_counted_j = 0.0
+        if not meter.has_counter:
+            self._drop_counter("", Reason("unsupported", f"{meter.name} has no counter of its own"))
         self.poll()
         self._read_counter(at_window_edge=True)
 
@@ -97,7 +181,7 @@ class GpuRecording(PowerRecording):
         if self._has_power_at(moment):
             since_j = integrated_j - self._integrated_when_counted_j
             return Mark(moment, integrated_j, counted_j + since_j)
-        is_fresh = abs(moment - self._counted) < STEP_S
+        is_fresh = abs(moment - self._counted) < self._step_s
         return Mark(moment, integrated_j, counted_j if is_fresh else None)
 
     def energy_j(self, begin: Mark, end: Mark) -> Value:
@@ -131,12 +215,12 @@ class GpuRecording(PowerRecording):
         counted, integrated = self._counted_j(begin, end), self._power_j(begin, end)
         if isinstance(integrated, Reason):
             return flags
-        if self._no_counter:
+        if self._no_counter and self._no_counter_flag:
             detail = f"{self._no_counter.text}; its energy is its power integrated over time"
             flags.append((self._no_counter_flag, detail))
         elif not isinstance(counted, Reason):
             # The counter's step and the lag of the power reading explain this much.
-            allowed_j = STEP_S * self._most_w + _POWER_LAG_S * (self._most_w - self._least_w)
+            allowed_j = self._step_s * self._most_w + _POWER_LAG_S * (self._most_w - self._least_w)
             if abs(counted - integrated) > _AGREEMENT * integrated + allowed_j:
                 used = f"{counted:.1f} J by its counter but {integrated:.1f} J by its power"
                 flags.append(("gpu_energy_disagrees", f"{self.meter.name} used {used}"))
@@ -166,11 +250,13 @@ class GpuRecording(PowerRecording):
             self._reject_counter("gpu_counter_leapt", f"leap by an impossible {joules:,.0f} J")
         elif now_mj > self._last_mj:
             self._moved = now
-        elif now - self._moved > _SHORT_WINDOW_S:
+        elif now - self._moved > self.meter.shortest_span_s:
             self._reject_counter("gpu_counter_frozen", "stand still")
         self._last_mj, self._counted = now_mj, now
         self._integrated_when_counted_j = integrated_j
-        if now - self._read_at > STEP_S:  # That was extrapolated far, so `_end_gap` corrects it.
+        if (
+            now - self._read_at > self._step_s
+        ):  # That was extrapolated far, so `_end_gap` corrects it.
             self._has_gap = True
 
     def _reject_counter(self, flag: str, what: str) -> None:
@@ -178,14 +264,14 @@ class GpuRecording(PowerRecording):
         self._drop_counter(flag, Reason("impossible_reading", text))
 
     def _drop_counter(self, flag: str, reason: Reason) -> None:
-        self._no_counter_flag, self._no_counter, self.period_s = flag, reason, STEP_S
+        self._no_counter_flag, self._no_counter, self.period_s = flag, reason, self._step_s
 
     def _most_counted_j(self, now: float) -> float:
         """Since the counter last moved. A board holds to its limit over any longer span."""
         watts = self._ceiling_w
-        if self._watts is not None and self._gpu.highest_limit_w:
-            watts = min(watts, max(1.5 * self._gpu.highest_limit_w, 2 * self._most_w))
-        return watts * (now - self._moved + 2 * STEP_S)
+        if self._watts is not None and self._limit_w:
+            watts = min(watts, max(1.5 * self._limit_w, 2 * self._most_w))
+        return watts * (now - self._moved + 2 * self._step_s)
 
     def _fail(self, reason: Reason) -> None:
         super()._fail(reason)
@@ -202,14 +288,16 @@ class GpuRecording(PowerRecording):
             super()._end_gap(since, until)
         elif until - since > self._longest_gap_s:
             self._stopped = self._why_gap(until - since)
-        if self._counted - since > STEP_S:
+        if self._counted - since > self._step_s:
             self._integrated_when_counted_j = self._integral.at(self._counted)
 
     def _counter_j(self) -> float:
         return (self._last_mj - (self._first_mj or 0)) / 1000
 
     def _has_power_at(self, moment: float) -> bool:
-        return self._watts is not None and not self._stopped and moment < self._read_at + STEP_S
+        return (
+            self._watts is not None and not self._stopped and moment < self._read_at + self._step_s
+        )
 
     def _counted_j(self, begin: Mark, end: Mark) -> Value:
         if self._no_counter:
@@ -219,14 +307,18 @@ class GpuRecording(PowerRecording):
             return Reason("too_short", why)
         # The counter's steps must not give a phase more than its whole trial.
         joules = min(end.counted_j, self._most_j) - max(begin.counted_j, self._least_j)
-        if end.moment - begin.moment < 2 * STEP_S or joules <= 0 or self._last_mj == self._first_mj:
+        if (
+            end.moment - begin.moment < 2 * self._step_s
+            or joules <= 0
+            or self._last_mj == self._first_mj
+        ):
             return Reason("too_short", "the window is too short for the GPU's energy counter")
         # Trials of one length mostly catch the same number of steps, so their spread would not show
         # the error. Integrated power is more exact if it is steady and agrees to within a step.
         integrated = self._power_j(begin, end)
         is_steady = self._least_w >= (1 - _STEADY) * self._most_w
         if is_steady and not isinstance(integrated, Reason):
-            step_j = 1.1 * STEP_S * self._most_w
+            step_j = 1.1 * self._step_s * self._most_w
             return integrated if abs(joules - integrated) <= step_j else joules
         return joules
 
