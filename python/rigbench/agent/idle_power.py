@@ -51,7 +51,8 @@ class Baselines:
         if (key := _key(tuning, gpus)) not in self._taken:
             unset = "the trial's tuning could not be set when idle power was measured"
             return no_idle(unset if self._seconds else NO_IDLE), None
-        uuids = [device["id"] for device in measurement["devices"] if device["kind"] == "gpu"]
+        summed = (device for device in measurement["devices"] if not device.get("device_only"))
+        uuids = [device["id"] for device in summed if device["kind"] == "gpu"]
         by_part = {"gpu": uuids or ["the trial's GPU"]}
         names = [name for part in measurement["energy_parts"] for name in by_part.get(part, [part])]
         (reading, then), now = self._taken[key], self._bench.settings()

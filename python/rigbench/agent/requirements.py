@@ -51,21 +51,24 @@ def wants_newer(requires: Requires, version: str) -> str | None:
 
 
 def _missing_equipment(requires: Requires, ids: Sequence[str] | None, bench: Bench) -> str | None:
-    count = len(bench.gpus)
+    # The one in a laptop's or desktop's CPU is not what a study means by a GPU.
+    offered = [gpu for gpu in bench.gpus if not gpu.is_integrated]
+    count = len(offered)
+    besides = " besides its integrated one" if count < len(bench.gpus) else ""
     memory = requires["gpu_memory_bytes"]
     wanted = max(requires["gpus"], 1 if memory else 0)
     gpus = plural(wanted, "GPU")
     if count < wanted:
-        return f"requires {gpus}, and this host has {count}"
+        return f"requires {gpus}, and this host has {count}{besides}"
     if memory:
         named = ids or resolve(bench.driver, None, os.environ).ids or ()
-        sizes = [_memory_bytes(gpu, named) for gpu in bench.gpus]
+        sizes = [_memory_bytes(gpu, named) for gpu in offered]
         large = sum(size >= memory * _NOMINAL_SHARE for size in sizes if size is not None)
         if large < wanted:
-            has = f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {large}"
+            has = f"requires {gpus} of {memory / _GIB:g} GiB, and this host has {large}{besides}"
             if unknown := sizes.count(None):
                 has += f", and {plural(unknown, 'GPU')} whose memory is unknown"
-            if any(gpu.partitions() is not None for gpu in bench.gpus):
+            if any(gpu.partitions() is not None for gpu in offered):
                 has += "; a divided GPU counts by its slice's memory"
             return has
     if (most := requires["max_gpus"]) is not None and count > most:

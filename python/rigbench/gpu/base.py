@@ -38,6 +38,7 @@ class Gpu(Protocol):
     memory_bytes: int | None
     highest_limit_w: float | None  # The highest power limit that it can be given.
     uses_host_memory: bool = False  # It has no memory of its own.
+    is_integrated: bool = False  # As in a laptop's CPU. `requires` does not count it.
     refresh_s: float = 0.1  # How often its power and its energy counter change.
     has_counter: bool = True  # If not, `energy_mj` is never asked, and that is no fault.
     health: HealthQueries = HealthQueries()
@@ -62,7 +63,7 @@ class Gpu(Protocol):
         return None
 
     def energy_mj(self) -> int: ...
-    def utilization_percent(self) -> tuple[int, int]:
+    def utilization_percent(self) -> tuple[int, int | None]:
         """Of its processors, and of its memory's bandwidth."""
 
     def used_memory_bytes(self) -> int: ...

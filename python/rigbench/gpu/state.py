@@ -57,7 +57,9 @@ class GpuState:
         if (rates := self._ask("utilisation", gpu.utilization_percent)) is not None:
             if self._is_sound("utilisation", rates[0], plausible.PERCENT):
                 row["utilization_percent"] = rates[0]
-            if self._is_sound(_MEMORY_BUSY, rates[1], plausible.PERCENT):
+            if rates[1] is None:
+                self._errors[_MEMORY_BUSY] = Reason("unsupported", "it does not report it")
+            elif self._is_sound(_MEMORY_BUSY, rates[1], plausible.PERCENT):
                 row["memory_utilization_percent"] = rates[1]
         averaged = dict(row)
         events = self._ask("clock events", gpu.clock_events)
@@ -143,7 +145,9 @@ class GpuState:
         return self._why_none(reading) if value is None else value
 
     def _why_none(self, reading: str) -> Reason:
-        query = "utilisation" if reading == _MEMORY_BUSY else reading
+        query = (
+            "utilisation" if reading == _MEMORY_BUSY and reading not in self._errors else reading
+        )
         why = self._errors.get(query) or Reason("not_measured", "it was never asked")
         unread = because(f"GPU {self.gpu.index} gave no {query} reading", why)
         return self._impossible.get(reading, unread)

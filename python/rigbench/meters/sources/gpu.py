@@ -21,23 +21,36 @@ _STEADY = 0.10
 
 
 def discover(machine: Machine) -> Iterator[Meter | NoMeter]:
-    in_modules = [gpu for gpu in machine.gpus if gpu.module_parts]
     # Beside a discrete GPU, a module cannot stand for all GPUs, so the two are added up.
-    is_mixed = 0 < len(in_modules) < len(machine.gpus)
-    if len(in_modules) < (on_host := max((g.host_module_gpus for g in in_modules), default=0)):
-        seen = f"only {len(in_modules)} of the {on_host} GPUs in this host's modules can be read"
-        yield NoMeter(MODULE, Reason("no_device", seen))
-    elif len(in_modules) > 1 and any(gpu.module_id == UNKNOWN_MODULE for gpu in in_modules):
-        yield NoMeter(MODULE, Reason("unreadable", "it is not known which GPUs share a module"))
+    has_discrete = not all(gpu.module_parts for gpu in machine.gpus)
+    modules = _modules([gpu for gpu in machine.gpus if gpu.module_parts], has_discrete)
+    if isinstance(modules, Reason):
+        yield NoMeter(MODULE, modules)
     else:
-        modules: dict[str, Gpu] = {}
-        for gpu in in_modules:
-            modules.setdefault(gpu.module_id or gpu.uuid, gpu)
-        for number, gpu in enumerate(modules.values()):
-            covers = [part for part in gpu.module_parts if part != GPU or not is_mixed]
-            yield ModuleMeter(gpu, number, covers)
+        yield from modules
     for gpu in machine.gpus:
-        yield GpuInModuleMeter(gpu, is_mixed=is_mixed) if gpu.module_parts else GpuMeter(gpu)
+        if gpu.module_parts:
+            is_counted = has_discrete and not isinstance(modules, Reason)
+            yield GpuInModuleMeter(gpu, is_device_only=is_counted)
+        else:
+            yield GpuMeter(gpu)
+
+
+def _modules(gpus: Sequence[Gpu], has_discrete: bool) -> list[ModuleMeter] | Reason:
+    """All of the host's, or none: a total of some would lack CPUs that the workload may use."""
+    if len(gpus) < (on_host := max((gpu.host_module_gpus for gpu in gpus), default=0)):
+        seen = f"only {len(gpus)} of the {on_host} GPUs in this host's modules can be read"
+        return Reason("no_device", seen)
+    if len(gpus) > 1 and any(gpu.module_id == UNKNOWN_MODULE for gpu in gpus):
+        return Reason("unreadable", "it is not known which GPUs share a module")
+    firsts: dict[str, Gpu] = {}
+    for gpu in gpus:
+        firsts.setdefault(gpu.module_id or gpu.uuid, gpu)
+    meters = [
+        ModuleMeter(gpu, number, [p for p in gpu.module_parts if p != GPU or not has_discrete])
+        for number, gpu in enumerate(firsts.values())
+    ]
+    return next(filter(None, (meter.check() for meter in meters)), meters)
 
 
 class GpuMeter(Meter):
@@ -82,9 +95,9 @@ class ModuleMeter(GpuMeter):
 class GpuInModuleMeter(GpuMeter):
     """The GPU's own share of its module. The counter is never that."""
 
-    def __init__(self, gpu: Gpu, *, is_mixed: bool) -> None:
+    def __init__(self, gpu: Gpu, *, is_device_only: bool) -> None:
         super().__init__(gpu)
-        self.has_counter, self.is_device_only = False, is_mixed
+        self.has_counter, self.is_device_only = False, is_device_only
         self._shared = f"{self.name} shares a package with the CPU, so see module_energy_j"
 
     def power_reader(self) -> Callable[[], float]:
@@ -95,7 +108,7 @@ class GpuInModuleMeter(GpuMeter):
             self.power_reader()
         except Unavailable as error:
             return because(self._shared, error.reason)
-        return Reason("unsupported", self._shared) if self.is_device_only else super().check()
+        return super().check()
 
     def start(self) -> Recording:
         try:
