@@ -11,17 +11,17 @@ import os
 import random
 import re
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from rigbench.agent.journal import read_json
 from rigbench.agent.schedule import Schedule
 from rigbench.controller import groups
+from rigbench.controller.host_variables import node_timeout_s, variable
 from rigbench.controller.locking import locked
 from rigbench.controller.runs import RunFolder
-from rigbench.errors import InputError
-from rigbench.model.nodes import TIMEOUT_S, Endpoint, Rendezvous
+from rigbench.model.nodes import Endpoint, Rendezvous
 from rigbench.model.plan import Plan
 from rigbench.spec import units
 from rigbench.store.files import write_json
@@ -30,7 +30,6 @@ from rigbench.store.layout import folder_name
 _PORTS = range(20000, 29000)  # Below those that the kernel hands out, and torchrun's default.
 _LAST_PORT = 65535
 _HOST_NAME = r"[\w-]{1,63}(\.[\w-]{1,63})*\.?"
-_T = TypeVar("_T")
 
 
 def arrange(
@@ -50,7 +49,7 @@ def arrange(
             "nodes": {name: endpoints[name] for name in others},
             "leaders": [name for name in others if (name, host) in pairs],
             "followers": [name for name in others if (host, name) in pairs],
-            "timeout_s": _timeout_s(host, hosts[host]),
+            "timeout_s": node_timeout_s(host, hosts[host]),
         }
         for host, others in connected.items()
         if host in plans
@@ -58,8 +57,8 @@ def arrange(
 
 
 def _endpoint(host: str, variables: Mapping[str, Any], port: int) -> Endpoint:
-    chosen = _variable(host, variables, "rigbench_port", lambda t: units.whole(t, 1, _LAST_PORT))
-    if not (address := _variable(host, variables, "rigbench_address", _address)):
+    chosen = variable(host, variables, "rigbench_port", lambda t: units.whole(t, 1, _LAST_PORT))
+    if not (address := variable(host, variables, "rigbench_address", _address)):
         is_local = variables.get("ansible_connection") in ("local", "ansible.builtin.local")
         named = variables.get("ansible_ssh_host") or variables.get("ansible_host")
         address = str(named or ("127.0.0.1" if is_local else host)).strip()
@@ -77,19 +76,6 @@ def _address(text: str) -> str:
     if not is_one:
         raise ValueError(f"expected one address or name of the host, with no port, not {text!r}")
     return text
-
-
-def _timeout_s(host: str, variables: Mapping[str, Any]) -> float:
-    return _variable(host, variables, "rigbench_node_timeout", units.positive_seconds) or TIMEOUT_S
-
-
-def _variable(
-    host: str, variables: Mapping[str, Any], name: str, parse: Callable[[str], _T]
-) -> _T | None:
-    try:
-        return None if variables.get(name) is None else parse(str(variables[name]).strip())
-    except ValueError as error:
-        raise InputError(f"{name} of {host}: {error}") from None
 
 
 def hand_over(arranged: Mapping[str, Rendezvous], run: RunFolder, scratch: Path) -> None:

@@ -8,15 +8,14 @@ import shlex
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from rigbench.controller.host_variables import node_timeout_s
 from rigbench.errors import InputError
-from rigbench.model.nodes import TIMEOUT_S
 from rigbench.model.plan import Plan
 from rigbench.model.slurm import Settings
 from rigbench.spec import units
 from rigbench.spec.nodes import quote, suggest
 
 VARIABLE = "rigbench_slurm"
-_NODE_TIMEOUT = "rigbench_node_timeout"
 _KEYS = ("partition", "account", "time", "options", "prologue", "exclusive")
 _SLURM_TIME = re.compile(r"(?:([0-9]{1,4})-)?([0-9]{1,7}(?::[0-9]{1,4}){0,2})")
 _OPTION = re.compile(r"(--[A-Za-z][\w-]*|-[A-Za-z])(?:[=\s]\s*)?(.*)", re.DOTALL)
@@ -62,10 +61,6 @@ def settings(variables: Mapping[str, Any], host: str) -> Settings | None:
     for option in options:  # As sbatch does, the last one counts.
         if chosen := re.fullmatch(r"(?:--partition=|-p)(.+)", option):
             partition = chosen[1]
-    try:
-        timeout_s = units.positive_seconds(str(variables.get(_NODE_TIMEOUT) or TIMEOUT_S).strip())
-    except ValueError as error:
-        raise InputError(f"{_NODE_TIMEOUT} of {host}: {error}") from None
     return Settings(
         partition=partition,
         account=read("account", _names, None),
@@ -73,7 +68,7 @@ def settings(variables: Mapping[str, Any], host: str) -> Settings | None:
         options=options,
         prologue=read("prologue", _prologue, ""),
         exclusive=read("exclusive", lambda value: units.boolean(str(value)), True),
-        node_timeout_s=timeout_s,
+        node_timeout_s=node_timeout_s(host, variables),
     )
 
 
