@@ -18,6 +18,8 @@ from rigbench.agent.servers import Servers
 from rigbench.agent.steps import Activity, activity
 from rigbench.agent.undo import UndoLog
 from rigbench.agent.users import acting_as
+from rigbench.errors import RigbenchError
+from rigbench.gpu.tuning import LimitOutOfRange, wanted_settings
 from rigbench.model.flags import add_flag
 from rigbench.model.plan import Cooldown, PlannedCase
 from rigbench.model.records import AppliedTuning, Measurement, TrialIdle, TrialStatus
@@ -58,9 +60,24 @@ class Measurer:
         self._bench, self._interruption = self.preparer.bench, self.preparer.interruption
         self._steps = self.preparer.journal.steps
 
+    def unmet_for(self, case: PlannedCase) -> tuple[TrialStatus, str] | None:
+        """If the case cannot run here: the status that its trials get, and why."""
+        if lack := requirements.unmet_for(case, self._bench):
+            return lack
+        if limit := case["tuning"]["gpu_power_limit"]:
+            try:
+                wanted_settings(self.preparer.select_gpus(case), limit)
+            except LimitOutOfRange as error:
+                # A sweep may overshoot a card. Alone, a limit that is too high is a mistake.
+                if error.is_below or _is_swept(case, self.preparer.job["plan"]["cases"]):
+                    return "skipped", str(error)
+            except RigbenchError:
+                pass  # Its trials fail, and say why.
+        return None
+
     def measure_idle(self, case: PlannedCase) -> None:
         """Under the case's tuning, if it has any."""
-        if not any(case["tuning"].values()) or requirements.unmet_for(case, self._bench):
+        if not any(case["tuning"].values()) or self.unmet_for(case):
             return
         # If the tuning cannot be set, the case's trials will say so.
         with contained("measure idle power", self.preparer.job, lambda _: None):
@@ -175,6 +192,11 @@ class Measurer:
         finally:
             if any(case["tuning"].values()):
                 self._bench.reopen_gpus()
+
+
+def _is_swept(case: PlannedCase, cases: Sequence[PlannedCase]) -> bool:
+    own = (one for one in cases if one["workload"] == case["workload"])
+    return len({one["tuning"]["gpu_power_limit"] for one in own}) > 1
 
 
 def _flag_changed_limits(

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from rigbench.agent import requirements
 from rigbench.agent.cases import Preparer
 from rigbench.agent.faults import contained
 from rigbench.agent.job import followed
@@ -84,7 +83,7 @@ class TrialLoop:
         name = case["case"]
         if name in self._requests or self.schedule.obstacle(case):
             return
-        lack = requirements.unmet_for(case, self.preparer.bench)
+        lack = self.measurer.unmet_for(case)
         if is_job(case) and "members" not in case:
             fewer = "Slurm allows this job fewer" if "node" in self._job else "there are fewer"
             lack = "skipped", f"requires {case['nodes']} nodes, and {fewer}"

@@ -22,6 +22,14 @@ from rigbench.text import to_float
 T = TypeVar("T")
 
 
+class LimitOutOfRange(InputError):
+    """A GPU does not take this power limit, though another model may."""
+
+    def __init__(self, message: str, *, is_below: bool) -> None:
+        super().__init__(message)
+        self.is_below = is_below
+
+
 class Settings(TypedDict):
     """One GPU's settings. None: the GPU does not have this one."""
 
@@ -156,9 +164,11 @@ def _milliwatts(gpu: Gpu, limit: float | str) -> int:
     milliwatts = round(number * unit_mw)
     low, high = gpu.power_limit_range_mw()
     if not low <= milliwatts <= high:
-        raise InputError(
+        share = f" ({text} of its default)" if text.endswith("%") else ""
+        raise LimitOutOfRange(
             f"{gpu.uuid} takes a power limit from {low / 1000:g} to {high / 1000:g} W; "
-            f"not {milliwatts / 1000:g} W"
+            f"not {milliwatts / 1000:g} W{share}",
+            is_below=milliwatts < low,
         )
     return milliwatts
 

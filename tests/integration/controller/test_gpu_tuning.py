@@ -51,3 +51,17 @@ def test_a_gpu_whose_handle_ends_with_persistence_mode_is_still_measured(lab):
         assert trial["metrics"]["gpu_energy_j"] > 0
         assert trial["metrics"]["gpu_peak_temperature_c"] == 60
         assert trial["idle"]["power_w"] > 0
+
+
+@pytest.mark.slow
+def test_a_limit_that_the_card_does_not_take_is_skipped_unless_too_high_and_alone(lab):
+    nvml = SimulatedNvml(lab.folder / "nvml")
+    sweep = {"name": "w", "command": "true", "matrix": {"gpu_power_limit": ["10%", 200, 500]}}
+    lab.spec(sweep, {"name": "alone", "command": "true", "gpu_power_limit": 2500})
+    lab.env |= nvml.env
+    lab.rigbench("run", "spec.yml", "-e", "ansible_become=false", expect=1)
+
+    trials = {trial["params"].get("gpu_power_limit"): trial for trial in lab.trials()}
+    statuses = {limit: trial["status"] for limit, trial in trials.items()}
+    assert statuses == {"10%": "skipped", 200: "ok", 500: "skipped", None: "failed"}
+    assert "from 100 to 400 W; not 30 W (10% of its default)" in trials["10%"]["error"]
