@@ -5,8 +5,11 @@ description: GPU power limits and CPU governors against time and energy, to find
 repetitions: 5
 warmup: 0 # Each trial warms itself up.
 pip: [torch==2.13.0]
+max_slowdown: "{{ vars.max_slowdown }}"
 
 vars:
+  # For the best setting that is at most 5% slower than the fastest: --set max_slowdown=5%
+  max_slowdown: none
   # At the small size the governors are swept on the CPU. For the GPU: --set size=full
   small:
     cooldown: 2
@@ -27,7 +30,8 @@ workloads:
   - name: power-limits
     <<: *both
     params: {model: fcn5, framework: pytorch, size: small}
-    matrix: {gpu_power_limit: [100%, 90%, 80%, 70%, 60%]}
+    # A limit below the card's range is skipped.
+    matrix: {gpu_power_limit: [100%, 90%, 80%, 70%, 60%, 50%, 40%]}
     gpus: 1
     requires: {gpus: 1, python: "3.10"}
     command: >-

@@ -51,6 +51,7 @@ class Experiment:
         planned = with_needed(case for case in cases if case.id in self._selected)
         self._cases = [case for case in cases if case.id in planned]
         self._secrets = {name for case in self._cases for name in case.workload.secrets.values()}
+        self._secrets.add("rigbench_meters")  # It may hold passwords.
         self.name = spec.name = spec.name or path.stem
         self.seed = spec.seed
         self.logins = Logins(cases, plain(spec.vars, lambda node: node.text))
@@ -152,7 +153,9 @@ def _resolved(spec: Spec) -> dict[str, Any]:
     resolved: dict[str, Any] = {"name": spec.name, "description": spec.description}
     resolved |= {key: getattr(spec, key) for key in Spec.key_names()}
     resolved["cooldown"] = 0  # The default, in its short form.
-    del resolved["python"]  # Absent unless given.
+    del resolved["python"]  # Absent unless given, as is the next.
+    if spec.max_slowdown is None:
+        del resolved["max_slowdown"]
     for key, node in spec.written.entries.items():
         if key in Inherited.key_names() and (as_written := plain(node)) is not None:
             resolved[key] = as_written

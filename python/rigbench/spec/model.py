@@ -327,6 +327,9 @@ class Spec(Inherited):
     electricity: Annotated[ElectricityKeys, Record()] = key(
         "Factors for carbon and cost in the report.", ElectricityKeys.of
     )
+    max_slowdown: Annotated[float | None, quantity(units.slowdown, unset=True)] = key(
+        "How much slower than the fastest a sweep's best setting may be, such as 5%."
+    )
     repetitions: Annotated[RepetitionKeys, _REPETITIONS_OR_COUNT] = key(
         f"Trials per case, or {{min, max, precision}}. Default {_REPETITIONS}.", fixed_repetitions
     )

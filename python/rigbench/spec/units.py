@@ -107,6 +107,15 @@ def share(text: str) -> float:
     return value
 
 
+def slowdown(text: str) -> float:
+    """A bare 5 could mean 5% or five times, so from 1 up it needs the sign."""
+    expected = "a share such as 5% or 0.05"
+    amount, unit = _with_unit(text, {"": 1, "%": 1}, expected)
+    if not unit and amount >= 1:
+        raise ValueError(f"expected {expected}, not {quote(text)}")
+    return amount / 100 if unit else amount
+
+
 def power_limit(text: str) -> float | str:
     expected = "watts such as 250W, or a share of the default limit such as 70%"
     amount, unit = _with_unit(text, dict.fromkeys(("", "w", "watts", "%"), 1), expected)

@@ -48,6 +48,7 @@ class _Spec(typing.TypedDict, total=False):
     """The part of a spec that a report computes with."""
 
     electricity: _Electricity | None
+    max_slowdown: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
 
 
 class _Electricity(typing.TypedDict, total=False):

@@ -216,7 +216,7 @@ def test_serving_shows_vllm_a_model_that_is_a_folder_on_the_host():
 def test_power_sweep_changes_one_setting_at_a_time():
     tunings = [case["tuning"] for case in plan("power_sweep")["cases"]]
     assert [(tuning["gpu_power_limit"], tuning["governor"]) for tuning in tunings] == [
-        *((f"{share}%", None) for share in (100, 90, 80, 70, 60)),
+        *((f"{share}%", None) for share in (100, 90, 80, 70, 60, 50, 40)),
         (None, "performance"),
         (None, "powersave"),
     ]

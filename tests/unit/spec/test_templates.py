@@ -189,6 +189,12 @@ def test_a_hosts_missing_variable_names_the_host(write, one_workload, variables,
         experiment.plan(Inventory(**variables), "gpu1")
 
 
+def test_a_meters_password_never_enters_a_plan(cases):
+    inventory = Inventory(rigbench_meters=[{"type": "ipmi", "password": "hunter2"}])
+    with pytest.raises(InputError, match=r"host\.rigbench_meters is a secret"):
+        cases("command: a {{ host.rigbench_meters[0].password }}", host=inventory)
+
+
 def test_a_secrets_value_never_enters_a_plan(cases):
     inventory = Inventory(vault_token="hunter2")
     assert "hunter2" not in str(cases("secrets: {TOKEN: vault_token}", host=inventory))
