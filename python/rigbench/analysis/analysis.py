@@ -29,6 +29,11 @@ class Analysis:
         self.sweeps = sweeps(judged)
 
     @cached_property
+    def too_slow(self) -> set[Series]:
+        """The settings that `max_slowdown` keeps from being the best."""
+        return {one for sweep in self.sweeps for one in sweep.too_slow}
+
+    @cached_property
     def curves(self) -> list[Curve]:
         return curves(self.series)
 

@@ -19,10 +19,10 @@ from rigbench.analysis.loads import (
     slo_met_percent,
     why_unlike,
 )
-from rigbench.analysis.quantities import RATES, WALL, derived_rate
+from rigbench.analysis.quantities import RATES, WALL, derived_rate, node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
-from rigbench.model.metrics import PER_COUNT
+from rigbench.model.metrics import PER_COUNT, of_node
 from rigbench.store.values import Key
 
 # A study's sizes do different work, and are never compared.
@@ -149,7 +149,8 @@ def _pairs(group: list[Series]) -> Iterable[tuple[Series, Series]]:
 def _under_load(base: Series, new: Series) -> list[Contrast]:
     keys = deciding_keys((base, new))
     keys = [key for key in keys if key != TPOT or LATENCY not in keys]
-    keys.append(Key(judged_by((base, new)).energy))
+    energy = Key(judged_by((base, new)).energy)
+    keys += [energy, node_key(energy)]
     if slo_met_percent(base) != slo_met_percent(new) and not why_unlike(base, new, SLO_MET):
         keys.append(SLO_MET)
     return list(filter(None, (contrast(base, new, key) for key in keys)))
@@ -177,7 +178,8 @@ def _measured(spans: Spans) -> list[Contrast]:
         counted, item = per_item(spans)
         if item and (unequal or counted == spans):
             spans = counted
-            names += [PER_COUNT[item]] if rated else [derived_rate(item).name, PER_COUNT[item]]
+            names += [] if rated else [derived_rate(item).name]
+            names += [PER_COUNT[item], of_node(PER_COUNT[item])]
         elif unequal and not rated:
             names.append(WALL.name)
     return _contrasts(spans, names)
@@ -187,7 +189,9 @@ def _whole_process(base: Series, new: Series, tested: set[Key]) -> list[Contrast
     spans = {base: "", new: ""}
     names = [key.name for key in (WALL, *base.energies)]
     if unequal_count(spans, fixed=True):
-        per_one = [name for name in PER_COUNT.values() if Key(name) in base.by_repetition][-1:]
+        per_one = []
+        for choices in (PER_COUNT.values(), map(of_node, PER_COUNT.values())):
+            per_one += [name for name in choices if Key(name) in base.by_repetition][-1:]
         names = per_one if base.rate else [WALL.name, *per_one]
     return _contrasts(spans, [name for name in names if Key(name) not in tested])
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from math import fsum
 
-from rigbench.analysis.quantities import ENERGY, energy_key, is_net_energy, sums_parts
+from rigbench.analysis.quantities import ENERGY, energy_key, is_net_energy
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import (
     Difference,
@@ -86,8 +86,8 @@ def contrast(
     new_key = new_key or key
     both = ((base, key), (new, new_key))
     shared: tuple[str, ...] = ()
-    if sums_parts(key) and base.energy_parts != new.energy_parts:
-        shared = tuple(part for part in base.energy_parts if part in new.energy_parts)
+    if base.covers(key) != new.covers(key):
+        shared = shared_parts(base, new)
         per_item = base.load and key.name in (BY_TOKEN.energy, BY_REQUEST.energy)
         if not shared or not (per_item or key.name == ENERGY.name):
             return None
@@ -100,6 +100,12 @@ def contrast(
     errors = base.shared_error(key), new.shared_error(new_key)
     found = _tested((before, after), paired, key, errors)
     return Contrast(base, new, key, (before, after), found, shared, paired, new_key, errors)
+
+
+def shared_parts(base: Series, new: Series) -> tuple[str, ...]:
+    """Those that both totals add up, and that cover the same hardware in both."""
+    both = (part for part in base.energy_parts if part in new.energy_parts)
+    return tuple(p for p in both if base.covers(energy_key(p)) == new.covers(energy_key(p)))
 
 
 def _tested(rounds: tuple[Rounds, Rounds], paired: bool, key: Key, errors: Errors) -> Difference:

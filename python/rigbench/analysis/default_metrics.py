@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from rigbench.analysis.checks import Gap
 from rigbench.analysis.loads import SLO_MET, judged_by, speed_keys
-from rigbench.analysis.quantities import ENERGY, RATES, WALL
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
-from rigbench.model.metrics import PER_COUNT
+from rigbench.model.metrics import PER_COUNT, of_node
 from rigbench.model.work import untimed_phases
 from rigbench.store.values import Key
 
@@ -45,17 +45,23 @@ class Amount:
 
 
 def default_keys(base: Series, new: Series, total: str) -> Iterator[tuple[Key, Key]]:
-    """`total` is wall_s or energy_j. Unequal work is judged by its rate or energy per item."""
+    """`total` is wall_s or energy_j. Unequal work is judged by its rate or energy per item.
+
+    Where the base has only a meter of the whole machine, that gives the energy.
+    """
+    by_node = total == ENERGY.name and base.has_node_meter and not base.energy_parts
     if base.load:
-        yield from ((key, key) for key in _load_keys(base, new, total))
+        keys = _load_keys(base, new, total)
+        yield from ((key, key) for key in (map(node_key, keys) if by_node else keys))
         return
+    total, per_item = (of_node(total), of_node) if by_node else (total, str)
     matched = matched_phases(base, new)
     spans = [_WHOLE, matched] if isinstance(matched, tuple) else [_WHOLE]
     unequal = [one for one in amounts(base, new) if one.differs]
     for span in spans:
         names = [] if any(one.is_fixed for one in unequal) else [total]
         for one in unequal:
-            name = {WALL.name: f"{one.item}_per_second", ENERGY.name: PER_COUNT[one.item]}[total]
+            name = f"{one.item}_per_second" if total == WALL.name else per_item(PER_COUNT[one.item])
             if (one.is_fixed or span == spans[-1]) and base.values(Key(name, span[0])):
                 names.append(name)
         for name in names or [total]:

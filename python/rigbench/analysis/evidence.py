@@ -13,12 +13,14 @@ from rigbench.analysis.pairing import Pair, Pairing
 from rigbench.analysis.quantities import (
     ENERGY,
     WALL,
+    WHOLE_MACHINE,
     is_energy,
     parts_text,
     split_statistic,
     sums_parts,
 )
 from rigbench.analysis.series import Series, same_versions
+from rigbench.model.coverage import counted_devices
 from rigbench.model.metrics import metric
 from rigbench.store import layout
 from rigbench.store.reductions import LAST
@@ -208,7 +210,8 @@ def meaning_gap(base: Series, new: Series, key: Key, new_key: Key) -> Gap | None
         return None
     # A phase can be too short for a meter to move, but a process cannot.
     least = min(new.values(new_key))
-    if key.name in (WALL.name, ENERGY.name) and (least < 0 or not (least or new_key.phase)):
+    is_total = key.name in (WALL.name, ENERGY.name, WHOLE_MACHINE.name)
+    if is_total and (least < 0 or not (least or new_key.phase)):
         return Gap(f"it is {least:g} in a new trial, which no real run gives", AGAIN)
     for name, side in (("new", new), ("base", base)):
         if 2 * len(held := _flagged(side, _HELD_UP)) >= len(side.counted):
@@ -230,6 +233,8 @@ def null_reason(series: Series, key: Key) -> str:
         return str(reason)
     if sums_parts(key) and len({tuple(t.record["energy_parts"]) for t in series.counted}) > 1:
         return "their energy covers fewer parts than that of the others"
+    if is_energy(key) and series.of_other_coverage(key):
+        return f"their energy does not cover the {series.covers(key)}, as that of the others does"
     return "it is too large to compute with"
 
 
@@ -245,5 +250,4 @@ def _reduction(series: Series, key: Key) -> str:
 
 
 def _devices(series: Series, kind: str) -> int:
-    each = (trial.record["devices"] for trial in series.counted)
-    return min(sum(device["kind"] == kind for device in devices) for devices in each)
+    return min(len(counted_devices(trial.record, kind)) for trial in series.counted)

@@ -9,11 +9,18 @@ from dataclasses import dataclass, field, replace
 
 from rigbench.analysis import evidence, load_gaps
 from rigbench.analysis.checks import Check, Gap, decide
-from rigbench.analysis.contrast import Contrast, contrast
+from rigbench.analysis.contrast import Contrast, contrast, shared_parts
 from rigbench.analysis.default_metrics import default_keys, work_gaps, work_rate_keys
 from rigbench.analysis.limits import Limit
 from rigbench.analysis.pairing import Pair, Pairing
-from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text, sums_parts
+from rigbench.analysis.quantities import (
+    ENERGY,
+    WALL,
+    energy_key,
+    is_energy,
+    is_of_machine,
+    sums_parts,
+)
 from rigbench.analysis.series import Series, started_together
 from rigbench.errors import InputError
 from rigbench.model.metrics import Better
@@ -104,7 +111,7 @@ def _checks(
         if limit.metric != ENERGY.name or base.values(key) or new.values(new_key):
             found = _measure(base, new, key, new_key, limit, interleaved)
             yield check(str(new_key), new_key.phase, found)
-    if limit.metric == ENERGY.name and set(base.energy_parts) & set(new.energy_parts):
+    if limit.metric == ENERGY.name and shared_parts(base, new):
         for part in (part for part in base.energy_parts if part not in new.energy_parts):
             lost = energy_key(part)
             reason = (
@@ -116,7 +123,7 @@ def _checks(
 def _measure(
     base: Series, new: Series, key: Key, new_key: Key, limit: Limit, interleaved: bool
 ) -> Gap | Contrast:
-    by_default = not limit.named and sums_parts(key)
+    by_default = not limit.named and is_energy(key)
     fix = evidence.TIME_ONLY if by_default else evidence.AGAIN
     if by_default and len(base.values(key)) < min(LEAST_TRIALS, len(base.counted)):
         return Gap(f"the base lacks it: {evidence.null_reason(base, key)}", verdict="skipped")
@@ -135,12 +142,12 @@ def _measure(
     took_turns = interleaved and started_together(base, new)
     found = contrast(base, new, key, new_key, interleaved=took_turns)
     if not found or (limit.named and found.shared_parts):
-        covers = f"{parts_text(base.energy_parts)}, the new {parts_text(new.energy_parts)}"
-        gap = Gap(
-            f"the base's energy covers {covers}", "Judge a part, as in --metric cpu_energy_j."
-        )
-        sharing = by_default and set(base.energy_parts) & set(new.energy_parts)
-        return replace(gap, verdict="skipped") if sharing else gap
+        shared = shared_parts(base, new) if sums_parts(key) and not is_of_machine(key) else ()
+        fix = "Measure both with the same meters, or take a new base."
+        if shared:
+            fix = f"Judge a part, as in --metric {energy_key(shared[0])}."
+        gap = Gap(f"the base's energy covers {base.covers(key)}, the new {new.covers(key)}", fix)
+        return replace(gap, verdict="skipped") if by_default and shared else gap
     if min(found.counts) < LEAST_TRIALS and limit.share is not None:
         counts = f"{found.counts[0]} base and {found.counts[1]} new"
         reason = f"too few trials: {counts}, and each side needs {LEAST_TRIALS}"

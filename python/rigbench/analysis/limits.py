@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rigbench.analysis.quantities import RATES, WALL, split_statistic, sums_parts
+from rigbench.analysis.quantities import RATES, WALL, is_of_machine, split_statistic, sums_parts
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
 from rigbench.model.metrics import PER_COUNT, Better
@@ -43,9 +43,12 @@ class Limit:
         if reported := self._reported_in(sides, said):
             return reported
         # What cannot be derived has no key. It is null, unless the case counts no such item.
-        items = [Key(item, phase, True) for item, per_item in PER_COUNT.items() if per_item == name]
+        items = [Key(item, phase, True) for item, each in PER_COUNT.items() if name.endswith(each)]
         needed = items[0] if items else Key(WALL.name, phase)
-        applies = sums_parts(Key(name)) and any(side.values(needed) for side in sides)
+        is_derived = sums_parts(Key(name))
+        if is_of_machine(Key(name)):
+            is_derived = any(side.has_node_meter for side in sides)
+        applies = is_derived and any(side.values(needed) for side in sides)
         return Key(name, phase) if applies else None
 
     def _reported_in(self, sides: tuple[Series, ...], said: Key) -> Key | None:

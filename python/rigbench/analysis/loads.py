@@ -89,7 +89,7 @@ def why_unlike(base: Series, new: Series, key: Key) -> str | None:
 
 def is_total(key: Key) -> bool:
     """Whether it grows with the window's length."""
-    summed = metric(key.name).additive or key.name in _OTHER_TOTALS
+    summed = metric(key.name).additive or key.name.removeprefix("node_") in _OTHER_TOTALS
     return key.name == "tokens" if key.reported else summed or key in (REQUESTS, FAILED)
 
 

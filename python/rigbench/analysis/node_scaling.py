@@ -9,7 +9,7 @@ from statistics import harmonic_mean
 from rigbench.analysis.cases import grouped, varying_params
 from rigbench.analysis.changes import node_hardware
 from rigbench.analysis.nodes import several_report_a_rate
-from rigbench.analysis.quantities import ENERGY, quantity
+from rigbench.analysis.quantities import ENERGY, node_key, quantity
 from rigbench.analysis.scaling import Scaling, Step, speed_keys, worker_count
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import per_item, spans_of, unequal_count
@@ -71,7 +71,8 @@ def _scaling(axis: str, group: list[Series]) -> Scaling | None:
         change = _against(own, job, keys, harmonic=not is_rate)
         gain = change if is_rate else change.reversed()
         is_alike = all(
-            one.energy_parts == job.energy_parts and min(one.values(energies[one]), default=0) > 0
+            one.covers(energies[one]) == job.covers(energies[job])
+            and min(one.values(energies[one]), default=0) > 0
             for one in (*own, job)
         )
         classes = {kind for one in (*own, job) for kind in node_hardware(one).values()}
@@ -108,7 +109,9 @@ def _energy_keys(members: list[Series]) -> dict[Series, Key]:
     spans = spans_of(members)
     counted, item = per_item(spans) if unequal_count(spans) else (spans, None)
     name = PER_COUNT[item] if item else ENERGY.name
-    return {one: Key(name, span) for one, span in counted.items()}
+    keys = {one: Key(name, span) for one, span in counted.items()}
+    by_node = not any(one.energy_parts for one in members) and members[0].has_node_meter
+    return {one: node_key(key) for one, key in keys.items()} if by_node else keys
 
 
 def _against(

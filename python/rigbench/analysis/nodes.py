@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, RATES, WALL
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, WHOLE_MACHINE, is_energy
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import Difference, difference, holm, significant
 from rigbench.analysis.stragglers import SLOWER_BY
@@ -40,6 +40,10 @@ class OddNode:
     difference: Difference  # From the median node of each trial.
     trials: int
     p: float | None  # Corrected.
+
+    @property
+    def is_hungry(self) -> bool:
+        return is_energy(self.key)
 
 
 def nodes_of(job: Series) -> list[Node]:
@@ -84,8 +88,9 @@ def _rivals(nodes: list[Node]) -> Iterator[tuple[Key, list[Node]]]:
     """Each quantity, with the nodes in which it means the same."""
 
     def meters(node: Node) -> tuple[object, ...]:
-        kinds = sorted(device["kind"] for device in node.series.counted[0].record["devices"])
-        return node.series.energy_parts, *kinds
+        record, parts = node.series.counted[0].record, node.series.energy_parts
+        kinds = sorted(device["kind"] for device in record["devices"] if device["kind"] in parts)
+        return node.series.covers(energy), *kinds
 
     def having(key: Key) -> list[Node]:
         return [node for node in nodes if min(node.series.values(key), default=0) > 0]
@@ -93,7 +98,8 @@ def _rivals(nodes: list[Node]) -> Iterator[tuple[Key, list[Node]]]:
     work = Key(WALL.name, nodes[0].job.span)
     time = work if work.phase and len(having(work)) > 1 else COMMAND
     yield time, having(time)
-    yield from ((ENERGY, alike) for alike in grouped(having(ENERGY), meters).values())
+    energy = ENERGY if having(ENERGY) else WHOLE_MACHINE
+    yield from ((energy, alike) for alike in grouped(having(energy), meters).values())
 
 
 def _medians(peers: list[Node], key: Key) -> dict[int, float]:

@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rigbench.model.metrics import PER_COUNT, Metric, direction, metric, part_energy, part_label
+from rigbench.model.metrics import (
+    NODE,
+    NODE_ENERGY,
+    PER_COUNT,
+    REMAINDER,
+    Metric,
+    direction,
+    metric,
+    of_node,
+    part_energy,
+    part_label,
+)
 from rigbench.model.records import MetricMeaning
 from rigbench.store.reductions import STATISTICS
 from rigbench.store.values import Key
@@ -12,6 +23,8 @@ from rigbench.store.values import Key
 WALL = Key("wall_s")
 ENERGY = Key("energy_j")
 NET_ENERGY = Key("net_energy_j")
+WHOLE_MACHINE = Key(NODE_ENERGY)
+REST = Key(REMAINDER)
 RATES = tuple(f"{item}_per_second" for item in PER_COUNT)
 PERCENTILES = tuple(name for name in STATISTICS if name != "mean")
 # The speeds that a workload may report.
@@ -60,14 +73,25 @@ def sums_parts(key: Key) -> bool:
     return not key.reported and metric(key.name).sums_parts
 
 
+def node_key(key: Key) -> Key:
+    """The same figure, of the whole machine's energy in place of the parts' total."""
+    return Key(of_node(key.name), key.phase)
+
+
+def is_of_machine(key: Key) -> bool:
+    """Whether it rests on the whole machine's energy."""
+    return not key.reported and metric(key.name).part == NODE
+
+
 def is_net_energy(key: Key) -> bool:
     """It alone can be negative where no trial's value was, and has an error that trials share."""
     return key == Key(NET_ENERGY.name, key.phase)
 
 
 def is_energy(key: Key) -> bool:
-    """Whether it is one part's energy, or rests on the sum of several."""
-    return sums_parts(key) or key == energy_key(metric(key.name).part, key.phase)
+    """Whether it is one part's energy, or rests on the sum of several or on the node's."""
+    of_part = key == energy_key(metric(key.name).part, key.phase)
+    return of_part or sums_parts(key) or is_of_machine(key)
 
 
 def parts_text(parts: Iterable[str]) -> str:

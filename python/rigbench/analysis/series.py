@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,9 +13,12 @@ from rigbench.analysis.irregularities import Irregularity, irregularities
 from rigbench.analysis.quantities import (
     ENERGY,
     RATES,
+    REST,
     WALL,
+    WHOLE_MACHINE,
     derived_rate,
     energy_key,
+    is_energy,
     is_net_energy,
     labelled,
     quantity,
@@ -23,7 +26,8 @@ from rigbench.analysis.quantities import (
     sums_parts,
 )
 from rigbench.analysis.statistics import SharedError, Summary, mean, summarize
-from rigbench.model.metrics import PARTS, PER_COUNT, REGISTRY, Metric
+from rigbench.model.coverage import Coverage, coverage_of
+from rigbench.model.metrics import NODE, PARTS, PER_COUNT, REGISTRY, Metric, metric, part_label
 from rigbench.model.reason import Reason
 from rigbench.model.records import Case, CaseHistory, Host, Load, Reduction, Revision, Scalar, Trial
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, Judged
@@ -144,10 +148,40 @@ class Series:
         return max(seen, key=len, default=())
 
     @cached_property
+    def _coverage(self) -> Coverage:
+        """Each part's, as most trials have it; first among those that its totals come from."""
+        seen = Counter(
+            (tuple(sorted(trial.record["energy_parts"])) == self.energy_parts, *item)
+            for trial in self.counted
+            for item in coverage_of(trial.record).items()
+        )
+        return {part: text for _, part, text in sorted(seen, key=lambda one: (one[0], seen[one]))}
+
+    def covers(self, key: Key = ENERGY) -> str:
+        """The hardware that an energy is of, in words; empty for any other quantity."""
+        return _covered(key, self._coverage, self.energy_parts)
+
+    def of_other_coverage(self, key: Key) -> list[StoredTrial]:
+        """The trials whose value is left out, since their meters were not those of the rest."""
+        own = self.by_repetition.get(key, {})
+        return [
+            trial
+            for trial, values in zip(self.trials, self.all_values)
+            if trial.counted
+            and values.get(key) is not None
+            and trial.record["repetition"] not in own
+        ]
+
+    @cached_property
+    def has_node_meter(self) -> bool:
+        """Even one that gave no figure."""
+        return any(WHOLE_MACHINE.name in trial.record["metrics"] for trial in self.counted)
+
+    @cached_property
     def parts(self) -> list[str]:
         """Every part of the machine that has an energy, in the totals or not."""
         kinds = (device["kind"] for trial in self.counted for device in trial.record["devices"])
-        known = dict.fromkeys([*PARTS, *self.energy_parts, *kinds])
+        known = dict.fromkeys([*PARTS, *self.energy_parts, *kinds, NODE])
         return [part for part in known if energy_key(part) in self.by_repetition]
 
     @cached_property
@@ -174,11 +208,17 @@ class Series:
         """Each quantity's values in the trials that count and that measured it."""
         columns: dict[Key, dict[int, float]] = defaultdict(dict)
         for trial, values in self._counted_values:
-            alike = tuple(sorted(trial["energy_parts"])) == self.energy_parts
+            own = coverage_of(trial), tuple(sorted(trial["energy_parts"]))
+            alike = own == (self._coverage, self.energy_parts)
             repetition = trial["repetition"]
             for key, value in values.items():
-                if value is not None and (alike or not sums_parts(key)):
+                if value is not None and (alike or _covered(key, *own) == self.covers(key)):
                     columns[key][repetition] = 0.0 if abs(value) < 1 / _LARGEST else value
+        # Where the parts exceeded the node in some trials, the rest would give too high a mean.
+        for span in [key.phase for key in columns if key == Key(REST.name, key.phase)]:
+            node, parts = (columns.get(Key(k.name, span), {}) for k in (WHOLE_MACHINE, ENERGY))
+            if len(columns[Key(REST.name, span)]) < len(node.keys() & parts.keys()):
+                del columns[Key(REST.name, span)]
         return {
             key: column
             for key, column in columns.items()
@@ -339,12 +379,24 @@ class Series:
     @cached_property
     def irregularities(self) -> dict[Key, list[Irregularity]]:
         """Those of the work come first."""
-        work = [Key(WALL.name, self.span), Key(ENERGY.name, self.span), self.throughput(self.span)]
-        keys = list(dict.fromkeys(key for key in (*work, WALL, ENERGY) if key))
+        energy = ENERGY if self.energy_parts else WHOLE_MACHINE
+        work = [Key(WALL.name, self.span), Key(energy.name, self.span), self.throughput(self.span)]
+        keys = list(dict.fromkeys(key for key in (*work, WALL, energy) if key))
         if self.load:  # Under a rate, throughput is what was offered.
             offered = self.judged.throughput if self.load["rate"] else None
             keys = [Key(name) for name in self.judged if name != offered]
         return {key: found for key in keys if (found := irregularities(self.values(key)))}
+
+
+def _covered(key: Key, coverage: Coverage, summed: tuple[str, ...]) -> str:
+    if not is_energy(key):
+        return ""
+    part = metric(key.name).part
+    total = " + ".join(coverage.get(one) or part_label(one) for one in summed) or "nothing"
+    own = coverage.get(part) or part_label(part)
+    if sums_parts(key):
+        return f"{own}, less {total}" if part else total
+    return own
 
 
 def same_versions(series: Iterable[Series]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -21,6 +21,8 @@ from rigbench.analysis.loads import (
     judged_by,
     slo_met_percent,
 )
+from rigbench.analysis.node_energy import NodeGap, node_gap
+from rigbench.analysis.quantities import node_key
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.model.records import Load
@@ -106,6 +108,8 @@ class LeastEnergy:
     ranked: list[Point]  # The best first.
     ties: list[Point]  # Not significantly worse.
     left_out: list[Point]  # They qualify, but have no energy that is like the others'.
+    too_slow: list[Point]  # They qualify, but `max_slowdown` rules them out.
+    node_gap: NodeGap | None  # Why the node's energy does not decide, although it is measured.
 
 
 def judged_in_common(points: Iterable[Point]) -> Judged:
@@ -178,20 +182,36 @@ def like_work(found: list[Curve]) -> list[list[Point]]:
     return list(grouped(points, lambda one: (_workload(one.series), one.work)).values())
 
 
-def least_energy(points: list[Point]) -> list[LeastEnergy]:
-    """One for each set of parts that energies cover; none if no setting qualifies and has one."""
-    able = [one for one in points if one.qualifies]
-    metered = [one for one in able if Key(one.series.judged.energy) in one.series.summaries]
-    by_parts = grouped(metered, lambda one: one.series.energy_parts).values()
-    return [_least(alike, [one for one in able if one not in alike]) for alike in by_parts]
+def least_energy(points: list[Point], too_slow: Collection[Series] = ()) -> list[LeastEnergy]:
+    """One by the node's energy, if all have it; else one for each kind of energy that they have."""
+    slow = [one for one in points if one.qualifies and one.series in too_slow]
+    able = [one for one in points if one.qualifies and one not in slow]
+    keys = {one.series: Key(one.series.judged.energy) for one in able}
+    is_metered = any(one.has_node_meter for one in keys)
+    gap = node_gap(keys) if is_metered else None
+
+    def kind(point: Point) -> tuple[bool, str] | None:
+        """Whether it goes by the node's energy, and what that or its total covers."""
+        series, key = point.series, keys[point.series]
+        if key in series.summaries and (gap or not is_metered):
+            return False, series.covers(key)
+        return None if node_gap({series: key}) else (True, series.covers(node_key(key)))
+
+    found = []
+    for same, alike in grouped(able, kind).items():
+        if same:
+            key = Key(judged_in_common(alike).energy)
+            key = node_key(key) if same[0] else key
+            left_out = [one for one in able if one not in alike]
+            why = None if same[0] else gap
+            found.append(LeastEnergy(key, *_ranked(alike, key), left_out, slow, why))
+    return found
 
 
-def _least(points: list[Point], left_out: list[Point]) -> LeastEnergy:
-    key = Key(judged_in_common(points).energy)
+def _ranked(points: list[Point], key: Key) -> tuple[list[Point], list[Point]]:
+    """With those that tie with the best."""
     having = (one for one in points if key in one.series.summaries)
     best, *others = ranked = sorted(having, key=lambda one: one.series.summaries[key].mean)
     tests = {one: found for one in others if (found := contrast(best.series, one.series, key))}
     correct(list(tests.values()))
-    return LeastEnergy(
-        key, ranked, [one for one, c in tests.items() if not c.significant], left_out
-    )
+    return ranked, [one for one, found in tests.items() if not found.significant]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import fmean
 
@@ -11,7 +11,8 @@ from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.comparisons import SIZE
 from rigbench.analysis.contrast import contrast, correct
 from rigbench.analysis.loads import by_load, deciding_keys, has_throughput, judged_by
-from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, quantity
+from rigbench.analysis.node_energy import NodeGap, node_gap
+from rigbench.analysis.quantities import ENERGY, WALL, derived_rate, node_key, quantity
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import Point, points_of
@@ -42,6 +43,37 @@ class Sweep:
     front: list[Series]  # Nothing else is both faster and cheaper. Fastest first.
     under_load: dict[Key, Key] = field(default_factory=dict)  # What stands for time and energy.
     unfit: list[Point] = field(default_factory=list)  # They did not serve the load.
+    by_node: bool = False  # Its energies are the whole machine's, and not the parts' total.
+    node_gap: NodeGap | None = None  # Why not, although a setting has a node meter.
+
+    @property
+    def max_slowdown(self) -> float | None:
+        return _max_slowdown(self.members[0])
+
+    @property
+    def too_slow(self) -> list[Series]:
+        """The candidates that `max_slowdown` rules out."""
+        if (most := self.max_slowdown) is None or not self.candidates:
+            return []
+        times = {one: self.cost(one, WALL) for one in self.candidates}
+        bound = (1 + most) * min(times.values())
+        return [
+            one for one, time in times.items() if time > bound and not math.isclose(time, bound)
+        ]
+
+    @property
+    def allowed(self) -> list[Series]:
+        too_slow = self.too_slow
+        return [one for one in self.candidates if one not in too_slow]
+
+    def cheapest(self, among: list[Series]) -> Series:
+        return min(among, key=lambda one: self.cost(one, ENERGY))
+
+    def is_alike(self, total: Key) -> bool:
+        """Whether every setting has this figure, and it covers the same in all."""
+        keys = {one: self.key(one, total) for one in self.members}
+        covered = {one.covers(key) for one, key in keys.items()}
+        return len(covered) == 1 and all(key in one.by_repetition for one, key in keys.items())
 
     @property
     def members(self) -> list[Series]:
@@ -54,12 +86,16 @@ class Sweep:
 
     def key(self, series: Series, total: Key) -> Key:
         """What stands for the total time, energy or energy-delay product of a setting."""
-        if self.under_load:
-            return self.under_load[total]
         span = self.spans[series]
-        if self.item and total == WALL:
-            return derived_rate(self.item, span)
-        return Key(PER_COUNT[self.item] if self.item else total.name, span)
+        if self.under_load:
+            key = self.under_load[total]
+        elif self.item:
+            key = (
+                derived_rate(self.item, span) if total == WALL else Key(PER_COUNT[self.item], span)
+            )
+        else:
+            key = Key(total.name, span)
+        return node_key(key) if self.by_node and total != WALL else key
 
     def summary(self, series: Series, total: Key) -> Summary:
         return series.summaries[self.key(series, total)]
@@ -84,11 +120,14 @@ def sweeps(series: list[Series]) -> list[Sweep]:
     found = []
     for family in (same for cases in by_workload.values() for same in by_load(cases)):
         varying = varying_params([one.params for one in family])
+        least = 3 if _max_slowdown(family[0]) is None else 2  # A bound asks for a best setting.
         if tuning := [name for name in varying if _tunes(name, family)]:
             groups = grouped(family, partial(Series.setting, ignored=tuning)).values()
             swept = (group for group in groups if len(group) > 1 and any(map(_has_speed, group)))
             found += [_sweep(tuning, True, group) for group in swept]
-        elif sum(map(_has_speed, family)) > 2 and not unequal_count(spans_of(family), fixed=True):
+        elif sum(map(_has_speed, family)) >= least and not unequal_count(
+            spans_of(family), fixed=True
+        ):
             sweep = _sweep(varying, False, family)
             found += [sweep] if sweep.front else []
     return sorted(found, key=lambda sweep: not sweep.tunes_host)
@@ -107,6 +146,10 @@ def limited_clock_mhz(series: Series) -> float | None:
     if read and fmean(mean / locked for mean, locked in read) < _SAME_CLOCK:
         return fmean(mean for mean, _ in read)
     return None
+
+
+def _max_slowdown(series: Series) -> float | None:
+    return series.host.run.record["spec"].get("max_slowdown")
 
 
 def _has_speed(series: Series) -> bool:
@@ -144,11 +187,10 @@ def _sweep(params: list[str], tunes_host: bool, tried: list[Series]) -> Sweep:
 
 def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
     members = sweep.members
-    alike = all(
-        one.energy_parts == members[0].energy_parts and sweep.key(one, key) in one.by_repetition
-        for one in members
-        for key in wanted
-    )
+    if any(one.has_node_meter for one in members):
+        gap = node_gap({one: sweep.key(one, ENERGY) for one in members})
+        sweep = replace(sweep, by_node=not gap, node_gap=gap)
+    alike = all(map(sweep.is_alike, wanted))
     if sweep.candidates:
         sweep.best.update((key, _best(sweep, key)) for key in (wanted if alike else [WALL]))
     if alike:
@@ -160,7 +202,8 @@ def _ranked(sweep: Sweep, wanted: list[Key]) -> Sweep:
 
 
 def _best(sweep: Sweep, total: Key) -> Best:
-    winner, *others = sorted(sweep.candidates, key=lambda one: sweep.cost(one, total))
+    among = sweep.allowed if total == ENERGY else sweep.candidates
+    winner, *others = sorted(among, key=lambda one: sweep.cost(one, total))
     key = sweep.key(winner, total)
     family = [c for one in others if (c := contrast(winner, one, key, sweep.key(one, total)))]
     correct(family)

@@ -28,6 +28,9 @@ class Metric(NamedTuple):
 
 # Every record has the energy of these, or a reason. A meter may measure any other part too.
 PARTS = ("cpu", "dram", "gpu")
+NODE, MODULE = "node", "module"
+NODE_ENERGY = "node_energy_j"
+REMAINDER = "node_remainder_j"  # The node's energy less energy_j.
 
 
 def part_label(part: str) -> str:
@@ -91,11 +94,22 @@ _SERVING = (
     Metric("startup_s", "start-up time", "s", "lower"),
     Metric("startup_energy_j", "start-up energy", "J", "lower", sums_parts=True),
 )
+_OF_WHOLE_MACHINE = (
+    part_energy(NODE),
+    Metric(REMAINDER, "rest of the node", "J", "lower", additive=True, sums_parts=True, part=NODE),
+    *(
+        Metric(f"node_{one.name}", f"node {one.label}", one.unit, one.better, part=NODE)
+        for one in (*_DERIVED, *_SERVING)
+        if one.sums_parts and one.name not in ("net_energy_j", "startup_energy_j")
+    ),
+)
 _OF_NODES = (
     Metric("window_error_s", "error of the window's edges", "s"),
     Metric("command_s", "command's time", "s", "lower"),
 )
-REGISTRY = {one.name: one for one in (*_MEASURED, *_DERIVED, *_SERVING, *_OF_NODES)}
+REGISTRY = {
+    one.name: one for one in (*_MEASURED, *_DERIVED, *_SERVING, *_OF_WHOLE_MACHINE, *_OF_NODES)
+}
 # Every trial has each of these, as a number or as null with a reason.
 METRICS = tuple(one.name for one in _MEASURED)
 GPU_METRICS = tuple(one.name for one in _MEASURED if one.part == "gpu")
@@ -156,6 +170,11 @@ def metric(name: str) -> Metric:
     if name.endswith("_energy_j"):
         return part_energy(name.removesuffix("_energy_j"))
     return Metric(name, name, unit, better, additive=unit in ("s", "J"))
+
+
+def of_node(name: str) -> str:
+    """The metric that has the whole machine's energy where this one has `energy_j`."""
+    return f"node_{name}"
 
 
 @cache

@@ -12,6 +12,8 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from rigbench.model.coverage import counted_devices
+from rigbench.model.meters import REFRESH_PERIOD
 from rigbench.model.reading import Track, Value, total, value_of
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Phase, Reduction
@@ -22,6 +24,8 @@ from rigbench.store.timeseries import read_rows
 _FEWEST_SAMPLES = 2  # In a phase that a node did not mark itself.
 _EXACT_SAMPLES = 10  # In each of its runs.
 _MARKED_SHARE = 0.9  # Of a phase, above which what a node's samples add matters little.
+_LAG_SHARE = 0.02  # Of a phase, which a slow meter's lag may put on the wrong side of its edges.
+_ASSUMED_PERIOD_S = 1.0
 _UNSEEN = Reason("not_measured", "this node did not mark the phase")
 
 
@@ -42,16 +46,33 @@ class Node:
         marked = [value_of(phase, name) for phase in own]
         if not outside or not whole:
             return total(marked)
-        if not (curve := self._curves.get(name.removesuffix("_energy_j"))):
+        part = name.removesuffix("_energy_j")
+        lags_s = self._lags_s(part)
+        if min(lags_s, sum(b - a for a, b in outside)) > _LAG_SHARE * (end - start):
+            return Reason(
+                "too_short",
+                f"the {part} meter lags too much for a phase under {lags_s / _LAG_SHARE:.0f} s "
+                "that this node did not mark throughout; mark it on every node",
+            )
+        if not (curve := self._curves.get(part)):
             return Reason("too_short", "there are too few samples of power to place the phase")
         share = sum(curve.at(b) - curve.at(a) for a, b in outside) / curve.points[-1][1]
         return total([*marked, share * whole])
+
+    def _lags_s(self, part: str) -> float:
+        """By how much a slow meter's samples trail, at a span's two edges together."""
+        each = (device.get("metrics", {}) for device in counted_devices(self.measurement, part))
+        slow = [metrics for metrics in each if REFRESH_PERIOD in metrics]
+        lags = (
+            (m[REFRESH_PERIOD] or _ASSUMED_PERIOD_S) + (m.get("averaging_s") or 0) for m in slow
+        )
+        return max(lags, default=0)
 
     @cached_property
     def _curves(self) -> dict[str, Track]:
         """By part, the joules that its samples add up to."""
         columns: dict[str, set[str]] = {}
-        for device in self.measurement["devices"]:
+        for device in (d for d in self.measurement["devices"] if not d.get("device_only")):
             columns.setdefault(device["kind"], set()).add(samples.power_column(device["column"]))
         times: list[float] = []
         steps_j: dict[str, list[float]] = {part: [] for part in columns}
@@ -133,8 +154,7 @@ def _values(
         if not is_placed:
             each |= {n: too_short for n in nodes if not own[n] and isinstance(each[n], float)}
         values[name] = totals.combined(each)
-    unlike = totals.unlike_parts({name: node.measurement for name, node in nodes.items()})
-    return values | ({"energy_j": unlike} if unlike else {})
+    return values | totals.unlike_energies({name: node.measurement for name, node in nodes.items()})
 
 
 def _edges(phase: Phase) -> tuple[float, float]:

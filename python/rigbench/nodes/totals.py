@@ -8,12 +8,14 @@ from statistics import fmean
 from typing import Any
 
 from rigbench.measuring.reported import energy_per_count
-from rigbench.model.metrics import PER_COUNT, metric
+from rigbench.model.coverage import coverage_of
+from rigbench.model.metrics import NODE_ENERGY, PER_COUNT, metric, part_energy
 from rigbench.model.reading import Value, all_known, because, split, value_of
 from rigbench.model.reason import Reason, gaps, reason_of
 from rigbench.model.records import Measurement, Metrics, Reduction, Reported, TrialIdle
 from rigbench.store.idle import no_idle
 from rigbench.store.reductions import Span, absence, reduce_reported
+from rigbench.text import listed
 
 Records = Mapping[str, Sequence[Span]]  # By node, in the order of their ranks: those of one span.
 
@@ -35,13 +37,28 @@ def is_energy(name: str) -> bool:
     return metric(name).additive and metric(name).unit == "J"
 
 
-def unlike_parts(nodes: Mapping[str, Measurement]) -> Reason | None:
-    """Where one node's energy covers less than another's, their sum covers neither."""
-    measured = {name: node["energy_parts"] for name, node in nodes.items() if node["energy_parts"]}
-    first = next(iter(measured), "")
-    for name, parts in measured.items():
-        if parts != measured[first]:
-            ours, theirs = ", ".join(measured[first]), ", ".join(parts)
+def unlike_energies(nodes: Mapping[str, Measurement]) -> dict[str, Reason]:
+    """By metric. Where one node's energy covers less than another's, their sum covers neither."""
+    covered = {name: coverage_of(node) for name, node in nodes.items()}
+    found = {}
+    for part in dict.fromkeys(part for own in covered.values() for part in own):
+        if why := _unlike({name: own[part] for name, own in covered.items() if part in own}):
+            found[part_energy(part).name] = why
+    summed = {name: node["energy_parts"] for name, node in nodes.items() if node["energy_parts"]}
+    of_parts = (found.get(part_energy(p).name) for parts in summed.values() for p in parts)
+    why = _unlike({name: ", ".join(parts) for name, parts in summed.items()})
+    if why := why or next(filter(None, of_parts), None):
+        found["energy_j"] = why
+    lacking = [name for name, node in nodes.items() if NODE_ENERGY not in node["metrics"]]
+    if 0 < len(lacking) < len(nodes):
+        found[NODE_ENERGY] = Reason("no_device", f"there is no node meter on {listed(lacking, 3)}")
+    return found
+
+
+def _unlike(covered: Mapping[str, str]) -> Reason | None:
+    first = next(iter(covered), "")
+    for name, theirs in covered.items():
+        if theirs != (ours := covered[first]):
             why = f"the nodes measure different parts: {ours} on {first}, and {theirs} on {name}"
             return Reason("no_parts", why)
     return None
@@ -63,7 +80,7 @@ def measured(nodes: Mapping[str, Measurement]) -> dict[str, Value]:
         if name in _COMBINED or is_energy(name):
             each = {node: value_of(record, name) for node, record in nodes.items()}
             values[name] = combined(each, _COMBINED.get(name, math.fsum))
-    return values | ({"energy_j": why} if (why := unlike_parts(nodes)) else {})
+    return values | unlike_energies(nodes)
 
 
 def figures(
@@ -121,8 +138,8 @@ def _joined(values: list[Any]) -> Any:
     """What the records of one node and phase have under one name, as one series."""
     if len(values) == 1 or isinstance(values[-1], (str, Reason)):
         return values[-1]
-    listed = (value if isinstance(value, list) else [value] for value in values)
-    return [None if isinstance(v, (str, Reason)) else v for series in listed for v in series]
+    lists = (value if isinstance(value, list) else [value] for value in values)
+    return [None if isinstance(v, (str, Reason)) else v for series in lists for v in series]
 
 
 def idle(nodes: Mapping[str, TrialIdle | None]) -> TrialIdle:

@@ -7,14 +7,23 @@ from collections.abc import Callable
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import judged_by
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, energy_key, parts_text, sums_parts
+from rigbench.analysis.quantities import (
+    ENERGY,
+    RATES,
+    REST,
+    WALL,
+    WHOLE_MACHINE,
+    energy_key,
+    node_key,
+)
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, part_label
+from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, of_node, part_label
 from rigbench.model.serving import BY_TOKEN
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.rows import CaseRows, counting_span, heading
+from rigbench.report.whole_machine import REST_HOLDS, has_node_energy
 from rigbench.store.values import Key
 
 _ROWS = 40
@@ -52,10 +61,14 @@ def every_trial(analysis: Analysis) -> Chart:
 
 def energy_by_part(analysis: Analysis) -> Chart:
     measured = [one for one in analysis.measured if one.has_energy and not one.load]
-    views = {name: _parts(analysis, page) for name, page in plots.pages("", measured, _ROWS)}
-    note = "Means of the whole process. A part that is absent was not measured"
-    if beside := CaseRows.whole(measured, len(measured)).other_parts_note():
-        note += f". The bars add up to the total, and marks stand beside it. {beside}"
+    work = [(one, one.span) for one in measured if one.span and has_node_energy(one, one.span)]
+    spans = {"The whole process" if work else "": [(one, "") for one in measured], "The work": work}
+    pages = (page for label, rows in spans.items() for page in plots.pages(label, rows, _ROWS))
+    views = {name: _parts(analysis, page) for name, page in pages}
+    note = f"Means{'' if work else ' of the whole process'}. A part that is absent was not measured"
+    if any(one.other_parts for one in measured):
+        note += ". The bars never overlap; a mark is a meter that overlaps them."
+        note += f" {REST_HOLDS}" if any(REST in one.summaries for one in measured) else ""
     else:
         note += "; none of this is power at the wall."
     return Chart("Energy by part", views, note)
@@ -64,7 +77,9 @@ def energy_by_part(analysis: Analysis) -> Chart:
 def _under_load(series: list[Series]) -> list[list[Key | None]]:
     judged = judged_by(series)
     timed = (f"{name}_mean_s" for name in LATENCIES)
-    names = dict.fromkeys([*judged, *BY_TOKEN, *timed, "goodput_per_second"])
+    names = dict.fromkeys(
+        [*judged, *BY_TOKEN, of_node(judged.energy), *timed, "goodput_per_second"]
+    )
     return [[Key(name)] * len(series) for name in names]
 
 
@@ -82,10 +97,12 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
     totals: list[list[Key | None]] = [[key] * len(series) for key in whole[:2]]
     # The first view leaves out no case.
     views = [*leading, *work, *totals] if all(work[0]) else [*leading, *totals, *work]
+    views.append([node_key(key) if key else None for key in work[1]])
     views += [keys for keys in said if keys not in leading]
     counted = CaseRows(((one, counting_span(one) or "") for one in series), len(series))
     views += map(counted.derived_rates, PER_COUNT)
-    views += [[Key(name, span) for span in counted.spans] for name in PER_COUNT.values()]
+    per_item = [*PER_COUNT.values(), *map(of_node, PER_COUNT.values())]
+    views += [[Key(name, span) for span in counted.spans] for name in per_item]
     return views + [[key] * len(series) for key in whole[2:]]
 
 
@@ -112,8 +129,8 @@ def _colours(analysis: Analysis) -> dict[Series, str]:
 
 def _cases_axis(analysis: Analysis, rows: list[Row]) -> Figure:
     """Where energies cover different parts, each row says which."""
-    mixed = len({one.energy_parts for one, key in rows if sums_parts(key)}) > 1
-    covers = {one: f" ({parts_text(one.energy_parts)})" if mixed else "" for one, _ in rows}
+    mixed = len({one.covers(key) for one, key in rows}) > 1
+    covers = {one: f" ({one.covers(key)})" if mixed else "" for one, key in rows}
     return plots.rows_axis([analysis.name(one) + parts for one, parts in covers.items()])
 
 
@@ -163,18 +180,27 @@ def _trials(rows: list[tuple[int, Row]], colour: str, scale: Scale) -> Figure:
     }
 
 
-def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
-    """The parts of the total are stacked. Any other part is a mark, as it may overlap them."""
-    totals = (one.summaries.get(key) for one in rows for key in one.energies)
+def _parts(analysis: Analysis, rows: list[tuple[Series, str]]) -> Figure:
+    """The total's parts and the node's rest are stacked. Any other overlaps them, and is a mark."""
+
+    def means(key: Key) -> dict[int, float]:
+        found = (one.summaries.get(Key(key.name, span)) for one, span in rows)
+        return {row: summary.mean for row, summary in enumerate(found) if summary}
+
+    totals = (one.summaries.get(Key(key.name, at)) for one, at in rows for key in one.energies)
     scale = Scale.fitting("J", (total.mean for total in totals if total))
-    data = []
-    for number, part in enumerate(dict.fromkeys(part for one in rows for part in one.parts)):
-        name, key = plots.text(part_label(part)), energy_key(part)
-        means = {at: one.summaries[key].mean for at, one in enumerate(rows) if part in one.parts}
-        if summed := {at: mean for at, mean in means.items() if part in rows[at].energy_parts}:
-            data.append(plots.bars(name, summed, scale, number))
-        if beside := {at: mean for at, mean in means.items() if part in rows[at].other_parts}:
-            data.append(plots.bars(name, beside, scale, number, marks=True))
+    bars, marks = [], []
+    for number, part in enumerate(dict.fromkeys(part for one, _ in rows for part in one.parts)):
+        name, own = plots.text(part_label(part)), means(energy_key(part)).items()
+        if summed := {at: mean for at, mean in own if part in rows[at][0].energy_parts}:
+            bars.append(plots.bars(name, summed, scale, number))
+        if beside := {at: mean for at, mean in own if part in rows[at][0].other_parts}:
+            marks.append(plots.bars(name, beside, scale, number, marks=True))
+    if rest := means(REST):
+        grey = {"marker": {"color": plots.MUTED, "opacity": 0.45, "line": {"width": 0}}}
+        bars.append(plots.bars(metric(REST.name).label, rest, scale, 0) | grey)
+    data = [*bars, *marks]
+    named = [(one, ENERGY if one.energy_parts else WHOLE_MACHINE) for one, _ in rows]
     return plots.figure(
         data,
         plots.rows_height(len(rows)),
@@ -182,5 +208,5 @@ def _parts(analysis: Analysis, rows: list[Series]) -> Figure:
         showlegend=True,
         legend={"traceorder": "normal"},
         xaxis=plots.axis(scale.heading("Energy"), rangemode="tozero"),
-        yaxis=_cases_axis(analysis, [(one, ENERGY) for one in rows]),
+        yaxis=_cases_axis(analysis, named),
     )

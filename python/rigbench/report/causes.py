@@ -7,7 +7,15 @@ from collections.abc import Callable, Collection, Iterator
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import GOODPUT, SLO_MET, TTFT, mean_key, statistic_of
-from rigbench.analysis.quantities import ENERGY, NET_ENERGY, RATES, WALL, split_statistic
+from rigbench.analysis.quantities import (
+    ENERGY,
+    NET_ENERGY,
+    RATES,
+    REST,
+    WALL,
+    WHOLE_MACHINE,
+    split_statistic,
+)
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import (
     LATENCY_STATISTICS,
@@ -22,6 +30,7 @@ from rigbench.model.metrics import (
 from rigbench.model.reason import Reason, reason_of
 from rigbench.model.records import Trial
 from rigbench.model.work import outer_phases
+from rigbench.report import gpu_health
 from rigbench.report.numbers import capital, count, sentence
 from rigbench.store.reductions import Span
 from rigbench.store.values import Key, missing_reason
@@ -45,6 +54,7 @@ def _flags(series: Series) -> Iterator[tuple[str, str]]:
     for trial in (stored.record for stored in series.counted if stored.record["flags"]):
         details = set(trial["missing"].values())
         told = {"work_phase_missing"}  # By `work_trouble`, as is a work phase left open.
+        told.update(gpu_health.FLAGS)
         told |= {"phase_unfinished"} if _ran_to_exit(trial, series.span) else set()
         told |= {flag for flag, cause in _FOLLOWS_FROM.items() if cause in trial["flags"]}
         for flag in trial["flags"]:
@@ -133,6 +143,9 @@ def _gaps(series: Series, net_energy: bool) -> Iterator[tuple[int, Key, Reason]]
         is_net_shown = net_energy and not series.load
         if is_net_shown and values.get(ENERGY) is not None and values.get(NET_ENERGY) is None:
             nulls.append(NET_ENERGY)
+        for span in dict.fromkeys(["", series.span]):
+            node, rest = (values.get(Key(key.name, span)) for key in (WHOLE_MACHINE, REST))
+            nulls += [Key(REST.name, span)] if node is not None and rest is None else []
         for key in nulls:
             name = split_statistic(key.name)[0]
             known = (name, "") in found or (name, key.phase) in found

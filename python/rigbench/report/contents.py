@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, WALL, energy_key, parts_text
+from rigbench.analysis.quantities import ENERGY, WALL, energy_key
 from rigbench.analysis.series import Series
+from rigbench.analysis.serving import of_fixed_work
 from rigbench.report import (
     case_charts,
     comparisons,
+    gpu_health,
     methods,
     nodes,
     problems,
@@ -18,6 +20,7 @@ from rigbench.report import (
     sweeps,
     tables,
     versions,
+    whole_machine,
 )
 from rigbench.report.document import Block, Bullets, Document, Finding, Section
 from rigbench.report.findings import comparison_findings
@@ -51,6 +54,7 @@ def full_report(analysis: Analysis) -> Document:
     ]
     energy: list[Block] = [
         case_charts.energy_by_part(analysis),
+        whole_machine.table(of_fixed_work(analysis.series), len(analysis.hosts)),
         tables.efficiency_table(analysis),
         tables.total_energy_table(analysis),
         tables.part_energy_table(analysis),
@@ -70,6 +74,7 @@ def full_report(analysis: Analysis) -> Document:
     warnings += problems.host_outcomes(analysis) + problems.warnings(analysis)
     sections = [
         Section("Findings", [Bullets(findings, _MOST_FINDINGS)], "findings"),
+        Section("GPU health", [Bullets(gpu_health.problems(analysis.series))], "warning"),
         Section("Warnings", [Bullets(warnings)], "warning"),
         versions.section(analysis),
         Section("Not measured", [Bullets(missing)], "note"),
@@ -108,6 +113,7 @@ def short_report(analysis: Analysis) -> Document:
         Section("Not measured", [Bullets(problems.not_measured(analysis))]),
         Section("Not run", [Bullets(problems.skipped(analysis))]),
         Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
+        Section("GPU health", [Bullets(gpu_health.problems(analysis.series))]),
         Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
         Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
@@ -125,7 +131,7 @@ def _mean(analysis: Analysis, series: Series) -> str:
     def cost(span: str) -> str:
         text = f"takes {said(Key(WALL.name, span))}"
         if (energy := Key(ENERGY.name, span)) in series.summaries:
-            text += f" and {said(energy)} ({parts_text(series.energy_parts)})"
+            text += f" and {said(energy)} ({series.covers()})"
         others = (energy_key(part, span) for part in series.other_parts)
         for key in (key for key in others if key in series.summaries):
             text += f", with a {series.metric(key).label} of {said(key)}"

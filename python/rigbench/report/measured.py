@@ -10,18 +10,27 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from rigbench.analysis.quantities import RATES, WALL, energy_key, parts_text, split_statistic
+from rigbench.analysis.quantities import (
+    RATES,
+    REST,
+    WALL,
+    WHOLE_MACHINE,
+    energy_key,
+    split_statistic,
+)
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import mean, variance
-from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric
+from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric, of_node
 from rigbench.model.records import Case, Trial
-from rigbench.report import causes, terminal
+from rigbench.report import causes, gpu_health, terminal
 from rigbench.report.document import ABSENT, Bullets, CodeBlock, Column, Document, Section, Table
 from rigbench.report.numbers import Scale, count, sentence, span_text
+from rigbench.report.whole_machine import REST_HOLDS
 from rigbench.store.stored_run import NO_RUN, StoredTrial
 from rigbench.store.values import Key
 
-_PER_ITEM = tuple(PER_COUNT.values())
+_PER_ITEM = (*PER_COUNT.values(), *map(of_node, PER_COUNT.values()))
+_POWERS = ("mean_power_w", of_node("mean_power_w"))
 _START_UP = Metric("start_up_s", "start-up", "s")
 _LONGEST_TITLE = 70
 
@@ -44,6 +53,7 @@ def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
         *_figures(series),
         Section("Not measured", [Bullets(causes.not_measured([series]))]),
         Section("Warnings", [Bullets(_warnings(series))]),
+        Section("GPU health", [Bullets(gpu_health.problems([series]))]),
         Section("Failures", [Bullets(failures), tail]),
     ]
     tally = f"{len(series.counted)} of {count(len(trials), 'trial')} ok"
@@ -53,8 +63,8 @@ def summary(command: str, trials: Sequence[Trial], stderr_tail: str) -> str:
 
 def _figures(series: Series) -> list[Section]:
     """The work first. No table mixes it with the whole process."""
-    energies = [key.name for key in series.energies]
-    of_work = (WALL.name, *RATES, *energies, *_PER_ITEM, "mean_power_w", "cpu_s")
+    energies = [key.name for key in (*series.energies, REST)]
+    of_work = (WALL.name, *RATES, *energies, *_PER_ITEM, *_POWERS, "cpu_s")
     work = list(_rows(series, series.span, of_work)) if series.span else []
     # Where the work has a rate, that of the whole process would only distract.
     rated = any(series.counts(item, series.span) for item in PER_COUNT) and series.span
@@ -70,10 +80,13 @@ def _figures(series: Series) -> list[Section]:
         if phase != series.span
         for what, values in _rows(series, phase, (WALL.name, *energies, *RATES, *_PER_ITEM))
     ]
-    parts = f"Energy covers: {parts_text(series.energy_parts)}." if series.energy_parts else ""
+    notes = [f"Energy covers: {series.covers()}."] if series.energy_parts else []
+    if WHOLE_MACHINE in series.by_repetition:
+        notes.append(f"Node energy covers: the whole {series.covers(WHOLE_MACHINE)}.")
+    notes += [REST_HOLDS] if REST in series.by_repetition else []
     return [
         Section(f"The work: {span_text(series.span)}", [_table(series, work)]),
-        Section("The whole process", [_table(series, whole, parts)]),
+        Section("The whole process", [_table(series, whole, " ".join(notes))]),
         Section("Other phases" if series.span else "Phases", [_table(series, others)]),
         Section("Reported", [_table(series, list(_reported(series)))]),
     ]

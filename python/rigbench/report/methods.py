@@ -11,11 +11,11 @@ from typing import cast
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, parts_text
+from rigbench.analysis.quantities import ENERGY, WHOLE_MACHINE, parts_text
 from rigbench.analysis.series import HostInRun, Series
-from rigbench.model.metrics import part_energy, part_label
+from rigbench.model.metrics import NODE, part_energy, part_label
 from rigbench.model.records import Facts, IdlePower, RunOptions
-from rigbench.report import nodes, serving_methods
+from rigbench.report import nodes, serving_methods, whole_machine
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
 from rigbench.report.numbers import count, distinct, number, span_text
 from rigbench.store import layout
@@ -37,7 +37,7 @@ _TOTAL_ENERGY = (
     "the idle reading."
 )
 _FIRST_SOURCES = {"cpu": "RAPL", "dram": "RAPL", "gpu": "NVML"}  # Version 0.1 stored none.
-_DRIVERS = {"nvidia_driver": "NVIDIA driver", "cuda_driver": "CUDA"}
+_DRIVERS = {"nvidia_driver": "NVIDIA driver", "cuda_driver": "CUDA", "amdgpu_driver": "AMD driver"}
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
 
@@ -47,13 +47,19 @@ def hosts_section(analysis: Analysis) -> Section:
 
     def columns(describe: Callable[[Facts], dict[str, object]]) -> list[Column]:
         rows = [describe(facts) if facts else {} for *_, facts in machines]
-        titles = max(rows, key=len, default={})
+        # Hosts with GPUs of different vendors each have their own drivers.
+        titles = dict.fromkeys(t for row in sorted(rows, key=len, reverse=True) for t in row)
         return [Column(title, [_fact_text(row.get(title)) for row in rows]) for title in titles]
 
     name = Column("Host", [label for _, label, _ in machines])
     outcomes = (host.run.record["hosts"].get(host.name) for host, *_ in machines)
     outcome = Column("Outcome", [one["status"] if one else ABSENT for one in outcomes])
-    hardware, software = Table("Hardware", [name, outcome, *columns(_hardware)]), columns(_software)
+    metered = (one for one in analysis.measured if WHOLE_MACHINE in one.by_repetition)
+    by_host = grouped(metered, lambda one: one.host)
+    meters = [distinct(map(whole_machine.sources, by_host.get(host, []))) for host, *_ in machines]
+    meter = Column("Node meter", list(map(_fact_text, meters)))
+    hardware = Table("Hardware", [name, outcome, *columns(_hardware), meter])
+    software = columns(_software)
     settings = Table("Software and settings", [name, *software] if software else [])
     tables = [hardware, settings, _environments(analysis), nodes.slurm_energy(analysis)]
     return Section("Hosts", [*tables])
@@ -137,6 +143,7 @@ def methods_section(analysis: Analysis) -> Section:
         *serving_methods.paragraphs(analysis),
         _STATISTICS,
         *_energy(analysis.measured),
+        *whole_machine.methods(analysis.measured),
     ]
     for number_, run in enumerate(analysis.runs, 1):
         whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
@@ -156,13 +163,18 @@ def _energy(series: list[Series]) -> Iterator[str]:
         stored = distinct(d.get("source", "") for d in devices if d["kind"] == part)
         return stored or _FIRST_SOURCES.get(part, "a meter")
 
+    def included(part: str) -> str:
+        covers = (other for d in devices if d["kind"] == part for other in d.get("covers") or ())
+        return distinct(part_label(other) for other in covers if other != part)
+
     summed = (part for one in series if ENERGY in one.by_repetition for part in one.energy_parts)
     if sources := [f"{source(part)} for the {part_label(part)}" for part in dict.fromkeys(summed)]:
         yield _TOTAL_ENERGY.format(sources=", ".join(sources))
-    for part in dict.fromkeys(part for one in series for part in one.other_parts):
-        covers = (other for d in devices if d["kind"] == part for other in d.get("covers") or ())
-        others = [part_label(other) for other in dict.fromkeys(covers) if other != part]
-        includes = f", and includes that of the {listed(others)}" if others else ""
+    for part in dict.fromkeys(part for one in series for part in one.energy_parts):
+        if others := included(part):
+            yield f"The {part_energy(part).label} includes that of the {others}, and replaces it."
+    for part in dict.fromkeys(p for one in series for p in one.other_parts if p != NODE):
+        includes = included(part) and f", and includes that of the {included(part)}"
         yield (
             f"The {part_energy(part).label} is read from {source(part)}{includes}. "
             "It is shown beside the total energy, and never added to it."

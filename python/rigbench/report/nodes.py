@@ -8,7 +8,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import node_changes, node_hardware
 from rigbench.analysis.nodes import COMMAND, OddNode, several_report_a_rate
-from rigbench.analysis.quantities import ENERGY, WALL, parts_text
+from rigbench.analysis.quantities import ENERGY, WALL, WHOLE_MACHINE
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.metrics import metric
 from rigbench.model.nodes import WINDOW_ERROR
@@ -48,7 +48,7 @@ def section(analysis: Analysis, most_rows: int = MOST_ROWS) -> Section:
         len(analysis.runs) > 1 or len({n.job.host for n in shown if not n.job.host.is_job}) > 1
     )
     work = [Key(WALL.name, node.job.span) if node.job.span else None for node in shown]
-    covers = [parts_text(one.energy_parts) if one.has_energy else "" for one in rows.series]
+    covers = [one.covers() if one.energy_parts else "" for one in rows.series]
     columns = [
         Column("Case", [one.label for one in rows.series], names_row=True),
         Column("Host", jobs if is_named else [], names_row=True),
@@ -59,6 +59,7 @@ def section(analysis: Analysis, most_rows: int = MOST_ROWS) -> Section:
         rows.measured(COMMAND.name, "The command"),
         rows.measured(ENERGY.name),
         rows.measured("mean_power_w"),
+        rows.measured(WHOLE_MACHINE.name),
         Column("Covers", covers if len(set(covers)) > 1 else []),
     ]
     table = Table(
@@ -70,7 +71,7 @@ def section(analysis: Analysis, most_rows: int = MOST_ROWS) -> Section:
 def findings(analysis: Analysis) -> list[Finding]:
     """One for each node that is slow and each that is hungry, by its worst case."""
     by_node = grouped(
-        analysis.odd_nodes, lambda odd: (odd.node.job.host.run, odd.node.name, odd.key == ENERGY)
+        analysis.odd_nodes, lambda odd: (odd.node.job.host.run, odd.node.name, odd.is_hungry)
     )
     return [_finding(analysis, *cases) for cases in by_node.values()]
 
@@ -79,9 +80,9 @@ def _finding(analysis: Analysis, odd: OddNode, *others: OddNode) -> Finding:
     node, change = odd.node, odd.difference
     times = f"{numbers.ratio(change.ratio)}×"
     peer = odd.peers[0].name if len(odd.peers) == 1 else "the median node"
-    if odd.key == ENERGY:
+    if odd.is_hungry:
         claim = f"{node.name} is a hungry node: in {analysis.name(node.job)}, it uses {times} the "
-        claim += f"energy of {peer}"
+        claim += f"{metric(odd.key.name).label} of {peer}"
     else:
         what = span_text(odd.key.phase) if odd.key.phase else "its command"
         claim = f"{node.name} is a slow node: in {analysis.name(node.job)}, {what} takes {times} "
@@ -139,6 +140,8 @@ def methods(analysis: Analysis) -> list[str]:
         largest = amount(max(errors), metric(WINDOW_ERROR))
         error = f" No node's edge was more than {largest} from the first node's."
     found = [_TOTAL.format(error=error)] if jobs else []
+    if any(one.has_node_meter for one in jobs):
+        found[0] += " Its node energy is summed only if every node has it from the same source."
     for host, own in _under_slurm(analysis).items():
         found.append(
             f"{host.label} is a Slurm login node, and its trials ran on {node_names(own, 12)}. "
@@ -156,8 +159,11 @@ def slurm_energy(analysis: Analysis) -> Table:
         for name, job in host.facts.get("slurm_jobs", {}).items() if host.facts else ():
             if (theirs := job["consumed_energy_j"]) is None or not job["ended"]:
                 continue
-            own = (t["metrics"] for t in trials if job["started"] <= t["started"] <= job["ended"])
-            joules = [j for metrics in own if (j := metrics.get(ENERGY.name)) is not None]
+            own = [t["metrics"] for t in trials if job["started"] <= t["started"] <= job["ended"]]
+            joules, whole = (
+                [j for metrics in own if (j := metrics.get(key.name)) is not None]
+                for key in (ENERGY, WHOLE_MACHINE)
+            )
             scale = Scale.fitting("J", [theirs])
             rows.append(
                 {
@@ -167,6 +173,8 @@ def slurm_energy(analysis: Analysis) -> Table:
                     "By Slurm": scale.with_unit(theirs),
                     "Trials with energy": str(len(joules)),
                     "Their sum": scale.with_unit(math.fsum(joules)) if joules else ABSENT,
+                    "Trials with node energy": str(len(whole) or ABSENT),
+                    "Their node energy": scale.with_unit(math.fsum(whole)) if whole else ABSENT,
                 }
             )
     columns = columns_of(rows[:MOST_ROWS], ("Host", "Batch job", "Nodes"))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, parts_text
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import curves, of_fixed_work
 from rigbench.analysis.statistics import Summary
-from rigbench.model.metrics import PER_COUNT
-from rigbench.report import serving_tables
+from rigbench.model.metrics import PER_COUNT, of_node
+from rigbench.report import serving_tables, whole_machine
 from rigbench.report.document import Block, Column, Table
 from rigbench.report.numbers import Scale, span_text
 from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span
@@ -31,14 +31,16 @@ def _fixed_work(series: list[Series], most_rows: int) -> list[Block]:
     by_phase = list(grouped(working, lambda one: one.span).values())
     work = list(map(_work, by_phase if len(by_phase) <= _MOST_WORK_TABLES else [working]))
     whole, by_part = _whole(rows), rows.parts(in_total=True)
-    parts = rows.table("Its energy by part", by_part if len(by_part) > 1 else [])
+    node = whole_machine.table(rows.series, most_rows=2 * most_rows)
+    is_told = all(whole_machine.has_node_energy(one) for one in rows.series if one.has_energy)
+    parts = rows.table("Its energy by part", by_part if len(by_part) > 1 and not is_told else [])
     notes = [*_shared(rows.series, whole), rows.other_parts_note(), rows.client_note()]
     cells = (cell for t in (*work, whole) for c in t.columns if c.numeric for cell in c.cells)
     if any("±" in cell or "(" in cell for cell in cells):
         notes.append(PLUS_MINUS)
     if any(one.of_work(name) for one in rows.series for name in RATES):
         notes.append(AS_REPORTED)
-    return [*work, whole, parts, " ".join(filter(None, notes))]
+    return [*work, whole, parts, node, " ".join(filter(None, notes))]
 
 
 def _work(series: list[Series]) -> Table:
@@ -59,7 +61,7 @@ def _whole(rows: CaseRows) -> Table:
 
 def _shared(series: list[Series], table: Table) -> list[str]:
     """What all rows share is said once; what they do not share is added to the table."""
-    covers = [parts_text(one.energy_parts) if ENERGY in one.by_repetition else "" for one in series]
+    covers = [one.covers() if ENERGY in one.by_repetition else "" for one in series]
     devices = [one.said("device") for one in series]
     notes = []
     for title, cells in (("Device", devices), ("Energy covers", covers)):
@@ -78,13 +80,9 @@ def _energy_and_speed(rows: CaseRows) -> list[Column]:
         rate = derived_rate(item).name
         said = [one.of_work(rate) if span == one.span else None for one, span in rows.shown]
         columns += rows.by_heading(said) + rows.by_heading(rows.derived_rates(item))
-        joules = [
-            one.summaries.get(Key(name, span)) if counting_span(one) == span else None
-            for one, span in rows.shown
-        ]
-        scale = Scale.fitting("J", (summary.mean for summary in joules if summary))
-        title = f"{scale.unit}/{item.removesuffix('s')}"
-        columns.append(Column(title, [scale.plus_minus(summary) for summary in joules], True))
+        for each in (name, of_node(name)):
+            keys = [Key(each, at) if counting_span(one) == at else None for one, at in rows.shown]
+            columns.append(rows.per_item(keys))
     return columns
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from rigbench.analysis.analysis import Analysis
@@ -9,7 +10,7 @@ from rigbench.analysis.cases import case_labels, cases_of, chosen_params, groupe
 from rigbench.analysis.changes import changes_on_resuming
 from rigbench.analysis.evidence import WENT_WRONG
 from rigbench.analysis.irregularities import Irregularity
-from rigbench.analysis.quantities import ENERGY, parts_text
+from rigbench.analysis.quantities import ENERGY, WHOLE_MACHINE, energy_key, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
 from rigbench.report import causes, nodes, server_failures
@@ -71,7 +72,8 @@ def warnings(analysis: Analysis) -> list[str]:
     ]
     found += _work_troubles(analysis) + _changed_hosts(analysis) + _unlike_runs(analysis)
     found += nodes.warnings(analysis)
-    found += _unlike_energies(analysis) + _flags(analysis) + _irregular(analysis)
+    found += _unlike_energies(analysis) + _unlike_meters(analysis)
+    found += _flags(analysis) + _irregular(analysis)
     if single := [series for series in analysis.measured if len(series.counted) == 1]:
         which = "Each case" if len(single) == len(analysis.measured) else _where(analysis, single)
         found.append(f"{which}: one trial gives no interval and no test. Repeat it with -r 5.")
@@ -140,12 +142,12 @@ def _flags(analysis: Analysis) -> list[str]:
 def _unlike_energies(analysis: Analysis) -> list[str]:
     found = []
     with_energy = [series for series in analysis.measured if ENERGY in series.by_repetition]
-    by_parts = grouped(with_energy, lambda series: series.energy_parts)
+    by_parts = grouped(with_energy, Series.covers)
     if len(by_parts) > 1:
-        covers = [f"{parts_text(p)} for {_where(analysis, group)}" for p, group in by_parts.items()]
+        covers = [f"{p} for {_where(analysis, group)}" for p, group in by_parts.items()]
         found.append(
             f"Energy covers {'; '.join(covers)}. These totals are not alike, so comparisons use "
-            "only the parts that both sides have."
+            "only the parts that both sides have, where those cover the same hardware."
         )
     for series in with_energy:
         odd = [t for t in series.counted if set(t.record["energy_parts"]) != {*series.energy_parts}]
@@ -154,6 +156,35 @@ def _unlike_energies(analysis: Analysis) -> list[str]:
                 f"{analysis.name(series)}: the energy of {count(len(odd), 'trial')} does not cover "
                 f"{parts_text(series.energy_parts)} as the others' does, and is left out."
             )
+    return found
+
+
+def _unlike_meters(analysis: Analysis) -> list[str]:
+    """Of the parts that are compared on their own."""
+    found, measured = [], analysis.measured
+    for part in dict.fromkeys(part for one in measured for part in one.other_parts):
+        key = energy_key(part)
+        having = [one for one in measured if part in one.parts]
+        label = having[0].metric(key).label
+        if len(kinds := grouped(having, partial(Series.covers, key=key))) > 1:
+            covers = [f"{kind} for {_where(analysis, group)}" for kind, group in kinds.items()]
+            found.append(
+                f"The {label} covers {'; '.join(covers)}. These are not alike, so they are not "
+                "compared with each other."
+            )
+        found += [
+            f"{analysis.name(one)}: the {label} of {count(len(odd), 'trial')} does not cover the "
+            f"{one.covers(key)} as the others' does, and is left out."
+            for one in having
+            if (odd := one.of_other_coverage(key))
+        ]
+    only_node = [s for s in measured if WHOLE_MACHINE in s.by_repetition and not s.energy_parts]
+    only_parts = [one for one in measured if one.energy_parts and not one.has_node_meter]
+    if only_node and only_parts:
+        found.append(
+            f"There is only the node's energy for {_where(analysis, only_node)}, and only that of "
+            f"parts for {_where(analysis, only_parts)}. The two are never compared."
+        )
     return found
 
 

@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from rigbench.analysis.cases import value_text
-from rigbench.analysis.quantities import RATES, SPEEDS, WALL, derived_rate, energy_key
+from rigbench.analysis.quantities import (
+    RATES,
+    SPEEDS,
+    WALL,
+    derived_rate,
+    energy_key,
+    is_of_machine,
+)
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import has_client
 from rigbench.analysis.statistics import Summary
-from rigbench.model.metrics import PARTS, PER_COUNT, metric, part_energy
+from rigbench.model.metrics import MODULE, PARTS, PER_COUNT, metric, part_energy
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, capital, distinct
 from rigbench.store.values import Key
@@ -55,8 +62,12 @@ class CaseRows:
         return keys
 
     def other_parts_note(self) -> str:
-        labels = distinct(part_energy(part).label for s in self.series for part in s.other_parts)
-        return labels and f"The total energy does not add the {labels}."
+        summing = [one for one in self.series if one.energy_parts]
+        labels = distinct(part_energy(part).label for one in summing for part in one.other_parts)
+        note = labels and f"The total energy does not add the {labels}."
+        if note and any(MODULE in one.energy_parts for one in summing):
+            note += " A module's energy includes that of its parts."
+        return note
 
     def client_note(self) -> str:
         return WITH_CLIENT if any(map(has_client, self.series)) else ""
@@ -96,6 +107,16 @@ class CaseRows:
             for part in dict.fromkeys([*PARTS, *sorted(set().union(*chosen))])
             if any(part in own for own in chosen)
         ]
+
+    def per_item(self, keys: Sequence[Key | None]) -> Column:
+        """One energy per item, under a short title such as J/token."""
+        joules = [one.summaries.get(key) if key else None for one, key in zip(self.series, keys)]
+        scale = Scale.fitting("J", (summary.mean for summary in joules if summary))
+        title = ""
+        if key := next(filter(None, keys), None):
+            title = f"{scale.unit}/{metric(key.name).label.rpartition(' ')[2]}"
+            title = f"Node {title}" if is_of_machine(key) else title
+        return Column(title, list(map(scale.plus_minus, joules)), True)
 
     def by_heading(self, keys: Sequence[Key | None]) -> list[Column]:
         """One column, unless the rows show different things, such as a last value and a median."""

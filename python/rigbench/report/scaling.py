@@ -8,7 +8,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import same_load
 from rigbench.analysis.nodes import several_report_a_rate
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, parts_text
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, is_of_machine, node_key
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.model.nodes import PARTIAL_COUNT
 from rigbench.report import numbers, plots, versions
@@ -47,8 +47,9 @@ def _of_job(step: Step, largest: list[Step]) -> str:
     text = ""
     if step.energy_key and (energy := step.series.summaries.get(step.energy_key)):
         what = step.series.metric(step.energy_key)
-        total = f"{numbers.amount(energy.mean, what)} ({parts_text(step.series.energy_parts)})"
-        text = f" The nodes' {what.label} in {numbers.span_text(step.energy_key.phase)} is {total}"
+        total = f"{numbers.amount(energy.mean, what)} ({step.series.covers(step.energy_key)})"
+        span = numbers.span_text(step.energy_key.phase)
+        text = f" The nodes' {what.label.removeprefix('node ')} in {span} is {total}"
         text += f", {numbers.ratio(step.energy.ratio)}× as much." if step.energy else "."
     if len(largest) > 1:
         best = max(largest, key=lambda one: one.efficiency)
@@ -86,7 +87,10 @@ def _has_partial_count(step: Step) -> bool:
 
 
 def _total_energy(step: Step) -> Key | None:
-    return step.energy_key and Key(ENERGY.name, step.energy_key.phase)
+    if not step.energy_key:
+        return None
+    total = Key(ENERGY.name, step.energy_key.phase)
+    return node_key(total) if is_of_machine(step.energy_key) else total
 
 
 def tables(analysis: Analysis, *, titled: bool = False) -> list[Block]:

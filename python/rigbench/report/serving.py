@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import parts_text
+from rigbench.analysis.quantities import node_key
 from rigbench.analysis.serving import Curve, Point, judged_in_common
 from rigbench.analysis.statistics import Interval
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
@@ -133,19 +135,19 @@ def _latency_figure(lines: Lines, x: Key, y: Key, latency: str) -> Figure:
 def _energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     """Energies of unlike parts, or per token and per request, never share a view."""
 
-    def view(point: Point) -> tuple[Key, str, str]:
-        series = point.series
-        return Key(series.judged.energy), parts_text(series.energy_parts), kind_text(point)
+    def view(point: Point, by_node: bool) -> tuple[Key, str, str]:
+        key = Key(point.series.judged.energy)
+        key = node_key(key) if by_node else key
+        return key, point.series.covers(key), kind_text(point)
 
-    pieces = [
-        Curve(points, curve.params)
-        for curve in found
-        for (key, *_), own in grouped(curve.points, view).items()
-        if (points := [one for one in own if key in one.series.summaries])
-    ]
+    pieces: dict[tuple[Key, str, str], list[Curve]] = {}
+    for by_node, curve in product((True, False), found):
+        for same, own in grouped(curve.points, partial(view, by_node=by_node)).items():
+            if points := [one for one in own if same[0] in one.series.summaries]:
+                pieces.setdefault(same, []).append(Curve(points, curve.params))
     views = {}
-    for (key, parts, kind), alike in grouped(pieces, lambda curve: view(curve.points[0])).items():
-        label = f"{capital(metric(key.name).label)} of {parts}"
+    for (key, parts, kind), alike in pieces.items():
+        label = f"{capital(metric(key.name).label.removeprefix('node '))} of {parts}"
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
             views[name] = _energy_figure(lines, key, label)
     note = f"The energy of the window, idle power included; bars are 95% intervals. {HOLLOW_MARKS}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped, params_text, varying_params
 from rigbench.analysis.loads import is_flagged
-from rigbench.analysis.quantities import parts_text
+from rigbench.analysis.quantities import node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import (
     Curve,
@@ -17,7 +17,7 @@ from rigbench.analysis.serving import (
 )
 from rigbench.model import serving
 from rigbench.model.records import Load
-from rigbench.report import versions
+from rigbench.report import versions, whole_machine
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import Finding
 from rigbench.report.numbers import Scale, amount, capital, count, percent
@@ -118,7 +118,7 @@ def _within_workload(analysis: Analysis, points: list[Point]) -> list[Finding]:
     if len(points) < 2:
         return []
     name = analysis.on_host(shared_label([one.series for one in points]), points[0].series)
-    if found := least_energy(points):
+    if found := least_energy(points, analysis.too_slow):
         varying = varying_params([one.series.params for one in points])
 
         def setting(point: Point) -> str:
@@ -142,7 +142,7 @@ def _across_workloads(analysis: Analysis, groups: list[list[Point]]) -> list[Fin
             {one: analysis.name(one.series) for one in points},
         )
         for points in grouped(homes, lambda one: one.work).values()
-        for found in least_energy(points)
+        for found in least_energy(points, analysis.too_slow)
         if len({homes[one] for one in found.ranked}) > 1
     ]
 
@@ -153,10 +153,11 @@ def _work_text(load: Load) -> str:
 
 def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding:
     best, *others = found.ranked
-    what, parts = best.series.metric(found.key), parts_text(best.series.energy_parts)
+    what, parts = best.series.metric(found.key), best.series.covers(found.key)
     means = {one: one.series.summaries[found.key].mean for one in found.ranked}
     cost = f"{amount(means[best], what)} ({parts})"
     within = "met the limits" if best.load["slo"] else "kept up with its requests"
+    within += " within `max_slowdown`" if found.too_slow else ""
     among = f" that {within}" if best.load["slo"] or len(found.ranked) < len(names) else ""
     least = f"the least {what.label}{among}"
     rival = next((one for one in others if one not in found.ties), None)
@@ -178,13 +179,18 @@ def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding
     if found.left_out:
         rest = listed((names[one] for one in found.left_out), 3)
         claim += f" Not compared, for want of energy of the same parts: {rest}."
+    if found.too_slow:
+        claim += f" Too slow for that bound: {listed((names[p] for p in found.too_slow), 3)}."
+    labels = {point.series: name for point, name in names.items()}
+    claim += whole_machine.why_not_judged(found.node_gap, labels.__getitem__)
     claim += _doubts(best) + versions.caveat(one.series for one in found.ranked)
     among_all = f"{len(found.ranked)} of {count(len(names), 'setting')} competed."
     return Finding(claim, f"{_interval(best.series, found.key)} {among_all}".strip())
 
 
 def _judged_keys(series: Series) -> list[Key]:
-    return [key for key in map(Key, series.judged) if key in series.summaries]
+    keys = (*map(Key, series.judged), node_key(Key(series.judged.energy)))
+    return [key for key in keys if key in series.summaries]
 
 
 def _figures(point: Point) -> str:
@@ -197,8 +203,7 @@ def _figures(point: Point) -> str:
         elif key.name == series.judged.latency:
             said.append(f"a {what.label} of {value}")
         else:
-            parts = parts_text(series.energy_parts)
-            said.append(f"{value} {what.label.removeprefix('energy ')} ({parts})")
+            said.append(f"{value} {what.label.partition('energy ')[2]} ({series.covers(key)})")
     return listed(said) or "no figures"
 
 

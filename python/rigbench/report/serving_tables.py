@@ -5,11 +5,11 @@ from __future__ import annotations
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.loads import judged_by
-from rigbench.analysis.quantities import energy_key, parts_text
+from rigbench.analysis.quantities import REST, energy_key, node_key
 from rigbench.analysis.series import EARLIER_MARK, Series
 from rigbench.analysis.serving import Curve, Point
 from rigbench.analysis.statistics import Summary, summarize
-from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric, part_label
+from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric, of_node, part_label
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, SLO_MET_PERCENT
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
@@ -24,6 +24,7 @@ from rigbench.report.serving_text import (
     requests_text,
     seconds_text,
 )
+from rigbench.report.whole_machine import REST_HOLDS
 from rigbench.store.values import Key
 
 _OUTCOMES = {"failed": "trials failed", "unknown": "not known", "no_slo": ""}
@@ -73,25 +74,19 @@ def _results(points: list[Point], rows: CaseRows) -> list[Column]:
     """By request too, where a server counts no tokens."""
     used = {one.judged for one in rows.series if one.counted}
     judged = [one for one in (BY_TOKEN, BY_REQUEST) if one in used]
+    energies = [Key(one.energy) for one in judged]
     timed = ("ttft", "tpot", "latency")
     failed = [f"{p.failed_requests:,} of {p.requests:,}" if p.requests else ABSENT for p in points]
     outcomes = list(map(_outcome, points))
     return [
         rows.count(),
         *(rows.measured(one.throughput) for one in judged),
-        *(_energy(rows, one.energy) for one in judged),
+        *(rows.per_item([key] * len(points)) for key in (*energies, *map(node_key, energies))),
         *(rows.measured(f"{name}_mean_s") for name in timed),
         rows.measured("goodput_per_second", "Goodput (/s)"),
         Column("Failed requests", failed, True),
         Column("Limits" if any(one.load["slo"] for one in points) else "Outcome", outcomes, True),
     ]
-
-
-def _energy(rows: CaseRows, name: str) -> Column:
-    summaries = [one.summaries.get(Key(name)) for one in rows.series]
-    scale = Scale.fitting("J", (summary.mean for summary in summaries if summary))
-    title = f"{scale.unit}/{metric(name).label.rpartition(' ')[2]}"
-    return Column(title, list(map(scale.plus_minus, summaries)), True)
 
 
 def _outcome(point: Point) -> str:
@@ -102,7 +97,7 @@ def _outcome(point: Point) -> str:
 def _conditions(points: list[Point], columns: list[Column]) -> list[str]:
     """What all rows share is said once; what they do not share is added to the columns."""
     metered = [Key(one.series.judged.energy) in one.series.summaries for one in points]
-    covers = [parts_text(p.series.energy_parts) if has else "" for p, has in zip(points, metered)]
+    covers = [p.series.covers() if has else "" for p, has in zip(points, metered)]
     said = {
         "Requests": [requests_text(one.load) for one in points],
         "Window": [seconds_text(one.load["duration_s"]) for one in points],
@@ -152,16 +147,22 @@ def energy_by_part(analysis: Analysis) -> Table:
         return Column(scale.heading(title), list(map(scale.plus_minus, summaries)), True)
 
     parts = dict.fromkeys(part for one in rows.series for part in one.parts)
-    parts = parts if len(parts) > 1 or rows.other_parts_note() else {}
+    parts = parts if len(parts) > 1 or any(one.other_parts for one in rows.series) else {}
     columns = [
-        Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
+        Column("Covers", [one.covers() if one.energy_parts else "" for one in rows.series]),
         *(rows.measured(judged.energy) for judged in (BY_TOKEN, BY_REQUEST)),
-        *(per_item(f"{part_label(part)} per {item}", "J", energy_key(part)) for part in parts),
+        *(
+            per_item(f"{capital(part_label(part))} per {item}", "J", energy_key(part))
+            for part in parts
+        ),
+        per_item(f"Rest of the node per {item}", "J", REST),
         rows.measured("mean_power_w"),
+        rows.measured(of_node("mean_power_w")),
         per_item(f"Carbon per million {item}s", metric("carbon_g").unit, Key("carbon_g"), _MILLION),
         per_item(f"Cost per million {item}s", analysis.currency, Key("cost"), _MILLION),
     ]
     note = f"Of the window, without start-up. {PLUS_MINUS} {rows.other_parts_note()}"
+    note += f" {REST_HOLDS}" if any(REST in one.summaries for one in rows.series) else ""
     return rows.table("Energy under load", columns, note, len(analysis.hosts))
 
 
@@ -190,9 +191,7 @@ def start_up(series: list[Series], most: int = MOST_ROWS) -> Table:
     groups = list(grouped(launched, lambda s: (s.host, *s.values(_START_UP[0]))).values())
     rows = CaseRows.whole((group[0] for group in groups), most)
     hosts = [one.host.label for one in rows.series] if len({s.host for s in series}) > 1 else []
-    covers = [
-        parts_text(s.energy_parts) if _START_UP[1] in s.summaries else "" for s in rows.series
-    ]
+    covers = [s.covers() if _START_UP[1] in s.summaries else "" for s in rows.series]
     columns = [
         Column("Cases", list(map(_cases_text, groups[:most])), names_row=True),
         Column("Host", hosts, names_row=True),

@@ -9,7 +9,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.nodes import COMMAND, Node, OddNode
-from rigbench.analysis.quantities import ENERGY, NET_ENERGY, WALL
+from rigbench.analysis.quantities import ENERGY, NET_ENERGY, REST, WALL, WHOLE_MACHINE
 from rigbench.analysis.scaling import Scaling, Step
 from rigbench.analysis.series import Series, same_versions
 from rigbench.analysis.serving import least_energy, like_work
@@ -70,9 +70,10 @@ def _scaling(scaling: Scaling, step: Step, earlier: dict[str, Any] | None) -> di
 
 
 def _node(node: Node, odd_nodes: list[OddNode]) -> dict[str, Any]:
-    keys = (COMMAND, Key(WALL.name, node.job.span), ENERGY, Key("mean_power_w"))
+    keys = [COMMAND, Key(WALL.name, node.job.span), ENERGY, Key("mean_power_w")]
+    keys += [WHOLE_MACHINE] if node.series.has_node_meter else []
     summaries = {str(key): node.series.summaries.get(key) for key in keys}
-    odd = {one.key == ENERGY for one in odd_nodes if one.node is node}
+    odd = {one.is_hungry for one in odd_nodes if one.node is node}
     return {
         "node": node.name,
         "ranks": node.ranks,
@@ -85,7 +86,7 @@ def _node(node: Node, odd_nodes: list[OddNode]) -> dict[str, Any]:
 
 def _serving(analysis: Analysis) -> dict[Series, dict[str, Any]]:
     found = analysis.curves
-    least = [one for group in like_work(found) for one in least_energy(group)]
+    least = [one for group in like_work(found) for one in least_energy(group, analysis.too_slow)]
     best = {one.ranked[0] for one in least}
     ties = {point for one in least for point in one.ties}
     return {
@@ -140,6 +141,10 @@ def _record(series: Series) -> dict[str, Any]:
     if ENERGY in series.by_repetition and (reason := series.why_null(NET_ENERGY)):
         missing.setdefault(NET_ENERGY.name, reason)
     spans[""]["metrics"] = {name: None for trial in trials for name in trial["metrics"]}
+    if series.has_node_meter:
+        spans[""]["metrics"][REST.name] = None
+        if reason := series.why_null(REST):
+            missing[REST.name] = reason
     for key, summary in series.summaries.items():
         spans[key.phase]["reported" if key.reported else "metrics"][key.name] = vars(summary)
     final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.contrast import contrast
 from rigbench.analysis.loads import (
     LATENCY,
     SLO_MET,
@@ -13,11 +15,12 @@ from rigbench.analysis.loads import (
     judged_by,
     speed_keys,
 )
-from rigbench.analysis.quantities import ENERGY, WALL
+from rigbench.analysis.quantities import ENERGY, WALL, WHOLE_MACHINE, quantity
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
-from rigbench.report import plots, versions
+from rigbench.model.metrics import of_node
+from rigbench.report import plots, versions, whole_machine
 from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, percent, span_text
@@ -27,6 +30,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
+_POWER = "mean_power_w"
 _MOST_LABELS = 16
 _MOST_REASONS = 4
 
@@ -35,7 +39,7 @@ def findings(analysis: Analysis) -> list[str]:
     return [
         (_load_verdict if sweep.under_load else _verdict)(analysis, sweep)
         for sweep in analysis.sweeps
-        if sweep.tunes_host
+        if sweep.tunes_host or sweep.max_slowdown is not None
     ]
 
 
@@ -48,6 +52,8 @@ def section(analysis: Analysis) -> Section:
     )
     if any(sweep.unfit for sweep in with_energy):
         note += f" {HOLLOW_MARKS}"
+    if any(sweep.too_slow for sweep in with_energy):
+        note += " A setting that is slower than `max_slowdown` allows has a hollow mark."
     chart = Chart("Time against energy", views, note)
     return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
 
@@ -71,7 +77,8 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
     if not sweep.front:
         text += f" is the fastest in {span} ({shown(best, WALL)}); energy could not be compared."
     else:
-        text += f" uses the least energy{each} in {span} ({shown(best, ENERGY)})"
+        energy = "node energy" if sweep.by_node else "energy"
+        text += f" uses the least {energy}{each} in {span}{_bound(sweep)} ({shown(best, ENERGY)})"
         if best is fastest:
             text += " and is also the fastest."
         else:
@@ -81,12 +88,17 @@ def _verdict(analysis: Analysis, sweep: Sweep) -> str:
             )
             if balanced := sweep.best.get(ENERGY_DELAY):
                 text += f" The lowest energy-delay product is at {sweep.setting(balanced.series)}."
+    text += _cost_of_bound(sweep) + _basis(sweep)
     if counted := unequal_count(sweep.spans):
         text += f" The settings did different numbers of {counted}, so totals "
         text += "are not compared." if sweep.item else "may mislead."
     text += _ties(sweep)
     if sweep.spans[best]:
-        whole = [key for key in (WALL, ENERGY) if key in best.summaries]
+        whole = [
+            key
+            for key in (WALL, WHOLE_MACHINE if sweep.by_node else ENERGY)
+            if key in best.summaries
+        ]
         costs = [amount(best.summaries[key].mean, best.metric(key)) for key in whole]
         text += f" With {sweep.setting(best)} the whole process takes {listed(costs)}."
     return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
@@ -110,17 +122,72 @@ def _load_verdict(analysis: Analysis, sweep: Sweep) -> str:
         text += " energy could not be compared."
     else:
         energy = sweep.key(best, ENERGY)
-        text += f" uses the least {best.metric(energy).label}{among} ({_shown(best, energy)})"
+        text += f" uses the least {best.metric(energy).label}{among}{_bound(sweep)}"
+        text += f" ({_shown(best, energy)})"
         if best is fastest:
             text += " and is also the fastest."
         else:
             saved = 1 - sweep.cost(best, ENERGY) / (sweep.cost(fastest, ENERGY) or 1)
             text += f": {percent(saved)} less than the fastest, {sweep.setting(fastest)}, for "
             text += f"{listed(list(_costs(best, fastest)))}."
+    text += _cost_of_bound(sweep) + _basis(sweep)
     text += f" Left out: {unfit}." if unfit else ""
     text += _ties(sweep)
     text += load_caveat(sweep.candidates, sweep.setting)
     return text + _clock_caveats(sweep) + versions.caveat(sweep.members)
+
+
+def _bound(sweep: Sweep) -> str:
+    return "" if sweep.max_slowdown is None else f" within a slowdown of {_most(sweep)}"
+
+
+def _most(sweep: Sweep) -> str:
+    return f"{100 * (sweep.max_slowdown or 0):g}%"
+
+
+def _cost_of_bound(sweep: Sweep) -> str:
+    if sweep.max_slowdown is None or not sweep.front:
+        return ""
+    best, fastest = (sweep.best[total].series for total in (ENERGY, WALL))
+    free = sweep.cheapest(sweep.candidates)
+    text = " The bound costs no energy."
+    if sweep.cost(free, ENERGY) < sweep.cost(best, ENERGY):
+        extra = sweep.cost(best, ENERGY) / (sweep.cost(free, ENERGY) or 1) - 1
+        slower = sweep.cost(free, WALL) / (sweep.cost(fastest, WALL) or 1) - 1
+        text = (
+            f" The bound costs {percent(extra)} more energy than {sweep.setting(free)}, which is "
+            f"{percent(slower)} slower than the fastest."
+        )
+    # The bound is held to the means, so a setting near it may belong on its other side.
+    rivals = (one for one in sweep.too_slow if sweep.cost(one, ENERGY) < sweep.cost(best, ENERGY))
+    near = [one for one in (best, *rivals) if one is not fastest and _straddles(sweep, one)]
+    if near:
+        settings = listed(map(sweep.setting, near), 3)
+        text += f" These trials cannot tell on which side of {_most(sweep)} to put {settings}."
+    return text
+
+
+def _straddles(sweep: Sweep, series: Series) -> bool:
+    """Whether the 95% interval of its slowdown, if it has one, holds the bound."""
+    sides = [sweep.best[WALL].series, series]
+    if quantity(sweep.key(series, WALL)).better == "higher":
+        sides.reverse()
+    found = contrast(sides[0], sides[1], *(sweep.key(one, WALL) for one in sides))
+    ends = found.difference.ci95 if found else None
+    return not ends or ends[0] < 1 + (sweep.max_slowdown or 0) < ends[1]
+
+
+def _basis(sweep: Sweep) -> str:
+    """Which energy decided, and what the other would have chosen."""
+    first, text = sweep.members[0], ""
+    if sweep.front:
+        whole = "whole " if sweep.by_node else ""
+        text = f" The energy is that of the {whole}{first.covers(sweep.key(first, ENERGY))}."
+        parts = replace(sweep, by_node=False)
+        other = parts.cheapest(sweep.allowed) if parts.is_alike(ENERGY) else None
+        if other and other is not sweep.best[ENERGY].series:
+            text += f" That of the {first.covers()} alone is least with {sweep.setting(other)}."
+    return text + whole_machine.why_not_judged(sweep.node_gap, sweep.setting)
 
 
 def _costs(best: Series, fastest: Series) -> Iterator[str]:
@@ -169,22 +236,23 @@ def _table(analysis: Analysis) -> Table:
         Key(judged_by(sweep.members).throughput) if one.load else sweep.key(one, WALL)
         for sweep, one in shown
     ]
+    powers = [
+        Key(of_node(_POWER) if sweep.by_node else _POWER, sweep.spans[one]) for sweep, one in shown
+    ]
     products = [
         None if sweep.item or sweep.under_load else sweep.key(one, ENERGY_DELAY)
         for sweep, one in shown
     ]
-    best = [
-        ", ".join(_BEST_FOR[key] for key, best in sweep.best.items() if best.series is one)
-        for sweep, one in shown
-    ]
+    too_slow = analysis.too_slow
+    best = [", ".join(_titles(sweep, one, one in too_slow)) for sweep, one in shown]
     columns = [
         Column("Span", [span_label(one, sweep.spans[one]) for sweep, one in shown]),
         *rows.by_heading(speeds),
         rows.measured(LATENCY.name),
         *rows.by_heading([sweep.key(one, ENERGY) for sweep, one in shown]),
         rows.measured(SLO_MET.name),
-        rows.measured("mean_power_w"),
-        rows.of_keys(products),
+        *rows.by_heading(powers),
+        *rows.by_heading(products),
         Column("Pareto front", ["yes" if one in sweep.front else "" for sweep, one in shown]),
         Column("Best", best),
         rows.of_keys([WALL if span else None for span in rows.spans], "Whole process"),
@@ -193,8 +261,17 @@ def _table(analysis: Analysis) -> Table:
     return rows.table("Settings", columns, PLUS_MINUS + mixed, len(analysis.hosts))
 
 
+def _titles(sweep: Sweep, series: Series, is_too_slow: bool) -> Iterator[str]:
+    for total, best in sweep.best.items():
+        if best.series is series:
+            is_bound = total == ENERGY and sweep.max_slowdown is not None
+            yield _BEST_FOR[total] + (f" within {_most(sweep)}" if is_bound else "")
+    if is_too_slow:
+        yield f"over {_most(sweep)} slower"
+
+
 def _figure(sweep: Sweep) -> Figure:
-    first = sweep.members[0]
+    first, allowed = sweep.members[0], sweep.allowed
     what = {total: first.metric(sweep.key(first, total)) for total in (WALL, ENERGY)}
     time, energy = (
         Scale.fitting(what[total].unit, (sweep.summary(one, total).mean for one in sweep.members))
@@ -204,7 +281,7 @@ def _figure(sweep: Sweep) -> Figure:
     def points(name: str, members: list[Series], colour: str, mode: str) -> Figure:
         x = [(sweep.summary(one, WALL).mean, sweep.summary(one, WALL).ci95) for one in members]
         y = [(sweep.summary(one, ENERGY).mean, sweep.summary(one, ENERGY).ci95) for one in members]
-        symbols = ["circle" if one in sweep.candidates else "circle-open" for one in members]
+        symbols = ["circle" if one in allowed else "circle-open" for one in members]
         prefix = f"{sweep.params[0]}=" if len(sweep.params) == 1 else ""
         return {
             "name": name,

@@ -10,13 +10,13 @@ from rigbench.analysis.quantities import (
     PERCENTILES,
     SPEEDS,
     WALL,
-    parts_text,
+    WHOLE_MACHINE,
     split_statistic,
 )
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import EARLIER_MARK, Series
 from rigbench.analysis.serving import has_client, of_fixed_work
-from rigbench.model.metrics import PER_COUNT, RESOURCES
+from rigbench.model.metrics import PER_COUNT, RESOURCES, of_node
 from rigbench.report.document import MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, count
 from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span, summary_columns
@@ -48,18 +48,20 @@ def efficiency_table(analysis: Analysis) -> Table:
     """The work comes first, with the whole process below it."""
     series = of_fixed_work(analysis.series)
     spans = ((one, span) for one in series for span in dict.fromkeys([one.span, ""]))
-    rows = CaseRows((one, at) for one, at in spans if Key(ENERGY.name, at) in one.by_repetition)
-    cost = f"Cost ({analysis.currency})" if analysis.currency else ""
+    rows = CaseRows((one, at) for one, at in spans if _has_energy(one, at))
+    cost = Scale(analysis.currency).heading
     names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
-    columns = [rows.span(), *map(rows.measured, names), rows.measured("cost", cost)]
+    columns = [rows.span(), *map(rows.measured, names), rows.measured("cost", cost("Cost"))]
+    columns += [rows.measured(of_node(name)) for name in names]
+    columns.append(rows.measured(of_node("cost"), cost("Node cost")))
     return rows.table("Efficiency", columns, PLUS_MINUS, len(analysis.hosts))
 
 
 def total_energy_table(analysis: Analysis) -> Table:
     rows = CaseRows.whole(one for one in of_fixed_work(analysis.series) if one.has_energy)
     columns = [
-        Column("Covers", [parts_text(one.energy_parts) for one in rows.series]),
-        rows.count(ENERGY),
+        Column("Covers", [one.covers() if one.energy_parts else "" for one in rows.series]),
+        rows.count(ENERGY if any(one.energy_parts for one in rows.series) else WHOLE_MACHINE),
         *rows.statistics(ENERGY)[:4],
         rows.measured(NET_ENERGY.name, "Net of idle"),
         *rows.parts(in_total=False),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.analysis.quantities import WALL
+from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_label
 from rigbench.model.records import Trial
@@ -130,7 +130,11 @@ def _job_lines(job: StoredTrial) -> tuple[dict[str, Line], Panels]:
         own, record = _read_lines(node), node.record
         for panel, names in panels:
             kinds = record["energy_parts"] if panel.unit == "W" else ["gpu"]
-            prefixes = {d["column"] for d in record["devices"] if d["kind"] in kinds}
+            devices = [d for d in record["devices"] if d["kind"] in kinds]
+            if panel.unit == "W" and record["metrics"].get(ENERGY.name) is not None:
+                # A board's second die has no reading, since the first die's includes it.
+                devices = [d for d in devices if ENERGY.name not in d["missing"]]
+            prefixes = {d["column"] for d in devices}
             columns = set(panel.others) or {f"{p}_{panel.of_devices}" for p in prefixes if p}
             if columns and columns <= own.keys():
                 share = 1 / len(columns) if panel.unit == "%" else 1

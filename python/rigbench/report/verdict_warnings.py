@@ -22,6 +22,7 @@ from rigbench.analysis.series import Series, hosts_of, same_versions, started_to
 from rigbench.analysis.statistics import mean, significant
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.model.work import outer_phases
+from rigbench.report import gpu_health
 from rigbench.report.causes import flag_text
 from rigbench.report.comparisons import load_doubts
 from rigbench.report.nodes import node_names
@@ -43,7 +44,9 @@ def gate_warnings(gate: Gate) -> list[str]:
         f"{distinct((name for name, _ in same), 3)}: {sentence(text)}"
         for text, same in grouped(said, lambda row: row[1]).items()
     ]
-    return [*_of_runs(pairing), *of_cases, *_flags(pairing)]
+    health = gpu_health.problems([pair.new for pair in pairing.pairs if pair.new], "new")
+    health += gpu_health.problems([pair.base for pair in pairing.pairs if pair.base], "base")
+    return [*health, *_of_runs(pairing), *of_cases, *_flags(pairing)]
 
 
 def _name(pairing: Pairing, of: Pair | Check) -> str:
@@ -177,6 +180,7 @@ def _flags(pairing: Pairing) -> Iterator[str]:
         for side, series in (("new", pair.new), ("base", pair.base))
         for trial in (series.counted if series else ())
         for flag in trial.record["flags"]
+        if flag not in gpu_health.FLAGS
     ]
     for flag, same in grouped(hits, lambda hit: hit[0]).items():
         _, sides, names, details = zip(*same)

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple, Optional
 
-from rigbench.model.metrics import PER_COUNT, metric
-from rigbench.model.reading import NOT_MEASURED, Value, total, value_of
+from rigbench.model.metrics import NODE_ENERGY, PER_COUNT, REGISTRY, REMAINDER, metric, of_node
+from rigbench.model.reading import NOT_MEASURED, Value, because, total, value_of
 from rigbench.model.reason import Reason
 from rigbench.model.records import Phase, Reduction, Trial
 from rigbench.model.work import untimed_phases
@@ -52,12 +52,14 @@ def trial_values(trial: Trial, run: StoredRun) -> Values:
     idle_w = idle_power_w(trial, run)
     for span, records in _spans(trial).items():
         measured, reported = _measured(records), _reported(trial, records)
-        derived = _derive(measured, reported, idle_w, run)
+        derived = _derive(measured, reported, idle_w, run) | _of_node(
+            trial, measured, reported, run
+        )
         for name, figure in {**measured, **derived}.items():
-            # What cannot be derived gets no column, but for the rate of a count that was given.
+            # What cannot be derived gets no column, but for these.
             if not isinstance(figure, Reason):
                 values[_key(name, span)] = figure
-            elif name in measured or rates.get(name) in reported:
+            elif name in measured or name == REMAINDER or rates.get(name) in reported:
                 values[_key(name, span)] = None
         for name, reduced in reported.items():
             values[_key(name, span, True)] = _number(reduced.figure)
@@ -75,6 +77,7 @@ def missing_reason(trial: Trial, run: StoredRun, key: Key) -> Reason | None:
     if not key.reported:
         measured = _measured(records)
         figures = {**measured, **_derive(measured, reported, idle_power_w(trial, run), run)}
+        figures |= _of_node(trial, measured, reported, run)
         figure = figures.get(key.name, value_of(records[0], key.name))
     elif key.name in reported:
         figure = reported[key.name].figure
@@ -175,6 +178,35 @@ def _derive(
         if electricity.get(factor) is not None:
             derived[name] = energy / _JOULES_PER_KWH * electricity[factor]
     return derived
+
+
+def _of_node(
+    trial: Trial, measured: Figures, reported: dict[str, Reduced], run: StoredRun
+) -> Figures:
+    """What is derived from `energy_j`, from the whole machine's instead; and their difference."""
+    if NODE_ENERGY not in measured:
+        return {}
+    node, wall = measured[NODE_ENERGY], measured.get("wall_s", NOT_MEASURED)
+    derived = _derive({"energy_j": node, "wall_s": wall}, reported, NOT_MEASURED, run)
+    if load := trial.get("load"):
+        rate = measured.get("requests_per_second", NOT_MEASURED)
+        derived["energy_per_request_j"] = _ratio(_ratio(node, load["duration_s"]), rate)
+    figures = {of_node(name): one for name, one in derived.items() if of_node(name) in REGISTRY}
+    return figures | {REMAINDER: _remainder(node, measured.get("energy_j", NOT_MEASURED))}
+
+
+def _remainder(node: Value, parts: Value) -> Value:
+    if isinstance(node, Reason):
+        return node
+    if isinstance(parts, Reason):
+        return because("the parts have no total to subtract", parts)
+    if parts > node:
+        return Reason(
+            "impossible_reading",
+            f"the parts' energy, {parts:.1f} J, is more than the node's, {node:.1f} J; check that "
+            "the node's meter covers every power supply, and that the span is long enough for it",
+        )
+    return node - parts
 
 
 def _ratio(amount: Value, per: Value) -> Value:

@@ -90,3 +90,44 @@ def test_energy_that_cannot_be_placed_or_added_is_null(tmp_path, interval_s, of_
     assert phase["metrics"]["energy_j"] is None and why in phase["missing"]["energy_j"]
     whole = measured({name: one.measurement for name, one in nodes.items()})["energy_j"]
     assert why in whole.text if "parts" in of_a else whole == 4000
+
+
+def with_node_meter(made, source="IPMI", **metrics):
+    """It reads 100 W, as the CPU's meter must."""
+    for record in (made.measurement, *made.measurement["phases"]):
+        record["metrics"]["node_energy_j"] = record["metrics"]["energy_j"]
+    device = {"kind": "node", "column": "node", "source": source, "metrics": metrics}
+    rows = "".join(f"{at / 4},100,100\n" for at in range(1, 81))
+    (made.folder / "samples.csv").write_text("time_s,cpu_power_w,node_power_w\n" + rows)
+    made.measurement["devices"].append(device)
+    return made
+
+
+@pytest.mark.parametrize(
+    ("source", "why"),
+    [("IPMI", None), (None, "no node meter on b"), ("ACPI", "IPMI on a, and node by ACPI on b")],
+)
+def test_node_energy_is_summed_only_if_every_node_has_it_from_one_source(tmp_path, source, why):
+    a, b = (node(tmp_path / name, [100.0] * 40, [(2, 12)]) for name in "ab")
+    nodes = {"a": with_node_meter(a), "b": with_node_meter(b, source) if source else b}
+    whole = measured({name: one.measurement for name, one in nodes.items()})
+    [phase], _ = job_phases(nodes, 0.1, {})
+    assert (whole["energy_j"], phase["metrics"]["energy_j"]) == approx((4000, 2000))
+    if why:
+        assert why in str(whole["node_energy_j"]) and why in phase["missing"]["node_energy_j"]
+    else:
+        assert (whole["node_energy_j"], phase["metrics"]["node_energy_j"]) == approx((4000, 2000))
+
+
+@pytest.mark.parametrize(
+    ("period_s", "of_b", "joules"),
+    [(1.0, [], None), (None, [], None), (0.1, [], 2000), (1.0, [(2.05, 12)], 2000)],
+)
+def test_a_slow_meters_samples_place_only_a_long_phase(tmp_path, period_s, of_b, joules):
+    nodes = {
+        name: with_node_meter(node(tmp_path / name, [100.0] * 40, spans), refresh_period_s=period_s)
+        for name, spans in (("a", [(2, 12)]), ("b", of_b))
+    }
+    [phase], _ = job_phases(nodes, 0.1, {})
+    assert phase["metrics"]["node_energy_j"] == approx(joules)
+    assert joules or phase["missing_codes"]["node_energy_j"] == "too_short"

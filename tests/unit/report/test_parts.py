@@ -63,7 +63,7 @@ def traces(page, title):
 def test_the_terminal_shows_both_and_adds_only_the_one(run):
     terminal, *_ = written(store(run))
     assert re.search(r"Time \(s\) Energy \(J\) Node energy \(J\) [- ]+ w 3 8 640 1,600 ", terminal)
-    assert re.search(r"CPU energy \(J\) Npu energy \(J\) [- ]+ w 500.0 ± 1.2 300.00 ± ", terminal)
+    assert re.search(r"CPU \(J\) Npu \(J\) .* w whole process 500.0 ± 1.2 300.00 ± ", terminal)
     assert "Energy covers: CPU + npu. The total energy does not add the node energy." in terminal
 
 
@@ -84,10 +84,11 @@ def test_the_tables_and_the_methods_show_both(run):
         assert "node energy is read from a meter, and includes that of the CPU" in text
 
 
-def test_the_charts_stack_only_what_the_total_sums(run):
+def test_the_charts_stack_the_parts_and_the_rest_up_to_the_node(run):
     *_, page = written(store(run))
     bars = {n: (t.get("type"), t["x"]) for n, t in traces(page, "Energy by part").items()}
-    assert bars == {"CPU": ("bar", [500]), "npu": ("bar", [300]), "node": (None, [2000])}
+    stacked = {"CPU": ("bar", [500]), "npu": ("bar", [300]), "rest of the node": ("bar", [1200])}
+    assert bars == {**stacked, "node": (None, [2000])}
     assert f"none of this is {NOT_WALL}" not in page
     lines = {name: set(trace["y"]) for name, trace in traces(page, "A typical trial").items()}
     assert lines == {"CPU": {50}, "npu 0": {30}, "node": {200}}
