@@ -14,7 +14,8 @@ attributes:
     support: full
 options:
   examine:
-    description: Also return what C(rigbench doctor) prints. Fails while the host is in use.
+    description: Also return what C(rigbench doctor) prints. It takes a reading of each of
+      C(rigbench_meters), and fails while the host is in use.
     type: bool
     default: false
 """
@@ -39,6 +40,7 @@ findings:
   type: list
 """
 
+import json
 import signal
 import sys
 from typing import Any
@@ -46,14 +48,15 @@ from typing import Any
 from ansible_collections.rigbench.lab.plugins.module_utils.rigbench_bundle import bundle_module
 
 
-def _of_a_compute_node(module: Any) -> dict[str, Any]:
+def _of_a_compute_node(module: Any, meters: list[Any]) -> dict[str, Any]:
     from rigbench.errors import RigbenchError
     from rigbench.schedulers.slurm.doctor import examine
 
     for number in (signal.SIGHUP, signal.SIGTERM):  # So that the job is cancelled.
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        found = examine(module.rigbench_home, module.rigbench_slurm, module.rigbench_environment)
+        home, environment = module.rigbench_home, module.rigbench_environment
+        found = examine(home, module.rigbench_slurm, environment, meters)
     except RigbenchError as error:
         module.fail_json(msg=str(error))
     if module.params["examine"]:
@@ -64,20 +67,22 @@ def _of_a_compute_node(module: Any) -> dict[str, Any]:
 
 
 def main() -> None:
-    module = bundle_module({"examine": {"type": "bool", "default": False}})
+    hidden = {"_meters": {"type": "str", "no_log": True}}
+    module = bundle_module({"examine": {"type": "bool", "default": False}, **hidden})
+    meters = json.loads(module.params.pop("_meters") or "[]")
     from rigbench.errors import RigbenchError
     from rigbench.linux.lock import HostLock
     from rigbench.measuring import doctor, facts
     from rigbench.measuring.bench import Bench
 
     if module.rigbench_slurm:
-        module.exit_json(changed=False, **_of_a_compute_node(module))
+        module.exit_json(changed=False, **_of_a_compute_node(module, meters))
     if module.params["examine"]:
         try:
             HostLock("doctor").acquire_now()  # Held until this process ends.
         except RigbenchError as error:
             module.fail_json(msg=str(error))
-    with Bench() as bench:
+    with Bench(meters) as bench:
         described = facts.gather(bench)
         examined = {"findings": doctor.examine(bench)} if module.params["examine"] else {}
     module.exit_json(changed=False, ansible_facts={"rigbench": described}, **examined)

@@ -1,8 +1,9 @@
 #!/usr/bin/python
 DOCUMENTATION = """
 module: gpu_settings
-short_description: Set persistence mode, power limit and locked clock of NVIDIA GPUs
+short_description: Set persistence mode, power limit and locked clock of GPUs
 description:
+  - The power limit works on NVIDIA and AMD GPUs. Persistence mode and the clock are NVIDIA's only.
   - Checks the values against what each GPU accepts, and sets all GPUs or none.
   - Persistence mode and the power limit are read back. The driver cannot be asked for a locked
     clock, so it is locked again at each run, and trials check it. That counts as a change only if

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal, TypedDict
 
+from rigbench.model.meters import NamedMeter
 from rigbench.model.nodes import Rendezvous, follows
 from rigbench.model.plan import Plan, PlannedCase
 from rigbench.model.records import TrialStatus
@@ -45,6 +46,7 @@ class JobOptions(TypedDict, total=False):
     node: str  # Under Slurm, the compute node's name. `host` is then the login node's.
     slot: int  # Under Slurm, that node's place among the job's, from 0.
     variables: dict[str, dict[str, str]]  # By case: what it inherits in place of the agent's own.
+    meters: list[NamedMeter]  # The inventory's. They are as private as the secrets.
 
 
 class Submission(JobOptions):

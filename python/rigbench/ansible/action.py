@@ -21,6 +21,7 @@ from ansible.plugins.action import ActionBase
 from rigbench.controller.bundle import bundle_archive, bundle_id
 from rigbench.errors import RigbenchError
 from rigbench.linux.lock import PATH_VARIABLE, TOKEN_VARIABLE
+from rigbench.model import meters
 from rigbench.model.records import JournalLocation
 from rigbench.model.slurm import Settings
 from rigbench.paths import collection_root
@@ -36,7 +37,7 @@ _SERVE_ON_PIPE = (
     "</dev/null >/dev/null 2>&1 & }}"
 )
 _NO_REASON = re.compile(r"onnection to .* closed|^debug\d|records (in|out)$|bytes.* copied")
-_HOLD_SECRETS = ("_call", "_environment", "token")
+_HOLD_SECRETS = ("_call", "_environment", "_meters", "token")
 _NO_PROMPT = re.compile("waiting for (privilege escalation prompt|become success)")
 _SUDO_RS = (
     "this host's sudo is sudo-rs, whose password prompt this Ansible does not know. Use "
@@ -127,6 +128,17 @@ class BundleAction(ActionBase):  # type: ignore[misc]
             self.slurm = slurm.settings(self.variables, self.host)
             if self.slurm and self.becomes_another_user():
                 raise slurm.refuse_become(self.host)
+
+    def named_meters(self) -> list[meters.NamedMeter]:
+        if meters.VARIABLE not in self.variables:
+            return []
+        from rigbench.controller.meters import named  # Slow to import.
+
+        if self.host == self.task_vars["inventory_hostname"]:
+            return named(self.variables, self.host)
+        # A delegate's templates must be filled from its own variables, or they name another BMC.
+        known = self.task_vars["hostvars"]
+        return named(known[self.host], self.host) if self.host in known else []
 
     def call(self, arguments: Mapping[str, Any]) -> Result:
         bundle = {

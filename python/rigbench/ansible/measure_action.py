@@ -33,6 +33,7 @@ class MeasureAction(BundleAction):
         workload["command"] = given["cmd"] or given["argv"]
         plan = single_plan(workload, given["interval"])
         if self._task.check_mode:
+            self.named_meters()
             return {"changed": True, "msg": "The command would have been run and measured."}
         with tempfile.TemporaryDirectory(dir=self.scratch) as scratch:
             folder, run = Path(scratch), f"measure-{os.urandom(6).hex()}"

@@ -30,7 +30,9 @@ def host_access(action: BundleAction, plan: Plan) -> HostAccess:
     action.with_docker = any(containers(c) or c["requires"]["docker"] for c in plan["cases"])
     action.use_slurm_if_set()
     transport, variables = AnsibleTransport(action), action.secret_variables
-    return HostAccess(transport, action.host, variables, action.scratch, messages.emit_note)
+    return HostAccess(
+        transport, action.host, variables, action.scratch, messages.emit_note, action.named_meters
+    )
 
 
 class AnsibleTransport:

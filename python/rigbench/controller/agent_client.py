@@ -66,6 +66,7 @@ class AgentClient:
             "seed": seed,
             "finished": list(self.finished),
             "secrets": secrets.resolve(self.plan, self.host, self.access.variables) | logins,
+            "meters": self.access.meters(),
             **options,
         }
 

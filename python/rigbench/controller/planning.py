@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from rigbench.analysis.cases import grouped
-from rigbench.controller import groups, meeting, provenance, secrets, shipping, slurm
+from rigbench.controller import groups, meeting, meters, provenance, secrets, shipping, slurm
 from rigbench.controller.resuming import differences, refuse_changes
 from rigbench.controller.runs import RunFolder
 from rigbench.errors import InputError
@@ -58,6 +58,7 @@ class Planned:
     amendments: int = 0  # How many the resumed run had when it was planned.
     review: Review | None = None  # With --amend.
     named: list[str] | None = None  # With --amend and --only or --task: the cases to run now.
+    meter_notes: list[str] = field(default_factory=list)
 
     def cases(self) -> list[Case]:
         """With their commits, which are the same on every host."""
@@ -77,7 +78,7 @@ class Planned:
     def notes(self) -> list[str]:
         """What is said before any host starts, and with a dry run's plan."""
         notes = self.review.notes(self.options) if self.review else []
-        return [*notes, *groups.describe(self.plans), *self.shipment.warnings()]
+        return [*notes, *groups.describe(self.plans), *self.meter_notes, *self.shipment.warnings()]
 
 
 def load_experiment(choices: Choices) -> tuple[Path, Experiment, RunOptions, RunFolder | None]:
@@ -177,6 +178,7 @@ def plan(
     plans, logins = {host: experiment.plan(hosts[host], host) for host in chosen}, {}
     every_host = _every_host(record, hosts, choices) if record else hosts
     groups.assign_members(plans, every_host)
+    meter_notes = meters.check(hosts, plans, with_secrets=with_secrets)
     for host in plans:
         slurm.check(plans[host], hosts[host], host)
         logins[host] = secrets.take_logins(plans[host])
@@ -195,6 +197,7 @@ def plan(
     planned = Planned(
         spec_file, experiment, options, plans, resumed, shipment, labels, logins, rendezvous
     )
+    planned.meter_notes = meter_notes
     if resumed and record:
         planned.amendments = len(record.get("amendments", ()))
         if choices.amend:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from rigbench.errors import RigbenchError
+from rigbench.model.meters import NamedMeter
 
 if TYPE_CHECKING:  # The callback plugin imports this file in every playbook.
     from rigbench.agent.control import Reply, Request
@@ -56,3 +57,4 @@ class HostAccess:
     variables: Mapping[str, Any]  # The inventory's, for secrets and rigbench_reconnect.
     scratch: Path  # A private folder on the controller, which lasts for this invocation.
     on_note: Callable[[str], None]  # Takes a line for the user.
+    meters: Callable[[], list[NamedMeter]] = list  # Those of `machine`. Only a start needs them.

@@ -17,6 +17,8 @@ from rigbench.linux import system
 from rigbench.linux.sysfs import read_text, sysfs_root
 from rigbench.measuring import facts
 from rigbench.measuring.hardware import Hardware
+from rigbench.meters.base import Meter
+from rigbench.meters.first_readings import first_readings
 from rigbench.model.metrics import part_label
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import Facts
@@ -78,17 +80,31 @@ def _missing(topic: str, reason: Reason) -> Diagnosis:
 
 def _energy(hardware: Hardware, known: Facts) -> Iterator[Diagnosis]:
     meters = hardware.meters(hardware.all_gpus)
+    readings = {meter.name: reading for meter, reading in first_readings(meters)}
+
+    def of_meters(topic: str, some: list[Meter], note: str) -> Diagnosis:
+        labels = []
+        for meter in some:
+            if isinstance(watts := readings.get(meter.name), Reason):
+                return _missing(topic, watts)
+            labels.append(f"{meter.label} reads {watts:g} W" if watts else meter.label)
+        return _ok(topic, ", ".join(labels) + note)
+
+    checks = [meter for meter in meters if meter.is_device_only and meter.name in readings]
     for part in hardware.parts:
         topic = f"{part_label(part)} energy"
         if part in hardware.readable:
-            labels = ", ".join(meter.label for meter in meters if meter.part == part)
-            note = "" if part in hardware.energy_parts else "; not in energy_j"
-            yield _ok(topic, labels + note)
+            own = [meter for meter in meters if meter.part == part and meter not in checks]
+            yield of_meters(
+                topic, own, "" if part in hardware.energy_parts else "; not in energy_j"
+            )
             continue
         reason = hardware.missing[f"{part}_energy_j"]
         if part in ("cpu", "dram") and reason.code == "no_driver" and known["hardware"]["virtual"]:
             reason = Reason("no_device", "this is a virtual machine, which has no RAPL counters")
         yield _missing(topic, reason)
+    for meter in checks:
+        yield of_meters(f"{part_label(meter.part)} cross-check", [meter], "; added to nothing")
     for reason in hardware.failed_sources.values():
         yield _missing("meters", reason)
 

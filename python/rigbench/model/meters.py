@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
     from typing import NotRequired
 
+VARIABLE = "rigbench_meters"
 # A metric of a slow meter's device: the time between changes of its reading, as measured.
 REFRESH_PERIOD = "refresh_period_s"
 AVERAGING = "averaging_s"  # Another, where the meter or the inventory declares it.
@@ -28,3 +30,11 @@ class NamedMeter(TypedDict):
     command: NotRequired[str]
     refresh_s: NotRequired[float]
     averaging_s: NotRequired[float]
+
+
+def passwords(meters: Iterable[NamedMeter]) -> list[str]:
+    return [meter["password"] for meter in meters if "password" in meter]
+
+
+def may_hold_secret(meters: Iterable[NamedMeter]) -> bool:
+    return any(meter.keys() & {"password", "command"} for meter in meters)

@@ -31,7 +31,11 @@ def journal(tmp_path):
     return made
 
 
-ORDER = {"job": {"secrets": {"token": "hunter2 ä\udcff"}}, "environment": {"URL": "a:hunter2@b"}}
+ORDER = {
+    "job": {"secrets": {"token": "hunter2 ä\udcff"}},
+    "environment": {"URL": "a:hunter2@b"},
+    "meters": [],
+}
 
 
 @pytest.fixture
@@ -101,6 +105,16 @@ def test_secrets_have_a_file_of_their_own_without_which_a_job_asks_for_a_resume(
         files.read()
     files.write_secrets(ORDER)
     assert files.read() == ORDER
+
+
+@pytest.mark.parametrize("job", [None, {"secrets": {}}])
+def test_a_meters_command_waits_among_the_secrets(journal, job):
+    meters = [{"type": "command", "command": "read-plug hunter2"}]
+    files = OrderFiles(journal.folder, "a")
+    files.write({**ORDER, "job": job and {**job, "meters": meters}, "meters": meters})
+    assert "hunter2" not in files.order.read_text()
+    assert files.secrets.stat().st_mode & 0o077 == 0
+    assert files.read()["meters"] == meters
 
 
 def test_an_order_without_secrets_needs_no_second_file(journal):

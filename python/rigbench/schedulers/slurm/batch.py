@@ -39,8 +39,9 @@ class Batch:
         if not (job := self._order["job"]):
             from rigbench.schedulers.slurm.doctor import examine_node
 
-            examine_node(journal, allocation)
+            examine_node(journal, allocation, self._order["meters"])
             return journal.conclude("done", None)
+        job["meters"] = self._order["meters"]
         while self._attempt(job, environment):
             pass
         return None

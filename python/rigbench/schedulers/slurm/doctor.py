@@ -18,6 +18,7 @@ from rigbench.linux.lock import HostLock
 from rigbench.measuring import doctor, facts
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.doctor import Diagnosis
+from rigbench.model.meters import NamedMeter, passwords
 from rigbench.model.slurm import ONLY_ADMINISTRATORS, Settings
 from rigbench.schedulers.slurm import commands, submitting
 from rigbench.schedulers.slurm.allocation import Allocation
@@ -29,10 +30,10 @@ _PATIENCE_S = 120
 _NEEDS_ROOT = ("sudo ", "rigbench ")  # Those of rigbench provision a host, or use become.
 
 
-def examine_node(journal: SlurmJournal, allocation: Allocation) -> None:
+def examine_node(journal: SlurmJournal, allocation: Allocation, meters: list[NamedMeter]) -> None:
     """In the job."""
     HostLock("doctor", ancestors=[]).acquire_now()  # Held until this process ends.
-    with Bench() as bench:
+    with Bench(meters) as bench:
         described, findings = facts.gather(bench), doctor.examine(bench)
     for finding in findings:
         if (finding["fix"] or "").startswith(_NEEDS_ROOT):
@@ -47,9 +48,11 @@ def examine_node(journal: SlurmJournal, allocation: Allocation) -> None:
     write_json(journal.host_file, {"facts": described, "findings": [*own, *findings]})
 
 
-def examine(home: Path, settings: Settings, environment: Mapping[str, str]) -> dict[str, Any]:
+def examine(
+    home: Path, settings: Settings, environment: Mapping[str, str], meters: list[NamedMeter]
+) -> dict[str, Any]:
     """On the login node: `facts` and `findings`. The facts are None if no node came free."""
-    env = submitting.exported(environment, ())
+    env = submitting.exported(environment, passwords(meters))
     submitting.most_nodes(settings, env, ())
     cluster = list(_cluster(settings))
     journal = SlurmJournal.of(home, "doctor", os.urandom(6).hex())
@@ -60,7 +63,7 @@ def examine(home: Path, settings: Settings, environment: Mapping[str, str]) -> d
         journal.create()
     try:
         journal.say("waiting", "its job has not started")
-        scheduler.enqueue(None)
+        scheduler.enqueue(None, meters)
         deadline = time.monotonic() + _PATIENCE_S
         while scheduler.is_alive(journal) and time.monotonic() < deadline:
             require_controller()

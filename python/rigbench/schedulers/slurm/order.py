@@ -10,6 +10,7 @@ from typing import TypedDict
 from rigbench.agent.job import Job
 from rigbench.agent.journal import read_json
 from rigbench.errors import RigbenchError
+from rigbench.model.meters import NamedMeter, may_hold_secret
 from rigbench.model.slurm import Settings
 
 _SECRETS_LOST = (
@@ -20,6 +21,7 @@ _SECRETS_LOST = (
 
 class Order(TypedDict):
     job: Job | None  # None: examine the node, for the doctor.
+    meters: list[NamedMeter]  # Those in `job` are not stored.
     settings: Settings
     environment: dict[str, str]  # The inventory's variables, which Slurm is not given.
     exported: dict[str, str]  # The environment of sbatch.
@@ -35,16 +37,20 @@ class OrderFiles:
         self.order, self.secrets = folder / f"{name}.order", folder / f"{name}.secrets"
 
     def write(self, order: Order) -> None:
-        job = order["job"]
-        if job and job["secrets"]:
-            self.write_secrets(order)
-            order = {**order, "job": {**job, "secrets": {}}, "environment": {}}
-        _write_private(self.order, [order, bool(job and job["secrets"])])
+        self.write_secrets(order)
+        stored = order.copy()
+        if job := order["job"]:
+            stored["job"] = {**job, "secrets": {}}
+            stored["job"].pop("meters", None)
+        if _has_secrets(order):
+            stored = {**stored, "environment": {}, "meters": []}
+        _write_private(self.order, [stored, _has_secrets(order)])
 
     def write_secrets(self, order: Order) -> None:
         """The inventory's variables go with them, since one may hold a secret's value."""
-        if order["job"] and order["job"]["secrets"]:
-            _write_private(self.secrets, [order["job"]["secrets"], order["environment"]])
+        if _has_secrets(order):
+            of_job = order["job"] and order["job"]["secrets"]
+            _write_private(self.secrets, [of_job, order["environment"], order["meters"]])
 
     def read(self) -> Order | None:
         """None if the order was withdrawn, or has passed to another job."""
@@ -52,10 +58,12 @@ class OrderFiles:
         if not (stored := read_json(self.order)):
             return None
         order: Order = stored[0]
-        if stored[1] and order["job"]:
+        if stored[1]:
             if not secrets:
                 raise RigbenchError(_SECRETS_LOST)
-            order["job"]["secrets"], order["environment"] = secrets
+            of_job, order["environment"], order["meters"] = secrets
+            if order["job"]:
+                order["job"]["secrets"] = of_job
         return order
 
     def remove(self) -> None:
@@ -67,6 +75,10 @@ def withdraw_orders(folder: Path, but: OrderFiles | None = None) -> None:
     names = {file.stem for kind in ("order", "secrets") for file in folder.glob(f"*.{kind}")}
     for name in names - {but and but.name}:
         OrderFiles(folder, name).remove()
+
+
+def _has_secrets(order: Order) -> bool:
+    return bool(order["job"] and order["job"]["secrets"]) or may_hold_secret(order["meters"])
 
 
 def _write_private(path: Path, value: object) -> None:

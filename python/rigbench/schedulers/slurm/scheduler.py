@@ -14,6 +14,7 @@ from rigbench.agent.scheduler import Pause
 from rigbench.agent.undo import abandon
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
+from rigbench.model.meters import NamedMeter, passwords
 from rigbench.model.slurm import Settings
 from rigbench.schedulers.slurm import submitting
 from rigbench.schedulers.slurm.journal import COLLECTED, SlurmJournal
@@ -46,18 +47,20 @@ class SlurmScheduler:
         journal.note(
             Progress(state="waiting", message=message, done=done, total=total, left_s=None)
         )
-        self.enqueue(job)
+        self.enqueue(job, job.get("meters", []))
 
-    def enqueue(self, job: Job | None) -> None:
+    def enqueue(self, job: Job | None, meters: list[NamedMeter]) -> None:
         journal = self._journal
         journal.folder.chmod(0o700)
         journal.log.unlink(missing_ok=True)
         remove_tree(journal.folder / COLLECTED)
         try:
-            env = submitting.exported(self._environment, job["secrets"].values() if job else ())
+            secrets = [*(job["secrets"].values() if job else ()), *passwords(meters)]
+            env = submitting.exported(self._environment, secrets)
             wanted = submitting.node_counts(job) if job else ()
             order = Order(
                 job=job,
+                meters=meters,
                 settings=self._settings,
                 environment=self._environment,
                 exported=env,
