@@ -202,7 +202,7 @@ class Health:
         if faults:
             yield names.XID_ERROR, f"reported {', '.join(faults)}; see `dmesg`, and reset it"
         if others:
-            cause = "which may come from the workload or the GPU; see `dmesg`"
+            cause = "which may come from the workload or the GPU; `dmesg` says more"
             yield names.XID_WARNING, f"reported {', '.join(others)}, {cause}"
 
     def _link_flags(self, counts: dict[str, int]) -> Iterator[tuple[str, str]]:

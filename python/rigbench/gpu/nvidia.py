@@ -58,7 +58,7 @@ class Nvml(Driver):
         try:
             ctypes.CDLL(LIBRARY)  # Spares hosts without it pynvml's import.
         except OSError:
-            self.problem = Reason("no_device", "this host has no NVIDIA GPU")
+            self.problem = Reason("no_device", "this host has no NVIDIA GPU and no AMD GPU")
             if pci.gpus():
                 fix = "rigbench provision --tags nvidia"
                 self.problem = Reason("no_driver", "the NVIDIA driver is not installed", fix)

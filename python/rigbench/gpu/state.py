@@ -132,7 +132,7 @@ class GpuState:
     def flags(self) -> list[tuple[str, str]]:
         flags = [plausible.flag(reason) for reason in self._impossible.values()]
         if self._is_divided:
-            detail = "is divided into slices, so the workload had only a part of it"
+            detail = "is divided into slices, so the speed is a slice's and the energy the board's"
             flags.append(("gpu_shared", f"GPU {self.gpu.index} {detail}"))
         if self.clock:
             flags += self.clock.flags(self._why_none("clock"))
