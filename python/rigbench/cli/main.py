@@ -27,6 +27,7 @@ COMMANDS = (
     "runs",
     "report",
     "compare",
+    "accept",
     "parse",
     "doctor",
     "provision",

@@ -1,0 +1,1 @@
+"""Which hosts of a run are sound. docs/acceptance.md has the rules."""

@@ -1,0 +1,182 @@
+"""Each machine's figures beside those of like machines, or of a baseline's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median_high
+
+from rigbench.analysis.acceptance.figures import gpu_slot, in_slot, meaning_of, speed_keys
+from rigbench.analysis.acceptance.health import gpus_text
+from rigbench.analysis.acceptance.machines import Test, gpu_ids
+from rigbench.analysis.acceptance.noise import Noise, middle, noise_of
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.evidence import null_reason
+from rigbench.analysis.loads import failed_share, shedding
+from rigbench.store.values import Key
+from rigbench.text import plural
+
+_NULL = "missing_figure"
+
+
+@dataclass(eq=False)
+class Sample:
+    """One figure of one test, over its trials."""
+
+    test: Test
+    key: Key
+    sign: int  # 1 where lower is better, and -1 where higher is.
+    logs: dict[int, float]  # By repetition. The higher is the worse.
+    slot: int | None  # Which of the workload's GPUs, if it is one GPU's.
+
+    @property
+    def middle(self) -> float:
+        return middle(list(self.logs.values()))
+
+    @property
+    def uuid(self) -> str | None:
+        ids = gpu_ids(self.test.series.counted[-1].record)
+        return ids[self.slot] if self.slot is not None and self.slot < len(ids) else None
+
+    @property
+    def gpu(self) -> int | None:
+        """As the host numbers it."""
+        if self.slot is None:
+            return None
+        return self.test.machines[0].gpu_index(self.uuid or "", self.slot)
+
+    @property
+    def gpu_model(self) -> str | None:
+        gpus = self.test.machines[0].gpus
+        return next((gpu.get("name") for gpu in gpus if gpu.get("uuid") == self.uuid), None)
+
+    def number(self, log: float) -> float:
+        return math.exp(self.sign * log)
+
+    def share(self, gap: float) -> float:
+        """A gap between logarithms, as the share by which the figure is worse."""
+        return self.sign * math.expm1(self.sign * gap)
+
+
+@dataclass(eq=False)
+class Comparison:
+    sample: Sample
+    label: str
+    unit: str
+    against: str  # "baseline", "peers" or "own_gpus"
+    count: int  # How many hosts, jobs or GPUs the reference is the median of.
+    reference: float  # A logarithm, as in the sample.
+    noise: Noise | None
+    error: float  # The standard error of `gap`.
+
+    @property
+    def gap(self) -> float:
+        return self.sample.middle - self.reference
+
+    @property
+    def worse(self) -> float:
+        return self.sample.share(self.gap)
+
+
+def compare(
+    tests: list[Test], standards: list[Test], baseline: list[Test], within: float
+) -> Iterator[Comparison]:
+    """`tests` are of one case on like machines. Only the `standards` among them make the median."""
+    series = [test.series for test in tests]
+    for test in tests:
+        _judge_failed_requests(test, [test, *(baseline or standards)])
+    for key in speed_keys(series, [test.series for test in baseline]):
+        better, label, unit = meaning_of(series, key)
+        sign = 1 if better == "lower" else -1
+        slots = _usual_slots(baseline or standards or tests, key)
+        own, old = ([s for t in side for s in _samples(t, key, sign)] for side in (tests, baseline))
+        for test in tests:
+            _judge_nulls(test, key, label, slots)
+        if not own:
+            continue
+        noise = noise_of([list(one.logs.values()) for one in (*own, *old)], math.log1p(within))
+        olds = grouped(old, lambda one: one.slot)
+        peers = grouped((one for one in own if one.test in standards), lambda one: one.slot)
+        of_test = grouped(own, lambda one: one.test)
+        for sample in own:
+            choices = {
+                "baseline": olds.get(sample.slot, []),
+                "peers": peers.get(sample.slot, []),
+                "own_gpus": [s for s in of_test[sample.test] if s.gpu_model == sample.gpu_model],
+            }
+            for against, others in choices.items():
+                if any(other is not sample for other in others):
+                    trials = sum(len(other.logs) for other in others)
+                    error = noise.error(len(sample.logs), trials) if noise else 0.0
+                    centre = middle([other.middle for other in others])
+                    yield Comparison(
+                        sample, label, unit, against, len(others), centre, noise, error
+                    )
+                    break
+
+
+def _is_per_gpu(test: Test, key: Key) -> bool:
+    return key.reported and gpu_slot(key.phase) is not None and not test.is_job
+
+
+def _slots(test: Test, key: Key) -> list[int]:
+    """The GPUs for which it has that figure."""
+    keys = (other for other in test.series.by_repetition if other.name == key.name)
+    slots = (slot for other in keys if (slot := gpu_slot(other.phase)) is not None)
+    return sorted({slot for slot in slots if test.series.values(in_slot(key, slot))})
+
+
+def _usual_slots(tests: list[Test], key: Key) -> int:
+    return median_high(max(_slots(test, key), default=0) + 1 for test in tests)
+
+
+def _samples(test: Test, key: Key, sign: int) -> Iterator[Sample]:
+    keys: dict[int | None, Key] = {None: key}
+    if _is_per_gpu(test, key):
+        keys = {slot: in_slot(key, slot) for slot in _slots(test, key)}
+    for slot, own in keys.items():
+        values = test.series.by_repetition.get(own, {})
+        if logs := {at: sign * math.log(value) for at, value in values.items() if value > 0}:
+            yield Sample(test, own, sign, logs, slot)
+
+
+def _judge_nulls(test: Test, key: Key, label: str, usual_slots: int) -> None:
+    if not _is_per_gpu(test, key):
+        if why := _why_null(test, key):
+            test.note("reason", _NULL, f"{figure_text(key, label)} {why}")
+        return
+    machine = test.machines[0]
+    ids = {at: uuid for t in test.series.counted for at, uuid in enumerate(gpu_ids(t.record))}
+    # A GPU that the host lacks is a reason of its own.
+    expected = max(len(ids), min(usual_slots, len(machine.gpus) or usual_slots))
+    slots = sorted({*range(expected), *_slots(test, key)})
+    lacking = {slot: why for slot in slots if (why := _why_null(test, in_slot(key, slot)))}
+    if lacking:
+        unused = (
+            gpu.get("index", 0) for gpu in machine.gpus if gpu.get("uuid") not in ids.values()
+        )
+        gpus = [machine.gpu_index(ids[at], at) if at in ids else next(unused, at) for at in lacking]
+        text = f"{label} of {gpus_text(gpus)} {next(iter(lacking.values()))}"
+        test.note("reason", _NULL, text, tuple(gpus))
+
+
+def _why_null(test: Test, key: Key) -> str | None:
+    series = test.series
+    values, trials = series.values(key), len(series.counted)
+    if len(values) < trials:
+        share = f"{trials - len(values)} of {plural(trials, 'trial')}"
+        return f"has no value in {share}: {null_reason(series, key)}"
+    return f"is {min(values):g} in a trial, which is no speed" if min(values) <= 0 else None
+
+
+def _judge_failed_requests(test: Test, group: list[Test]) -> None:
+    """A server that refuses requests answers the rest sooner."""
+    if test.series.load and test.series in shedding([one.series for one in group]):
+        text = f"{failed_share(test.series):.1%} of its requests failed, more than on like hosts"
+        test.note("reason", "failed_requests", text)
+
+
+def figure_text(key: Key, label: str) -> str:
+    is_named = key.phase and gpu_slot(key.phase) is None
+    return f"{label} in the {key.phase} phase" if is_named else label

@@ -1,0 +1,119 @@
+"""What a comparison means for a machine: too slow, sound, or too uncertain to say."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rigbench.analysis.acceptance.comparing import Comparison, figure_text
+from rigbench.analysis.acceptance.health import DISTURBANCES, gpus_text
+from rigbench.analysis.acceptance.machines import Level
+from rigbench.analysis.acceptance.noise import middle
+from rigbench.analysis.cases import grouped
+from rigbench.text import listed, plural
+
+_ROUNDING = 1e-9  # A figure that is exactly at the limit is within it.
+_MORE = "measure again with more repetitions"
+
+
+class _Outcome(NamedTuple):
+    level: Level
+    code: str
+    remark: str = ""
+
+
+def judge_speed(comparisons: list[Comparison], within: float) -> None:
+    """The GPUs of a machine that share an outcome share a note, which gives the worst."""
+    for same in grouped(comparisons, lambda one: (one.sample.test, one.label, _span(one))).values():
+        found = [
+            (one, outcome)
+            for one in sorted(same, key=lambda one: -one.worse)
+            if (outcome := _outcome(one, within + _ROUNDING, len(comparisons)))
+        ]
+        for pairs in grouped(found, lambda pair: pair[1][:2]).values():
+            worst, (level, code, remark) = pairs[0]
+            gpus = sorted(gpu for one, _ in pairs if (gpu := one.sample.gpu) is not None)
+            others = [gpu for gpu in gpus if gpu != worst.sample.gpu]
+            parts = (_described(worst), remark, others and f"likewise {gpus_text(others)}")
+            worst.sample.test.note(level, code, "; ".join(map(str, filter(None, parts))), (*gpus,))
+
+
+def reference_text(one: Comparison) -> str:
+    noun = "job" if one.sample.test.is_job else "host"
+    if one.against == "baseline":
+        return f"the baseline's {plural(one.count, noun)}"
+    if one.against == "own_gpus":
+        return f"its own {one.count} GPUs"
+    return f"the other like {noun}" if one.count < 3 else f"{one.count} like {noun}s"
+
+
+def _span(one: Comparison) -> str:
+    return one.sample.key.phase if one.sample.slot is None else ""
+
+
+def _outcome(one: Comparison, within: float, comparisons: int) -> _Outcome | None:
+    sample, noise = one.sample, one.noise
+    is_clear = not noise or one.gap > noise.by_chance(one.error, comparisons)
+    if one.worse > within:
+        return _over_the_limit(one, within, is_clear)
+    most = sample.share(one.gap + noise.margin(one.error)) if noise else one.worse
+    if noise and (most > 2 * within or (is_clear and most > within)):
+        remark = f"its trials scatter so that it may be {most:.1%} worse: {_MORE}"
+        return _Outcome("doubt", "uncertain", remark)
+    outlier = sample.middle + (noise.outlier if noise else 0)
+    slow = {
+        at: worse
+        for at, log in sample.logs.items()
+        if log > outlier and (worse := sample.share(log - one.reference)) > within
+    }
+    if slow:
+        flags = _disturbances(one)
+        remark = f"but {len(slow)} of its {len(sample.logs)} trials fell outside the limit, "
+        remark += f"by being up to {max(slow.values()):.0%} worse"
+        is_repeated = len(slow.keys() - flags.keys()) > 1
+        return _Outcome("doubt" if is_repeated else "warning", "unsteady", remark)
+    is_ahead = not noise or -one.gap > noise.by_chance(one.error, comparisons)
+    if is_ahead and sample.share(-one.gap) > within and one.against != "baseline":
+        return _Outcome("warning", "ahead", "so the median may itself be slow")
+    return None
+
+
+def _over_the_limit(one: Comparison, within: float, is_clear: bool) -> _Outcome:
+    sample, flags = one.sample, _disturbances(one)
+    named = listed(dict.fromkeys(flag for own in flags.values() for flag in own))
+    disturbed = f"{len(flags)} of its {plural(len(sample.logs), 'trial')} had {named}"
+    quiet = [log for at, log in sample.logs.items() if at not in flags]
+    if quiet and sample.share(middle(quiet) - one.reference) <= within:
+        remark = f"{disturbed}, and the rest are within the limit: measure again on a quiet host"
+        return _Outcome("doubt", "disturbed", remark)
+    if not is_clear:
+        return _Outcome("doubt", "uncertain", f"noise could explain that: {_MORE}")
+    remarks = (
+        disturbed if flags else "",
+        "" if one.noise else "there are too few trials to tell their noise",
+        "any of its nodes, or the network, may be the cause" if sample.test.is_job else "",
+    )
+    return _Outcome("reason", "slow", "; ".join(filter(None, remarks)))
+
+
+def _disturbances(one: Comparison) -> dict[int, list[str]]:
+    """By repetition."""
+    records = (trial.record for trial in one.sample.test.series.counted)
+    flags = {t["repetition"]: [f for f in t["flags"] if f in DISTURBANCES] for t in records}
+    return {at: own for at, own in flags.items() if own and at in one.sample.logs}
+
+
+def _described(one: Comparison) -> str:
+    sample = one.sample
+    what = figure_text(sample.key, one.label)
+    if sample.gpu is not None:
+        what += f" of GPU {sample.gpu}" + (f" ({sample.uuid})" if sample.uuid else "")
+    own, theirs = (_amount(sample.number(log), one.unit) for log in (sample.middle, one.reference))
+    if one.count == 2 and one.against == "peers" and not one.gap:
+        return f"{what} is {own}, the better of two"
+    whose = ("the median of " if one.count > 2 else "") + reference_text(one)
+    gap = f"{abs(one.worse):.1%} {'better' if one.worse < 0 else 'worse'} than"
+    return f"{what} is {own}, {gap if one.gap else 'the same as'} {whose} ({theirs})"
+
+
+def _amount(value: float, unit: str) -> str:
+    return f"{value:{',.0f' if 1e3 <= value < 1e12 else '.4g'}} {unit}".strip()
