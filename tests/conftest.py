@@ -66,6 +66,6 @@ def pytest_runtest_makereport():
     """CI installs whatever the tests need, so there a skip means that something is broken."""
     report = yield
     strict = os.environ.get("RIGBENCH_NO_SKIPS")
-    if strict and report.skipped and "needs a GPU" not in str(report.longrepr):
+    if strict and report.skipped:
         report.outcome, report.longrepr = "failed", f"skipped, which CI forbids: {report.longrepr}"
     return report
