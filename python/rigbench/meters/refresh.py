@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from statistics import fmean
 
 
 def period_s(
@@ -21,7 +20,8 @@ def period_s(
         return None
     # Not the very shortest, which may be a stray one. Each end is known only to a poll.
     longest_s = lengths[len(lengths) // 4] + 1.5 * poll_s
-    return fmean(length for length in lengths if length <= longest_s)
+    shortest = [length for length in lengths if length <= longest_s]
+    return sum(shortest) / len(shortest)
 
 
 def follows_edge(change: float, held_s: float, edges: Sequence[float], prompt_s: float) -> bool:

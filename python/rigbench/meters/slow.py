@@ -98,7 +98,7 @@ class Reader:
                 if isinstance(reading, Reason):
                     self.history.problem = reading
                 else:
-                    self.history.add(time.monotonic(), reading)
+                    self.history.add(time.monotonic(), reading, self._meter.poll_s)
             self.has_tried.set()
             if isinstance(reading, Reason) and reading.code in FINAL_CODES:
                 return

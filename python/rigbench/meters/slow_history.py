@@ -34,7 +34,9 @@ class History:
         self._chips_w: list[float] = []  # Their least and most, since the reading last changed.
         self._chips_since = started
 
-    def add(self, moment: float, watts: float) -> None:
+    def add(self, moment: float, watts: float, poll_s: float = 0) -> None:
+        """A meter whose readings prove costly may have raised its `poll_s`."""
+        self._poll_s = max(self._poll_s, poll_s)
         since, has_readings = self.answered, bool(self.readings.watts)
         if moment - since > BRIDGED_PERIODS * self._poll_s:
             if len(self._outages) == _KEPT_OUTAGES:  # Joining two errs towards null.
