@@ -2,7 +2,8 @@ description: Each GPU's arithmetic, memory, links and a checked sustained load, 
 
 repetitions: 5
 warmup: 0 # Each trial warms itself up, and a fault in an unrecorded run would go unseen.
-timeout: "{{ vars[size].sustained_seconds + 900 }}" # A broken link can hang a collective.
+# A broken link can hang a collective.
+timeout: "{{ 900 + 2 * vars[size].sustained_seconds + 50 * vars[size].seconds }}"
 pip: [torch==2.13.0]
 
 vars:
@@ -63,7 +64,10 @@ workloads:
     <<: *all
     params: {test: all-reduce, size: small}
     requires: {gpus: "{{ 2 if size == 'full' else 0 }}", python: "3.10"}
-    metrics: {<<: *checked, bus_bandwidth_gb_s: *bandwidth, pair_bandwidth_gb_s: *bandwidth}
+    metrics:
+      <<: *checked
+      bus_bandwidth_gb_s: {unit: GB/s, better: higher}
+      pair_bandwidth_gb_s: *bandwidth
 
   - name: sustained
     <<: *all

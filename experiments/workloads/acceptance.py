@@ -155,7 +155,9 @@ def reduce_among(
     data = distributed.new_group(ranks, backend="nccl" if device.type == "cuda" else "gloo")
     if rank in ranks:
         # Small whole numbers, whose sums are exact in any order.
-        pattern = (torch.arange(options.mib * 2**18, device=device) % 251).float()
+        pattern = (
+            torch.arange(options.mib * 2**18, dtype=torch.int32, device=device) % 251
+        ).float()
         values = pattern * (rank + 1)
         distributed.all_reduce(values, group=data)
         wrong = int(differing(values, pattern * sum(member + 1 for member in ranks)))

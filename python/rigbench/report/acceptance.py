@@ -11,7 +11,7 @@ from rigbench.analysis.acceptance.machines import Level, Machine
 from rigbench.analysis.acceptance.speed import reference_text
 from rigbench.analysis.acceptance.verdicts import Acceptance
 from rigbench.report.document import ABSENT, Bullets, Column, Document, Section, Table
-from rigbench.report.numbers import count, percent, sentence
+from rigbench.report.numbers import count, distinct, percent, sentence
 from rigbench.text import listed
 
 # For each level of note: its section, and its key in JSON.
@@ -44,15 +44,22 @@ def _table(acceptance: Acceptance) -> Table:
     columns = [
         Column("Host", [machine.name for machine in machines]),
         Column("Verdict", verdicts),
-        Column("Figures", [f"{len(own):,}" for own in compared], numeric=True),
-        Column("Worse by", [_worse(one) for one in worst], numeric=True),
+        Column("Why", list(map(_codes, machines))),
+        Column("Worst", [_worse(one) for one in worst], numeric=True),
         Column("In", [_figure(one) if one and one.worse > 0 else ABSENT for one in worst]),
         Column("Compared with", [reference_text(one) if one else "nothing" for one in worst]),
     ]
-    note = (
-        f"A figure may be {acceptance.within * 100:g}% worse than the median it is compared with."
-    )
-    return Table("Each host, with its worst figure", columns, note)
+    note = f"A figure may be {acceptance.within * 100:g}% worse."
+    return Table("Each host, and how much worse than the median its worst figure is", columns, note)
+
+
+def _codes(machine: Machine) -> str:
+    notes = (note for note in machine.notes if _is_decisive(machine, note.level))
+    return distinct((note.code for note in notes), 2) or ABSENT
+
+
+def _is_decisive(machine: Machine, level: Level) -> bool:
+    return level == ("reason" if machine.verdict == "rejected" else "doubt")
 
 
 def _worse(one: Comparison | None) -> str:
@@ -69,6 +76,8 @@ def _items(machines: list[Machine], level: Level) -> list[str]:
     """Each text once, after the hosts that it is said of."""
     hosts: dict[str, list[str]] = {}
     for machine in machines:
+        if level == "doubt" and not _is_decisive(machine, level):
+            continue
         texts = [note.text for note in machine.notes if note.level == level]
         if len(texts) > _MOST_OF_A_HOST + 1:
             texts[_MOST_OF_A_HOST:] = [f"{len(texts) - _MOST_OF_A_HOST} more, which --json lists"]
@@ -116,9 +125,9 @@ def _compared(one: Comparison) -> dict[str, Any]:
         "trials": len(sample.logs),
         # Twelve digits undo the rounding of the logarithms.
         "value": float(f"{sample.number(sample.middle):.12g}"),
-        "reference": float(f"{sample.number(one.reference):.12g}"),
-        "against": one.against,
-        "against_count": one.count,
+        "reference": float(f"{sample.number(one.reference.middle):.12g}"),
+        "against": one.reference.against,
+        "against_count": one.reference.count,
         "worse_percent": round(one.worse * 100, 6) + 0.0,
         "noise_percent": round(one.noise.sd * 100, 6) if one.noise else None,
     }

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import median_high
+from typing import Literal
 
 from rigbench.analysis.acceptance.figures import gpu_slot, in_slot, meaning_of, speed_keys
 from rigbench.analysis.acceptance.health import gpus_text
@@ -17,7 +19,8 @@ from rigbench.analysis.loads import failed_share, shedding
 from rigbench.store.values import Key
 from rigbench.text import plural
 
-_NULL = "missing_figure"
+Against = Literal["baseline", "peers", "own_gpus"]
+NULL = "missing_figure"
 
 
 @dataclass(eq=False)
@@ -30,11 +33,11 @@ class Sample:
     logs: dict[int, float]  # By repetition. The higher is the worse.
     slot: int | None  # Which of the workload's GPUs, if it is one GPU's.
 
-    @property
+    @cached_property
     def middle(self) -> float:
         return middle(list(self.logs.values()))
 
-    @property
+    @cached_property
     def uuid(self) -> str | None:
         ids = gpu_ids(self.test.series.counted[-1].record)
         return ids[self.slot] if self.slot is not None and self.slot < len(ids) else None
@@ -46,7 +49,7 @@ class Sample:
             return None
         return self.test.machines[0].gpu_index(self.uuid or "", self.slot)
 
-    @property
+    @cached_property
     def gpu_model(self) -> str | None:
         gpus = self.test.machines[0].gpus
         return next((gpu.get("name") for gpu in gpus if gpu.get("uuid") == self.uuid), None)
@@ -60,19 +63,45 @@ class Sample:
 
 
 @dataclass(eq=False)
+class Reference:
+    """The hosts, jobs or GPUs whose median sets the standard."""
+
+    against: Against
+    samples: list[Sample]
+
+    @cached_property
+    def middle(self) -> float:
+        return middle([sample.middle for sample in self.samples])
+
+    @cached_property
+    def trials(self) -> int:
+        return sum(len(sample.logs) for sample in self.samples)
+
+    @property
+    def count(self) -> int:
+        return len(self.samples)
+
+    @property
+    def is_one_peer(self) -> bool:
+        return self.against == "peers" and self.count < 3
+
+
+@dataclass(eq=False)
 class Comparison:
     sample: Sample
     label: str
     unit: str
-    against: str  # "baseline", "peers" or "own_gpus"
-    count: int  # How many hosts, jobs or GPUs the reference is the median of.
-    reference: float  # A logarithm, as in the sample.
+    reference: Reference
     noise: Noise | None
-    error: float  # The standard error of `gap`.
+
+    @property
+    def error(self) -> float:
+        """The standard error of `gap`."""
+        return self.noise.error(len(self.sample.logs), self.reference.trials) if self.noise else 0.0
 
     @property
     def gap(self) -> float:
-        return self.sample.middle - self.reference
+        return self.sample.middle - self.reference.middle
 
     @property
     def worse(self) -> float:
@@ -83,8 +112,8 @@ def compare(
     tests: list[Test], standards: list[Test], baseline: list[Test], within: float
 ) -> Iterator[Comparison]:
     """`tests` are of one case on like machines. Only the `standards` among them make the median."""
-    series = [test.series for test in tests]
-    for test in tests:
+    series, setting = [test.series for test in tests], set(standards)
+    for test in tests if series[0].load else ():
         _judge_failed_requests(test, [test, *(baseline or standards)])
     for key in speed_keys(series, [test.series for test in baseline]):
         better, label, unit = meaning_of(series, key)
@@ -96,24 +125,21 @@ def compare(
         if not own:
             continue
         noise = noise_of([list(one.logs.values()) for one in (*own, *old)], math.log1p(within))
-        olds = grouped(old, lambda one: one.slot)
-        peers = grouped((one for one in own if one.test in standards), lambda one: one.slot)
-        of_test = grouped(own, lambda one: one.test)
+        olds = _references("baseline", old, lambda one: one.slot)
+        peers = _references("peers", [s for s in own if s.test in setting], lambda one: one.slot)
+        siblings = _references("own_gpus", own, lambda one: (one.test, one.gpu_model))
         for sample in own:
-            choices = {
-                "baseline": olds.get(sample.slot, []),
-                "peers": peers.get(sample.slot, []),
-                "own_gpus": [s for s in of_test[sample.test] if s.gpu_model == sample.gpu_model],
-            }
-            for against, others in choices.items():
-                if any(other is not sample for other in others):
-                    trials = sum(len(other.logs) for other in others)
-                    error = noise.error(len(sample.logs), trials) if noise else 0.0
-                    centre = middle([other.middle for other in others])
-                    yield Comparison(
-                        sample, label, unit, against, len(others), centre, noise, error
-                    )
-                    break
+            choices = [(olds, sample.slot), (peers, sample.slot)]
+            choices.append((siblings, (sample.test, sample.gpu_model)))
+            found = (known[at] for known, at in choices if at in known)
+            if reference := next((one for one in found if one.samples != [sample]), None):
+                yield Comparison(sample, label, unit, reference, noise)
+
+
+def _references(
+    against: Against, samples: list[Sample], by: Callable[[Sample], Hashable]
+) -> dict[Hashable, Reference]:
+    return {at: Reference(against, same) for at, same in grouped(samples, by).items()}
 
 
 def _is_per_gpu(test: Test, key: Key) -> bool:
@@ -144,7 +170,7 @@ def _samples(test: Test, key: Key, sign: int) -> Iterator[Sample]:
 def _judge_nulls(test: Test, key: Key, label: str, usual_slots: int) -> None:
     if not _is_per_gpu(test, key):
         if why := _why_null(test, key):
-            test.note("reason", _NULL, f"{figure_text(key, label)} {why}")
+            test.note("reason", NULL, f"{figure_text(key, label)} {why}")
         return
     machine = test.machines[0]
     ids = {at: uuid for t in test.series.counted for at, uuid in enumerate(gpu_ids(t.record))}
@@ -158,7 +184,7 @@ def _judge_nulls(test: Test, key: Key, label: str, usual_slots: int) -> None:
         )
         gpus = [machine.gpu_index(ids[at], at) if at in ids else next(unused, at) for at in lacking]
         text = f"{label} of {gpus_text(gpus)} {next(iter(lacking.values()))}"
-        test.note("reason", _NULL, text, tuple(gpus))
+        test.note("reason", NULL, text, tuple(gpus))
 
 
 def _why_null(test: Test, key: Key) -> str | None:
@@ -172,7 +198,7 @@ def _why_null(test: Test, key: Key) -> str | None:
 
 def _judge_failed_requests(test: Test, group: list[Test]) -> None:
     """A server that refuses requests answers the rest sooner."""
-    if test.series.load and test.series in shedding([one.series for one in group]):
+    if test.series in shedding([one.series for one in group]):
         text = f"{failed_share(test.series):.1%} of its requests failed, more than on like hosts"
         test.note("reason", "failed_requests", text)
 

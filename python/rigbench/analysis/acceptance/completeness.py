@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from rigbench.analysis.acceptance.machines import Machine, Test
 from rigbench.analysis.acceptance.peers import Peers
-from rigbench.analysis.cases import case_labels, chosen_params
+from rigbench.analysis.cases import case_labels, chosen_params, grouped
 from rigbench.analysis.evidence import absent_trials, failures, retried
 from rigbench.store import layout
 from rigbench.store.stored_run import StoredTrial
-from rigbench.text import plural
+from rigbench.text import listed, plural
 
 _MISSING = "missing_test"
 _UNFINISHED = {
@@ -34,12 +34,11 @@ def passed_cases(peers: Peers) -> dict[str, str]:
 def judge_completeness(machine: Machine, passed: dict[str, str]) -> None:
     is_finished = _judge_outcome(machine)
     _judge_damage(machine)
-    for test in machine.tests:
-        _judge_failures(machine, test)
-        if is_finished:  # Otherwise its outcome explains all that is absent.
-            _judge_gaps(machine, test, passed)
+    _judge_failures(machine)
     if not is_finished:
-        return
+        return  # That explains all that is absent.
+    for test in machine.tests:
+        _judge_gaps(machine, test, passed)
     run, ran = machine.host.run, {test.case for test in machine.tests}
     planned = case_labels(run.record["cases"], chosen_params(run))
     for case, label in (passed | planned).items():
@@ -73,13 +72,16 @@ def _judge_damage(machine: Machine) -> None:
         machine.note("reason", "damaged", "its hardware is not on record, so it has no like hosts")
 
 
-def _judge_failures(machine: Machine, test: Test) -> None:
-    if failed := failures(test.series):
-        text = f"{test.label} failed in {plural(len(failed), 'trial')}: {_why(failed)}"
-        machine.note("reason", "failed", text, test.case)
-    if again := retried(test.series):
-        text = f"{test.label} failed {plural(len(again), 'time')} before a retry: {_why(again)}"
-        machine.note("warning", "retried", text, test.case)
+def _judge_failures(machine: Machine) -> None:
+    failed = {test: found for test in machine.tests if (found := failures(test.series))}
+    for why, tests in grouped(failed, lambda test: _why(failed[test])).items():
+        trials = plural(sum(len(failed[test]) for test in tests), "trial")
+        text = f"{listed(test.label for test in tests)} failed in {trials}: {why}"
+        machine.note("reason", "failed", text, tests[0].case if len(tests) == 1 else None)
+    for test in machine.tests:
+        if again := retried(test.series):
+            text = f"{test.label} failed {plural(len(again), 'time')} before a retry: {_why(again)}"
+            machine.note("warning", "retried", text, test.case)
 
 
 def _judge_gaps(machine: Machine, test: Test, passed: dict[str, str]) -> None:

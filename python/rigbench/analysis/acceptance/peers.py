@@ -6,6 +6,7 @@ too, a machine that lacks a GPU would have no peers, and could not be found want
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from statistics import median_high
@@ -22,6 +23,7 @@ _HALF = 0.52  # With room for what the kernel reserves of the memory.
 _LEAST_OF_A_MODEL = 3
 # Less memory than this is what a kernel or firmware reserves, and is no missing module.
 _RESERVED_SHARE, _RESERVED_BYTES = 0.01, 2 * _GIB
+_OF_GPU = re.compile(r"^gpu\d+ ")
 _LACKS = "lacks_hardware"
 
 
@@ -106,7 +108,14 @@ def _typical(machines: list[Machine]) -> Machine:
 
 
 def _changes_text(found: list[Change]) -> str:
-    return listed((f"{one.what} is {one.after} (not {one.before})" for one in found), 3)
+    """A setting that differs alike on several GPUs is said once."""
+    texts = []
+    for (what, after, before), same in grouped(
+        found, lambda one: (_OF_GPU.sub("", one.what), one.after, one.before)
+    ).items():
+        name = f"{what} of {len(same)} GPUs" if len(same) > 1 else same[0].what
+        texts.append(f"{name} is {after} (not {before})")
+    return listed(texts, 4)
 
 
 def _by_size(family: list[Machine]) -> list[list[Machine]]:

@@ -12,6 +12,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.text import listed, plural
 
 _ROUNDING = 1e-9  # A figure that is exactly at the limit is within it.
+_BY_DESIGN = "if its slot is slower by design, judge it against a baseline"
 _MORE = "measure again with more repetitions"
 
 
@@ -33,17 +34,17 @@ def judge_speed(comparisons: list[Comparison], within: float) -> None:
             worst, (level, code, remark) = pairs[0]
             gpus = sorted(gpu for one, _ in pairs if (gpu := one.sample.gpu) is not None)
             others = [gpu for gpu in gpus if gpu != worst.sample.gpu]
-            parts = (_described(worst), remark, others and f"likewise {gpus_text(others)}")
+            parts = (_described(worst, within), remark, others and f"likewise {gpus_text(others)}")
             worst.sample.test.note(level, code, "; ".join(map(str, filter(None, parts))), (*gpus,))
 
 
 def reference_text(one: Comparison) -> str:
-    noun = "job" if one.sample.test.is_job else "host"
-    if one.against == "baseline":
-        return f"the baseline's {plural(one.count, noun)}"
-    if one.against == "own_gpus":
-        return f"its own {one.count} GPUs"
-    return f"the other like {noun}" if one.count < 3 else f"{one.count} like {noun}s"
+    noun, reference = "job" if one.sample.test.is_job else "host", one.reference
+    if reference.against == "baseline":
+        return f"the baseline's {plural(reference.count, noun)}"
+    if reference.against == "own_gpus":
+        return f"its own {reference.count} GPUs"
+    return f"the other like {noun}" if reference.is_one_peer else f"{reference.count} like {noun}s"
 
 
 def _span(one: Comparison) -> str:
@@ -63,16 +64,17 @@ def _outcome(one: Comparison, within: float, comparisons: int) -> _Outcome | Non
     slow = {
         at: worse
         for at, log in sample.logs.items()
-        if log > outlier and (worse := sample.share(log - one.reference)) > within
+        if log > outlier and (worse := sample.share(log - one.reference.middle)) > within
     }
     if slow:
         flags = _disturbances(one)
-        remark = f"but {len(slow)} of its {len(sample.logs)} trials fell outside the limit, "
-        remark += f"by being up to {max(slow.values()):.0%} worse"
+        were = "were up to" if len(slow) > 1 else "was"
+        remark = f"but {len(slow)} of its {len(sample.logs)} trials {were} "
+        remark += f"{max(slow.values()):.1%} worse"
         is_repeated = len(slow.keys() - flags.keys()) > 1
         return _Outcome("doubt" if is_repeated else "warning", "unsteady", remark)
     is_ahead = not noise or -one.gap > noise.by_chance(one.error, comparisons)
-    if is_ahead and sample.share(-one.gap) > within and one.against != "baseline":
+    if is_ahead and sample.share(-one.gap) > within and one.reference.against != "baseline":
         return _Outcome("warning", "ahead", "so the median may itself be slow")
     return None
 
@@ -82,7 +84,7 @@ def _over_the_limit(one: Comparison, within: float, is_clear: bool) -> _Outcome:
     named = listed(dict.fromkeys(flag for own in flags.values() for flag in own))
     disturbed = f"{len(flags)} of its {plural(len(sample.logs), 'trial')} had {named}"
     quiet = [log for at, log in sample.logs.items() if at not in flags]
-    if quiet and sample.share(middle(quiet) - one.reference) <= within:
+    if quiet and sample.share(middle(quiet) - one.reference.middle) <= within:
         remark = f"{disturbed}, and the rest are within the limit: measure again on a quiet host"
         return _Outcome("doubt", "disturbed", remark)
     if not is_clear:
@@ -91,6 +93,7 @@ def _over_the_limit(one: Comparison, within: float, is_clear: bool) -> _Outcome:
         disturbed if flags else "",
         "" if one.noise else "there are too few trials to tell their noise",
         "any of its nodes, or the network, may be the cause" if sample.test.is_job else "",
+        _BY_DESIGN if one.reference.against == "own_gpus" else "",
     )
     return _Outcome("reason", "slow", "; ".join(filter(None, remarks)))
 
@@ -102,16 +105,18 @@ def _disturbances(one: Comparison) -> dict[int, list[str]]:
     return {at: own for at, own in flags.items() if own and at in one.sample.logs}
 
 
-def _described(one: Comparison) -> str:
+def _described(one: Comparison, within: float) -> str:
     sample = one.sample
     what = figure_text(sample.key, one.label)
     if sample.gpu is not None:
         what += f" of GPU {sample.gpu}" + (f" ({sample.uuid})" if sample.uuid else "")
-    own, theirs = (_amount(sample.number(log), one.unit) for log in (sample.middle, one.reference))
-    if one.count == 2 and one.against == "peers" and not one.gap:
+    own, theirs = (_amount(sample.number(of.middle), one.unit) for of in (sample, one.reference))
+    if one.reference.is_one_peer and not one.gap:
         return f"{what} is {own}, the better of two"
-    whose = ("the median of " if one.count > 2 else "") + reference_text(one)
-    gap = f"{abs(one.worse):.1%} {'better' if one.worse < 0 else 'worse'} than"
+    whose = ("the median of " if one.reference.count > 2 else "") + reference_text(one)
+    # Just over the limit must not read as the limit itself.
+    digits = 3 if abs(one.worse - within) < 0.0005 else 1
+    gap = f"{abs(one.worse):.{digits}%} {'better' if one.worse < 0 else 'worse'} than"
     return f"{what} is {own}, {gap if one.gap else 'the same as'} {whose} ({theirs})"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from rigbench.analysis.acceptance.comparing import Comparison, compare
+from rigbench.analysis.acceptance.comparing import NULL, Comparison, compare
 from rigbench.analysis.acceptance.completeness import judge_completeness, passed_cases
 from rigbench.analysis.acceptance.health import DISTURBANCES, judge_health, judge_links
 from rigbench.analysis.acceptance.machines import Machine, Test, machines_of
@@ -132,15 +132,16 @@ def _note_basis(machine: Machine, comparisons: list[Comparison], has_baseline: b
     """Where a speed was compared with little or nothing, say so."""
     of_test = grouped(comparisons, lambda one: one.sample.test)
     bases: dict[str, dict[str, None]] = {}
-    for test in (test for test in machine.tests if test.series.counted):
+    explained = {note.case for note in machine.notes if note.code == NULL}
+    for test in (t for t in machine.tests if t.series.counted and t.case not in explained):
         own = of_test.get(test, [])
-        against = {one.against for one in own}
+        against = {one.reference.against for one in own}
         if not against - {"own_gpus"}:
             basis = "own_gpus" if own else "nothing"
         elif has_baseline and "baseline" not in against:
             basis = "no_baseline"
         else:
-            basis = "one_peer" if any(c.against == "peers" and c.count < 3 for c in own) else ""
+            basis = "one_peer" if any(one.reference.is_one_peer for one in own) else ""
         bases.setdefault(basis, {})[test.series.label] = None
     for basis, cases in bases.items():
         if basis:
