@@ -1,8 +1,11 @@
+import random
+
 import pytest
 
 from rigbench.meters.base import Machine
 from rigbench.meters.discovery import discover, summed_parts
 from tests.support.meters import constant_meter
+from tests.support.sysfs_meters import SimulatedMeters
 
 CHIPS = {"cpu": (), "dram": (), "gpu": ()}
 
@@ -17,10 +20,41 @@ CHIPS = {"cpu": (), "dram": (), "gpu": ()}
         ({"module": ("cpu", "gpu")}, "dram module"),
         ({"module": ("cpu", "gpu"), "socket": ("cpu", "dram")}, "dram module"),
         ({"module": ("cpu", "gpu"), "tray": ("cpu", "gpu", "module")}, "dram tray"),
+        ({"cpu": ("dram",), "module": ("cpu", "gpu")}, "module"),
     ],
 )
 def test_no_joule_is_counted_twice(further, summed):
     assert summed_parts(CHIPS | further) == summed.split()
+
+
+def test_in_any_set_of_parts_each_chip_counts_at_most_once():
+    chance = random.Random(18)
+    for _ in range(2000):
+        chips, covers = {chip: {chip} for chip in CHIPS}, {}
+        for part in ("cpu", "dram", "gpu", "accelerator", "module", "tray", "node"):
+            if chance.random() < 0.7:
+                readable = [other for other in chips if other != part]
+                covers[part] = chance.sample(readable, chance.randrange(3) * (part != "dram"))
+                chips.setdefault(part, {part})
+        for _ in covers:  # What is inside a part, at any depth.
+            for part, inner in covers.items():
+                chips[part] = chips[part].union(*map(chips.get, inner))
+        summed = summed_parts(covers)
+        counted = [chip for part in summed for chip in chips[part]]
+        assert len(counted) == len(set(counted))
+        assert "node" not in summed
+        assert all(chips[part] & set(counted) for part in covers if part != "node")
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_no_found_meter_stands_in_for_a_named_one(monkeypatch, tmp_path, is_broken):
+    if is_broken:
+        monkeypatch.setattr("rigbench.meters.sources.named.discover", lambda _: 1 / 0)
+    named = [{"type": "command", "command": f"echo {watts}"} for watts in (500, 510)]
+    found = discover(Machine(SimulatedMeters(tmp_path).cray().acpi().root, [], named))
+    of_node = [(m.source, m.is_device_only) for m in found.meters if m.part == "node"]
+    assert of_node == ([] if is_broken else [("a command", False), ("a command", True)])
+    assert ("node" in found.missing) == is_broken
 
 
 def test_a_part_is_measured_by_the_first_source_that_can_read_it(new_sources, tmp_path):

@@ -27,6 +27,7 @@ _NO_ZONES = Reason(
     "this host shows no RAPL counters: virtual machines have none, and bare metal needs a module",
     "sudo modprobe intel_rapl_msr",
 )
+_NOT_X86 = Reason("no_device", "only x86 CPUs have RAPL counters, and no other meter was found")
 _DANGLING = (
     "the links in {folder} lead nowhere, as in a container; "
     "mount the host's /sys there and set RIGBENCH_SYSFS to it"
@@ -75,7 +76,7 @@ def discover(machine: Machine) -> Iterator[Meter | NoMeter]:
     folder = root / "class/powercap"
     paths = _zone_paths(folder) or _zone_paths(root / "devices/virtual/powercap", "*/*", "*/*/*")
     names = {path: read_text(path / "name") for path in paths}
-    problem = None if paths else _NO_ZONES
+    problem = None if paths else _NO_ZONES if _is_x86(root) else _NOT_X86
     if unnamed := [path for path, name in names.items() if name is None]:  # It may be a socket.
         dangling = _DANGLING.format(folder=folder)
         why = f"cannot read {unnamed[0]}/name" if unnamed[0].exists() else dangling
@@ -123,6 +124,11 @@ def _zone_paths(folder: Path, *patterns: str) -> list[Path]:
     by_name = {path.name: path for path in found if _ZONE.fullmatch(path.name)}
     # The mmio route comes last, so that it only fills gaps.
     return [by_name[name] for name in sorted(by_name, key=lambda n: ("mmio" in n, len(n), n))]
+
+
+def _is_x86(root: Path) -> bool:
+    modalias = read_text(root / "devices/system/cpu/modalias")
+    return bool(re.match("cpu:type:x86|x86|i[3-6]86", modalias or os.uname().machine))
 
 
 def _repeats_dies(root: Path) -> bool:
