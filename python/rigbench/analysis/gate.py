@@ -117,6 +117,8 @@ def _checks(
             reason = (
                 f"the base has it, and the new trials do not: {evidence.null_reason(new, lost)}"
             )
+            if new.values(lost):
+                reason = f"the base's energy covers {base.covers()}, the new {new.covers()}"
             yield check(lost.name, "", Gap(reason, evidence.TIME_ONLY))
 
 

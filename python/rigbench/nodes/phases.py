@@ -13,7 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from rigbench.model.coverage import counted_devices
-from rigbench.model.meters import REFRESH_PERIOD
+from rigbench.model.meters import AVERAGING, REFRESH_PERIOD
 from rigbench.model.reading import Track, Value, total, value_of
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Phase, Reduction
@@ -63,9 +63,7 @@ class Node:
         """By how much a slow meter's samples trail, at a span's two edges together."""
         each = (device.get("metrics", {}) for device in counted_devices(self.measurement, part))
         slow = [metrics for metrics in each if REFRESH_PERIOD in metrics]
-        lags = (
-            (m[REFRESH_PERIOD] or _ASSUMED_PERIOD_S) + (m.get("averaging_s") or 0) for m in slow
-        )
+        lags = ((m[REFRESH_PERIOD] or _ASSUMED_PERIOD_S) + (m.get(AVERAGING) or 0) for m in slow)
         return max(lags, default=0)
 
     @cached_property

@@ -21,9 +21,9 @@ from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, of_n
 from rigbench.model.serving import BY_TOKEN
 from rigbench.report import plots
 from rigbench.report.document import Chart, Figure
-from rigbench.report.numbers import Scale, span_text
+from rigbench.report.numbers import REST_HOLDS, Scale, span_text
 from rigbench.report.rows import CaseRows, counting_span, heading
-from rigbench.report.whole_machine import REST_HOLDS, has_node_energy
+from rigbench.report.whole_machine import has_node_energy
 from rigbench.store.values import Key
 
 _ROWS = 40
@@ -200,7 +200,10 @@ def _parts(analysis: Analysis, rows: list[tuple[Series, str]]) -> Figure:
         grey = {"marker": {"color": plots.MUTED, "opacity": 0.45, "line": {"width": 0}}}
         bars.append(plots.bars(metric(REST.name).label, rest, scale, 0) | grey)
     data = [*bars, *marks]
-    named = [(one, ENERGY if one.energy_parts else WHOLE_MACHINE) for one, _ in rows]
+    by_node = all(has_node_energy(one, span) for one, span in rows)
+    named = [
+        (one, ENERGY if one.energy_parts and not by_node else WHOLE_MACHINE) for one, _ in rows
+    ]
     return plots.figure(
         data,
         plots.rows_height(len(rows)),

@@ -55,6 +55,7 @@ def full_report(analysis: Analysis) -> Document:
     energy: list[Block] = [
         case_charts.energy_by_part(analysis),
         whole_machine.table(of_fixed_work(analysis.series), len(analysis.hosts)),
+        tables.efficiency_table(analysis, by_node=True),
         tables.efficiency_table(analysis),
         tables.total_energy_table(analysis),
         tables.part_energy_table(analysis),

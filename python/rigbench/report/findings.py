@@ -9,7 +9,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, is_energy
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, WHOLE_MACHINE, derived_rate, is_energy
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import spans_of, unequal_count
@@ -185,7 +185,7 @@ class _FactorFindings:
             claim += f", and {listed(more)}." if rest else "."
             if first.base.phases or first.new.phases:
                 claim = f"In {_span(first)}, {claim}"
-        totals = [one for one in beside if one.key in (WALL, ENERGY)]
+        totals = [one for one in beside if one.key in (WALL, ENERGY, WHOLE_MACHINE)]
         # The whole process is mentioned only in addition to the work.
         if totals and any(one.key.phase and not one.key.reported for one in told):
             claim += f" Its whole process {listed([_predicate(one) for one in totals])}"

@@ -13,7 +13,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, WHOLE_MACHINE, parts_text
 from rigbench.analysis.series import HostInRun, Series
-from rigbench.model.metrics import NODE, part_energy, part_label
+from rigbench.model.metrics import MODULE, NODE, part_energy, part_label
 from rigbench.model.records import Facts, IdlePower, RunOptions
 from rigbench.report import nodes, serving_methods, whole_machine
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, CodeBlock, Column, Section, Table
@@ -174,10 +174,12 @@ def _energy(series: list[Series]) -> Iterator[str]:
         if others := included(part):
             yield f"The {part_energy(part).label} includes that of the {others}, and replaces it."
     for part in dict.fromkeys(p for one in series for p in one.other_parts if p != NODE):
+        inside = any(part in d.get("covers", ()) for d in devices if d["kind"] == MODULE)
         includes = included(part) and f", and includes that of the {included(part)}"
         yield (
             f"The {part_energy(part).label} is read from {source(part)}{includes}. "
-            "It is shown beside the total energy, and never added to it."
+            f"{'Inside a module it' if inside else 'It'} is shown beside the total energy, and "
+            "never added to it."
         )
 
 

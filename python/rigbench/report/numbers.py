@@ -11,6 +11,11 @@ from rigbench.model.metrics import Metric
 from rigbench.report.document import ABSENT
 from rigbench.text import listed
 
+REST_HOLDS = (
+    "The rest of the node is its energy less the measured parts'. It holds all else that its meter "
+    "covers: the parts with no meter, such as fans and disks, and any GPU that the case did not "
+    "select."
+)
 # From the largest down: a unit, its size, and the least typical value that is shown in it.
 _UNITS = {
     "s": (("s", 1.0, 0.1), ("ms", 1e-3, 1e-4), ("µs", 1e-6, 0)),

@@ -13,7 +13,7 @@ from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric, of_nod
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, SLO_MET_PERCENT
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, capital, count, distinct
+from rigbench.report.numbers import REST_HOLDS, Scale, capital, count, distinct
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.report.serving_text import (
     kind_text,
@@ -24,7 +24,6 @@ from rigbench.report.serving_text import (
     requests_text,
     seconds_text,
 )
-from rigbench.report.whole_machine import REST_HOLDS
 from rigbench.store.values import Key
 
 _OUTCOMES = {"failed": "trials failed", "unknown": "not known", "no_slo": ""}

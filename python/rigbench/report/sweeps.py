@@ -53,7 +53,7 @@ def section(analysis: Analysis) -> Section:
     if any(sweep.unfit for sweep in with_energy):
         note += f" {HOLLOW_MARKS}"
     if any(sweep.too_slow for sweep in with_energy):
-        note += " A setting that is slower than `max_slowdown` allows has a hollow mark."
+        note += " A setting that is slower than max_slowdown allows has a hollow mark."
     chart = Chart("Time against energy", views, note)
     return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
 

@@ -44,24 +44,26 @@ def time_table(analysis: Analysis) -> Table:
     )
 
 
-def efficiency_table(analysis: Analysis) -> Table:
+def efficiency_table(analysis: Analysis, *, by_node: bool = False) -> Table:
     """The work comes first, with the whole process below it."""
-    series = of_fixed_work(analysis.series)
+    named = of_node if by_node else str
+    series, energy = of_fixed_work(analysis.series), named(ENERGY.name)
     spans = ((one, span) for one in series for span in dict.fromkeys([one.span, ""]))
-    rows = CaseRows((one, at) for one, at in spans if _has_energy(one, at))
-    cost = Scale(analysis.currency).heading
-    names = (*PER_COUNT.values(), "energy_delay_js", "carbon_g")
-    columns = [rows.span(), *map(rows.measured, names), rows.measured("cost", cost("Cost"))]
-    columns += [rows.measured(of_node(name)) for name in names]
-    columns.append(rows.measured(of_node("cost"), cost("Node cost")))
-    return rows.table("Efficiency", columns, PLUS_MINUS, len(analysis.hosts))
+    rows = CaseRows((one, at) for one, at in spans if Key(energy, at) in one.by_repetition)
+    cost = Scale(analysis.currency).heading("Node cost" if by_node else "Cost")
+    names = map(named, (*PER_COUNT.values(), "energy_delay_js", "carbon_g"))
+    columns = [rows.span(), *map(rows.measured, names), rows.measured(named("cost"), cost)]
+    title = "Efficiency of the whole node" if by_node else "Efficiency"
+    return rows.table(title, columns, PLUS_MINUS, len(analysis.hosts))
 
 
 def total_energy_table(analysis: Analysis) -> Table:
-    rows = CaseRows.whole(one for one in of_fixed_work(analysis.series) if one.has_energy)
+    metered = [one for one in of_fixed_work(analysis.series) if one.has_energy]
+    summing = [one for one in metered if one.energy_parts]
+    rows = CaseRows.whole(summing or metered)
     columns = [
         Column("Covers", [one.covers() if one.energy_parts else "" for one in rows.series]),
-        rows.count(ENERGY if any(one.energy_parts for one in rows.series) else WHOLE_MACHINE),
+        rows.count(ENERGY if summing else WHOLE_MACHINE),
         *rows.statistics(ENERGY)[:4],
         rows.measured(NET_ENERGY.name, "Net of idle"),
         *rows.parts(in_total=False),
@@ -73,7 +75,7 @@ def total_energy_table(analysis: Analysis) -> Table:
 
 
 def part_energy_table(analysis: Analysis) -> Table:
-    rows = CaseRows.whole(one for one in of_fixed_work(analysis.series) if one.parts)
+    rows = CaseRows.whole(s for s in of_fixed_work(analysis.series) if s.parts and s.energy_parts)
     columns = [*rows.parts(in_total=True), rows.measured("mean_power_w")]
     note = f"{_whole_note(rows)} {PLUS_MINUS}"
     return rows.table("Energy by part, and power", columns, note, len(analysis.hosts))

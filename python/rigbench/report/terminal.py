@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from functools import partial
+from itertools import compress
 
 from rich.cells import cell_len
 
 from rigbench.report.document import (
+    ABSENT,
     Block,
     Bullets,
     CodeBlock,
@@ -53,7 +55,8 @@ def _wrap(text: str, first: str = "", rest: str = "") -> str:
 
 
 def _table(table: Table) -> str:
-    body = "\n\n".join(map(grid, _split(table)))
+    parts = _split(table)
+    body = "\n\n".join(map(grid, map(_without_empty_rows, parts) if len(parts) > 1 else parts))
     return "\n".join(filter(None, [one_line(table.title), body, _wrap(table.footnote)]))
 
 
@@ -68,6 +71,13 @@ def _split(table: Table) -> list[list[Column]]:
             parts.append(list(names))
         parts[-1].append(column)
     return parts
+
+
+def _without_empty_rows(columns: list[Column]) -> list[Column]:
+    """In one part of a split table, where a row's values may all be in the others."""
+    values = zip(*(column.cells for column in columns if not column.names_row))
+    kept = [any(cell not in ("", ABSENT) for cell in row) for row in values]
+    return [column._replace(cells=list(compress(column.cells, kept))) for column in columns]
 
 
 def grid(columns: list[Column]) -> str:

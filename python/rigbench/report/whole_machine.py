@@ -10,20 +10,23 @@ from rigbench.analysis.quantities import REST, WHOLE_MACHINE, energy_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import mean
 from rigbench.model.coverage import counted_devices
-from rigbench.model.meters import PERIOD_ASSUMED, REFRESH_PERIOD
+from rigbench.model.meters import AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
 from rigbench.model.metrics import NODE, of_node, part_label
 from rigbench.model.records import Device
 from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
-from rigbench.report.numbers import Scale, capital, count, distinct, number, percent, sentence
+from rigbench.report.numbers import (
+    REST_HOLDS,
+    Scale,
+    capital,
+    count,
+    distinct,
+    number,
+    percent,
+    sentence,
+)
 from rigbench.report.rows import CaseRows
 from rigbench.store.values import Key
 from rigbench.text import listed
-
-REST_HOLDS = (
-    "The rest of the node is its energy less the measured parts'. It holds all else that its meter "
-    "covers: the parts with no meter, such as fans and disks, and any GPU that the case did not "
-    "select."
-)
 
 
 def table(series: Iterable[Series], hosts: int = 1, most_rows: int = MOST_ROWS) -> Table:
@@ -113,7 +116,7 @@ def _timing(source: str, devices: list[Device]) -> str:
     text = ""
     if period := seconds(REFRESH_PERIOD):
         text += f" The reading of {source} was measured to refresh every {period} s."
-    if averaging := seconds("averaging_s"):
+    if averaging := seconds(AVERAGING):
         text += f" Each reading of {source} is taken for a mean over {averaging} s."
     return text
 

@@ -20,3 +20,11 @@ def test_a_table_is_plain_aligned_and_never_cut(monkeypatch, variables):
         "  名前                     b",
         "  red                 100",
     ]
+
+
+def test_a_part_of_a_split_table_has_only_the_rows_with_a_value_there():
+    columns = [Column("Case", ["first", "second"], names_row=True)]
+    for at in range(4):
+        columns.append(Column(f"{at}" * 40, ["1", "–"] if at < 2 else ["–", "2"], True))
+    text = terminal.render(Document("", "", [Section("", [Table("", columns)])]))
+    assert (text.count("Case"), text.count("first"), text.count("second")) == (2, 1, 1)

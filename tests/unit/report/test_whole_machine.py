@@ -156,6 +156,16 @@ def test_the_gate_refuses_chips_against_a_module(base, new, name):
     assert "module" in checks["w", name]["message"]
 
 
+def test_a_part_shared_with_a_module_host_does_not_pass_the_gate_alone(base, new):
+    on_node(base, watts={**CHIPS, "dram": 10})
+    devices = [meter("module", "ACPI", covers=["cpu", "gpu"])]
+    trial = metered(10, {"module": 400, "dram": 10}, CHIPS)
+    new.series("w", [10] * 5, devices=devices, **trial)
+    code, checks = compare(base, new, "--fail-above=5")
+    assert (code, checks["w", "energy_j"]["shared_energy_parts"]) == (1, ["dram"])
+    assert "the new DRAM + module of CPU and GPU" in checks["w", "gpu_energy_j"]["message"]
+
+
 def test_the_gate_refuses_another_source_and_ignores_a_cross_check(base, new, run):
     both = [meter("node", "IPMI"), meter("node", "Redfish", device_only=True)]
     on_node(base, devices=both)
