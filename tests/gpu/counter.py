@@ -152,7 +152,7 @@ def _steady_load(session: Session) -> Iterator[None]:
         )
     with load:
         try:
-            has_spoken = select.select([load.stdout], [], [], LONGEST_COMMAND_S)[0]
+            has_spoken = select.select([load.stdout], [], [], session.patience_s)[0]
             if not has_spoken or not load.stdout.readline():
                 raise CheckError(f"the load did not start\n{tail(errors.read_text())}")
             time.sleep(2 * session.scale)  # Clocks and power settle.

@@ -6,6 +6,7 @@ import argparse
 import json
 import math
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -31,7 +32,7 @@ PARTS = {
 }
 _NEEDED = {"torch": "torch", "pynvml": "nvidia-ml-py"}
 _ASK_TORCH = """import json, os, torch
-has_bytecode = os.path.exists(torch.__cached__)
+has_bytecode = os.path.exists(torch.__spec__.cached)
 print(json.dumps([torch.__version__, torch.cuda.is_available(), has_bytecode]))"""
 
 
@@ -39,6 +40,7 @@ def main() -> int:
     began = time.monotonic()
     parser = _parser()
     options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Or nvidia-smi would log for ever.
     try:
         chosen, origin = _cases(options.size)
         names = [*PARTS, *dict.fromkeys(case["study"] for case in chosen)]

@@ -60,6 +60,10 @@ class Session:
     def left_s(self) -> float:
         return self.deadline - time.monotonic()
 
+    @property
+    def patience_s(self) -> float:
+        return max(min(self.left_s, LONGEST_COMMAND_S), 0.1)
+
     def load_command(self, *arguments: object) -> list[str]:
         return [sys.executable, *map(str, (HERE / "load.py", self.device, *arguments))]
 
@@ -72,7 +76,7 @@ class Session:
             cwd=self.scratch,
             out=folder / "out",
             host_env=self.env,
-            timeout_s=max(min(self.left_s, LONGEST_COMMAND_S), 0.1),
+            timeout_s=self.patience_s,
         )
         return replace(request, **keys)
 

@@ -9,14 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from importlib import metadata
 
-from rigbench.errors import RigbenchError
 from rigbench.gpu.selection import resolve
 from rigbench.model.health import FAULTS
 from rigbench.paths import project_root
 from rigbench.text import plural
 from tests.gpu.random_model import SHAPES
 from tests.gpu.session import HERE, LONGEST_COMMAND_S, Session, tail
-from tests.gpu.table import FAIL, LEFT_OUT, PASS, SKIP, Row
+from tests.gpu.table import FAIL, LEFT_OUT, SKIP, Row, broken, judged
 
 _LEAST_LEFT_S = 5
 # By option. Those that set a size, such as the batch, stay as they are.
@@ -55,8 +54,8 @@ def run(session: Session, cases: list[dict]) -> Iterator[Row]:
     for case in in_turns(cases):
         try:
             row = _row(session, case)
-        except (RigbenchError, OSError) as error:
-            row = Row(_label(case), str(error), FAIL)
+        except Exception as error:
+            row = broken(_label(case), error)
         if row.outcome in (SKIP, LEFT_OUT):
             not_run[case["study"], row.result, row.outcome].append(case.get("name"))
         else:
@@ -135,16 +134,16 @@ def _absent(packages: list[str]) -> list[str]:
 def _judged(case: dict, trial, *, is_on_gpu: bool) -> Row:
     label, metrics, reported = _label(case), trial["metrics"], trial["reported"]
     energy_j, device = metrics.get("gpu_energy_j"), reported.get("device", "gpu")
+    faults = [trial["flag_details"][flag] for flag in trial["flags"] if flag in FAULTS]
     if is_on_gpu and not device.startswith("gpu"):
-        return Row(label, f"it ran on the {device}", FAIL)
+        faults.append(f"it ran on the {device}")
     if is_on_gpu and energy_j is None:
-        return Row(label, f"no energy: {trial['missing'].get('gpu_energy_j')}", FAIL)
-    if faults := [trial["flag_details"][flag] for flag in trial["flags"] if flag in FAULTS]:
-        return Row(label, "; ".join(faults), FAIL)
+        faults.append(f"no energy: {trial['missing'].get('gpu_energy_j')}")
     if not trial["phases"]:
-        return Row(label, "it recorded no phase", FAIL)
+        faults.append("it recorded no phase")
     cost = f"{metrics['wall_s']:.1f} s" + ("" if energy_j is None else f", {energy_j:,.0f} J")
-    return Row(label, f"{_figures(case, reported)}; the trial {cost}", PASS)
+    result = "; ".join([_figures(case, reported), f"the trial {cost}", *faults])
+    return judged(label, result, not faults)
 
 
 def _figures(case: dict, reported) -> str:

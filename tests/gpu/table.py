@@ -26,6 +26,13 @@ def judged(check: str, result: str, is_right: bool) -> Row:
     return Row(check, result, PASS if is_right else FAIL)
 
 
+def broken(check: str, error: Exception) -> Row:
+    if isinstance(error, CheckError):
+        what, _, details = str(error).partition("\n")
+        return Row(check, what, FAIL, details)
+    return Row(check, f"{type(error).__name__}: {error}", FAIL, traceback.format_exc())
+
+
 class Table:
     def __init__(self, *outputs: TextIO) -> None:
         self._outputs = outputs
@@ -39,11 +46,8 @@ class Table:
         try:
             for row in part():
                 self._add(row)
-        except CheckError as error:
-            what, _, details = str(error).partition("\n")
-            self._add(Row(name, what, FAIL, details))
         except Exception as error:
-            self._add(Row(name, f"{type(error).__name__}: {error}", FAIL, traceback.format_exc()))
+            self._add(broken(name, error))
 
     def end(self, seconds: float) -> bool:
         """Says whether nothing failed."""

@@ -105,3 +105,14 @@ def test_each_case_is_run_skipped_or_named_as_left_out(tmp_path, sysfs):
     assert rows["lacks: x"].result == "needs absent"
     assert "needs 99 GPUs" in rows["wide: x"].result
     assert "No module named 'absent'" in rows["breaks: x"].details
+
+
+def test_a_case_for_the_gpu_fails_if_it_ran_elsewhere_or_has_no_energy(tmp_path, sysfs):
+    like = next(case for case in cases.stored() if case["study"] == "default")
+    smoke = "python workloads/smoke.py --model line --task infer --batch 9 --steps 9 --device cpu"
+    with Bench() as bench:
+        session = Session(bench, tmp_path, tmp_path, time.monotonic() + 200)
+        session.env["CUDA_VISIBLE_DEVICES"] = ""
+        (row,) = studies.run(session, [{**like, "command": smoke}])
+    assert row.outcome == FAIL
+    assert re.search("samples/s.*it ran on the cpu; no energy: .", row.result)
