@@ -28,19 +28,13 @@ from rigbench.linux.lock import TOKEN_VARIABLE, HostLock
 from rigbench.measuring import facts
 from rigbench.measuring.bench import Bench
 from rigbench.meters.first_readings import first_readings
-from rigbench.model.meters import passwords
+from rigbench.model.meters import password_variables
 from rigbench.model.same_host import merge_host
 from rigbench.nodes.link import NodeGone
 from rigbench.store import layout
 from rigbench.store.files import write_json
 
 _NOTE_PERIOD_S = 1.0
-_ACCOUNT_VARIABLES = (
-    "USER",
-    "LOGNAME",
-    "SUDO_USER",
-    "SLURM_JOB_USER",
-)  # A password may be "admin".
 
 
 @dataclass
@@ -115,8 +109,10 @@ class Agent:
         workspace.create()
         undo = UndoLog(journal, job["plan"], workspace.leftovers)
         journal.steps.begin({"kind": "preparation"})
-        _hide_from_workloads(passwords(job.get("meters", ())))
-        with Bench(job.get("meters", ())) as bench:
+        meters = job.get("meters", ())
+        for name in password_variables(meters, os.environ):
+            del os.environ[name]  # Or workloads would inherit it.
+        with Bench(meters) as bench:
             interruption.on_cancel.append(bench.cancel)
             with interruption.allowed():
                 first_readings(bench.meters(bench.all_gpus))
@@ -192,10 +188,3 @@ class Agent:
         if state == "running" and not total and not message:
             message = "running ranks of another node's jobs"
         return {"state": state, "message": message, "done": done, "total": total, "left_s": left_s}
-
-
-def _hide_from_workloads(values: list[str]) -> None:
-    """On the controller's own machine, we inherit a variable that the inventory looked up."""
-    for name, value in list(os.environ.items()):
-        if value in values and name not in _ACCOUNT_VARIABLES:
-            del os.environ[name]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Literal, TypedDict
 
 if TYPE_CHECKING:
@@ -32,8 +32,11 @@ class NamedMeter(TypedDict):
     averaging_s: NotRequired[float]
 
 
-def passwords(meters: Iterable[NamedMeter]) -> list[str]:
-    return [meter["password"] for meter in meters if "password" in meter]
+def password_variables(meters: Iterable[NamedMeter], env: Mapping[str, str]) -> list[str]:
+    """On the controller's own machine we inherit a variable that the inventory looked up."""
+    passwords = {meter.get("password") for meter in meters}
+    found = (name for name, value in env.items() if len(value) > 3 and value in passwords)
+    return [name for name in found if not name.endswith(("USER", "LOGNAME"))]  # As with "admin".
 
 
 def may_hold_secret(meters: Iterable[NamedMeter]) -> bool:

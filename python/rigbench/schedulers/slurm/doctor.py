@@ -18,7 +18,7 @@ from rigbench.linux.lock import HostLock
 from rigbench.measuring import doctor, facts
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.doctor import Diagnosis
-from rigbench.model.meters import NamedMeter, passwords
+from rigbench.model.meters import NamedMeter
 from rigbench.model.slurm import ONLY_ADMINISTRATORS, Settings
 from rigbench.schedulers.slurm import commands, submitting
 from rigbench.schedulers.slurm.allocation import Allocation
@@ -52,7 +52,7 @@ def examine(
     home: Path, settings: Settings, environment: Mapping[str, str], meters: list[NamedMeter]
 ) -> dict[str, Any]:
     """On the login node: `facts` and `findings`. The facts are None if no node came free."""
-    env = submitting.exported(environment, passwords(meters))
+    env = submitting.exported(environment, ())
     submitting.most_nodes(settings, env, ())
     cluster = list(_cluster(settings))
     journal = SlurmJournal.of(home, "doctor", os.urandom(6).hex())

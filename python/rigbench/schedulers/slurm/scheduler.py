@@ -14,7 +14,7 @@ from rigbench.agent.scheduler import Pause
 from rigbench.agent.undo import abandon
 from rigbench.errors import RigbenchError
 from rigbench.linux.folders import remove_tree
-from rigbench.model.meters import NamedMeter, passwords
+from rigbench.model.meters import NamedMeter, password_variables
 from rigbench.model.slurm import Settings
 from rigbench.schedulers.slurm import submitting
 from rigbench.schedulers.slurm.journal import COLLECTED, SlurmJournal
@@ -55,8 +55,9 @@ class SlurmScheduler:
         journal.log.unlink(missing_ok=True)
         remove_tree(journal.folder / COLLECTED)
         try:
-            secrets = [*(job["secrets"].values() if job else ()), *passwords(meters)]
-            env = submitting.exported(self._environment, secrets)
+            env = submitting.exported(self._environment, job["secrets"].values() if job else ())
+            for name in password_variables(meters, env):
+                del env[name]
             wanted = submitting.node_counts(job) if job else ()
             order = Order(
                 job=job,
