@@ -1,12 +1,13 @@
 """Several hosts for jobs: a real agent for each, on loopback, and a controller with no Ansible."""
 
+import functools
 import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from rigbench.agent.journal import Journal
-from rigbench.controller import meeting, opening, planning
+from rigbench.controller import meeting, meters, opening, planning
 from rigbench.controller.host_run import HostRun
 from rigbench.controller.transport import HostAccess
 from tests.support.in_process import LOCATION, ChildScheduler, InProcessTransport
@@ -49,7 +50,9 @@ class Nodes:
         scratch, hosts = Path(tempfile.mkdtemp(dir=self.folder)), limit or list(self.variables)
 
         def host_run(host, goal):
-            access = HostAccess(self.transports[host], host, self.variables[host], scratch, print)
+            variables = self.variables[host]
+            named = functools.partial(meters.named, variables, host)
+            access = HostAccess(self.transports[host], host, variables, scratch, print, named)
             more = {"on_progress": self.progress.append, **options}
             return HostRun(self.run, host, access, LOCATION, goal, **more)
 
