@@ -1,12 +1,12 @@
-"""The CPU time that each type of named meter takes: `python benchmarks/named_meters.py`."""
+"""The CPU time that each type of named meter takes.
+
+Run from the project's root: python -m benchmarks.named_meters
+"""
 
 from __future__ import annotations
 
-import sys
 import time
 from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from rigbench.meters.base import Machine
 from rigbench.meters.sources import named

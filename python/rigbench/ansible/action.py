@@ -290,7 +290,9 @@ class BundleAction(ActionBase):  # type: ignore[misc]
     def _tune_connection(self) -> None:
         if self.is_local:
             # Discovery can pick a version manager's dead shim; our own Python is known to work.
-            self.task_vars.setdefault("ansible_python_interpreter", sys.executable)
+            delegated = self.task_vars.get("ansible_delegated_vars", {}).get(self.host, {})
+            for variables in (self.task_vars, delegated):
+                variables.setdefault("ansible_python_interpreter", sys.executable)
         elif self._connection.transport == "ssh":
             given = self._connection.get_option("ssh_common_args") or ""
             self._connection.set_option("ssh_common_args", f"{given} {_KEEP_ALIVE}")

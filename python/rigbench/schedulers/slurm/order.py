@@ -40,8 +40,8 @@ class OrderFiles:
         self.write_secrets(order)
         stored = order.copy()
         if job := order["job"]:
-            stored["job"] = {**job, "secrets": {}}
-            stored["job"].pop("meters", None)
+            stored["job"] = job = {**job, "secrets": {}}
+            job.pop("meters", None)
         if _has_secrets(order):
             stored = {**stored, "environment": {}, "meters": []}
         _write_private(self.order, [stored, _has_secrets(order)])

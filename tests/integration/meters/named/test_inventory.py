@@ -129,3 +129,17 @@ def test_on_the_controllers_machine_a_workload_does_not_inherit_the_password(lab
     metrics = json.loads((lab.cwd / "kept/localhost/trial.json").read_text())["metrics"]
     assert metrics["node_energy_j"] == pytest.approx(410 * metrics["wall_s"], rel=0.02)
     assert not leaks(lab)
+
+
+@pytest.mark.exhaustive
+def test_a_delegated_task_reads_the_delegates_meter(lab):
+    meter = {"type": "command", "command": "echo {{ watts }}", "refresh": 0.2}
+    shared = {"ansible_connection": "local", "rigbench_meters": [meter]}
+    hosts = {"a": {"watts": 111}, "b": {"watts": 222}}
+    lab.write("lab.yml", json.dumps({"all": {"vars": shared, "hosts": hosts}}))
+    task = {"rigbench.lab.measure": {"cmd": "sleep 2", "dest": "kept"}, "delegate_to": "b"}
+    lab.write("play.yml", json.dumps([{"hosts": "a", "gather_facts": False, "tasks": [task]}]))
+    lab.env["ANSIBLE_COLLECTIONS_PATH"] = str(ROOT / "collections")
+    lab.run([lab.bin / "ansible-playbook", "-i", "lab.yml", "play.yml"])
+    metrics = json.loads((lab.cwd / "kept/b/trial.json").read_text())["metrics"]
+    assert metrics["node_energy_j"] == pytest.approx(222 * metrics["wall_s"], rel=0.02)

@@ -118,6 +118,16 @@ def test_a_silent_bmc_is_given_up_and_does_not_hold_up_closing(bmc, meter, monke
     released.set()
 
 
+def test_a_long_search_is_not_called_silence(bmc, meter):
+    released = threading.Event()
+    bmc.resources[POWER] = lambda _: released.wait(60) and None
+    reading = meter(bmc.entry)
+    reading.first_reading(0)
+    wait_until(lambda: POWER in bmc.requests)
+    assert "takes long; give `resource`" in reading.first_reading(0).text
+    released.set()
+
+
 def read(resources, resource=None):
     try:
         found = locate(resources.get, resource and f"{CHASSIS}/{resource}")

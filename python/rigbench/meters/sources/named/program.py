@@ -97,8 +97,11 @@ class Program:
             data[err] = data[err][-_MOST_BYTES:]
             if ending:
                 return Said(data[out][: ending.start()], data[err], True, int(ending[1]))
-            if is_whole or left_s <= 0:
-                return Said(data[out], data[err], is_whole)
+            if is_whole:
+                return Said(data[out], data[err], True)
+            if left_s <= 0:
+                break
+        self.cpu_s()  # Now, as nobody gets the time of children that are killed.
         return Said(data[out], data[err], False)
 
     def kill(self) -> None:
@@ -115,7 +118,6 @@ class Program:
             with suppress(ChildProcessError):  # If SIGCHLD is ignored.
                 usage = os.wait4(process.pid, 0)[2]
                 self._ended_cpu_s += usage.ru_utime + usage.ru_stime
-            # Of those that were killed, nobody has the time.
             self._ended_cpu_s = max(self._ended_cpu_s, self._cpu_s)
         process.returncode = 0
         os.close(self._lifeline)
