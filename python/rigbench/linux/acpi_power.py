@@ -14,12 +14,12 @@ _UNKNOWN = 0xFFFFFFFF  # The firmware's error value, in mW or ms.
 
 
 class AcpiDevice(NamedTuple):
-    folder: Path
+    file: str  # Of its power. Not a Path, which costs more in the sampler.
     label: str  # The firmware's own text, which may be empty.
 
     def read_watts(self) -> float:
         """After a failed read it is lost for good: on some servers each one logs kernel errors."""
-        file = self.folder / "power1_average"
+        file = self.file
         try:
             microwatts = int(read_bytes(file))
         except OSError as error:
@@ -35,7 +35,7 @@ class AcpiDevice(NamedTuple):
 
     def averaging_s(self) -> float | None:
         """It asks the firmware, so it can be as slow as a reading."""
-        milliseconds = read_number(self.folder / "power1_average_interval") or 0
+        milliseconds = read_number(f"{self.file}_interval") or 0
         return milliseconds / 1000 if 0 < milliseconds < _UNKNOWN else None
 
 
@@ -52,4 +52,4 @@ def acpi_devices(root: Path) -> Iterator[AcpiDevice]:
         )
         # GPUs and power supplies have a power1_average too.
         if (name == "power_meter" or (label and not name)) and battery != "1":
-            yield AcpiDevice(folder, label or "")
+            yield AcpiDevice(f"{folder}/power1_average", label or "")

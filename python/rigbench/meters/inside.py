@@ -11,11 +11,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rigbench.meters.base import Mark, Meter
+from rigbench.meters.base import Mark, Meter, Recording
+from rigbench.model.plausible import Faults
 from rigbench.model.reading import RECENT_READINGS, Value
 from rigbench.model.reason import Reason
 
-LEAST_PERIODS = 5  # In a span that has a figure.
+_LEAST_PERIODS = 5  # In a span that has a figure.
 _LEAST_UNITS = 20  # Of a counter, in a span that has a figure.
 _UNSEEN_S, _UNSEEN_SHARE = 0.5, 0.01  # How far beyond five periods power is carried to an edge.
 _BATCH, _MARGIN = 64, 16  # Readings are forgotten so many at once, unless an edge is so near.
@@ -60,16 +61,11 @@ class InsideReadings:
     def note_edge(self, moment: float) -> None:
         self._edges.add(round(moment, 1))
 
-    def shortest_span_s(self, seconds: float) -> float:
-        """A span with no figure has its reason, and needs no flag."""
-        has_figure = seconds >= LEAST_PERIODS * self._meter.refresh_s
-        return self._meter.shortest_span_s if has_figure else 0.0
-
     def energy_j(self, begin: Mark, end: Mark) -> Value:
         name, span_s = self._meter.name, end.moment - begin.moment
         if begin.paused_s:
             return Reason("too_short", f"{name} is too slow for a phase that is summed from pieces")
-        if span_s < (least_s := LEAST_PERIODS * self._meter.refresh_s):
+        if span_s < (least_s := _LEAST_PERIODS * self._meter.refresh_s):
             return Reason("too_short", f"{name} needs a span of {least_s:.3g} s or more")
         start, stop = bisect_left(self.readings, (begin.moment,)), self._count_by(end.moment)
         held_up = Reason("held_up", f"{name} was not read near an edge of this span")
@@ -125,3 +121,25 @@ class InsideReadings:
             self._kept = stop
         else:  # The last few stay as the next batch's margin.
             del self.readings[start - _MARGIN : stop - _MARGIN]
+
+
+class InsideRecording(Recording):
+    """Goes before a power or counter recording, which checks the readings and adds them."""
+
+    _inside: InsideReadings
+    _faults: Faults
+
+    def mark(self, moment: float) -> Mark:
+        self._inside.note_edge(moment)
+        return Mark(moment, 0.0)
+
+    def energy_j(self, begin: Mark, end: Mark) -> Value:
+        return self._faults.within(begin.moment, end.moment) or self._inside.energy_j(begin, end)
+
+    def by_interval_j(self, marks: Sequence[Mark]) -> list[float]:
+        return self._inside.by_interval_j(marks)
+
+    def shortest_span_s(self, seconds: float) -> float:
+        """A span with no figure has its reason, and needs no flag."""
+        has_figure = seconds >= _LEAST_PERIODS * self.meter.refresh_s
+        return self.meter.shortest_span_s if has_figure else 0.0

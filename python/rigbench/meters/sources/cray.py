@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
-from rigbench.meters.base import GPU, NODE, Machine, Mark, Meter, Recording
+from rigbench.meters.base import GPU, NODE, Machine, Meter, Recording
 from rigbench.meters.counter import CounterMeter, CounterRecording
-from rigbench.meters.inside import InsideReadings, Reading
+from rigbench.meters.inside import InsideReadings, InsideRecording, Reading
 from rigbench.model import plausible
-from rigbench.model.reading import Value
 
 _ACCELERATOR = "accelerator"  # Not `gpu`, since nothing tells which of them a workload uses.
 _MOST_WATTS = {NODE: 30_000.0, _ACCELERATOR: plausible.GPU_WATTS.most}
@@ -49,7 +48,7 @@ class CrayMeter(CounterMeter):
         return _CrayRecording(self)
 
 
-class _CrayRecording(CounterRecording):
+class _CrayRecording(InsideRecording, CounterRecording):
     def __init__(self, meter: CrayMeter) -> None:
         self._read_timed, self._clock_s = meter.read_timed, 0.0
         self._inside = InsideReadings(meter, unit_j=1.0)
@@ -85,19 +84,6 @@ class _CrayRecording(CounterRecording):
     def close(self) -> None:
         self.poll_costly()
         super().close()
-
-    def mark(self, moment: float) -> Mark:
-        self._inside.note_edge(moment)
-        return Mark(moment, 0.0)
-
-    def energy_j(self, begin: Mark, end: Mark) -> Value:
-        return self._faults.within(begin.moment, end.moment) or self._inside.energy_j(begin, end)
-
-    def by_interval_j(self, marks: Sequence[Mark]) -> list[float]:
-        return self._inside.by_interval_j(marks)
-
-    def shortest_span_s(self, seconds: float) -> float:
-        return self._inside.shortest_span_s(seconds)
 
     def _read(self) -> int:
         microjoules, self._clock_s = self._read_timed()

@@ -31,7 +31,7 @@ _NO_NVML = Reason("no_device", "NVML does not show this Jetson's GPU; module_ene
 
 
 class Rail(NamedTuple):
-    factors: Sequence[Path]
+    factors: Sequence[str]  # Files.
     unit_w: float  # Of their product.
     mean_s: float = 0.0
 
@@ -80,17 +80,17 @@ def discover(machine: Machine) -> Iterator[Meter | NoMeter]:
         yield JetsonMeter(MODULE, {name: rails[name] for name in names})
     inputs = list(drivers.glob("ina238/*/hwmon/hwmon*"))
     if len(inputs) == 1 and (read_text(inputs[0] / "label") or _INPUT_RAIL) == _INPUT_RAIL:
-        yield JetsonMeter(NODE, {_INPUT_RAIL: Rail([inputs[0] / "power1_input"], 1e-6)})
+        yield JetsonMeter(NODE, {_INPUT_RAIL: Rail([f"{inputs[0]}/power1_input"], 1e-6)})
 
 
 def _ina3221_rails(folder: Path) -> Iterator[tuple[str, Rail]]:
     for file in sorted(folder.glob("*")):
         if (channel := _CHANNEL.fullmatch(file.name)) and (name := read_text(file)):
             if new := channel[1]:
-                factors = [folder / f"in{new}_input", folder / f"curr{new}_input"]
+                factors = [f"{folder}/in{new}_input", f"{folder}/curr{new}_input"]
                 yield name, Rail(factors, 1e-6, _mean_s(folder))
             else:
-                yield name, Rail([folder / f"in_power{channel[2]}_input"], 1e-3)
+                yield name, Rail([f"{folder}/in_power{channel[2]}_input"], 1e-3)
 
 
 def _mean_s(folder: Path) -> float:
