@@ -158,9 +158,7 @@ class Energy:
         flags = [flag for each, *marks in self._spans(begin, end) for flag in each.flags(*marks)]
         wall_s = end.moment - begin.moment
         if wall_s < (shortest_s := self.shortest_span_s(wall_s)):
-            detail = (
-                f"the trial took under {shortest_s:.3g} s, too short for its energy to be exact"
-            )
+            detail = f"the trial took under {round(shortest_s, 2):g} s, too short for its energy to be exact"
             flags.append(("short_window", detail))
         if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):
             flags.append(("gpu_shared", "a GPU's slice has no meter: the figures are its board's"))

@@ -11,12 +11,11 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rigbench.meters.base import Mark, Meter, Recording
+from rigbench.meters.base import LEAST_PERIODS, Mark, Meter, Recording
 from rigbench.model.plausible import Faults
 from rigbench.model.reading import RECENT_READINGS, Value
 from rigbench.model.reason import Reason
 
-_LEAST_PERIODS = 5  # In a span that has a figure.
 _LEAST_UNITS = 20  # Of a counter, in a span that has a figure.
 _UNSEEN_S, _UNSEEN_SHARE = 0.5, 0.01  # How far beyond five periods power is carried to an edge.
 _BATCH, _MARGIN = 64, 16  # Readings are forgotten so many at once, unless an edge is so near.
@@ -65,7 +64,7 @@ class InsideReadings:
         name, span_s = self._meter.name, end.moment - begin.moment
         if begin.paused_s:
             return Reason("too_short", f"{name} is too slow for a phase that is summed from pieces")
-        if span_s < (least_s := _LEAST_PERIODS * self._meter.refresh_s):
+        if span_s < (least_s := LEAST_PERIODS * self._meter.refresh_s):
             return Reason("too_short", f"{name} needs a span of {least_s:.3g} s or more")
         start, stop = bisect_left(self.readings, (begin.moment,)), self._count_by(end.moment)
         held_up = Reason("held_up", f"{name} was not read near an edge of this span")
@@ -141,5 +140,5 @@ class InsideRecording(Recording):
 
     def shortest_span_s(self, seconds: float) -> float:
         """A span with no figure has its reason, and needs no flag."""
-        has_figure = seconds >= _LEAST_PERIODS * self.meter.refresh_s
+        has_figure = seconds >= LEAST_PERIODS * self.meter.refresh_s
         return self.meter.shortest_span_s if has_figure else 0.0

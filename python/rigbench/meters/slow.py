@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 
-from rigbench.meters.base import Mark, Meter, Method, Pause, Recording, reason_for
+from rigbench.meters.base import LEAST_PERIODS, Mark, Meter, Method, Pause, Recording, reason_for
 from rigbench.meters.held import span_energy_j
 from rigbench.meters.power import (
     BRIDGED_PERIODS,
@@ -22,8 +22,7 @@ from rigbench.model.meters import AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason
 
-LEAST_PERIODS = 5  # In a span that has a figure.
-_EXACT_PERIODS = 10
+_EXACT_PERIODS = 9.5  # Ten, less the error of a measured period.
 _LONGEST_PAUSE_S = 1.0
 _UNCHANGED = Reason("not_measured", "its reading changed too seldom to show the period")
 
@@ -37,7 +36,7 @@ class SlowPowerMeter(Meter):
     @cached_property
     def poll_s(self) -> float:
         """Between readings. The refresh period is measured no finer than this."""
-        return min(0.25, self.refresh_s / 2)
+        return min(0.25, self.refresh_s / 5)
 
     @abstractmethod
     def read_watts(self) -> float:
@@ -196,7 +195,7 @@ class SlowRecording(Recording):
         if not self._timing.is_measured:
             detail = (
                 f"the reading of {self.meter.name} changed too seldom to show how often it is "
-                f"refreshed; its energy holds if that is every {self._timing.period_s:.2g} s or so"
+                f"refreshed; its energy holds if that is every {round(self._timing.period_s, 2):g} s or so"
             )
             flags.append((PERIOD_ASSUMED, detail))
         return flags
@@ -217,6 +216,6 @@ class SlowRecording(Recording):
             return None
         return Reason(
             "too_short",
-            f"{self.meter.name} takes {self._step_s:.3g} s to follow the load, "
-            f"so it needs a span of {LEAST_PERIODS * self._step_s:.3g} s or more",
+            f"{self.meter.name} takes {round(self._step_s, 2):g} s to follow the load, "
+            f"so it needs a span of {round(LEAST_PERIODS * self._step_s, 1):g} s or more",
         )
