@@ -10,9 +10,10 @@ from typing import NamedTuple, Optional
 from rigbench.gpu.selection import Selection
 from rigbench.measuring.hardware import NO_ENERGY, NO_METER, Hardware
 from rigbench.measuring.token_bucket import TokenBucket
-from rigbench.meters.base import GPU, NODE, Mark, Pause, Recording
+from rigbench.meters.base import GPU, Mark, Pause, Recording
 from rigbench.meters.discovery import summed_parts
 from rigbench.model import plausible
+from rigbench.model.metrics import NODE
 from rigbench.model.reading import Value, ratio, split, total
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import Device
@@ -158,7 +159,9 @@ class Energy:
         flags = [flag for each, *marks in self._spans(begin, end) for flag in each.flags(*marks)]
         wall_s = end.moment - begin.moment
         if wall_s < (shortest_s := self.shortest_span_s(wall_s)):
-            detail = f"the trial took under {round(shortest_s, 2):g} s, too short for its energy to be exact"
+            detail = (
+                f"the trial took under {shortest_s:.4g} s, too short for its energy to be exact"
+            )
             flags.append(("short_window", detail))
         if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):
             flags.append(("gpu_shared", "a GPU's slice has no meter: the figures are its board's"))

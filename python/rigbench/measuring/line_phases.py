@@ -113,7 +113,7 @@ class LinePhases:
             seconds = self._seconds[name]
             mean_s = seconds / (self._gaps[name] + 1)
             if mean_s < (shortest_s := energy.shortest_span_s(mean_s)) <= seconds:
-                took = f"the runs of {name!r} took under {round(shortest_s, 2):g} s on average"
+                took = f"the runs of {name!r} took under {shortest_s:.4g} s on average"
                 flags.append(("short_phase", f"{took}, too short for its energy to be exact"))
         return records, reasons, [*flags, *self._phases.flags.items()]
 

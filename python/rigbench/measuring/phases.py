@@ -190,7 +190,7 @@ class Phases:
         for name, wall_s in seconds.items():
             if wall_s < (shortest_s := energy.shortest_span_s(wall_s)):
                 self.flags["short_phase"] = (
-                    f"{name!r} took under {round(shortest_s, 2):g} s, too short for its energy to be exact"
+                    f"{name!r} took under {shortest_s:.4g} s, too short for its energy to be exact"
                 )
                 break
         return records

@@ -14,8 +14,6 @@ from rigbench.model.reading import Value
 from rigbench.model.reason import Reason, Unavailable
 
 GPU = "gpu"  # Each meter of this part has a GPU's UUID as its id, and is read if that GPU is used.
-NODE = "node"  # The whole machine, which is never part of energy_j.
-MODULE = "module"  # A package of CPU and GPU together.
 LEAST_PERIODS = 5  # A meter that lags has no figure for a span of fewer refresh periods.
 Pause = Callable[[float], bool]  # Sleeps for up to so many seconds. False: wait no more.
 Method = Literal["counter", "power"]

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rigbench.meters import sources
-from rigbench.meters.base import GPU, NODE, Machine, Meter, NoMeter, reason_for
+from rigbench.meters.base import GPU, Machine, Meter, NoMeter, reason_for
+from rigbench.model.metrics import NODE
 from rigbench.model.reading import because
 from rigbench.model.reason import Reason
 

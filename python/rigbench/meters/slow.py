@@ -195,7 +195,7 @@ class SlowRecording(Recording):
         if not self._timing.is_measured:
             detail = (
                 f"the reading of {self.meter.name} changed too seldom to show how often it is "
-                f"refreshed; its energy holds if that is every {round(self._timing.period_s, 2):g} s or so"
+                f"refreshed; its energy holds if that is every {self._timing.period_s:.3g} s or so"
             )
             flags.append((PERIOD_ASSUMED, detail))
         return flags

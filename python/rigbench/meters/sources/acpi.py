@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from rigbench.linux.acpi_power import AcpiDevice, acpi_devices
-from rigbench.meters.base import NODE, Machine, Meter, NoMeter, Recording
+from rigbench.meters.base import Machine, Meter, NoMeter, Recording
 from rigbench.meters.slow import SlowPowerMeter
+from rigbench.model.metrics import NODE
 from rigbench.model.reason import Reason, Unavailable
 
 _OF_A_PART = re.compile(r"socket|module|grace|cpu|gpu|sysio|dram", re.IGNORECASE)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
-from rigbench.meters.base import GPU, NODE, Machine, Meter, Recording
+from rigbench.meters.base import GPU, Machine, Meter, Recording
 from rigbench.meters.counter import CounterMeter, CounterRecording
 from rigbench.meters.inside import InsideReadings, InsideRecording, Reading
 from rigbench.model import plausible
+from rigbench.model.metrics import NODE
 
 _ACCELERATOR = "accelerator"  # Not `gpu`, since nothing tells which of them a workload uses.
 _MOST_WATTS = {NODE: 30_000.0, _ACCELERATOR: plausible.GPU_WATTS.most}

@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from rigbench.gpu.base import UNKNOWN_MODULE, Gpu, optional
-from rigbench.meters.base import GPU, MODULE, Machine, Mark, Meter, Method, NoMeter, Recording
+from rigbench.meters.base import GPU, Machine, Mark, Meter, Method, NoMeter, Recording
 from rigbench.meters.power import PowerRecording
 from rigbench.model import plausible
+from rigbench.model.metrics import MODULE
 from rigbench.model.reading import Value, because, ratio
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.store.samples import gpu_prefix

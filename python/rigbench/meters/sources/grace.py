@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from rigbench.linux.acpi_power import AcpiDevice, acpi_devices
 from rigbench.linux.sysfs import read_text
 from rigbench.linux.system import socket_count
-from rigbench.meters.base import GPU, MODULE, Machine, Meter, NoMeter
+from rigbench.meters.base import GPU, Machine, Meter, NoMeter
 from rigbench.meters.lagging import LaggingPowerMeter
 from rigbench.model import plausible
+from rigbench.model.metrics import MODULE
 from rigbench.model.reason import Reason
 
 # The rails CPU and SysIO are inside Grace, which is inside Module, so they only show a socket.

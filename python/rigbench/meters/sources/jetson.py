@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
-from rigbench.meters.base import GPU, MODULE, NODE, Machine, Meter, NoMeter, reason_for
+from rigbench.meters.base import GPU, Machine, Meter, NoMeter, reason_for
 from rigbench.meters.lagging import LaggingPowerMeter
+from rigbench.model.metrics import MODULE, NODE
 from rigbench.model.reason import Reason, Unavailable
 
 # The rails that add up to a module. Any other rail is inside these, or feeds the carrier board.

@@ -7,9 +7,9 @@ import threading
 import time
 from abc import abstractmethod
 
-from rigbench.meters.base import NODE
 from rigbench.meters.slow import SlowPowerMeter
 from rigbench.model.meters import NamedMeter
+from rigbench.model.metrics import NODE
 from rigbench.model.reason import Reason, Unavailable
 
 # After each failure in a row. The first ones are short, so that a lost packet costs no figure.
