@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ class Network:
 
 
 def gpu_advice() -> str:
+    if os.path.exists("/dev/kfd") and not os.path.exists("/dev/nvidiactl"):
+        return "an AMD GPU needs a build with ROCm, so name such an environment with --python"
     if tf.test.is_built_with_cuda():
         return "check nvidia-smi, and that the driver suits this build's CUDA"
     if platform.machine() == "aarch64":

@@ -16,6 +16,7 @@ from torch import Tensor, distributed, nn
 Batch = tuple[Tensor, ...]
 
 DEVICE_FILES = Path("/dev")
+SYSFS = Path(os.environ.get("RIGBENCH_SYSFS") or "/sys")
 
 
 def labelled(shape: tuple[int, ...], classes: int) -> Callable[[int], Batch]:
@@ -45,16 +46,39 @@ class Network:
 
 
 def expects_gpu() -> bool:
-    """PyTorch can use a GPU, or ought to: it has CUDA, and the host shows an NVIDIA GPU."""
+    """PyTorch can use a GPU, or ought to: it is built for one, and the host shows one."""
     if torch.cuda.is_available():
         return True
-    # CUDA reads the list up to its first invalid entry, so these hide every GPU.
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0].strip()
-    hidden = not (first.isdigit() or first.startswith(("GPU-", "MIG-")))
-    return bool(torch.version.cuda) and not hidden and any(DEVICE_FILES.glob("nvidia[0-9]*"))
+    is_built_for_gpus = bool(torch.version.cuda or torch.version.hip)
+    return is_built_for_gpus and (shows_nvidia_gpu() or shows_amd_card())
+
+
+def hides_all(variable: str) -> bool:
+    """A list is read up to its first invalid entry."""
+    first = os.environ.get(variable, "0").split(",")[0].strip()
+    return not (first.isdigit() or first.startswith(("GPU-", "MIG-")))
+
+
+def shows_nvidia_gpu() -> bool:
+    return not hides_all("CUDA_VISIBLE_DEVICES") and any(DEVICE_FILES.glob("nvidia[0-9]*"))
+
+
+def shows_amd_card() -> bool:
+    """A laptop's integrated GPU has no such file, and does not count."""
+    cards = SYSFS.glob("class/drm/card*/device/mem_busy_percent")
+    is_hidden = any(hides_all(f"{name}_VISIBLE_DEVICES") for name in ("ROCR", "HIP", "CUDA"))
+    return not is_hidden and (DEVICE_FILES / "kfd").exists() and any(cards)
 
 
 def gpu_advice() -> str:
+    if shows_amd_card() and not shows_nvidia_gpu():
+        if torch.version.hip:
+            return "check `rigbench doctor`, and that this build's ROCm supports the GPU"
+        return (
+            "the host's GPU is AMD's, and this build has no ROCm. Run with --python and an "
+            "environment that has one; or, to measure the CPU, give the workload `gpus: 0` and "
+            "--device cpu"
+        )
     if not torch.version.cuda:
         return "this build has no CUDA, so install one that has"
     return (

@@ -52,7 +52,7 @@ class Baselines:
             unset = "the trial's tuning could not be set when idle power was measured"
             return no_idle(unset if self._seconds else NO_IDLE), None
         summed = (device for device in measurement["devices"] if not device.get("device_only"))
-        uuids = [device["id"] for device in summed if device["kind"] == "gpu"]
+        uuids = [self._bench.metered_as(each["id"]) for each in summed if each["kind"] == "gpu"]
         by_part = {"gpu": uuids or ["the trial's GPU"]}
         names = [name for part in measurement["energy_parts"] for name in by_part.get(part, [part])]
         (reading, then), now = self._taken[key], self._bench.settings()

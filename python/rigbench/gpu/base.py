@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from rigbench.gpu.health import HealthQueries
@@ -28,6 +29,14 @@ class Partition(NamedTuple):
     memory_bytes: int | None
 
 
+class Passthrough(NamedTuple):
+    """How a container gets GPUs that need no vendor's toolkit."""
+
+    files: Mapping[Path, str]  # The host's device files, and their paths in the container.
+    among_all: Mapping[str, str]  # The variables for a container that has all the host's files,
+    alone: Mapping[str, str]  # and for one that has only these.
+
+
 class Gpu(Protocol):
     """Any query or change may raise Unavailable. The code `unsupported` means it always will."""
 
@@ -41,6 +50,10 @@ class Gpu(Protocol):
     is_integrated: bool = False  # As in a laptop's CPU. `requires` does not count it.
     refresh_s: float = 0.1  # How often its power and its energy counter change.
     has_counter: bool = True  # If not, `energy_mj` is never asked, and that is no fault.
+    checks_counter: bool = False  # The counter serves only where it agrees with the power.
+    least_span_s: float = 0.0  # A shorter span has no energy figure.
+    meter_group: Sequence[str] = ()  # If its meter covers several GPUs: all their UUIDs.
+    power_limit_step_mw: int = 1
     health: HealthQueries = HealthQueries()
     # Where its meter is that of a package with a CPU in it: all the parts in that package.
     # `power_reader` and `energy_mj` are then the package's.
@@ -50,6 +63,7 @@ class Gpu(Protocol):
 
     def reopen(self) -> None:
         """Another session's change of settings may have closed it."""
+        return
 
     def power_reader(self) -> Callable[[], float]:
         """A function that gives watts. It runs at every sample, so it must be quick."""
@@ -64,7 +78,7 @@ class Gpu(Protocol):
 
     def energy_mj(self) -> int: ...
     def utilization_percent(self) -> tuple[int, int | None]:
-        """Of its processors, and of its memory's bandwidth."""
+        """Of its processors, and of its memory's bandwidth if it reports that."""
 
     def used_memory_bytes(self) -> int: ...
     def temperature_c(self) -> float: ...
@@ -90,21 +104,45 @@ class Driver(Protocol):
     """A session with one vendor's driver. Opening one raises nothing: see `problem`."""
 
     visibility_variable: str  # Lists the GPUs that a process may use.
+    further_variables: Sequence[str] = ()  # These would narrow that list again.
     is_open: bool
     gpus: Sequence[Gpu]
     problem: Reason | None  # Why there are no GPUs. `no_device` if the host has none.
     lost: Mapping[int, Reason]  # By index: GPUs that workloads could use but we cannot read.
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return
+
     def versions(self) -> SoftwareFacts:
         """For host.json's `software`."""
 
+    def access_problem(self) -> Reason | None:
+        """Why this user's workloads cannot use the GPUs, although they can be measured."""
+        return None
+
+    def listed(self, env: Mapping[str, str]) -> list[str] | None:
+        """The indices or ids that this environment leaves to a process. None: it names none."""
+        value = env.get(self.visibility_variable)
+        return None if value is None else [entry.strip() for entry in value.split(",")]
+
+    def variables(self, ids: Sequence[str]) -> dict[str, str]:
+        """Those that leave a process exactly these GPUs, if it has no others of their kind."""
+        return {self.visibility_variable: ",".join(ids)}
+
+    def passthrough(self, ids: Sequence[str] | None) -> Passthrough | None:
+        """For a container with these GPUs, or all. None: NVIDIA's tools hand them over."""
+        return None
+
     def is_partition(self, device_id: str) -> bool:
         """Whether the id names a part of a GPU, such as a MIG slice."""
+        return False
 
-    def parent_of(self, partition_id: str) -> Gpu | None: ...
+    def parent_of(self, partition_id: str) -> Gpu | None:
+        return None
+
     def numbering_problem(self, env: Mapping[str, str]) -> Reason | None:
         """Why a process with this environment may number the GPUs differently from `index`."""
+        return None
 
 
 def optional(query: Callable[..., T], *arguments: object) -> T | None:

@@ -23,7 +23,9 @@ def open_driver() -> Driver:
             break
         without_gpus.append(driver)
     else:
-        driver = without_gpus.pop(0)
+        # One that opened knows more, such as that its GPUs are another job's.
+        driver = max(without_gpus, key=lambda each: each.is_open)
+        without_gpus.remove(driver)
     for unused in without_gpus:
         unused.close()
     return driver

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,14 +22,11 @@ class Selection:
 
 def resolve(driver: Driver, uuids: Sequence[str] | None, env: Mapping[str, str]) -> Selection:
     """The GPUs named, else those of the visibility variable, else all."""
-    variable, lost = driver.visibility_variable, driver.lost
+    lost = driver.lost
     if not driver.gpus:
         return Selection(None if uuids is None else list(uuids), problem=driver.problem)
-    if uuids is not None:
-        entries = list(uuids)
-    elif variable in env:
-        entries = [entry.strip() for entry in env[variable].split(",")]
-    else:
+    entries = driver.listed(env) if uuids is None else list(uuids)
+    if entries is None:
         return Selection(None, driver.gpus, next(iter(lost.values()), None), bool(lost))
     ids: list[str] = []
     gpus: list[Gpu] = []
@@ -47,8 +44,37 @@ def resolve(driver: Driver, uuids: Sequence[str] | None, env: Mapping[str, str])
             break
         ids.append(found[0])
         gpus.append(found[1])
-    none = Reason("no_device", f"the workload is given no GPU ({variable}={','.join(entries)!r})")
-    return Selection(ids, list(dict.fromkeys(gpus)), None if gpus else none)
+    if gpus:
+        return Selection(ids, list(dict.fromkeys(gpus)))
+    given = env if uuids is None else {driver.visibility_variable: ",".join(uuids)}
+    why = ", ".join(f"{name}={given[name]!r}" for name in all_variables(driver) if name in given)
+    return Selection(ids, [], Reason("no_device", f"the workload is given no GPU ({why})"))
+
+
+def all_variables(driver: Driver) -> list[str]:
+    return [driver.visibility_variable, *driver.further_variables]
+
+
+def give(driver: Driver, ids: Sequence[str] | None, env: MutableMapping[str, str]) -> None:
+    """Leave this environment exactly these GPUs, or with None, nothing to say about them."""
+    for name in all_variables(driver):
+        env.pop(name, None)
+    if ids is not None:
+        env.update(driver.variables(ids))
+
+
+def sharing(driver: Driver, selection: Selection) -> str | None:
+    """How the selected GPUs' meters cover more than the workload is given, if they do."""
+    if any(map(driver.is_partition, selection.ids or ())):
+        return "a GPU's slice has no meter: the figures are its board's"
+    selected = {gpu.uuid for gpu in selection.gpus}
+    for gpu in selection.gpus:
+        if not selected.issuperset(gpu.meter_group):
+            return (
+                f"GPU {gpu.index} shares a meter with another die or partition of its board, so "
+                "its energy is the whole board's; use all of them, or keep the others idle"
+            )
+    return None
 
 
 def choose(
@@ -118,7 +144,7 @@ def _find(driver: Driver, entry: str, numbered: Sequence[Gpu]) -> tuple[str, Gpu
         return (entry, parent) if parent else None
     else:
         prefix = entry.lower()
-        matches = [
+        matches = [g for g in driver.gpus if g.uuid == entry] or [
             g for g in driver.gpus if prefix[:4] == "gpu-" and g.uuid.lower().startswith(prefix)
         ]
     return (matches[0].uuid, matches[0]) if len(matches) == 1 else None

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Optional
 
-from rigbench.gpu.selection import Selection
+from rigbench.gpu.selection import Selection, sharing
 from rigbench.measuring.hardware import NO_ENERGY, NO_METER, Hardware
 from rigbench.measuring.token_bucket import TokenBucket
 from rigbench.meters.base import GPU, Mark, Pause, Recording
@@ -20,6 +20,7 @@ from rigbench.model.records import Device
 from rigbench.store.samples import power_column
 
 _COSTLY_PERIOD_S = 1.0
+_IN_MODULE = Reason("unsupported", "the GPU shares a package with the CPU, so see module_energy_j")
 _Poll = Callable[[bool], Optional[float]]
 
 
@@ -163,8 +164,8 @@ class Energy:
                 f"the trial took under {shortest_s:.4g} s, too short for its energy to be exact"
             )
             flags.append(("short_window", detail))
-        if any(map(self._hardware.driver.is_partition, self._selection.ids or ())):
-            flags.append(("gpu_shared", "a GPU's slice has no meter: the figures are its board's"))
+        if shared := sharing(self._hardware.driver, self._selection):
+            flags.append(("gpu_shared", shared))
         return flags
 
     def _part_j(self, part: str, begin: Marks, end: Marks) -> Value:
@@ -175,6 +176,8 @@ class Energy:
             for recording, first, last in self._spans(begin, end)
             if recording.meter.part == part and not recording.meter.is_device_only
         ]
+        if part == GPU and not joules and any(gpu.module_parts for gpu in self._selection.gpus):
+            return _IN_MODULE
         return total(joules or [self._hardware.missing_parts.get(part, NO_METER)])
 
     def _summed(self, part_j: Callable[[str], Value]) -> Value:

@@ -16,8 +16,9 @@ from rigbench.linux.sysfs import sysfs_root
 from rigbench.linux.system import Cpus
 from rigbench.meters.base import GPU, Machine, Meter
 from rigbench.meters.discovery import Found, discover, summed_parts
+from rigbench.meters.sources.gpu import each_once
 from rigbench.model.meters import NamedMeter
-from rigbench.model.metrics import GPU_METRICS, PARTS
+from rigbench.model.metrics import GPU_METRICS, MODULE, PARTS
 from rigbench.model.reason import Reason
 from rigbench.model.slurm import GRANT_VARIABLE, ONLY_ADMINISTRATORS, Grant
 
@@ -54,7 +55,8 @@ class Hardware:
         self.readable = self.readable_parts(self.all_gpus)
         self.energy_parts = summed_parts(self.readable)
         # The names in an IdleReading that must have a figure: energy_j's, else any that is read.
-        gpus = {GPU: [gpu.uuid for gpu in self.gpus if gpu.uuid not in self._unmetered]}
+        read = (gpu.uuid for gpu in self.gpus if gpu.uuid not in self._unmetered)
+        gpus = {GPU: list(dict.fromkeys(map(self.metered_as, read)))}
         self.metered = [n for p in self.energy_parts or self.readable for n in gpus.get(p, [p])]
 
     def close(self) -> None:
@@ -72,12 +74,18 @@ class Hardware:
         """The host's, less those of GPUs that are not selected."""
         of_gpus = {meter.id: meter for meter in self._meters if meter.part == GPU}
         selected = [of_gpus[gpu.uuid] for gpu in selection.gpus if gpu.uuid in of_gpus]
-        return [meter for meter in self._meters if meter.part != GPU] + selected
+        return [meter for meter in self._meters if meter.part != GPU] + each_once(selected)
+
+    def metered_as(self, uuid: str) -> str:
+        """The GPU under whose UUID idle power has this one's: the first on its meter."""
+        return next((gpu.uuid for gpu in self.gpus if uuid in gpu.meter_group), uuid)
 
     def readable_parts(self, selection: Selection) -> dict[str, Sequence[str]]:
         """With the other parts that each covers."""
         meters = (meter for meter in self.meters(selection) if not meter.is_device_only)
         covers = {m.part: m.covers for m in meters if m.id not in self._unmetered}
+        if "cpu" in covers and any(gpu.is_integrated for gpu in self.gpus):
+            covers["cpu"] = (GPU, MODULE)  # It is the same package, and RAPL has a counter.
         if selection.in_doubt:  # Then energy_j must be null, and not just lack the GPU.
             covers.setdefault(GPU, ())
         return {part: covers[part] for part in self.parts if part in covers}

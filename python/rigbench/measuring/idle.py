@@ -111,7 +111,8 @@ def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReadi
         energies = dict.fromkeys(energies, IdleEnergy(Reason("cancelled", CANCELLED), [], 0))
     intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:]) if hardware.readable]
     reading = IdleReading(intervals_s, energies, hardware.driver.problem)
-    reading.uuids = [each.meter.id for each in energy.recordings if each.meter.part == GPU]
+    meters = (each.meter for each in energy.recordings)
+    reading.uuids = [meter.id for meter in meters if meter.part == GPU and not meter.is_device_only]
     flags = dict(others.flags(marks[-1].moment - marks[0].moment, others_s))
     if "cpu_busy" in flags or "gpu_busy" in flags:
         reading.unrest = f"other processes used its {'CPU' if 'cpu_busy' in flags else 'GPU'}"
@@ -149,11 +150,13 @@ def _energies(energy: Energy, marks: list[Marks], parts: Sequence[str]) -> dict[
     for recording, own in zip(energy.recordings, zip(*(edge.each for edge in marks))):
         meter, by_interval_j = recording.meter, recording.by_interval_j(own)
         is_summed = meter.part in energy.parts
+        if meter.is_device_only:
+            continue
         if meter.part == GPU:
             step_s = meter.refresh_s if recording.method(own[0], own[-1]) == "counter" else 0
             joules = recording.energy_j(own[0], own[-1])
             energies[meter.id] = IdleEnergy(joules, by_interval_j, step_s, is_summed)
-        elif not meter.is_device_only:
+        else:
             joules, so_far, step_s, _ = energies[meter.part]
             added, step_s = list(map(add, so_far, by_interval_j)), max(step_s, meter.refresh_s)
             energies[meter.part] = IdleEnergy(joules, added, step_s, is_summed)

@@ -6,7 +6,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from rigbench.gpu.selection import resolve
+from rigbench.gpu.selection import give, resolve, usable_id
 from rigbench.masking.redaction import Secrets
 from rigbench.measuring import line_hook
 from rigbench.measuring.hardware import Hardware
@@ -55,15 +55,20 @@ class Launches:
             env[EVENTS_VARIABLE] = os.devnull
         # A user's own list is left alone where it can be, as some programs take only numbers.
         needs_ids = request.gpu_uuids is not None or driver.numbering_problem(env)
+        ids, passthrough = selection.ids, None
         if process["container"]:
-            env.pop(driver.visibility_variable, None)  # It holds only its own GPUs.
-        elif needs_ids and selection.ids is not None:
-            env[driver.visibility_variable] = ",".join(selection.ids)
+            give(driver, None, env)  # It holds only its own GPUs.
+            passthrough = driver.passthrough(ids)
+        elif needs_ids and ids is not None:
+            give(driver, ids, env)
+        if ids is None:
+            ids = [usable_id(gpu) or gpu.uuid for gpu in selection.gpus]
         return Launch(
             request,
             process,
             env,
-            gpu_ids=[g.uuid for g in selection.gpus] if selection.ids is None else selection.ids,
+            gpu_ids=() if passthrough else ids,
+            passthrough=passthrough,
             output=(output.stdout, output.stderr),
             shared=[self.probe.shared],
         )

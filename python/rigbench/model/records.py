@@ -206,6 +206,7 @@ class SoftwareFacts(TypedDict, total=False):
     python: str
     nvidia_driver: str | None
     cuda_driver: str | None
+    amdgpu_driver: str | None
     docker: str | None
 
 
@@ -215,6 +216,8 @@ class GpuSettings(TypedDict, total=False):
     persistence: bool | None
     ecc: bool | None
     mig: bool | None
+    performance_level: str | None
+    memory_partition: str | None
 
 
 class HostSettings(TypedDict, total=False):

@@ -46,7 +46,7 @@ class TrialRequest:
     inputs: Sequence[Path] = ()  # Host folders that a container reads, at the same paths.
     timeout_s: float | None = None
     interval_s: float = 0.1
-    gpu_uuids: Sequence[str] | None = None  # None: CUDA_VISIBLE_DEVICES decides, else all.
+    gpu_uuids: Sequence[str] | None = None  # None: the environment decides, else all.
     run_as: RunAs | None = None
     monitors: Sequence[str | Monitor] = ()
     artifacts: Sequence[str] = ()

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from rigbench.errors import RigbenchError
+from rigbench.gpu.base import Passthrough
 from rigbench.model.plan import Container, ProcessSpec
 from rigbench.model.reading import Value
 from rigbench.model.records import Image
@@ -33,12 +34,13 @@ class Launch(NamedTuple):
     request: TrialRequest
     process: ProcessSpec
     env: Mapping[str, str]  # All of it: the inherited, the process's own, secrets and ours.
-    gpu_ids: Sequence[str] = ()
+    gpu_ids: Sequence[str] = ()  # For NVIDIA's container tools.
     output: Sequence[int] = ()  # The writing ends of the pipes for stdout and stderr.
     shared: Sequence[Path] = ()  # Our folders that it needs, at the same paths.
     artifacts: Artifacts | None = None
     grace_s: float | None = None  # Between SIGTERM and SIGKILL, in place of the runtime's own.
     port: int | None = None  # The host's loopback must reach it there.
+    passthrough: Passthrough | None = None  # A container's GPUs, where they are AMD's.
 
     @property
     def argv(self) -> list[str]:

@@ -5,10 +5,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.amdgpu import Card, SimulatedAmdgpu
 from tests.support.apptainer import AWKWARD, find_apptainer
 from tests.support.nvml import SimulatedNvml
 
@@ -192,3 +194,16 @@ def test_without_overlays_the_image_is_read_only_but_has_the_files(run, monkeypa
     (tmp_path / "cwd/given").write_text("given\n")
     trial = run("cat own.txt given; touch ~/x /tmp/y $RIGBENCH_OUT/z && ! touch /opt/x")
     assert (trial["status"], trial["stdout"]) == ("ok", "own\ngiven\n"), trial["error"]
+
+
+def test_amd_gpus_are_chosen_by_variable_and_come_with_the_hosts_libdrm(run, monkeypatch, tmp_path):
+    SimulatedAmdgpu(os.environ["RIGBENCH_SYSFS"], [Card(9, 10), Card(2, 20)])
+    (library := tmp_path / "libdrm_amdgpu.so.1").write_bytes(Path(sys.executable).read_bytes())
+    (tmp_path / "ldconfig").write_text(f"#!/bin/sh\necho ' {library.name} (libc6) => {library}'")
+    (tmp_path / "ldconfig").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    command = "echo $ROCR_VISIBLE_DEVICES/${CUDA_VISIBLE_DEVICES-no}; ls /.singularity.d/libs"
+    trial = run(command, gpu_uuids=["GPU-pci-0000-02-00-0"], env={"HIP_VISIBLE_DEVICES": "1"})
+    assert trial["stdout"].split() == ["1/no", library.name], trial
+    assert "no_gpu_driver" not in trial["flags"]
+    assert run(command, gpu_uuids=[])["stdout"] == "/\n"

@@ -16,7 +16,7 @@ WORKLOADS = find_spec("smoke").parent / "workloads"
 def torch(monkeypatch):
     """A CUDA build that can use no GPU."""
     torch = MagicMock(__version__="2.13.0")
-    torch.version.cuda = "13.0"
+    torch.version.cuda, torch.version.hip = "13.0", None
     torch.cuda.is_available.return_value = False
     torch.cuda.device_count.return_value = 1
     torch.device = lambda kind, index=None: kind
@@ -43,7 +43,7 @@ def script(monkeypatch):
 def harness(torch, script, tmp_path):
     script("protocol")
     harness = script("torch_harness")
-    harness.DEVICE_FILES = tmp_path
+    harness.DEVICE_FILES = harness.SYSFS = tmp_path
     for name in ("nvidiactl", "nvidia0"):
         (tmp_path / name).touch()
     return harness
@@ -66,6 +66,19 @@ def test_auto_takes_the_cpu_if_the_gpus_are_hidden(harness, monkeypatch, visible
 
 def test_auto_takes_the_cpu_if_there_is_no_gpu(harness, tmp_path):
     (tmp_path / "nvidia0").unlink()
+    assert harness.open_device("auto") == "cpu"
+
+
+def test_auto_fails_with_advice_beside_an_amd_card_but_not_an_integrated_gpu(
+    harness, tmp_path, monkeypatch
+):
+    (tmp_path / "nvidia0").rename(tmp_path / "kfd")
+    (device := tmp_path / "class/drm/card0/device").mkdir(parents=True)
+    assert harness.open_device("auto") == "cpu"
+    (device / "mem_busy_percent").touch()
+    with pytest.raises(SystemExit, match=r"no ROCm.*--python"):
+        harness.open_device("auto")
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "")
     assert harness.open_device("auto") == "cpu"
 
 

@@ -54,6 +54,19 @@ def _modules(gpus: Sequence[Gpu], has_discrete: bool) -> list[ModuleMeter] | Rea
     return next(filter(None, (meter.check() for meter in meters)), meters)
 
 
+def each_once(meters: Sequence[Meter]) -> list[Meter]:
+    """These GPUs' meters. Of several GPUs on one meter, only the first keeps its readings."""
+    first: dict[tuple[str, ...], Meter] = {}
+    kept: list[Meter] = []
+    for meter in meters:
+        if isinstance(meter, GpuMeter) and meter.group:
+            reader = first.setdefault(meter.group, meter)
+            kept.append(meter if reader is meter else CoveredGpuMeter(meter.gpu, reader))
+        else:
+            kept.append(meter)
+    return kept
+
+
 class GpuMeter(Meter):
     part = GPU
 
@@ -64,6 +77,7 @@ class GpuMeter(Meter):
         self.most_watts = plausible.most_watts([gpu.highest_limit_w or 0], plausible.GPU_WATTS.most)
         self.source, self.refresh_s = gpu.source, gpu.refresh_s
         self.shortest_span_s = _SHORT_WINDOW_STEPS * gpu.refresh_s
+        self.group = () if gpu.module_parts else tuple(gpu.meter_group)
 
     def power_reader(self) -> Callable[[], float]:
         return self.gpu.power_reader()
@@ -118,6 +132,19 @@ class GpuInModuleMeter(GpuMeter):
             return _Unmetered(self, because(self._shared, error.reason))
 
 
+class CoveredGpuMeter(GpuMeter):
+    """A die or a partition whose energy another GPU's figure already has."""
+
+    is_device_only = True
+
+    def __init__(self, gpu: Gpu, reader: Meter) -> None:
+        super().__init__(gpu)
+        self._why = Reason("not_measured", f"{self.name}'s energy is part of {reader.name}'s")
+
+    def start(self) -> Recording:
+        return _Unmetered(self, self._why)
+
+
 class _Unmetered(Recording):
     """It keeps the GPU's device record, which also has its utilisation and health."""
 
@@ -135,6 +162,9 @@ class _Unmetered(Recording):
     def mark(self, moment: float) -> Mark:
         return Mark(moment, 0.0)
 
+    def shortest_span_s(self, seconds: float) -> float:
+        return 0.0
+
     def energy_j(self, begin: Mark, end: Mark) -> Value:
         return self._why
 
@@ -148,7 +178,7 @@ class GpuRecording(PowerRecording):
     def __init__(self, meter: GpuMeter) -> None:
         super().__init__(meter, meter.power_reader())
         self._gpu, self._limit_w, self._step_s = meter.gpu, meter.highest_limit_w, meter.refresh_s
-        self.period_s = 1.0
+        self.period_s = self._step_s if self._gpu.checks_counter else 1.0
         self._no_counter: Reason | None = None
         self._no_counter_flag = ""
         self._least_j, self._most_j = 0.0, math.inf  # The window's first and last counted_j.
@@ -156,6 +186,7 @@ class GpuRecording(PowerRecording):
         self._last_mj = 0
         self._first_counted = self._counted = self._moved = self._read_at
         self._integrated_when_first_counted_j = self._integrated_when_counted_j = 0.0
+        self._has_counter = meter.has_counter
         if not meter.has_counter:
             self._drop_counter("", Reason("unsupported", f"{meter.name} has no counter of its own"))
         self.poll()
@@ -169,9 +200,11 @@ class GpuRecording(PowerRecording):
         self._read_counter(at_window_edge=True)
         if self.problem and self.problem is not self.impossible:
             self._stopped = self._stopped or self.problem  # The integral ends before the window.
-            if self._no_counter and self._watts is not None:
+            if self._no_counter and self._watts is not None and self.problem.code != "unsupported":
                 self._lose(self.problem)  # Drivers also say "unknown error" of a lost GPU.
         super().close()
+        if self._gpu.checks_counter and not self._no_counter:
+            self._check_counter()
 
     def first_mark(self, moment: float) -> Mark:
         joules = self._least_j = self._integral.at(moment)
@@ -198,12 +231,17 @@ class GpuRecording(PowerRecording):
         is_fresh = abs(moment - self._counted) < self._step_s
         return Mark(moment, integrated_j, counted_j if is_fresh else None)
 
+    def shortest_span_s(self, seconds: float) -> float:
+        is_null = seconds < self._gpu.least_span_s
+        return 0.0 if is_null and self._gpu.is_integrated else self.meter.shortest_span_s
+
     def energy_j(self, begin: Mark, end: Mark) -> Value:
         if self.lost:
             return self.lost
         if not isinstance(counted := self._counted_j(begin, end), Reason):
             return counted
-        if not isinstance(integrated := self._power_j(begin, end), Reason):
+        integrated = self._power_j(begin, end)
+        if not isinstance(integrated, Reason) or not self._has_counter:
             return integrated
         return Reason(integrated.code, f"{counted.text}; {integrated.text}", integrated.fix)
 
@@ -273,6 +311,19 @@ class GpuRecording(PowerRecording):
         ):  # That was extrapolated far, so `_end_gap` corrects it.
             self._has_gap = True
 
+    def _check_counter(self) -> None:
+        """Over the whole window, since a short phase would let any counter pass."""
+        if self._stopped or self._watts is None:
+            why = Reason("unreadable", f"{self.meter.name}'s counter cannot be checked")
+            self._drop_counter("", why)
+            return
+        counted_j = self._counter_j()
+        integrated_j = self._integrated_when_counted_j - self._integrated_when_first_counted_j
+        allowed_j = _AGREEMENT * integrated_j + self._step_s * (2 * self._most_w - self._least_w)
+        if abs(counted_j - integrated_j) > allowed_j:
+            gave = f"give {counted_j:.1f} J where its power gives {integrated_j:.1f} J"
+            self._reject_counter("gpu_energy_from_power", gave)
+
     def _reject_counter(self, flag: str, what: str) -> None:
         text = f"{self.meter.name} had its energy counter {what}"
         self._drop_counter(flag, Reason("impossible_reading", text))
@@ -333,13 +384,16 @@ class GpuRecording(PowerRecording):
         is_steady = self._least_w >= (1 - _STEADY) * self._most_w
         if is_steady and not isinstance(integrated, Reason):
             step_j = 1.1 * self._step_s * self._most_w
-            return integrated if abs(joules - integrated) <= step_j else joules
+            agrees = abs(joules - integrated) <= step_j
+            return integrated if agrees or self._gpu.checks_counter else joules
         return joules
 
     def _power_j(self, begin: Mark, end: Mark) -> Value:
         if fault := self._faults.within(begin.moment, end.moment):
             return fault
-        joules = end.joules - begin.joules
+        joules, least_s = end.joules - begin.joules, self._gpu.least_span_s
+        if not self._stopped and end.moment - begin.moment - begin.paused_s < least_s:
+            return Reason("too_short", f"{self.meter.name} needs a span of {least_s:g} s or more")
         if self._stopped or joules <= 0:
             return self.explained(self._stopped or Reason("too_short", "the window is too short"))
         return joules

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rigbench.gpu.discovery import open_driver
+from rigbench.gpu.nvidia import open_driver
 from rigbench.linux import programs
 from rigbench.linux.lock import PATH_VARIABLE
 from rigbench.provision.ci.account import Account
@@ -100,7 +100,7 @@ class Installation(ABC):
 
 
 def gpu_names() -> tuple[list[str], str | None]:
-    """The model of each GPU that the driver shows, and the driver's fault if it has one."""
+    """The model of each NVIDIA GPU that the driver shows, and the driver's fault if it has one."""
     with closing(open_driver()) as driver:
         fault = next(iter(driver.lost.values()), None if driver.is_open else driver.problem)
         return ([], str(fault)) if fault else ([gpu.name for gpu in driver.gpus], None)

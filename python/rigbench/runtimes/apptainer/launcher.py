@@ -86,6 +86,8 @@ class ApptainerLauncher(ProcessLauncher):
     def _program(self, launch: Launch) -> dict[str, Any]:
         user, gpus = launch.request.run_as, ",".join(launch.gpu_ids)
         given = [*self._arguments, *self._files.options, *(["--nv"] if gpus else [])]
+        if launch.passthrough and launch.passthrough.files:
+            given.append("--rocm")
         shell = program.shell(self._image["root"], given, user)
         # The second is for a site whose Apptainer passes GPUs through NVIDIA's container tool.
         env = {OWNER_VARIABLE: self._owner, "NVIDIA_VISIBLE_DEVICES": gpus or "void"}
@@ -127,7 +129,10 @@ class ApptainerLauncher(ProcessLauncher):
         launch, own = self._launch, self._image["env"]
         env, gpus = dict(launch.env), ",".join(launch.gpu_ids)
         env.update({name: mount_point(name) for name in launch.request.written})
-        env.update({OWNER_VARIABLE: self._owner, "CUDA_VISIBLE_DEVICES": gpus})
+        env[OWNER_VARIABLE] = self._owner
+        # The container has all of the host's device files.
+        amd = launch.passthrough
+        env.update(amd.among_all if amd else {"CUDA_VISIBLE_DEVICES": gpus})
         lines = [f"export HOME={self._files.home}"]
         if own is not None:  # Apptainer's own script for them breaks on quotes.
             lines.append("unset LANG")

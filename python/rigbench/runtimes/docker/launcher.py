@@ -31,6 +31,8 @@ _KILLED = -9
 # For an engine's message, what the user should do.
 _ADVICE = {
     "could not select device driver": "run `rigbench provision --tags nvidia`, or set `gpus: 0`",
+    "/kfd": "ROCm needs /dev/kfd on the engine's host; load amdgpu there, or set `gpus: 0`",
+    "/dri/renderD": "the engine's host lacks this GPU's file; load amdgpu there, or set `gpus: 0`",
     '"/bin/sh"': "the image needs /bin/sh, which holds the workload until measuring begins",
     "bind source path does not exist": "create it on the host, or correct `volumes`",
 }
@@ -187,6 +189,9 @@ class ContainerLauncher(Launcher):
             for folder in written.values():
                 os.chown(folder, -1, gid)
                 folder.chmod(folder.stat().st_mode | stat.S_IRWXG)
+        if launch.passthrough:
+            given.update(options.with_devices(given, launch.passthrough.files))
+            env = {**env, **launch.passthrough.alone}
         leftovers: cleanup.CleanupNote = {
             "scratch": str(scratch),
             "written": [str(folder) for folder in written.values()],

@@ -86,6 +86,20 @@ def gpu_requests(uuids: Sequence[str], engine_info: Mapping[str, Any]) -> list[d
     return [{"Driver": "nvidia", "DeviceIDs": list(uuids), "Capabilities": [["gpu"]]}]
 
 
+def with_devices(given: Mapping[str, Any], files: Mapping[Path, str]) -> dict[str, list[str]]:
+    """The spec's devices and groups, with these files and the groups that may open them."""
+    devices, groups = list(given.get("devices") or ()), list(given.get("group_add") or ())
+    # An entry is HOST[:CONTAINER[:PERMISSIONS]], or HOST:PERMISSIONS, and may name a folder.
+    taken = [[p for p in entry.split(":") if p.startswith("/")][-1:] for entry in devices]
+    for file, inside in files.items():
+        if not any(Path(inside).is_relative_to(path) for paths in taken for path in paths):
+            devices.append(f"{file}:{inside}")
+        with suppress(OSError):  # The engine says what is missing.
+            if group := file.stat().st_gid:
+                groups.append(str(group))  # By number, since an image has other names, or none.
+    return {"devices": devices, "group_add": list(dict.fromkeys(groups))}
+
+
 def _cdi_gpus(spec_folders: Sequence[str]) -> set[str]:
     """Specs are YAML or JSON, and hosts have no YAML parser; the names are easy to find."""
     names: set[str] = set()

@@ -13,7 +13,7 @@ from typing import Literal
 
 from rigbench.errors import RigbenchError
 from rigbench.gpu.discovery import open_driver
-from rigbench.gpu.selection import resolve
+from rigbench.gpu.selection import give, resolve, sharing
 from rigbench.linux.programs import ProgramFailed
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason
@@ -119,11 +119,16 @@ def confine(shared: str | None, manages_gpus: bool) -> None:
     """Tell this process's Bench what it may measure. Call it on each node."""
     with contextlib.closing(open_driver()) as driver:
         variable = driver.visibility_variable
-        if shared and manages_gpus:  # Slurm leaves it unset in a job that asked for no GPU.
-            os.environ.setdefault(variable, "")
+        # Slurm may write one list into every vendor's variable, and ROCm would apply it twice.
+        for name in driver.further_variables:
+            if variable in os.environ and os.environ.get(name) == os.environ[variable]:
+                del os.environ[name]
+        # Slurm sets none in a job that asked for no GPU.
+        if shared and manages_gpus and driver.listed(os.environ) is None:
+            give(driver, [], os.environ)
         # Its numbers are this job's own, and UUIDs mean the same to everyone.
-        ids = resolve(driver, None, os.environ).ids or []
-        if ids:
-            os.environ[variable] = ",".join(ids)
-        is_slice = any(map(driver.is_partition, ids)) or any(map(os.environ.get, _GPU_SLICES))
+        granted = resolve(driver, None, os.environ)
+        if granted.ids:
+            give(driver, granted.ids, os.environ)
+        is_slice = bool(sharing(driver, granted)) or any(map(os.environ.get, _GPU_SLICES))
     os.environ[GRANT_VARIABLE] = json.dumps(Grant(shared=shared, whole_gpus=not is_slice))

@@ -17,7 +17,7 @@ from rigbench.schedulers.slurm.order import Order, OrderFiles
 
 # Of the inventory's variables, these are set before the prologue, which may add to them.
 _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH")
-_SET_BY_SLURM = ("CUDA_VISIBLE_DEVICES", "SLURM")
+_SET_BY_SLURM = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "SLURM")
 READY = "rigbench is ready"
 
 # bash applies the trap inside sourced files too, where a failing command is often no fault.

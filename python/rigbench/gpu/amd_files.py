@@ -1,0 +1,67 @@
+"""Reading amdgpu's files, and what a failure to read one means."""
+
+from __future__ import annotations
+
+import errno
+import shlex
+import struct
+from pathlib import Path
+
+from rigbench.linux.sysfs import read_bytes, read_text
+from rigbench.model.reason import Code, Reason, Unavailable
+
+# Where the counter is in gpu_metrics, by that table's format and content version.
+_ENERGY_OFFSETS = {
+    **dict.fromkeys([(1, 1), (1, 2), (1, 3), (1, 4), (1, 7), (1, 8)], 24),
+    (1, 5): 88,
+    (1, 6): 16,
+}
+_UNITS_A_JOULE = 2**16
+_NOT_FILLED_IN = (0, 2**64 - 1)
+
+
+def read(device: Path, file: Path) -> bytes:
+    try:
+        return read_bytes(file)
+    except OSError as error:
+        raise Unavailable(_why_not(device, file, error)) from None
+
+
+def number(device: Path, file: Path) -> int:
+    data = read(device, file)
+    try:
+        return int(data.rstrip(b"\0"))
+    except ValueError:
+        raise Unavailable(Reason("unreadable", f"{file} holds no number")) from None
+
+
+def energy_mj(table: bytes) -> int | None:
+    """The counter in a gpu_metrics table. None if its version is unknown, or it has none."""
+    if len(table) < 4:
+        return None
+    size, *version = struct.unpack_from("<HBB", table)
+    offset = _ENERGY_OFFSETS.get((version[0], version[1]))
+    if offset is None or offset + 8 > min(size, len(table)):
+        return None
+    units: int = struct.unpack_from("<Q", table, offset)[0]
+    return None if units in _NOT_FILLED_IN else units * 1000 // _UNITS_A_JOULE
+
+
+def command_to_write(file: Path, value: object) -> str:
+    return f"echo {value} | sudo tee {shlex.quote(str(file))}"
+
+
+def _why_not(device: Path, file: Path, error: OSError) -> Reason:
+    state = read_text(device / "power/runtime_status")
+    if state in ("suspended", "suspending", "resuming") and file.exists():
+        # This code ends a window's readings, so that the sleep is not bridged as a gap would be.
+        asleep = "the kernel suspends the card while it is unused, and it then gives no readings"
+        return Reason("unsupported", asleep, command_to_write(device / "power/control", "on"))
+    if error.errno == errno.ENODEV or not (device / "vendor").exists():
+        return Reason("device_lost", "the GPU has left the bus; see `dmesg`", "sudo reboot")
+    if error.errno in (errno.ENOENT, errno.EOPNOTSUPP, errno.EINVAL):
+        return Reason("unsupported", f"amdgpu gives no {file.name} for this GPU")
+    if error.errno in (errno.EPERM, errno.EBUSY):
+        return Reason("unreadable", "amdgpu refused the reading, as during a reset; see `dmesg`")
+    code: Code = "no_permission" if error.errno == errno.EACCES else "unreadable"
+    return Reason(code, f"{file}: {error.strerror}")
