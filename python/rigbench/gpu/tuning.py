@@ -161,7 +161,7 @@ def _milliwatts(gpu: Gpu, limit: float | str) -> int:
     if not math.isfinite(number):
         raise InputError(f"a power limit is watts or a share, such as 250 or 70%; not {limit!r}")
     unit_mw = gpu.power_limit_mw("default") / 100 if text.endswith("%") else 1000
-    milliwatts = round(number * unit_mw)
+    milliwatts = round(number * unit_mw / gpu.power_limit_step_mw) * gpu.power_limit_step_mw
     low, high = gpu.power_limit_range_mw()
     if not low <= milliwatts <= high:
         share = f" ({text} of its default)" if text.endswith("%") else ""
