@@ -134,7 +134,7 @@ class Amdgpu(Driver):
 
     def _mode(self, card: Card) -> str | None:
         mode = read_text(card.device / "current_compute_partition")
-        if mode in _MOST_PARTITIONS and any(node.gpu_id for node in self._nodes):
+        if mode in _MOST_PARTITIONS and any(node.gpu_id is not None for node in self._nodes):
             return mode
         return "compute" if self._cards().count(card) > 1 else None
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import errno
+import os
 import shlex
 import struct
+from collections.abc import Callable
 from pathlib import Path
 
 from rigbench.linux.sysfs import read_bytes, read_text
@@ -27,12 +29,27 @@ def read(device: Path, file: Path) -> bytes:
         raise Unavailable(_why_not(device, file, error)) from None
 
 
+def number_reader(device: Path, file: Path) -> Callable[[], int]:
+    """For the sampler. The file is opened each time, since a reset of the card may replace it."""
+    path = os.fsencode(file)
+
+    def number() -> int:
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                return int(os.read(descriptor, 64).rstrip(b"\0"))
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise Unavailable(_why_not(device, file, error)) from None
+        except ValueError:
+            raise Unavailable(Reason("unreadable", f"{file} holds no number")) from None
+
+    return number
+
+
 def number(device: Path, file: Path) -> int:
-    data = read(device, file)
-    try:
-        return int(data.rstrip(b"\0"))
-    except ValueError:
-        raise Unavailable(Reason("unreadable", f"{file} holds no number")) from None
+    return number_reader(device, file)()
 
 
 def energy_mj(table: bytes) -> int | None:

@@ -16,9 +16,7 @@ from rigbench.model import plausible
 from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.records import GpuSettings
 
-_NO_METER = Reason(
-    "unsupported", "another die of its board reports the power of both, and was not found"
-)
+_NO_METER = "another die of its board reports the power of both, and was not found"
 
 
 class AmdGpu(Gpu):
@@ -39,7 +37,12 @@ class AmdGpu(Gpu):
         if card.is_apu:
             self.module_id, self.uses_host_memory = card.id, True
             self.module_parts = ("cpu", "gpu") if card.is_integrated else ("cpu", "dram", "gpu")
-        size = node.memory_bytes if mode else optional(self._memory, "total") or node.memory_bytes
+        self._busy, self._memory_busy = map(self._reader, ("gpu_busy_percent", "mem_busy_percent"))
+        self._hz, self._used = self._reader(card.hwmon / "freq1_input"), self._memory("used")
+        # At the chip's edge. An MI300 has only the second sensor, at its hottest spot.
+        sensors = [card.hwmon / f"temp{number}_input" for number in (1, 2)]
+        self._millidegrees = self._reader(next(filter(Path.exists, sensors), sensors[0]))
+        size = node.memory_bytes if mode else optional(self._memory("total")) or node.memory_bytes
         self.memory_bytes = size if size and plausible.GPU_BYTES.holds(size) else None
         self._power_file = card.metered_by and card.metered_by.power_file()
         self.has_counter = card.has_counter and optional(self.energy_mj) is not None
@@ -47,12 +50,11 @@ class AmdGpu(Gpu):
         self.highest_limit_w = max(filter(None, map(limit_w, limits_mw)), default=None)
 
     def power_reader(self) -> Callable[[], float]:
-        def watts() -> float:
-            meter = self._meter()
-            file = self._power_file or meter.hwmon / "power1_average"
-            return amd_files.number(meter.device, file) / 1e6
-
-        return watts
+        if not (meter := self.card.metered_by):
+            return lambda: _lacks(_NO_METER)
+        file = self._power_file or meter.hwmon / "power1_average"
+        microwatts = amd_files.number_reader(meter.device, file)
+        return lambda: microwatts() / 1e6
 
     def energy_mj(self) -> int:
         device = self._meter().device
@@ -62,20 +64,18 @@ class AmdGpu(Gpu):
         return counted
 
     def utilization_percent(self) -> tuple[int, int | None]:
-        return self._number("gpu_busy_percent"), optional(self._number, "mem_busy_percent")
+        return self._busy(), optional(self._memory_busy)
 
     def used_memory_bytes(self) -> int:
         if self._mode:
             _lacks("amdgpu gives the memory in use only for the whole card, not for a partition")
-        return self._memory("used")
+        return self._used()
 
     def temperature_c(self) -> float:
-        """At the chip's edge. An MI300 has only the second sensor, at its hottest spot."""
-        sensors = [self.card.hwmon / f"temp{number}_input" for number in (1, 2)]
-        return self._number(next(filter(Path.exists, sensors), sensors[0])) / 1000
+        return self._millidegrees() / 1000
 
     def clock_mhz(self) -> int:
-        return self._number(self.card.hwmon / "freq1_input") // 10**6
+        return self._hz() // 10**6
 
     def clock_events(self) -> int:
         _lacks("rigbench does not read what limits an AMD GPU's clock")
@@ -133,21 +133,22 @@ class AmdGpu(Gpu):
 
     def _meter(self) -> Card:
         if not self.card.metered_by:
-            raise Unavailable(_NO_METER)
+            _lacks(_NO_METER)
         return self.card.metered_by
 
     def _cap_mw(self, which: str) -> int:
         meter = self._meter()
         return amd_files.number(meter.device, meter.hwmon / f"power1_cap{which}") // 1000
 
-    def _memory(self, which: str) -> int:
+    def _memory(self, which: str) -> Callable[[], int]:
         """An APU works in the host's memory too, beyond what the firmware set aside for it."""
         kinds = ("vram", "gtt") if self.card.is_apu else ("vram",)
         files = [self._device / f"mem_info_{kind}_{which}" for kind in kinds]
-        return sum(map(self._number, list(filter(Path.exists, files)) or files))
+        readers = list(map(self._reader, list(filter(Path.exists, files)) or files))
+        return lambda: sum(read() for read in readers)
 
-    def _number(self, file: str | Path) -> int:
-        return amd_files.number(self._device, self._device / file)
+    def _reader(self, file: str | Path) -> Callable[[], int]:
+        return amd_files.number_reader(self._device, self._device / file)
 
 
 def _lacks(why: str) -> NoReturn:

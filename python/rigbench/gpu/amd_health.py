@@ -18,6 +18,7 @@ _GENERATIONS = {"2.5": 1, "5": 2, "8": 3, "16": 4, "32": 5, "64": 6}  # By GT/s.
 class AmdHealth(HealthQueries):
     def __init__(self, card: Card) -> None:
         self._card, self._device = card, card.device
+        self._memory_hz = amd_files.number_reader(card.device, card.hwmon / "freq2_input")
         # Most cards hold a PCIe switch, whose inner link is always at its best.
         self._port = card.device.resolve()
         while read_text(self._port.parent / "vendor") == VENDOR:
@@ -55,7 +56,7 @@ class AmdHealth(HealthQueries):
         return amd_files.number(self._device, self._device / "pcie_replay_count")
 
     def memory_clock_mhz(self) -> int:
-        return amd_files.number(self._device, self._card.hwmon / "freq2_input") // 10**6
+        return self._memory_hz() // 10**6
 
     def _link(self, port: Path, which: str) -> Link:
         speed = self._text(port / f"{which}_link_speed").partition(" ")[0].removesuffix(".0")

@@ -66,7 +66,7 @@ class Node(NamedTuple):
     card: Card | None  # None: sysfs does not show it.
     render_minor: int | None
     unique_id: int  # 0: it has none.
-    gpu_id: int | None = None  # KFD's name for it.
+    gpu_id: int | None = None  # KFD's name for it. None: KFD does not have it.
     memory_bytes: int | None = None
     partition: int = 0
 
@@ -97,7 +97,7 @@ def nodes(sysfs: Path, found: Sequence[Card]) -> tuple[list[Node], bool]:
     for folder in sorted(folders, key=lambda folder: int(folder.name)):
         if not (properties := _properties(folder)):  # As a cgroup does to another job's.
             has_hidden = True
-        elif properties.get("simd_count"):
+        elif properties.get("simd_count", read_number(folder / "gpu_id")):
             node = _node(folder, properties, found)
             if _is_left_out(node.render_minor):
                 has_hidden = True
@@ -133,7 +133,7 @@ def _node(folder: Path, properties: dict[str, int], found: Sequence[Card]) -> No
         card or by_address.get(f"{slot}.0"),
         minor,
         properties.get("unique_id", 0),
-        read_number(folder / "gpu_id"),
+        read_number(folder / "gpu_id") or 0,
         _properties(folder / "mem_banks/0").get("size_in_bytes"),
         partition,
     )

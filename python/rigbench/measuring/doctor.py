@@ -61,6 +61,8 @@ def examine(hardware: Hardware) -> list[Diagnosis]:
         *_activity(),
         *_power_supply(),
     ]
+    if why := hardware.driver.access_problem():
+        findings.append(_missing("GPU access", why))
     for gpu in hardware.gpus:
         findings += _gpu_noise(gpu, known)
     return findings

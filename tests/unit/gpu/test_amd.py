@@ -244,10 +244,12 @@ def test_a_failed_reading_says_why(host, monkeypatch, state, number, code):
     simulated = host([radeon(3, 10, files={"power/runtime_status": state})])
     [gpu] = amd.open_driver().gpus
 
-    def refuse(_):
-        raise OSError(number, os.strerror(number))
+    def read(descriptor, size, really=os.read):
+        if os.readlink(f"/proc/self/fd/{descriptor}").endswith("power1_average"):
+            raise OSError(number, os.strerror(number))
+        return really(descriptor, size)
 
-    monkeypatch.setattr(amd_files, "read_bytes", refuse)
+    monkeypatch.setattr(os, "read", read)
     reason = why(gpu.power_reader())
     assert reason.code == code
     if state == "suspended":
