@@ -266,8 +266,8 @@ def test_a_power_limit_is_set_in_whole_watts_and_put_back(host):
     simulated = host(mi250(0xC1, 500))
     second = amd.open_driver().gpus[1].uuid
     before = tuning.snapshot()
-    assert tuning.apply([second], "50%") == {"gpu_power_limit_w": 280}
-    assert simulated.file(0, "hwmon/power1_cap").read_text() == "280000000\n"
+    assert tuning.apply([second], "33%") == {"gpu_power_limit_w": 185}
+    assert simulated.file(0, "hwmon/power1_cap").read_text() == "185000000\n"
     tuning.restore(before)
     assert simulated.file(0, "hwmon/power1_cap").read_text() == "560000000\n"
     with pytest.raises(RigbenchError, match="from 1 to 600 W"):
