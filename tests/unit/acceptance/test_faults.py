@@ -84,6 +84,9 @@ def test_gpus_that_no_trial_used_are_said(fleet):
         fleet.host(name, **facts(name))
     found = Verdicts(fleet.timed(dict.fromkeys("abc", 10)))
     assert "Every host: GPUs 0, 1, 2 and 3: in no trial" in found.text
+    withheld = {"reasons": {"gpu_energy_j": "none"}, "missing_codes": {"gpu_energy_j": "no_device"}}
+    found = Verdicts(fleet.timed(dict.fromkeys("abc", 10), "small", **withheld))
+    assert found.unsound == dict.fromkeys("abc", "gpu_unused?")
 
 
 @pytest.mark.parametrize(

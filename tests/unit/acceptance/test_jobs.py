@@ -48,7 +48,8 @@ def test_a_compute_node_that_only_joined_a_job_is_not_accepted_for_the_first_one
     nodes = {name: facts(name, gpus=0) for name in ("n1", "n2")}
     fleet.host("login", **nodes["n1"], nodes=nodes).timed({"login": 10}, node="n1")
     jobs(fleet, ("n1", "n2"), 10, login="login")
-    found = Verdicts(fleet)
+    found = Verdicts(fleet.timed({"login": 0}, "larger", node="n1", nodes=3, status="skipped"))
+    assert [reason["case"] for reason in found.hosts["n2"]["reasons"]] == ["job"]
     assert found.unsound == {"n1": "no_peers?", "n2": "missing_test"}
     assert "job never ran here: Slurm gave it to another node" in found.text
 

@@ -115,8 +115,9 @@ def compare(
     series, setting = [test.series for test in tests], set(standards)
     for test in tests if series[0].load else ():
         _judge_failed_requests(test, [test, *(baseline or standards)])
-    for key in speed_keys(series, [test.series for test in baseline]):
-        better, label, unit = meaning_of(series, key)
+    earlier = [test.series for test in baseline]
+    for key in speed_keys(series, earlier):
+        better, label, unit = meaning_of(series + earlier, key)
         sign = 1 if better == "lower" else -1
         slots = _usual_slots(baseline or standards or tests, key)
         own, old = ([s for t in side for s in _samples(t, key, sign)] for side in (tests, baseline))

@@ -106,7 +106,7 @@ def _why_not_run(machine: Machine, case: str) -> str:
     if machine.node:
         return "Slurm gave it to another node; give each node a host of its own, with --nodelist"
     if machine.host.name in machine.host.run.placement.left_over.get(case, ()):
-        return "it was left over when the hosts formed jobs; run it with a multiple of `nodes`"
+        return "it was left over when the hosts formed jobs; their number must divide by the job's"
     return "it has no trial; `rigbench run --resume` runs it"
 
 

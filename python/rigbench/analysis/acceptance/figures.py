@@ -51,8 +51,9 @@ def speed_keys(group: list[Series], reference: list[Series]) -> list[Key]:
 
 def meaning_of(group: list[Series], key: Key) -> tuple[str | None, str, str]:
     """Which way is better, the label, and the unit."""
-    found = group[0].metric(key)
-    # Outside a GPU's phase, a label may name the reduction. The name itself is in trials.csv.
+    meanings = (one.metric(key) for one in group)  # A baseline's spec may be alone in stating it.
+    found = next((one for one in meanings if one.better), group[0].metric(key))
+    # A reported figure goes by its name in trials.csv.
     return found.better, key.name if key.reported else found.label, found.unit
 
 

@@ -137,7 +137,12 @@ def _note_unread(machine: Machine) -> None:
     present = [gpu.get("index", slot) for slot, gpu in enumerate(machine.gpus)]
     if machine.records and (unused := [index for index in present if index not in used]):
         text = f"{gpus_text(unused)}: in no trial, so neither speed nor health was tested"
-        machine.note("not_judged", "gpu_unused", text, gpus=tuple(unused))
+        codes = (record.get("missing_codes", {}).get("gpu_energy_j") for record in machine.records)
+        if not used and "no_device" in codes:  # The spec withheld them, as a small size does.
+            text += "; a study needs --set size=full"
+            machine.note("doubt", "gpu_unused", text, gpus=tuple(unused))
+        else:
+            machine.note("not_judged", "gpu_unused", text, gpus=tuple(unused))
     unread = {
         label: tuple(sorted(used - _readings(machine, name).keys()))
         for name, label in _CHECKS.items()

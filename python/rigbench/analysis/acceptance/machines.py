@@ -112,6 +112,8 @@ def machines_of(run: StoredRun) -> list[Machine]:
         if not nodes or None in nodes:
             names = record.get("members") or [record["host"]]
             return tuple(behind[name][None] for name in names if None in behind.get(name, {}))
+        if record["status"] == "skipped" and record.get("nodes", 0) > 1:
+            return tuple(nodes.values())  # Whichever node found that they were too few.
         return tuple(nodes[name] for name in _compute_nodes(record) or nodes)
 
     for trial in (trial for trials in everything.values() for trial in trials):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from rigbench.analysis.acceptance.comparing import Comparison, figure_text
@@ -13,6 +14,7 @@ from rigbench.text import listed, plural
 
 _ROUNDING = 1e-9  # A figure that is exactly at the limit is within it.
 _BY_DESIGN = "if its slot is slower by design, judge it against a baseline"
+_UNCERTAIN = "uncertain"
 _MORE = "measure again with more repetitions"
 
 
@@ -23,19 +25,28 @@ class _Outcome(NamedTuple):
 
 
 def judge_speed(comparisons: list[Comparison], within: float) -> None:
-    """The GPUs of a machine that share an outcome share a note, which gives the worst."""
-    for same in grouped(comparisons, lambda one: (one.sample.test, one.label, _span(one))).values():
-        found = [
-            (one, outcome)
-            for one in sorted(same, key=lambda one: -one.worse)
-            if (outcome := _outcome(one, within + _ROUNDING, len(comparisons)))
-        ]
-        for pairs in grouped(found, lambda pair: pair[1][:2]).values():
-            worst, (level, code, remark) = pairs[0]
-            gpus = sorted(gpu for one, _ in pairs if (gpu := one.sample.gpu) is not None)
-            others = [gpu for gpu in gpus if gpu != worst.sample.gpu]
-            parts = (_described(worst, within), remark, others and f"likewise {gpus_text(others)}")
-            worst.sample.test.note(level, code, "; ".join(map(str, filter(None, parts))), (*gpus,))
+    """Figures with one outcome share a note, which gives the worst of them."""
+    found = {
+        one: outcome
+        for one in comparisons
+        if (outcome := _outcome(one, within + _ROUNDING, len(comparisons)))
+    }
+
+    def topic(one: Comparison) -> Hashable:
+        level, code, _ = found[one]
+        # Noise has one cause and one fix, however many figures it blurs.
+        return tuple(one.sample.test.machines), level, code, code == _UNCERTAIN or _figure(one)
+
+    for same in grouped(found, topic).values():
+        worst = max(same, key=lambda one: one.worse)
+        gpus = sorted({gpu for one in same if (gpu := one.sample.gpu) is not None})
+        if len(set(map(_figure, same))) > 1:
+            others = plural(len(same) - 1, "other figure")
+        else:
+            others = gpus_text([gpu for gpu in gpus if gpu != worst.sample.gpu])
+        level, code, remark = found[worst]
+        parts = (_described(worst, within), remark, f"likewise {others}" if same[1:] else "")
+        worst.sample.test.note(level, code, "; ".join(filter(None, parts)), tuple(gpus))
 
 
 def reference_text(one: Comparison) -> str:
@@ -47,8 +58,9 @@ def reference_text(one: Comparison) -> str:
     return f"the other like {noun}" if reference.is_one_peer else f"{reference.count} like {noun}s"
 
 
-def _span(one: Comparison) -> str:
-    return one.sample.key.phase if one.sample.slot is None else ""
+def _figure(one: Comparison) -> Hashable:
+    """The same for each GPU of a test."""
+    return one.sample.test, one.label, one.sample.key.phase if one.sample.slot is None else ""
 
 
 def _outcome(one: Comparison, within: float, comparisons: int) -> _Outcome | None:
@@ -57,9 +69,11 @@ def _outcome(one: Comparison, within: float, comparisons: int) -> _Outcome | Non
     if one.worse > within:
         return _over_the_limit(one, within, is_clear)
     most = sample.share(one.gap + noise.margin(one.error)) if noise else one.worse
-    if noise and (most > 2 * within or (is_clear and most > within)):
+    # Among hundreds of sound figures, some have a bound over the limit: that alone is no doubt.
+    is_coarse = most - one.worse > within / 2
+    if noise and most > within and (is_clear or is_coarse):
         remark = f"its trials scatter so that it may be {most:.1%} worse: {_MORE}"
-        return _Outcome("doubt", "uncertain", remark)
+        return _Outcome("doubt", _UNCERTAIN, remark)
     outlier = sample.middle + (noise.outlier if noise else 0)
     slow = {
         at: worse
@@ -88,7 +102,7 @@ def _over_the_limit(one: Comparison, within: float, is_clear: bool) -> _Outcome:
         remark = f"{disturbed}, and the rest are within the limit: measure again on a quiet host"
         return _Outcome("doubt", "disturbed", remark)
     if not is_clear:
-        return _Outcome("doubt", "uncertain", f"noise could explain that: {_MORE}")
+        return _Outcome("doubt", _UNCERTAIN, f"noise could explain that: {_MORE}")
     remarks = (
         disturbed if flags else "",
         "" if one.noise else "there are too few trials to tell their noise",
