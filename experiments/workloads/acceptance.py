@@ -13,13 +13,12 @@ import os
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import torch
 from protocol import add_device_option, positive, report
 from torch import Tensor, distributed
-from torch_harness import open_device
+from torch_harness import SYSFS, open_device
 
 from rigbench import phase
 
@@ -198,7 +197,7 @@ def stay_near(device: torch.device) -> None:
     # Older releases of PyTorch give no address, and a container may lack the file or the CPUs.
     with contextlib.suppress(AttributeError, OSError, ValueError):
         address = f"{gpu.pci_domain_id:04x}:{gpu.pci_bus_id:02x}:{gpu.pci_device_id:02x}.0"
-        text = Path("/sys/bus/pci/devices", address, "local_cpus").read_text()
+        text = (SYSFS / "bus/pci/devices" / address / "local_cpus").read_text()
         mask = int(text.replace(",", ""), 16)
         os.sched_setaffinity(0, {cpu for cpu in os.sched_getaffinity(0) if mask >> cpu & 1})
 

@@ -71,7 +71,7 @@ class Limit:
 def parse_limits(metrics: list[str], fail_above: str | None) -> list[Limit]:
     default = None
     if fail_above is not None:
-        sign, default = _percentage(fail_above, "--fail-above")
+        sign, default = percentage(fail_above, "--fail-above")
         if sign == "-":
             raise InputError(f"--fail-above {fail_above}: give a percentage of 0 or more")
     if not metrics:
@@ -82,7 +82,7 @@ def parse_limits(metrics: list[str], fail_above: str | None) -> list[Limit]:
         if not equals:
             name, sign, share = own, "", default
         else:
-            sign, share = _percentage(own, f"--metric {name}")
+            sign, share = percentage(own, f"--metric {name}")
         if not name:
             raise InputError(f"--metric {text}: name a metric, as in train/wall_s=3")
         asked.setdefault(name, []).append(Limit(name, share, better=_BY_SIGN.get(sign)))
@@ -98,7 +98,7 @@ def _strictest(same: list[Limit]) -> Iterator[Limit]:
         yield Limit(same[0].metric, share, better=better)
 
 
-def _percentage(text: str, option: str) -> tuple[str, float]:
+def percentage(text: str, option: str) -> tuple[str, float]:
     match = _PERCENT.fullmatch(text.strip())
     if not match or _MAY_BE_THOUSANDS.fullmatch(match[2]):
         raise InputError(f"{option}: {text!r} is not a percentage; write one such as 5 or 2.5")

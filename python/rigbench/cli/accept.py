@@ -32,7 +32,7 @@ def command(run: str, within: str, baseline: str | None, as_json: bool) -> None:
       rigbench accept results/acceptance --baseline golden/acceptance --within 3 --json
     """
     from rigbench.analysis.acceptance.verdicts import judge
-    from rigbench.analysis.limits import _percentage as percentage
+    from rigbench.analysis.limits import percentage
     from rigbench.report import terminal
     from rigbench.report.acceptance import acceptance_document, to_json
     from rigbench.store.reader import read_run

@@ -90,5 +90,6 @@ def test_the_studys_units_are_right_and_it_finds_a_wrong_value(run_study, edited
             "transfer.wrong_values": 1,
             "sustained.wrong_values": 1,
             "sound_fp16.wrong_values": 0,
+            "stays_near": 1,
         }
     )

@@ -130,9 +130,8 @@ def compare(
         peers = _references("peers", [s for s in own if s.test in setting], lambda one: one.slot)
         siblings = _references("own_gpus", own, lambda one: (one.test, one.gpu_model))
         for sample in own:
-            choices = [(olds, sample.slot), (peers, sample.slot)]
-            choices.append((siblings, (sample.test, sample.gpu_model)))
-            found = (known[at] for known, at in choices if at in known)
+            beside = siblings[sample.test, sample.gpu_model]
+            found = filter(None, (olds.get(sample.slot), peers.get(sample.slot), beside))
             if reference := next((one for one in found if one.samples != [sample]), None):
                 yield Comparison(sample, label, unit, reference, noise)
 
