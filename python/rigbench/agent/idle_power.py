@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rigbench.agent.interruption import Interruption
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.idle import IdleReading
+from rigbench.model.metrics import NODE
 from rigbench.model.plan import Tuning
 from rigbench.model.reason import Reason
 from rigbench.model.records import Measurement, TrialIdle
@@ -62,10 +63,11 @@ class Baselines:
         return idle, None if idle["power_w"] is None else reading.unrest
 
     def _flaws(self, reading: IdleReading) -> tuple[int, bool]:
-        # Another try is no longer, so it would be too short for a slow meter too.
-        watts = map(reading.watts, self._bench.metered)
-        failed = [isinstance(each, Reason) and each.code != "too_short" for each in watts]
-        return sum(failed), bool(reading.unrest)
+        # Another try would not revive a BMC, and would be too short for a slow meter too.
+        watts = {name: reading.watts(name) for name in self._bench.metered}
+        lacking = {name: why for name, why in watts.items() if isinstance(why, Reason)}
+        failed = [name != NODE and why.code != "too_short" for name, why in lacking.items()]
+        return sum(failed), bool(reading.unrest) and len(lacking) < len(watts)
 
     def _watts(self, reading: IdleReading) -> float:
         return sum(w for w in map(reading.watts, self._bench.metered) if not isinstance(w, Reason))

@@ -27,7 +27,7 @@ from rigbench.agent.workspace import Workspace, remove_leftovers
 from rigbench.linux.lock import TOKEN_VARIABLE, HostLock
 from rigbench.measuring import facts
 from rigbench.measuring.bench import Bench
-from rigbench.meters.first_readings import first_readings
+from rigbench.meters.first_readings import RUNS_PATIENCE_S, first_readings
 from rigbench.model.meters import password_variables
 from rigbench.model.same_host import merge_host
 from rigbench.nodes.link import NodeGone
@@ -115,7 +115,7 @@ class Agent:
         with Bench(meters) as bench:
             interruption.on_cancel.append(bench.cancel)
             with interruption.allowed():
-                first_readings(bench.meters(bench.all_gpus))
+                first_readings(bench.meters(bench.all_gpus), RUNS_PATIENCE_S)
             baselines = Baselines(bench, job["plan"]["idle_s"], interruption)
             self._describe_host(bench, baselines)
             preparer = Preparer(

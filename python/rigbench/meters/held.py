@@ -10,6 +10,10 @@ from typing import NamedTuple
 NOTABLE = 0.1  # A change of this share of the power is one of load, and not noise.
 
 
+def is_notable(before_w: float, after_w: float) -> bool:
+    return abs(after_w - before_w) >= NOTABLE * max(before_w, after_w)
+
+
 class HeldReadings:
     """Only changes are kept. The first and the last value also stand for all time beyond them."""
 
@@ -45,7 +49,7 @@ class HeldReadings:
         for place in range(1, len(watts) - 1):
             before, middle, after = watts[place - 1 : place + 2]
             if (
-                abs(after - before) >= NOTABLE * max(before, after)
+                is_notable(before, after)
                 and NOTABLE <= (middle - before) / (after - before) <= 1 - NOTABLE
                 and moments[place + 1] - moments[place] < 1.5 * period_s
             ):
@@ -63,6 +67,7 @@ class Lag(NamedTuple):
     usual: float
     most: float
     settled: float  # By then the reading holds nothing of the earlier load.
+    slack: float  # By how much the polls may make two like delays differ.
 
 
 def expected_lag(period_s: float, averaging_s: float | None, poll_s: float, of_means: bool) -> Lag:
@@ -73,8 +78,8 @@ def expected_lag(period_s: float, averaging_s: float | None, poll_s: float, of_m
     most_s = max(period_s, meters_s) + poll_s
     # Polls that are no faster than the changes cannot show how short the true period is.
     if of_means and (averaging_s is not None or period_s > 1.5 * poll_s):
-        return Lag(min(mean_s, meters_s), meters_s + poll_s / 2, most_s, settled_s)
-    return Lag(0, (period_s + poll_s) / 2, most_s, settled_s)
+        return Lag(min(mean_s, meters_s), meters_s + poll_s / 2, most_s, settled_s, poll_s / 2)
+    return Lag(0, (period_s + poll_s) / 2, most_s, settled_s, poll_s / 2)
 
 
 class Step(NamedTuple):
@@ -112,7 +117,9 @@ def span_energy_j(readings: HeldReadings, begin: float, end: float, lag: Lag) ->
     """
     first, last = step_at(readings, begin, lag), step_at(readings, end, lag)
     inside_j = readings.joules_at(end) - readings.joules_at(begin + lag.settled)
-    late_s = _beyond(first.delay_s - lag.most, first.delay_s - lag.usual)
+    # Where both edges showed late, it was the meter that was late, and not the load.
+    shown_s = last.delay_s + lag.slack if is_notable(last.before_w, last.after_w) else 0
+    late_s = _beyond(first.delay_s - max(lag.most, shown_s), first.delay_s - lag.usual)
     early_s = _beyond(lag.least - last.delay_s, lag.usual - last.delay_s)
     head_j = first.after_w * (lag.settled - lag.usual - late_s) + first.before_w * late_s
     tail_j = last.before_w * (lag.usual - early_s) + last.after_w * early_s

@@ -5,6 +5,7 @@ import math
 import random
 from types import SimpleNamespace
 
+import pytest
 from scipy import stats
 
 from rigbench.agent.idle_power import UNTUNED, Baselines
@@ -50,9 +51,9 @@ def test_power_that_still_falls_is_no_rest():
     assert reading([104, 96] * 4).drift() is None
 
 
-def baselines(*readings, seconds=2):
+def baselines(*readings, seconds=2, part="cpu"):
     left, settings = list(readings), {"cpu": ["schedutil"]}
-    bench = SimpleNamespace(energy_parts=["cpu"], metered=["cpu"], settings=settings.copy)
+    bench = SimpleNamespace(energy_parts=["cpu"], metered=[part], settings=settings.copy)
     bench.read_idle = lambda _: left.pop(0)
     taken = Baselines(bench, seconds, CALM)
     if taken.lacks(UNTUNED, None):
@@ -68,6 +69,13 @@ def test_a_disturbed_or_failed_reading_is_taken_again():
     taken, _ = baselines(reading([150] * 8, "busy"), failed, reading([100] * 8))
     idle, unrest = taken.of(TRIAL, UNTUNED, None)
     assert (idle["power_w"], unrest) == (100, None)
+
+
+@pytest.mark.parametrize("code", ["unreadable", "too_short"])
+def test_a_node_meter_that_gives_no_figure_is_not_tried_again(code):
+    none = {"node": IdleEnergy(Reason(code, "the BMC gave none"), [], 0)}
+    taken, _ = baselines(IdleReading([0.25] * 8, none, None, "busy"), part="node")
+    assert not taken.lacks(UNTUNED, None)
 
 
 def test_a_host_that_never_rests_gives_its_lowest_reading_and_says_so():

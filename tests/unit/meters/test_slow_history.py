@@ -157,3 +157,52 @@ def test_a_reading_that_stands_while_the_chips_power_moves_is_stale():
     assert history.chips_moved_w(9, 170) == 110
     history.add(20, 320)
     assert history.chips_moved_w(19, 170) is history.chips_moved_w(25, 170) is None
+
+
+def test_a_noiseless_meter_does_not_take_the_pauses_between_trials_for_its_period():
+    load = [(-1e3, IDLE_W), (2, BUSY_W), (12, IDLE_W), (20, BUSY_W), (30, IDLE_W)]
+    for seed in range(10):
+        history = observed(load, [0, 2, 12, 14, 18, 20, 30, 32], seed, mean=0)
+        assert history.timing(32)[:2] == (1, False)
+
+
+def test_a_noiseless_meter_does_not_take_a_load_inside_the_trial_for_its_period():
+    for seed in range(10):
+        assert observed(busy(3, 13), [0, 16], seed, mean=0).timing(16)[:2] == (1, False)
+
+
+@pytest.mark.parametrize("meter", [{"mean": 5}, {"mean": 5, "noise": 3}, {"mean": 0, "noise": 3}])
+def test_a_change_that_happens_to_come_at_a_trials_end_does_not_hide_a_long_period(meter):
+    for seed in SEEDS:
+        assert observed(busy(0, 7), [0, 7], seed, period=5, **meter).timing(7).period_s > 4
+
+
+def test_a_reading_that_falls_long_after_the_trial_is_slower_than_was_assumed():
+    history = History(-2, 1.0, None, 0.25)
+    history.edges.extend([0, 7])
+    for quarter in range(-8, 44):
+        history.add(quarter / 4, BUSY_W if 0 < quarter < 40 else IDLE_W)
+    assert history.timing(7)[:2] == (4.5, False)
+
+
+def test_a_delay_is_learnt_from_the_end_of_a_phase_too():
+    load = busy(3, 13)
+    for seed in SEEDS:
+        history = observed(load, [0, 3, 13, 17], seed, noise=2, delay=1)
+        assert abs(error(history, load, 3, 13, closed=17)) < 0.02
+
+
+def test_slow_answers_set_the_period_within_three_readings():
+    history = History(0, 1.0, None, 0.25)
+    for moment in (4, 8, 12):
+        history.add(moment, BUSY_W)
+    assert history.timing(12).period_s == 4
+    assert history.outage(4, 12, 4) is None
+
+
+def test_a_long_login_voids_only_a_span_that_it_took_much_of():
+    history = History(0, 1.0, None, 0.25)
+    for quarter in range(20, 60):
+        history.add(quarter / 4, BUSY_W)
+    assert history.outage(4, 14, 1) is None
+    assert "did not answer for 4.0 s" in history.outage(1, 14, 1).text
