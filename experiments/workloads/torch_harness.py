@@ -46,11 +46,12 @@ class Network:
 
 
 def expects_gpu() -> bool:
-    """PyTorch can use a GPU, or ought to: it is built for one, and the host shows one."""
+    """PyTorch can use a GPU, or ought to: it is built for a kind that the host shows."""
     if torch.cuda.is_available():
         return True
-    is_built_for_gpus = bool(torch.version.cuda or torch.version.hip)
-    return is_built_for_gpus and (shows_nvidia_gpu() or shows_amd_card())
+    if torch.version.hip:
+        return shows_amd_card()
+    return bool(torch.version.cuda) and shows_nvidia_gpu()
 
 
 def hides_all(variable: str) -> bool:

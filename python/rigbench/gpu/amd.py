@@ -90,7 +90,9 @@ class Amdgpu(Driver):
         if ids is None:
             # An engine may lack an integrated GPU, as Docker Desktop does, so it must be asked for.
             wanted = [gpu.uuid for gpu in self.gpus if not gpu.is_integrated]
-            return Passthrough(self._files(wanted), {}, {})
+            # Nor may a card whose files this host lacks fail a container that never wanted one.
+            files = {file: inside for file, inside in self._files(wanted).items() if file.exists()}
+            return Passthrough(files, {}, {})
         places = self._places_of(ids)
         alone = (self._rocm_id(place) or str(sorted(places).index(place)) for place in places)
         return Passthrough(self._files(ids), self.variables(ids), {_ROCR: ",".join(alone)})

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable
 from pathlib import Path
 
-from rigbench.linux.sysfs import read_bytes, read_text
+from rigbench.linux.sysfs import read_bytes, read_number, read_text
 from rigbench.model.reason import Code, Reason, Unavailable
 
 # Where the counter is in gpu_metrics, by that table's format and content version.
@@ -68,12 +68,25 @@ def command_to_write(file: Path, value: object) -> str:
     return f"echo {value} | sudo tee {shlex.quote(str(file))}"
 
 
+def sleeps(device: Path) -> Reason | None:
+    """By its past too, so that the answer does not depend on what has just woken the card."""
+    has_slept = _is_asleep(device) or read_number(device / "power/runtime_suspended_time")
+    return _asleep(device) if has_slept and read_text(device / "power/control") != "on" else None
+
+
+def _is_asleep(device: Path) -> bool:
+    return read_text(device / "power/runtime_status") in ("suspended", "suspending", "resuming")
+
+
+def _asleep(device: Path) -> Reason:
+    """This code ends a window's readings, so that the sleep is not bridged as a gap would be."""
+    text = "the kernel suspends the card while it is unused, and it then gives no readings"
+    return Reason("unsupported", text, command_to_write(device / "power/control", "on"))
+
+
 def _why_not(device: Path, file: Path, error: OSError) -> Reason:
-    state = read_text(device / "power/runtime_status")
-    if state in ("suspended", "suspending", "resuming") and file.exists():
-        # This code ends a window's readings, so that the sleep is not bridged as a gap would be.
-        asleep = "the kernel suspends the card while it is unused, and it then gives no readings"
-        return Reason("unsupported", asleep, command_to_write(device / "power/control", "on"))
+    if _is_asleep(device) and file.exists():
+        return _asleep(device)
     if error.errno == errno.ENODEV or not (device / "vendor").exists():
         return Reason("device_lost", "the GPU has left the bus; see `dmesg`", "sudo reboot")
     if error.errno in (errno.ENOENT, errno.EOPNOTSUPP, errno.EINVAL):

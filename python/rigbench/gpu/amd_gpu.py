@@ -37,6 +37,8 @@ class AmdGpu(Gpu):
         if card.is_apu:
             self.module_id, self.uses_host_memory = card.id, True
             self.module_parts = ("cpu", "gpu") if card.is_integrated else ("cpu", "dram", "gpu")
+        else:
+            self.sleeps = amd_files.sleeps(card.device)
         self._busy, self._memory_busy = map(self._reader, ("gpu_busy_percent", "mem_busy_percent"))
         self._hz, self._used = self._reader(card.hwmon / "freq1_input"), self._memory("used")
         # At the chip's edge. An MI300 has only the second sensor, at its hottest spot.

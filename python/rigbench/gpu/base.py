@@ -53,6 +53,8 @@ class Gpu(Protocol):
     checks_counter: bool = False  # The counter serves only where it agrees with the power.
     least_span_s: float = 0.0  # A shorter span has no energy figure.
     meter_group: Sequence[str] = ()  # If its meter covers several GPUs: all their UUIDs.
+    # Set if it gives no readings while it is unused. It is then in energy_j only if asked for.
+    sleeps: Reason | None = None
     power_limit_step_mw: int = 1
     health: HealthQueries = HealthQueries()
     # Where its meter is that of a package with a CPU in it: all the parts in that package.

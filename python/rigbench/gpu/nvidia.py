@@ -151,6 +151,8 @@ class NvidiaGpu(Gpu):
         """Only a Grace CPU shares a module, and it is joined to its GPUs by NVLink-C2C."""
         module_w = self._instant_watts(MODULE_SCOPE)
         if has_c2c is None:  # The driver does not say, and may also have ignored the scope.
+            # The GPU is read on both sides, since its power may have changed in between.
+            own_w = max(own_w or 0, (module_w and optional(self.own_power_reader())) or 0)
             return bool(module_w and own_w and module_w > own_w + _LEAST_CPU_W)
         # GB10 has that link too, but its readings are of the GPU alone.
         return has_c2c and bool(module_w or optional(self._call, "GetArchitecture") == _HOPPER)

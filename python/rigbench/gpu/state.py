@@ -139,10 +139,14 @@ class GpuState:
         return flags + self.health.flags() if self.health else flags
 
     def _figure(self, value: float | None, reading: str) -> Value:
-        """Null if half of the readings were impossible; fewer are only left out."""
+        """Null if half of the readings were impossible, or if they ended before the window."""
         if reading in self._impossible and 2 * self._left_out[reading] >= self._polls:
             return self._impossible[reading]
-        return self._why_none(reading) if value is None else value
+        has_ended = self._has_ended("utilisation" if reading == _MEMORY_BUSY else reading)
+        return self._why_none(reading) if value is None or has_ended else value
+
+    def _has_ended(self, query: str) -> bool:
+        return query in self._errors and self._errors[query].code == "unsupported"
 
     def _why_none(self, reading: str) -> Reason:
         query = (
@@ -161,7 +165,7 @@ class GpuState:
         return False
 
     def _ask(self, name: str, query: Callable[[], T]) -> T | None:
-        if name in self._errors and self._errors[name].code == "unsupported":
+        if self._has_ended(name):
             return None
         try:
             return query()

@@ -19,6 +19,7 @@ from rigbench.meters.discovery import Found, discover, summed_parts
 from rigbench.meters.sources.gpu import each_once
 from rigbench.model.meters import NamedMeter
 from rigbench.model.metrics import GPU_METRICS, MODULE, PARTS
+from rigbench.model.reading import because
 from rigbench.model.reason import Reason
 from rigbench.model.slurm import GRANT_VARIABLE, ONLY_ADMINISTRATORS, Grant
 
@@ -49,6 +50,11 @@ class Hardware:
         self.missing_parts = found.missing
         # By UUID: the GPUs that give neither energy nor power, and why.
         self._unmetered = {m.id: why for m in found.meters if m.part == GPU and (why := m.check())}
+        self._unmetered |= {
+            gpu.uuid: because(f"GPU {gpu.index} is in energy_j only if `gpus` asks for it", why)
+            for gpu in self.gpus
+            if (why := gpu.sleeps) and any(meter.id == gpu.uuid for meter in found.meters)
+        }
         measured = [meter.part for meter in found.meters if not meter.is_device_only]
         # Those that every record of this host names, with a figure or a reason.
         self.parts = list(dict.fromkeys([*PARTS, *measured, *found.missing]))
@@ -86,7 +92,12 @@ class Hardware:
         covers = {m.part: m.covers for m in meters if m.id not in self._unmetered}
         if "cpu" in covers and any(gpu.is_integrated for gpu in self.gpus):
             covers["cpu"] = (GPU, MODULE)  # It is the same package, and RAPL has a counter.
-        if selection.in_doubt:  # Then energy_j must be null, and not just lack the GPU.
+        sleeps = any(gpu.sleeps and gpu.uuid in self._unmetered for gpu in selection.gpus)
+        is_asked_for = selection.ids is not None
+        if sleeps and not is_asked_for:  # Or work on the CPU alone would have no energy_j.
+            covers.pop(GPU, None)
+        # Then energy_j must be null, and not just lack the GPU.
+        if selection.in_doubt or (sleeps and is_asked_for):
             covers.setdefault(GPU, ())
         return {part: covers[part] for part in self.parts if part in covers}
 

@@ -69,7 +69,8 @@ class InsideReadings:
         start, stop = bisect_left(self.readings, (begin.moment,)), self._count_by(end.moment)
         held_up = Reason("held_up", f"{name} was not read near an edge of this span")
         if stop - start < 2:
-            return held_up
+            too_short = Reason("too_short", f"{name} was not read twice within this span")
+            return too_short if span_s < _UNSEEN_S else held_up
         first, last = self.readings[start], self.readings[stop - 1]
         head_s, tail_s = first.moment - begin.moment, end.moment - last.moment
         if max(head_s, tail_s) > max(least_s, _UNSEEN_S, _UNSEEN_SHARE * span_s):

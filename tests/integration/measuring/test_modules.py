@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from rigbench.gpu import nvidia, nvidia_calls
 from tests.support.nvml import BLACKWELL, NO_PERMISSION, NOT_SUPPORTED, SimulatedNvml
 from tests.support.rapl import SimulatedRapl
 from tests.support.trials import measure
@@ -115,6 +116,18 @@ def test_a_module_needs_a_cpu_in_it(gpus):
         "from rigbench.gpu.nvidia import Nvml; print([len(g.module_parts) for g in Nvml().gpus])"
     )
     assert json.loads(subprocess.check_output([sys.executable, "-c", source])) == [0, 0, 0, 3, 3]
+
+
+def test_a_gpu_whose_power_rises_between_two_readings_is_no_module(monkeypatch):
+    def call(function, *_):
+        if function == "nvmlDeviceGetUUID":
+            return "GPU-0"
+        raise nvidia_calls.NvmlError(NOT_SUPPORTED)
+
+    watts = iter([60, 300, 300])  # From a driver that ignores the scope.
+    monkeypatch.setattr(nvidia, "call", call)
+    monkeypatch.setattr(nvidia, "instant_power_reader", lambda *_: watts.__next__)
+    assert not nvidia.NvidiaGpu(0, None).module_parts
 
 
 def test_power_is_the_instant_reading_where_the_driver_has_one(gpus, tmp_path):

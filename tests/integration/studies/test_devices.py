@@ -69,14 +69,18 @@ def test_auto_takes_the_cpu_if_there_is_no_gpu(harness, tmp_path):
     assert harness.open_device("auto") == "cpu"
 
 
-def test_auto_fails_with_advice_beside_an_amd_card_but_not_an_integrated_gpu(
-    harness, tmp_path, monkeypatch
+def test_auto_expects_an_amd_card_to_work_only_with_a_rocm_build(
+    harness, torch, tmp_path, monkeypatch
 ):
     (tmp_path / "nvidia0").rename(tmp_path / "kfd")
     (device := tmp_path / "class/drm/card0/device").mkdir(parents=True)
     assert harness.open_device("auto") == "cpu"
     (device / "mem_busy_percent").touch()
+    assert harness.open_device("auto") == "cpu"
     with pytest.raises(SystemExit, match=r"no ROCm.*--python"):
+        harness.open_device("gpu")
+    torch.version.cuda, torch.version.hip = None, "7.0"
+    with pytest.raises(SystemExit, match="ROCm supports the GPU"):
         harness.open_device("auto")
     monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "")
     assert harness.open_device("auto") == "cpu"

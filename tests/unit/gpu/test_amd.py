@@ -6,17 +6,18 @@ import os
 import random
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from rigbench.errors import RigbenchError
-from rigbench.gpu import amd, amd_files, amd_topology, tuning
+from rigbench.gpu import amd, amd_files, amd_topology, discovery, nvidia, tuning
 from rigbench.gpu.health import Health, Link
 from rigbench.gpu.selection import choose, give, resolve
 from rigbench.gpu.state import GpuState
 from rigbench.measuring import facts
 from rigbench.measuring.hardware import Hardware
-from rigbench.model.reason import Unavailable
+from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.slurm import GRANT_VARIABLE
 from rigbench.paths import project_root
 from rigbench.schedulers.slurm.allocation import confine
@@ -117,6 +118,29 @@ def test_gpus_are_numbered_by_kfd_and_without_it_by_the_bus(host):
     assert watts(amd.open_driver().gpus) == list(range(100, 111))
     shutil.rmtree(simulated.root / "class/kfd")
     assert watts(amd.open_driver().gpus) == list(range(110, 99, -1))
+
+
+def test_nvidias_library_without_its_cards_hides_no_amd_gpu(host, tmp_path, monkeypatch):
+    unloaded = Reason("no_driver", "NVML did not start")
+    broken = SimpleNamespace(problem=unloaded, is_open=False, gpus=[], close=lambda: None)
+    monkeypatch.setattr(nvidia, "open_driver", lambda: broken)
+    assert discovery.open_driver() is broken
+    host([radeon(3, 10)])
+    assert watts(discovery.open_driver().gpus) == [10]
+    (device := tmp_path / "sys/bus/pci/devices/0000:05:00.0").mkdir(parents=True)
+    (device / "vendor").write_text("0x10de\n")
+    (device / "class").write_text("0x030200\n")
+    assert discovery.open_driver() is broken
+
+
+def test_a_container_that_asks_for_no_gpu_gets_only_files_that_exist(host, tmp_path):
+    host([radeon(3, 10)])
+    assert amd.open_driver().passthrough(None).files == {}
+    (tmp_path / "dev/dri").mkdir(parents=True)
+    for name in ("kfd", "dri/renderD128"):
+        (tmp_path / "dev" / name).touch()
+    files = amd.open_driver().passthrough(None).files
+    assert list(files.values()) == ["/dev/kfd", "/dev/dri/renderD128"]
 
 
 def test_a_card_of_the_older_driver_is_no_gpu(host):

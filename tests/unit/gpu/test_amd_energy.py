@@ -2,13 +2,16 @@
 
 import math
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from rigbench.gpu import amd_topology
 from rigbench.gpu.selection import resolve
+from rigbench.gpu.state import GpuState
 from rigbench.measuring.energy import Energy
 from rigbench.measuring.hardware import Hardware
+from rigbench.meters.discovery import summed_parts
 from rigbench.model.reason import Reason
 from tests.support.amdgpu import SimulatedAmdgpu, integrated, mi250, mi300, radeon
 
@@ -166,3 +169,41 @@ def test_a_card_that_sleeps_in_a_trial_gives_null_and_is_not_called_lost(window,
         trial.run(1)
     assert "power/control" in trial.close()["energy_j"].fix
     assert not trial.flags
+
+
+def with_cpu(hardware):
+    """The parts of energy_j without `gpus`, and with `gpus: 1`."""
+    cpu = SimpleNamespace(part="cpu", id="cpu", covers=(), is_device_only=False)
+    hardware._meters.append(cpu)
+    asked = resolve(hardware.driver, [hardware.gpus[0].uuid], {})
+    return [summed_parts(hardware.readable_parts(each)) for each in (hardware.all_gpus, asked)]
+
+
+@pytest.mark.parametrize(
+    ("power", "unasked"),
+    [
+        ({"runtime_status": "suspended"}, ["cpu"]),
+        ({"runtime_suspended_time": 9000, "control": "auto"}, ["cpu"]),  # Something just woke it.
+        ({"runtime_suspended_time": 9000, "control": "on"}, ["cpu", "gpu"]),
+        ({"runtime_suspended_time": 0, "control": "auto"}, ["cpu", "gpu"]),  # It drives a display.
+    ],
+)
+def test_a_card_that_the_kernel_suspends_is_in_energy_j_only_if_asked_for(window, power, unasked):
+    files = {f"power/{name}": value for name, value in power.items()}
+    hardware = window([radeon(3, 30, files=files), radeon(4, 40)]).hardware
+    assert with_cpu(hardware) == [unasked, ["cpu", "gpu"]]
+    if "gpu" not in unasked:
+        assert "power/control" in hardware.missing["gpu_energy_j"].fix
+
+
+def test_readings_from_before_a_sleep_do_not_stand_for_the_trial(window):
+    trial = window([radeon(3, 30, busy_percent=0)])
+    state = GpuState(trial.hardware.gpus[0])
+    trial.run(1)
+    state.poll()
+    (file := trial.host.file(0, "gpu_busy_percent")).unlink()
+    file.mkdir()
+    trial.host.write(0, "power/runtime_status", "suspended")
+    state.poll()
+    for name in ("utilization_percent", "memory_utilization_percent"):
+        assert "suspends the card" in state.values()[name].text

@@ -9,10 +9,17 @@ from rigbench.meters.inside import InsideReadings, Reading
 from rigbench.meters.power import PowerMeter
 from tests.support.sysfs_meters import Replay, SimulatedMeters
 
+
+def untimed_cray(host):
+    host.cray(stamped=False).put("cray/pm_counters/freshness", "").unlink()
+    return host
+
+
 HOSTS = {
     "cray": (lambda host: host.cray(), "node", 1903, 0.1),
     "cray cpu": (lambda host: host.cray(), "cpu", 257, 0.1),
     "cray unstamped": (lambda host: host.cray(stamped=False), "node", 1903, 0.1),
+    "cray untimed": (untimed_cray, "node", 1903, 0.1),
     "grace": (lambda host: host.grace(kinds=["Module"]), "module", 620, 0.05),
     "grace 1 s": (lambda host: host.grace(kinds=["Grace"], period_s=1), "cpu", 210, 1),
     "jetson": (lambda host: host.jetson({"VDD_IN": 18}), "module", 18, 0.1),

@@ -58,7 +58,8 @@ class _CrayRecording(InsideRecording, CounterRecording):
         self._asked = self._startup_seen = time.monotonic()
         self._startup = read_text(self._startup_file)
         super().__init__(meter)
-        self.period_s = min(self.period_s, meter.refresh_s)
+        # Where nothing tells when an update was made, only our own readings can time it.
+        self.period_s = min(self.period_s, meter.refresh_s / (1 if self._clock_s else 10))
 
     def poll(self, for_row: bool = False) -> float | None:
         asked_before, self._asked, before_uj = self._asked, time.monotonic(), self._total_uj
