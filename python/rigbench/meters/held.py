@@ -71,9 +71,12 @@ class Lag(NamedTuple):
 
 
 def expected_lag(period_s: float, averaging_s: float | None, poll_s: float, of_means: bool) -> Lag:
-    # An unknown averaging time is most often the period; twice that is waited for.
+    # An unknown averaging time is most often the period; twice that is waited for. One that
+    # is declared may be too short.
     mean_s = period_s if averaging_s is None else averaging_s
-    settled_s = period_s + (2 * period_s if averaging_s is None else averaging_s) + poll_s
+    settled_s = (
+        period_s + (2 * period_s if averaging_s is None else max(averaging_s, period_s)) + poll_s
+    )
     meters_s = (period_s + mean_s) / 2  # A change is then seen up to a poll later.
     most_s = max(period_s, meters_s) + poll_s
     # Polls that are no faster than the changes cannot show how short the true period is.

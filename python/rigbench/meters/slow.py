@@ -32,6 +32,7 @@ class SlowPowerMeter(Meter):
 
     refresh_s = 1.0  # What is assumed until the period has been measured.
     averaging_s: float | None = None  # A reading is the mean of this long. None: it is not known.
+    watch_s = 0.0  # A first reading must stand this long before `refresh_s` is believed.
 
     @cached_property
     def poll_s(self) -> float:
@@ -150,6 +151,9 @@ class SlowRecording(Recording):
                 period_s, _, lag = self._timing = history.timing(end.moment)
                 is_down = history.problem or history.outage(end.moment, time.monotonic(), period_s)
                 left_s = end.moment + lag.settled - history.answered
+                if len(history.readings.watts) == 1:
+                    stood_s = history.answered - history.readings.moments[0]
+                    left_s = max(left_s, self.meter.watch_s - stood_s)
             is_of_use = left_s > 0 and not is_down and not self._too_short(begin, end)
             if not is_of_use or not pause(min(period_s / 4, _LONGEST_PAUSE_S)):
                 break

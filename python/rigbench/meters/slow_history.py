@@ -7,7 +7,7 @@ from collections import deque
 from typing import NamedTuple, Optional
 
 from rigbench.meters import refresh
-from rigbench.meters.held import NOTABLE, HeldReadings, Lag, expected_lag, is_notable, step_at
+from rigbench.meters.held import NOTABLE, HeldReadings, Lag, expected_lag, step_at
 from rigbench.meters.power import BRIDGED_PERIODS
 from rigbench.model.reason import Reason
 
@@ -115,8 +115,8 @@ class History:
         moments, watts = self.readings.moments, self.readings.watts
         if len(watts) > 1 and watts[-1] <= (1 - NOTABLE) * watts[-2]:
             self._latest_fall_s = max(self._latest_fall_s, moments[-1] - closed - self._poll_s)
-        if len(watts) > 1 and bisect_right(moments, closed) <= 2 and is_notable(*watts[:2]):
-            # One leap, at no edge, is what a meter gives whose period is longer than we have seen.
+        if len(watts) > 1 and bisect_right(moments, closed) <= 2:
+            # One change, at no edge, is what a meter gives whose period is longer than we saw.
             held_s = max(moments[1] - moments[0], closed - moments[1])
             if not refresh.follows_edge(moments[1], held_s, sorted(self.edges), self._prompt_s):
                 return max(self._assumed_s, held_s)

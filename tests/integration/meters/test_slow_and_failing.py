@@ -76,6 +76,18 @@ def test_a_lagging_meter_is_within_2_percent_over_ten_of_its_periods(sysfs, new_
     assert not {"short_window", "meter_period_assumed"} & {*trial["flags"], *short["flags"]}
 
 
+def test_a_reading_that_stands_is_watched_before_a_declared_period_is_believed(
+    sysfs, new_sources, tmp_path
+):
+    late = f"500 if time.time() > os.path.getmtime('{tmp_path}/end') + 0.6 else 200"
+    watts = f"({late}) if os.path.exists('{tmp_path}/end') else 200"
+    meter = constant_meter("node", watts, base="SlowPowerMeter", refresh_s=0.05)
+    new_sources(bmc=meter + "\nConstant.watch_s = 30\n")
+    with Bench() as bench:
+        trial = Runner(bench, tmp_path)("sleep 0.3; touch end")
+    assert trial["missing_codes"]["node_energy_j"] == "too_short"
+
+
 def test_a_node_cannot_use_less_than_its_chips(sysfs, new_sources, tmp_path):
     new_sources(pdu=constant_meter("node", 60))
     with Bench() as bench:

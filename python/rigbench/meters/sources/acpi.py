@@ -23,6 +23,7 @@ class AcpiMeter(SlowPowerMeter):
     part, id, source = NODE, "acpi", "ACPI"
     name, label = "the ACPI power meter", "ACPI power meter"
     most_watts = 30_000  # Under 65,535 W, which is a BMC's error value.
+    watch_s = 3.0  # The driver repeats a value for a time that it does not tell.
 
     def __init__(self, device: AcpiDevice) -> None:
         self._device = device
