@@ -104,9 +104,10 @@ def test_one_that_hangs_ends_when_we_are_killed():
     wait_until(lambda: not is_alive(hung.pid), "it has ended", 20)
 
 
-def test_a_costly_one_is_run_less_often(meter):
+@pytest.mark.parametrize(("refresh_s", "least_s", "most_s"), [(0.2, 0.4, 1.5), (3, 1.5, 1.5)])
+def test_a_costly_one_is_run_less_often(meter, refresh_s, least_s, most_s):
     spin = "import time\nwhile time.process_time() < 0.04: pass\nprint(9)"
-    reading = meter(entry(f"{sys.executable} -S -c '{spin}'"))
+    reading = meter(entry(f"{sys.executable} -S -c '{spin}'") | {"refresh_s": refresh_s})
     assert [reading.read_watts() for _ in range(3)] == [9, 9, 9]
     assert reading.child_cpu_s() >= 3 * 0.04
-    assert reading.poll_s >= 0.04 / 0.02
+    assert least_s <= reading.poll_s <= most_s

@@ -15,7 +15,8 @@ from rigbench.model.reason import Reason, Unavailable
 # After each failure in a row. The first ones are short, so that a lost packet costs no figure.
 _PAUSES_S = (0.0, 0.0, 1.0, 2.0, 4.0, 8.0)
 _SHORTEST_POLL_S, _LONGEST_POLL_S = 0.05, 5.0
-_CORE_SHARE = 0.02  # A meter whose readings would take more is read less often.
+_CORE_SHARE = 0.02  # A meter whose readings would take more is read less often,
+_MOST_CORE_SHARE = 0.1  # but twice in a period, unless that would take more than this.
 _PACING_READINGS = 3
 _CLOSED = Reason("cancelled", "it was closed")
 
@@ -98,7 +99,9 @@ class NamedPowerMeter(SlowPowerMeter):
         watts = self.ask()
         self._costs_s.append(time.thread_time() + self.child_cpu_s() - before_s)
         if len(self._costs_s) == _PACING_READINGS:  # The first includes a login.
-            self.poll_s = max(self.poll_s, min(min(self._costs_s) / _CORE_SHARE, _LONGEST_POLL_S))
+            cost_s = min(self._costs_s)
+            paced_s = max(min(cost_s / _CORE_SHARE, self.refresh_s / 2), cost_s / _MOST_CORE_SHARE)
+            self.poll_s = max(self.poll_s, min(paced_s, _LONGEST_POLL_S))
         return watts
 
     def _note(self, error: Unavailable) -> None:
