@@ -9,5 +9,5 @@ ansible_python_interpreter: >-
   {{ hostvars[inventory_hostname]['ansible_python_interpreter']
      | default(ansible_playbook_python
                if ansible_connection | default('ssh') in ['local', 'ansible.builtin.local']
-               else lookup('ansible.builtin.config', 'INTERPRETER_PYTHON', variables={})
+               else lookup('rigbench.lab.interpreter')
                     | regex_replace('^auto$', 'auto_silent')) }}
