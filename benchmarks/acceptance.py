@@ -35,6 +35,7 @@ SCENARIOS = [
     Scenario(4, 1, 5, 0.003),
     Scenario(4, 1, 3, 0.01),
     Scenario(2, 1, 5, 0.01),
+    Scenario(4, 1, 2, 0.01),
     Scenario(8, 1, 1, 0.01),
 ]
 

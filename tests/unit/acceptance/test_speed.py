@@ -115,6 +115,14 @@ def test_unequal_work_is_judged_by_its_rate(fleet):
         ("score", (None, "higher"), 0.9, True),
         ("step", ("ms", "lower"), 1.1, True),
         ("latency", None, 1.1, True),
+        ("elapsed", (None, "lower"), 1.1, True),
+        ("tflops", (None, None), 0.9, True),
+        ("copy_gbps", (None, None), 0.9, True),
+        ("triad", ("MB/s", None), 0.9, True),
+        ("double_precision_gflops", (None, "higher"), 0.9, True),
+        ("memory_bytes_per_second", None, 0.9, True),
+        ("gflops_per_watt", (None, "higher"), 0.5, False),
+        ("gflops", None, 0.5, False),
         ("accuracy", (None, "higher"), 0.5, False),
         ("tokens_per_joule", (None, "higher"), 0.5, False),
         ("loss", (None, "lower"), 2, False),
@@ -130,6 +138,12 @@ def test_only_speeds_reject(fleet, name, stated, worse, rejects):
     fleet.timed(dict.fromkeys("abc", 10), each=said)
     fleet.state("job", **({name: stated} if stated else {}))
     assert Verdicts(fleet).unsound == ({"c": "slow"} if rejects else {})
+
+
+def test_a_metric_with_no_direction_is_said_to_be_unjudged(fleet):
+    fleet.timed(dict.fromkeys("abc", 10), reported={"score": 7})
+    fleet.state("job", score=(None, None))
+    assert "Every host: job: its time was judged, and not score" in Verdicts(fleet).text
 
 
 def test_a_reported_rate_decides_in_place_of_the_time(fleet):
@@ -174,7 +188,24 @@ def test_a_single_trial_can_reject(tmp_path, others):
     assert Verdicts(fleet).unsound == {"z": "slow"}
 
 
-@pytest.mark.parametrize("trials", [1, 2, 5])
+@pytest.mark.parametrize(
+    "walls", [(9.9, 10, 10.1), (9.7, 9.8, 9.9, 10, 10.1, 10.2, 10.3), (9.8, 9.9, 10, 10, 10.4)]
+)
+def test_scatter_among_single_trials_excuses_no_slow_host(tmp_path, walls):
+    hosts = dict(zip("abcdefg", walls)) | {"z": 10.6}
+    assert Verdicts(Fleet(tmp_path / "run", 1, noise=0).timed(hosts)).unsound == {"z": "slow"}
+
+
+def test_two_close_trials_on_each_of_two_hosts_can_reject(tmp_path):
+    fleet = Fleet(tmp_path / "run", repetitions=2, noise=0)
+    for host, walls in {"a": (10, 10.15), "z": (10.6, 10.75)}.items():
+        fleet.host(host, **facts(host, gpus=0))
+        for at, wall in enumerate(walls, 1):
+            fleet.trial("job", wall, host=host, repetition=at)
+    assert Verdicts(fleet).unsound == {"z": "slow"}
+
+
+@pytest.mark.parametrize("trials", [2, 5])
 def test_the_noise_is_found_despite_outliers(trials):
     generator = random.Random(trials)
     for sd in (0.002, 0.01, 0.04):

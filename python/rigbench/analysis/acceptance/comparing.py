@@ -9,7 +9,13 @@ from functools import cached_property
 from statistics import median_high
 from typing import Literal
 
-from rigbench.analysis.acceptance.figures import gpu_slot, in_slot, meaning_of, speed_keys
+from rigbench.analysis.acceptance.figures import (
+    gpu_slot,
+    in_slot,
+    meaning_of,
+    speed_keys,
+    undirected,
+)
 from rigbench.analysis.acceptance.health import gpus_text
 from rigbench.analysis.acceptance.machines import Test, gpu_ids
 from rigbench.analysis.acceptance.noise import Noise, middle, noise_of
@@ -17,7 +23,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.evidence import null_reason
 from rigbench.analysis.loads import failed_share, shedding
 from rigbench.store.values import Key
-from rigbench.text import plural
+from rigbench.text import listed, plural
 
 Against = Literal["baseline", "peers", "own_gpus"]
 NULL = "missing_figure"
@@ -116,7 +122,11 @@ def compare(
     for test in tests if series[0].load else ():
         _judge_failed_requests(test, [test, *(baseline or standards)])
     earlier = [test.series for test in baseline]
-    for key in speed_keys(series, earlier):
+    keys = speed_keys(series, earlier)
+    for test in tests if (unused := undirected(series + earlier, keys)) else ():
+        text = f"its time was judged, and not {listed(unused)}; give a speed `better: higher`"
+        test.note("not_judged", "no_direction", f"{text} under the spec's `metrics:`")
+    for key in keys:
         better, label, unit = meaning_of(series + earlier, key)
         sign = 1 if better == "lower" else -1
         slots = _usual_slots(baseline or standards or tests, key)

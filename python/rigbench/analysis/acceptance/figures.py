@@ -10,17 +10,23 @@ from rigbench.analysis.loads import deciding_keys, has_throughput
 from rigbench.analysis.quantities import WALL, split_statistic
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import rate_keys
+from rigbench.model.metrics import PER_COUNT, Metric
 from rigbench.store.values import Key
 
 _GPU_PHASE = re.compile(r"(?P<outer>.*/|)gpu(?P<slot>\d{1,3})")
 _RATE = re.compile(r"_per_s(ec|econd)?(_per_gpu)?$|throughput|bandwidth|flops|mfu_percent$")
+# A metric of the spec with such a name or unit is a rate, even if it does not say `better`.
+_RATE_UNIT = re.compile(
+    r"(^|_)([kmgt]i?b(it)?(_s|/s|ps)|[gtp]flop(s|/s)|fps|iops|qps|rps|bandwidth)$"
+)
+_PER_COST = re.compile(r"(_per_|/)(j|joules?|w|watts?|k?wh|dollar)$")
 _NO_SPEED = re.compile(
     r"accuracy|bleu|f1$|auc$|top[15]|precision|recall|reward|^valid$|memory_bytes|utili[sz]ation"
-    r"|(^|_)(acc|map|free)(_|$)|(_per_|/)(j|joules?|w|watts?|k?wh|dollar)$"
+    r"|(^|_)(acc|map|free)(_|$)"
 )
 _DURATION = re.compile(r"latency|^seconds_per_")
 _TIME_UNIT = re.compile(r"(s|ms|us|µs|ns|sec|seconds)(/\w+)?")
-_TIME_NAME = re.compile(r"(_s|_ms|_us|_ns|seconds|time)$")
+_TIME_NAME = re.compile(r"(_s|_ms|_us|_ns|seconds|time|duration|elapsed)$")
 
 
 def gpu_slot(phase: str) -> int | None:
@@ -51,10 +57,26 @@ def speed_keys(group: list[Series], reference: list[Series]) -> list[Key]:
 
 def meaning_of(group: list[Series], key: Key) -> tuple[str | None, str, str]:
     """Which way is better, the label, and the unit."""
-    meanings = (one.metric(key) for one in group)  # A baseline's spec may be alone in stating it.
+    meanings = (_meaning(one, key) for one in group)  # Perhaps only a baseline's spec states it.
     found = next((one for one in meanings if one.better), group[0].metric(key))
     # A reported figure goes by its name in trials.csv.
     return found.better, key.name if key.reported else found.label, found.unit
+
+
+def undirected(group: list[Series], keys: list[Key]) -> list[str]:
+    """Where only the time is judged, the spec's metrics that might have been the speed."""
+    if group[0].load or any(key.reported for key in keys):
+        return []
+    stated = (Key(name, "", True) for name in group[0].case["metrics"] if name not in PER_COUNT)
+    return [key.name for key in stated if not meaning_of(group, key)[0]]
+
+
+def _meaning(series: Series, key: Key) -> Metric:
+    found = series.metric(key)
+    is_open = key.reported and not found.better and key.name in series.case["metrics"]
+    if is_open and any(_RATE_UNIT.search(text.lower()) for text in (key.name, found.unit)):
+        return found._replace(better="higher")
+    return found
 
 
 def _usual(group: list[Series]) -> list[Key]:
@@ -81,14 +103,17 @@ def _reported_speeds(series: Series) -> list[Key]:
 
 
 def _is_speed(series: Series, key: Key) -> bool:
-    name, meaning = key.name.lower(), series.metric(key)
+    name, meaning = key.name.lower(), _meaning(series, key)
     is_stated = key.name in series.case["metrics"]
     # A rate that a log merely holds covers another span than the work that the spec declares.
     if not is_stated and (split_statistic(name)[1] or series.has_declared_work):
         return False
     if meaning.better == "higher":
-        is_other = _NO_SPEED.search(name) or _NO_SPEED.search(meaning.unit.lower())
-        return bool(_RATE.search(name) or is_stated) and not is_other
+        texts = name, meaning.unit.lower()
+        # First, since double_precision_gflops and memory_bytes_per_second are speeds.
+        if _RATE.search(name) or any(map(_RATE_UNIT.search, texts)):
+            return not any(map(_PER_COST.search, texts))
+        return is_stated and not any(_NO_SPEED.search(t) or _PER_COST.search(t) for t in texts)
     is_time = _TIME_UNIT.fullmatch(meaning.unit) or _TIME_NAME.search(split_statistic(name)[0])
     return meaning.better == "lower" and bool(_DURATION.search(name) or (is_stated and is_time))
 

@@ -50,7 +50,7 @@ def judge_health(machine: Machine) -> None:
             more = f", with {plural(len(others), 'other report')} in trial.json" if others else ""
             machine.note(_LEVELS[flag], flag, f"{first} ({flag} in {where}{more})")
         elif flag in DISTURBANCES:
-            machine.note("warning", "disturbed", f"{flag} in {where}, such as: {detail}")
+            machine.note("warning", "disturbed", f"{flag} in {where}, which may have slowed it")
     _judge_wrong_values(machine)
     _note_corrected_errors(machine)
     _note_unread(machine)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from statistics import median_low
+from statistics import NormalDist, median_low
 from typing import NamedTuple
 
 from rigbench.analysis.statistics import t_critical, variance
@@ -26,8 +26,11 @@ class Noise(NamedTuple):
         return self.sd * math.sqrt(sum(shares))
 
     def by_chance(self, error: float, comparisons: int) -> float:
-        """The gap that none of so many comparisons of equals is likely to reach."""
-        return error * t_critical(self.df, 2 * _CHANCE / comparisons)
+        """The gap that none of so many comparisons of equals is likely to reach.
+
+        The scatter is taken as it was seen: with few trials, Student's t would excuse any gap.
+        """
+        return -error * NormalDist().inv_cdf(_CHANCE / comparisons)
 
     def margin(self, error: float) -> float:
         """By how much one figure may be worse than it seems."""
@@ -46,14 +49,9 @@ def middle(values: list[float]) -> float:
 def noise_of(samples: list[list[float]], limit: float) -> Noise | None:
     """Pooled over like hosts, since a few trials say little and an erratic host must not escape.
 
-    None if there is too little to tell by.
+    Outliers are left out, and no value within `limit` of its sample's middle is one. None if too
+    few trials were repeated. The hosts' scatter cannot stand in, as slow hosts would widen it.
     """
-    # With one trial each, the scatter of the hosts stands in for that of the trials.
-    return _pooled(samples, limit) or _pooled([list(map(middle, samples))], limit)
-
-
-def _pooled(samples: list[list[float]], limit: float) -> Noise | None:
-    """Without outliers. No value within `limit` of its sample's middle is one."""
     centres = list(map(middle, samples))
     # The least of each sample is that of its middle value, which is 0.
     deviations = [

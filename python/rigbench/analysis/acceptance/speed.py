@@ -96,7 +96,8 @@ def _outcome(one: Comparison, within: float, comparisons: int) -> _Outcome | Non
 def _over_the_limit(one: Comparison, within: float, is_clear: bool) -> _Outcome:
     sample, flags = one.sample, _disturbances(one)
     named = listed(dict.fromkeys(flag for own in flags.values() for flag in own))
-    disturbed = f"{len(flags)} of its {plural(len(sample.logs), 'trial')} had {named}"
+    trials = f"{len(flags)} of its {len(sample.logs)} trials" if len(sample.logs) > 1 else "it"
+    disturbed = f"{trials} had {named}"
     quiet = [log for at, log in sample.logs.items() if at not in flags]
     if quiet and sample.share(middle(quiet) - one.reference.middle) <= within:
         remark = f"{disturbed}, and the rest are within the limit: measure again on a quiet host"
