@@ -32,7 +32,7 @@ x-source: &source
 
 x-protocol: &protocol
   gpus: 1
-  requires: {gpus: 1, gpu_memory: 8GiB, docker: true}
+  requires: {gpus: 1, gpu_memory: 8GiB, nvidia: true, docker: true}
   governor: performance
   cooldown: "{{ vars.cooldown }}"
   container: {ipc: host, ulimits: {memlock: -1, stack: 67108864}}

@@ -53,8 +53,10 @@ def wants_newer(requires: Requires, version: str) -> str | None:
 def _missing_equipment(requires: Requires, ids: Sequence[str] | None, bench: Bench) -> str | None:
     # The one in a laptop's or desktop's CPU is not what a study means by a GPU.
     offered = [gpu for gpu in bench.gpus if not gpu.is_integrated]
+    besides = " besides its integrated one" if len(offered) < len(bench.gpus) else ""
+    if requires.get("nvidia") and any(gpu.source != "NVML" for gpu in offered):
+        offered, besides = [], " of NVIDIA's, the only kind that will do"
     count = len(offered)
-    besides = " besides its integrated one" if count < len(bench.gpus) else ""
     memory = requires["gpu_memory_bytes"]
     wanted = max(requires["gpus"], 1 if memory else 0)
     gpus = plural(wanted, "GPU")

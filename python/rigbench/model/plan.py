@@ -50,6 +50,7 @@ class Requires(TypedDict):
     max_gpus: int | None
     gpu_memory_bytes: int
     docker: bool
+    nvidia: NotRequired[bool]  # Only its GPUs count.
     python: NotRequired[str]  # The oldest that will do, such as "3.10".
 
 

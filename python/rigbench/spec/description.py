@@ -95,6 +95,7 @@ def _details(case: PlannedCase) -> dict[str, Any]:
             "gpus": requires["gpus"] or None,
             "max_gpus": requires["max_gpus"],
             "gpu_memory": f"{size / 2**30:.3g}GiB" if size else None,
+            "nvidia": requires.get("nvidia"),
             "docker": requires["docker"] or None,
             "python": requires.get("python"),
         },

@@ -99,6 +99,7 @@ class RequiresKeys(Keys):
     gpu_memory: fields.Size = key(
         "The least memory of a GPU, such as 8GiB.", 0, planned_as="gpu_memory_bytes"
     )
+    nvidia: fields.Boolean = key("Only NVIDIA's GPUs count.", False)
     docker: fields.Boolean = key("A working Docker engine.", False)
     python: Annotated[str | None, Value(_python)] = key(
         "The oldest Python that will do, such as 3.10. An older one fails the case."
@@ -307,8 +308,9 @@ class Workload(Inherited, TuningKeys):
         for name in _ABSENT_UNLESS_GIVEN:
             if case[name] in (None, [], {}):
                 del case[name]
-        if case["requires"]["python"] is None:
-            del case["requires"]["python"]
+        for name in ("python", "nvidia"):
+            if not case["requires"][name]:
+                del case["requires"][name]
         return cast(plan.PlannedCase, case | others)
 
 

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from rigbench.agent.requirements import unmet_for
 from rigbench.errors import RigbenchError
 from rigbench.gpu import amd, amd_files, amd_topology, discovery, nvidia, tuning
 from rigbench.gpu.health import Health, Link
@@ -21,6 +22,8 @@ from rigbench.model.reason import Reason, Unavailable
 from rigbench.model.slurm import GRANT_VARIABLE
 from rigbench.paths import project_root
 from rigbench.schedulers.slurm.allocation import confine
+from rigbench.spec.experiment import load
+from rigbench.spec.studies import find_spec
 from tests.support.amdgpu import (
     GIB,
     Card,
@@ -141,6 +144,13 @@ def test_a_container_that_asks_for_no_gpu_gets_only_files_that_exist(host, tmp_p
         (tmp_path / "dev" / name).touch()
     files = amd.open_driver().passthrough(None).files
     assert list(files.values()) == ["/dev/kfd", "/dev/dri/renderD128"]
+
+
+def test_green_ai_is_skipped_since_its_images_are_nvidias(host):
+    host([radeon(3, 10)])
+    case = load(find_spec("green_ai")).plan({}, "host")["cases"][0]
+    why = "requires 1 GPU, and this host has 0 of NVIDIA's, the only kind that will do"
+    assert unmet_for(case, Hardware()) == ("skipped", why)
 
 
 def test_a_card_of_the_older_driver_is_no_gpu(host):
