@@ -1,8 +1,12 @@
 import errno
 import os
+from types import SimpleNamespace
 
 import pytest
 
+from rigbench.meters.base import Machine
+from rigbench.meters.discovery import summed_parts
+from rigbench.meters.sources import jetson
 from tests.support import sysfs_meters as simulated
 from tests.support.sysfs_meters import SimulatedMeters, found, ids
 
@@ -78,3 +82,17 @@ def test_the_chips_averaging_lengthens_the_period(host, samples, interval_ms, re
     host.jetson().put(f"{CHIP}/samples", samples)
     host.put(f"{CHIP}/update_interval", interval_ms)
     assert found(host).meters[0].refresh_s == pytest.approx(refresh_s)
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [("NVIDIA RTX A6000", ["module", "gpu"]), ("NVIDIA Thor", ["module"])],
+)
+def test_a_card_beside_the_module_stays_in_energy_j(tmp_path, monkeypatch, name, parts):
+    host = SimulatedMeters(tmp_path).jetson()
+    host.put("bus/pci/devices/0005:01:00.0/vendor", "0x10de")
+    host.put("bus/pci/devices/0005:01:00.0/class", "0x030000")
+    monkeypatch.setenv("RIGBENCH_SYSFS", str(tmp_path))
+    gpu = SimpleNamespace(name=name, uses_host_memory=False)
+    *_, module = jetson.discover(Machine(tmp_path, [gpu]))
+    assert summed_parts({"module": module.covers, "gpu": ()}) == parts

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rigbench.gpu.base import Gpu
+from rigbench.linux import pci
 from rigbench.linux.sysfs import read_bytes, read_number, read_text
 from rigbench.meters.base import GPU, Machine, Meter, NoMeter, reason_for
 from rigbench.meters.lagging import LaggingPowerMeter
@@ -25,6 +27,7 @@ _MODULE_RAILS = (
 _OF_ANY_BOARD = {"GPU", "CPU", "SOC", "VDD_GPU"}  # Such a name does not show that it is a Jetson.
 _INPUT_RAIL = "VIN"  # On Thor's carrier board, ahead of both the board and the module.
 _CHANNEL = re.compile(r"in([1-3])_label|rail_name_([0-2])")  # Channel 7 is a sum, not a rail.
+_OWN_GPU = re.compile(r"orin|thor|tegra|nvgpu", re.IGNORECASE)
 _LEAST_REFRESH_S = 0.1
 _LONGEST_CYCLE_S = 0.05  # Of an INA3221's three channels.
 _IN_MODULE = Reason("no_device", "a Jetson is measured as a whole module: see module_energy_j")
@@ -52,10 +55,10 @@ class Rail(NamedTuple):
 class JetsonMeter(LaggingPowerMeter):
     source, most_watts = "Jetson's rails", 1000
 
-    def __init__(self, part: str, rails: dict[str, Rail]) -> None:
+    def __init__(self, part: str, rails: dict[str, Rail], covers: Sequence[str] = ()) -> None:
         self.part, self.id, self._rails = part, "+".join(rails), list(rails.values())
         self.name, self.label = f"the Jetson's meter {self.id}", f"Jetson {self.id}"
-        self.covers = ("cpu", "dram", GPU) if part == MODULE else ()
+        self.covers = covers
         self.refresh_s = max(_LEAST_REFRESH_S, *(rail.mean_s for rail in self._rails))
 
     def read_watts(self) -> float:
@@ -78,10 +81,17 @@ def discover(machine: Machine) -> Iterator[Meter | NoMeter]:
         why = Reason("no_device", f"this Jetson does not show its rail {absent[0]}")
         yield NoMeter(MODULE, why)
     else:
-        yield JetsonMeter(MODULE, {name: rails[name] for name in names})
+        covers = ("cpu", "dram") if _are_cards(machine.gpus) else ("cpu", "dram", GPU)
+        yield JetsonMeter(MODULE, {name: rails[name] for name in names}, covers)
     inputs = list(drivers.glob("ina238/*/hwmon/hwmon*"))
     if len(inputs) == 1 and (read_text(inputs[0] / "label") or _INPUT_RAIL) == _INPUT_RAIL:
         yield JetsonMeter(NODE, {_INPUT_RAIL: Rail([f"{inputs[0]}/power1_input"], 1e-6)})
+
+
+def _are_cards(gpus: Sequence[Gpu]) -> bool:
+    """Outside the module, as on an IGX. Thor's own GPU is on the PCI bus too."""
+    has_own = any(gpu.uses_host_memory or _OWN_GPU.search(gpu.name) for gpu in gpus)
+    return bool(gpus and not has_own and pci.gpus())
 
 
 def _ina3221_rails(folder: Path) -> Iterator[tuple[str, Rail]]:
