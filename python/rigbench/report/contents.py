@@ -106,7 +106,7 @@ def short_report(analysis: Analysis) -> Document:
     served = [finding.claim for finding in serving_findings.findings(analysis)]
     sections = [
         *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
-        Section("Metrics", [tables.stated_table(analysis)]),
+        Section("Metrics", [tables.stated_table(analysis, short=True)]),
         nodes.section(analysis, _TERMINAL_ROWS_A_HOST),
         Section("Scaling", scaling.tables(analysis)),
         versions.section(analysis, short=True),
@@ -134,8 +134,8 @@ def _mean(analysis: Analysis, series: Series) -> str:
         if (energy := Key(ENERGY.name, span)) in series.summaries:
             text += f" and {said(energy)} ({series.covers()})"
         others = (energy_key(part, span) for part in series.other_parts)
-        for key in (key for key in others if key in series.summaries):
-            text += f", with a {series.metric(key).label} of {said(key)}"
+        if beside := [key for key in others if key in series.summaries]:
+            text += f", with {listed(f'a {series.metric(k).label} of {said(k)}' for k in beside)}"
         if (rate := series.throughput(span)) and not rate.reported and span == counted:
             text += f", at {said(rate)}"
         return text

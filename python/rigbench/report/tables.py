@@ -114,12 +114,18 @@ def throughput_table(analysis: Analysis) -> Table:
     return Table("Throughput", columns, f"{AS_REPORTED} {PLUS_MINUS}", rows.left_out)
 
 
-def stated_table(analysis: Analysis, title: str = "") -> Table:
-    """The metrics that the spec lists, except throughput, which has its own columns."""
+def stated_table(analysis: Analysis, title: str = "", *, short: bool = False) -> Table:
+    """The metrics that the spec lists, except throughput, which has its own columns.
+
+    If `short`, a series that counts by its sum or its least value has no percentiles.
+    """
     having = [one for one in analysis.series if any(key.name not in SPEEDS for key in one.stated)]
     rows = CaseRows.whole(having)
     names = dict.fromkeys(key.name for one in rows.series for key in one.stated)
-    shown = (name + end for name in names for end in ("", *(f".{p}" for p in PERCENTILES)))
+    hows = (pair for one in having for pair in one.reductions.items() if short)
+    bare = {key.name for key, how in hows if how["reduce"] in ("sum", "min")}
+    ends = ["", *(f".{p}" for p in PERCENTILES)]
+    shown = (name + end for name in names for end in ends if not (end and name in bare))
     found = (column for name in shown if name not in SPEEDS for column in rows.reported(name))
     # A series that counts by its p95 needs no second column of it.
     columns = list({(column.title, *column.cells): column for column in found}.values())

@@ -45,6 +45,15 @@ def test_a_series_is_headed_by_what_it_shows(run):
     assert "| other.p50 | workload | 2 | 10 |" in text
 
 
+@pytest.mark.parametrize(("reduce", "shown"), [("last", True), ("min", False), ("sum", False)])
+def test_the_terminal_has_no_percentiles_of_a_sum_or_a_least_value(run, reduce, shown):
+    how = {"level": {"reduce": reduce, "skip": 0}}
+    run.series("w", [1, 1], reported={"level": LATENCIES}, reductions=how)
+    run.record["cases"][0]["metrics"] = {"level": {"unit": None, "better": None}}
+    run.save()
+    assert ("p95 level" in said(run), "p95 level" in page(run)) == (shown, True)
+
+
 def test_a_series_with_no_value_that_counts_says_why(run):
     how = {"latency": {"reduce": "mean", "skip": 5}}
     run.series("w", [1, 1], reported={"latency": [1, 2]}, reductions=how)
