@@ -23,7 +23,7 @@ class AmdGpu(Gpu):
     """A card, a die of an MI250, or a compute partition: whatever ROCm shows as a device."""
 
     power_limit_step_mw = 1000
-    checks_counter = True
+    checks_counter = power_lags = True
     least_span_s = 0.2
 
     def __init__(self, index: int, card: Card, node: Node, mode: str | None, sysfs: Path) -> None:

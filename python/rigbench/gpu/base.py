@@ -51,6 +51,7 @@ class Gpu(Protocol):
     refresh_s: float = 0.1  # How often its power and its energy counter change.
     has_counter: bool = True  # If not, `energy_mj` is never asked, and that is no fault.
     checks_counter: bool = False  # The counter serves only where it agrees with the power.
+    power_lags: bool = False  # So a span goes by the readings that hold nothing from before it.
     least_span_s: float = 0.0  # A shorter span has no energy figure.
     meter_group: Sequence[str] = ()  # If its meter covers several GPUs: all their UUIDs.
     # Set if it gives no readings while it is unused. It is then in energy_j only if asked for.

@@ -159,6 +159,7 @@ class NvidiaGpu(Gpu):
 
     def _join_module(self) -> None:
         self.module_parts = ("cpu", "dram", "gpu")
+        self.power_lags = True  # The GPU's own share has no counter to time a span's edges.
         if (optional(self._call, "GetArchitecture") or 0) <= _HOPPER:
             return
         # Grace Blackwell's two GPUs each report their whole module, which is a NUMA node. What

@@ -28,10 +28,11 @@ class Reading(NamedTuple):
     latest: float
     clock_s: float  # That time more exactly, on a clock with any origin.
     joules: float
+    lateness: float = 0.5  # Its likeliest time, as a share of the way back to `earliest`.
 
     @property
     def moment(self) -> float:
-        return (self.earliest + self.latest) / 2
+        return self.latest - self.lateness * (self.latest - self.earliest)
 
     def seconds_to(self, later: Reading) -> float:
         """By its own clock, as far as ours agrees: that one may drift, be set, or stand still."""
@@ -53,6 +54,8 @@ class InsideReadings:
         self._edges: set[float] = set()
 
     def add(self, reading: Reading) -> None:
+        if self.readings and reading.latest <= self.readings[-1].latest:  # The clock is coarse.
+            return
         self.readings.append(reading)
         if len(self.readings) > self._kept + _BATCH + RECENT_READINGS:
             self._forget()

@@ -95,6 +95,20 @@ def test_a_trial_and_a_phase_of_ten_periods_are_within_two_percent(window, card,
     assert (trial.devices[0]["energy_method"], set(trial.flags)) == (method, flags)
 
 
+@pytest.mark.parametrize("outside_w", [60, 500])
+@pytest.mark.parametrize("late", [0, 0.5, 1])
+def test_a_reading_that_is_late_for_a_phases_edges_costs_it_nothing(window, late, outside_w):
+    trial = window([radeon(3, outside_w)])
+    trial.run(1)
+    begin = trial.edge()
+    trial.run(STEP_S, lambda _: late * outside_w + (1 - late) * 300)  # A mean across the edge.
+    trial.run(1 - STEP_S, lambda _: 300)
+    end = trial.edge()
+    trial.run(1, lambda _: outside_w)
+    trial.close()
+    assert trial.energy.totals(begin, end)["gpu_energy_j"] == pytest.approx(300, rel=0.02)
+
+
 def test_a_counter_a_little_off_does_not_outvote_steady_power(window):
     trial = window([mi300(3, 300, counter_gain=1.08)])
     trial.run(3)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from rigbench.gpu.base import UNKNOWN_MODULE, Gpu, optional
 from rigbench.meters.base import GPU, Machine, Mark, Meter, Method, NoMeter, Recording
+from rigbench.meters.inside import InsideReadings, Reading
 from rigbench.meters.power import PowerRecording
 from rigbench.model import plausible
 from rigbench.model.metrics import MODULE
@@ -186,6 +187,7 @@ class GpuRecording(PowerRecording):
         self._last_mj = 0
         self._first_counted = self._counted = self._moved = self._read_at
         self._integrated_when_first_counted_j = self._integrated_when_counted_j = 0.0
+        self._inside = InsideReadings(meter) if self._gpu.power_lags else None
         self._has_counter = meter.has_counter
         if not meter.has_counter:
             self._drop_counter("", Reason("unsupported", f"{meter.name} has no counter of its own"))
@@ -207,6 +209,8 @@ class GpuRecording(PowerRecording):
             self._check_counter()
 
     def first_mark(self, moment: float) -> Mark:
+        if self._inside:
+            self._inside.note_edge(moment)
         joules = self._least_j = self._integral.at(moment)
         return Mark(moment, joules, joules)
 
@@ -223,6 +227,8 @@ class GpuRecording(PowerRecording):
 
     def mark(self, moment: float) -> Mark:
         """Integrated power fills in between the counter's last reading and the moment."""
+        if self._inside:
+            self._inside.note_edge(moment)
         integrated_j = self._integral.at(moment)
         counted_j = self._counter_j() + self._integrated_when_first_counted_j
         if self._has_power_at(moment):
@@ -277,6 +283,11 @@ class GpuRecording(PowerRecording):
                 used = f"{counted:.1f} J by its counter but {integrated:.1f} J by its power"
                 flags.append(("gpu_energy_disagrees", f"{self.meter.name} used {used}"))
         return flags
+
+    def _add(self, watts: float, now: float) -> float | None:
+        if (sound_w := super()._add(watts, now)) is not None and self._inside:
+            self._inside.add(Reading(now - 2 * self._step_s, now, now, self._integrated_j, 0.0))
+        return sound_w
 
     def _read_counter(self, *, at_window_edge: bool) -> None:
         if self._no_counter:
@@ -396,4 +407,5 @@ class GpuRecording(PowerRecording):
             return Reason("too_short", f"{self.meter.name} needs a span of {least_s:g} s or more")
         if self._stopped or joules <= 0:
             return self.explained(self._stopped or Reason("too_short", "the window is too short"))
-        return joules
+        inside_j = self._inside.energy_j(begin, end) if self._inside else joules
+        return joules if isinstance(inside_j, Reason) else inside_j
