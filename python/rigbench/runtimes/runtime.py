@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from rigbench.errors import RigbenchError
-from rigbench.gpu.base import Passthrough
 from rigbench.model.plan import Container, ProcessSpec
 from rigbench.model.reading import Value
 from rigbench.model.records import Image
 from rigbench.runtimes.request import RunAs, TrialRequest
 
 if TYPE_CHECKING:
+    from rigbench.gpu.base import Passthrough
     from rigbench.runtimes.artifacts import Artifacts
 
 UNBUFFERED = "PYTHONUNBUFFERED"  # Set for every workload whose environment does not say.

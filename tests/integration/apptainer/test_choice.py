@@ -60,8 +60,9 @@ def test_the_inventory_decides(monkeypatch):
 )
 def test_apptainer_meets_requires_docker_only_for_an_image(singularity, container, runs):
     requires = {"gpus": 0, "gpu_memory_bytes": 0, "max_gpus": None, "docker": True}
+    case = {"requires": requires, "gpu_ids": None, "processes": [{"container": container}]}
     with Bench() as bench:
-        lack = unmet_for({"requires": requires, "processes": [{"container": container}]}, bench)
+        lack = unmet_for(case, bench)
     assert lack is None if runs else lack[1].startswith("requires Docker: there is no Docker")
 
 
