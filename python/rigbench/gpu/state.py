@@ -19,6 +19,8 @@ from rigbench.store.samples import GPU_CLOCK
 T = TypeVar("T")
 
 _EVENT_BITS = plausible.Bounds(0, 0xFFFE)
+# Clocks that are only recorded are read less often than the rest, to keep the sampler quiet.
+_FIRST_CLOCK_POLLS, _CLOCK_EVERY = 4, 4
 _MEMORY_BUSY = "memory utilisation"
 _MEAN_MEMORY_CLOCK = "mean_memory_clock_mhz"
 _LOADED_PERCENT = 20  # A desktop's GPU shows a few percent at rest.
@@ -35,7 +37,7 @@ class GpuState:
         self._sums: dict[str, tuple[float, float]] = {}  # Value times seconds, and seconds.
         self._impossible: dict[str, Reason] = {}  # By reading: the first that was left out.
         self._left_out: Counter[str] = Counter()
-        self._polls = 0
+        self._polls = self._busy_polls = 0
         most_bytes = gpu.memory_bytes or plausible.GPU_BYTES.most
         self._memory_bounds = plausible.GPU_BYTES._replace(most=most_bytes)
         self._clocks = [(_MEAN_MEMORY_CLOCK, "memory clock", gpu.health.memory_clock_mhz)]
@@ -96,6 +98,9 @@ class GpuState:
         """An idle GPU lowers its clocks and its link."""
         if percent and percent >= _LOADED_PERCENT:
             health.note_load()
+        self._busy_polls += 1
+        if self._busy_polls > _FIRST_CLOCK_POLLS and self._busy_polls % _CLOCK_EVERY:
+            return
         for metric, reading, query in self._clocks:
             mhz = self._ask(reading, query)
             if mhz is not None and self._is_sound(reading, mhz, plausible.GPU_MHZ):

@@ -95,7 +95,8 @@ class PowerRecording(Recording):
         return reason if reason is self.impossible else no_reading(self.meter, reason)
 
     def _add(self, watts: float, now: float) -> float | None:
-        if why := why_impossible(self.meter, watts):
+        # The comparison spares a call for each GPU at each sample.
+        if not 0 < watts <= self._ceiling_w and (why := why_impossible(self.meter, watts)):
             self.impossible, self._impossible_at = why, now
             self._fail(why)
             return None
