@@ -5,7 +5,7 @@ from __future__ import annotations
 from rigbench.meters.inside import InsideReadings, InsideRecording, Reading
 from rigbench.meters.power import PowerMeter, PowerRecording
 
-_SHORTEST_POLL_S = 0.1  # Most of the sampler's cost is in waking, so it wakes no more often.
+_SHORTEST_POLL_S = 0.1  # Most of the sampler's cost is in waking, so it seldom wakes more often.
 
 
 class LaggingPowerMeter(PowerMeter):
@@ -20,7 +20,8 @@ class LaggingPowerMeter(PowerMeter):
 class _LaggingRecording(InsideRecording, PowerRecording):
     def __init__(self, meter: LaggingPowerMeter) -> None:
         super().__init__(meter, meter.read_watts)
-        self.period_s = max(meter.refresh_s / 2, _SHORTEST_POLL_S)
+        # Never longer than the period, or some of its means would go unread.
+        self.period_s = min(max(meter.refresh_s / 2, _SHORTEST_POLL_S), meter.refresh_s)
         self._inside = InsideReadings(meter)
 
     def _add(self, watts: float, now: float) -> float | None:
