@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rigbench.agent.interruption import Interruption
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.idle import IdleReading
+from rigbench.model.coverage import counted_devices
 from rigbench.model.metrics import NODE
 from rigbench.model.plan import Tuning
 from rigbench.model.reason import Reason
@@ -52,8 +53,7 @@ class Baselines:
         if (key := _key(tuning, gpus)) not in self._taken:
             unset = "the trial's tuning could not be set when idle power was measured"
             return no_idle(unset if self._seconds else NO_IDLE), None
-        summed = (device for device in measurement["devices"] if not device.get("device_only"))
-        uuids = [self._bench.metered_as(each["id"]) for each in summed if each["kind"] == "gpu"]
+        uuids = [self._bench.metered_as(each["id"]) for each in counted_devices(measurement, "gpu")]
         by_part = {"gpu": uuids or ["the trial's GPU"]}
         names = [name for part in measurement["energy_parts"] for name in by_part.get(part, [part])]
         (reading, then), now = self._taken[key], self._bench.settings()

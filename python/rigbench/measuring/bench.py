@@ -74,4 +74,4 @@ class Bench(Hardware, AbstractContextManager["Bench"]):
         return Window(WindowSetup(self, selection, interval_s, folder, monitors))
 
     def read_idle(self, seconds: float) -> IdleReading:
-        return read_idle(self, seconds, self.cancelled)
+        return read_idle(self, seconds)

@@ -105,14 +105,11 @@ class Energy:
     def settle(self, begin: Marks, end: Marks, pause: Pause) -> None:
         """Call it with the window's edges, before any figure is asked for."""
         # The chips' meters come first, since the node's is checked against them.
-        for recording, first, last in self._spans(begin, end):
-            if recording.meter.part != NODE:
-                recording.settle(first, last, NO_ENERGY, pause)
-        chips_j = self._summed(lambda part: self._part_j(part, begin, end))
-        for recording, first, last in self._spans(begin, end):
-            if recording.meter.part == NODE:
-                chips_w = ratio(chips_j, end.moment - begin.moment or math.inf)
-                recording.settle(first, last, chips_w, pause)
+        spans = sorted(self._spans(begin, end), key=lambda span: span[0].meter.part == NODE)
+        for recording, first, last in spans:
+            chips_j = self._chips_j(begin, end) if recording.meter.part == NODE else NO_ENERGY
+            chips_w = ratio(chips_j, end.moment - begin.moment or math.inf)
+            recording.settle(first, last, chips_w, pause)
 
     def totals(self, begin: Marks, end: Marks) -> dict[str, Value]:
         """Each part's energy, and energy_j."""
@@ -130,7 +127,7 @@ class Energy:
         for recording, first, last in self._spans(begin, end):
             meter, joules = recording.meter, recording.energy_j(first, last)
             if meter.part == NODE:
-                joules = plausible.node_energy(joules, self.totals(begin, end)["energy_j"])
+                joules = plausible.node_energy(joules, self._chips_j(begin, end))
             method = None if isinstance(joules, Reason) else recording.method(first, last)
             values = {"energy_j": joules, **recording.details(first, last)}
             values.update(states.get(meter.id, {}))
@@ -179,6 +176,9 @@ class Energy:
         if part == GPU and not joules and any(gpu.module_parts for gpu in self._selection.gpus):
             return _IN_MODULE
         return total(joules or [self._hardware.missing_parts.get(part, NO_METER)])
+
+    def _chips_j(self, begin: Marks, end: Marks) -> Value:
+        return self._summed(lambda part: self._part_j(part, begin, end))
 
     def _summed(self, part_j: Callable[[str], Value]) -> Value:
         return total(map(part_j, self.parts)) if self.parts else NO_ENERGY

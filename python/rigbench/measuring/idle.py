@@ -95,19 +95,19 @@ class IdleReading:
         return f"its power went from {first_w:.0f} to {last_w:.0f} W"
 
 
-def read_idle(hardware: Hardware, seconds: float, cancelled: Latch) -> IdleReading:
+def read_idle(hardware: Hardware, seconds: float) -> IdleReading:
     """Returns at once where no energy can be read."""
     others = Disturbance(hardware.cpus, [GpuState(gpu) for gpu in hardware.gpus], set)
     others.check_before_launch()
     host_before, own_s = system.cpu_times(), time.process_time()
     energy = Energy(hardware, hardware.all_gpus)
-    marks = _watch(energy, seconds if hardware.readable else 0, cancelled)
+    marks = _watch(energy, seconds if hardware.readable else 0, hardware.cancelled)
     others_s = system.cpu_times().by_processes - host_before.by_processes
     others_s -= time.process_time() - own_s + energy.programs_cpu_s()
     energy.settle(marks[0], marks[-1], lambda _: False)  # The load does not change at its end.
 
     energies = _energies(energy, marks, hardware.parts)
-    if cancelled.is_set:
+    if hardware.cancelled.is_set:
         energies = dict.fromkeys(energies, IdleEnergy(Reason("cancelled", CANCELLED), [], 0))
     intervals_s = [b.moment - a.moment for a, b in zip(marks, marks[1:]) if hardware.readable]
     reading = IdleReading(intervals_s, energies, hardware.driver.problem)

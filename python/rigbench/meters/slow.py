@@ -18,7 +18,7 @@ from rigbench.meters.power import (
     why_impossible,
 )
 from rigbench.meters.slow_history import History
-from rigbench.model.meters import AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
+from rigbench.model.meters import ASSUMED_PERIOD_S, AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
 from rigbench.model.reading import Value
 from rigbench.model.reason import Reason
 
@@ -30,7 +30,7 @@ _UNCHANGED = Reason("not_measured", "its reading changed too seldom to show the 
 class SlowPowerMeter(Meter):
     """One whose reading may block, or lags, as a BMC's does. `read_watts` runs in a thread."""
 
-    refresh_s = 1.0  # What is assumed until the period has been measured.
+    refresh_s = ASSUMED_PERIOD_S  # What is assumed until the period has been measured.
     averaging_s: float | None = None  # A reading is the mean of this long. None: it is not known.
     watch_s = 0.0  # A first reading must stand this long before `refresh_s` is believed.
 

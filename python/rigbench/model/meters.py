@@ -12,6 +12,7 @@ VARIABLE = "rigbench_meters"
 # A metric of a slow meter's device: the time between changes of its reading, as measured.
 REFRESH_PERIOD = "refresh_period_s"
 AVERAGING = "averaging_s"  # Another, where the meter or the inventory declares it.
+ASSUMED_PERIOD_S = 1.0  # Where it is neither measured nor declared.
 PERIOD_ASSUMED = "meter_period_assumed"  # The flag, where that could not be measured.
 
 

@@ -44,6 +44,7 @@ BYTES_PER_SECOND = Bounds(0, 1e13, " bytes a second")
 # More than an overclocked CPU, or a socket's full set of memory, draws.
 PACKAGE_WATTS, DRAM_WATTS = 2000.0, 500.0
 PLATFORM_WATTS_PER_GPU = 2000.0
+NODE_WATTS = 30_000.0  # Twice what the largest servers draw, and below a BMC's error value, 65,535.
 _BY_UNIT = {
     "_w": Bounds(0, 1e6, " W"),
     "_c": Bounds(-273.15, 2000, " °C"),

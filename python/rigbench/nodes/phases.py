@@ -13,7 +13,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from rigbench.model.coverage import counted_devices
-from rigbench.model.meters import AVERAGING, REFRESH_PERIOD
+from rigbench.model.meters import ASSUMED_PERIOD_S, AVERAGING, REFRESH_PERIOD
 from rigbench.model.reading import Track, Value, total, value_of
 from rigbench.model.reason import Reason, reason_of, set_reason
 from rigbench.model.records import Measurement, Phase, Reduction
@@ -25,7 +25,6 @@ _FEWEST_SAMPLES = 2  # In a phase that a node did not mark itself.
 _EXACT_SAMPLES = 10  # In each of its runs.
 _MARKED_SHARE = 0.9  # Of a phase, above which what a node's samples add matters little.
 _LAG_SHARE = 0.02  # Of a phase, which a slow meter's lag may put on the wrong side of its edges.
-_ASSUMED_PERIOD_S = 1.0
 _UNSEEN = Reason("not_measured", "this node did not mark the phase")
 
 
@@ -63,7 +62,7 @@ class Node:
         """By how much a slow meter's samples trail, at a span's two edges together."""
         each = (device.get("metrics", {}) for device in counted_devices(self.measurement, part))
         slow = [metrics for metrics in each if REFRESH_PERIOD in metrics]
-        lags = ((m[REFRESH_PERIOD] or _ASSUMED_PERIOD_S) + (m.get(AVERAGING) or 0) for m in slow)
+        lags = ((m[REFRESH_PERIOD] or ASSUMED_PERIOD_S) + (m.get(AVERAGING) or 0) for m in slow)
         return max(lags, default=0)
 
     @cached_property

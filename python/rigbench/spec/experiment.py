@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from rigbench.model import records
+from rigbench.model.meters import VARIABLE as METERS_VARIABLE
 from rigbench.model.plan import Plan, Upload
 from rigbench.spec.command_line import apply_overrides, select, use_python
 from rigbench.spec.matrix import expand_cases, read_keys
@@ -51,7 +52,7 @@ class Experiment:
         planned = with_needed(case for case in cases if case.id in self._selected)
         self._cases = [case for case in cases if case.id in planned]
         self._secrets = {name for case in self._cases for name in case.workload.secrets.values()}
-        self._secrets.add("rigbench_meters")  # It may hold passwords.
+        self._secrets.add(METERS_VARIABLE)  # It may hold passwords.
         self.name = spec.name = spec.name or path.stem
         self.seed = spec.seed
         self.logins = Logins(cases, plain(spec.vars, lambda node: node.text))

@@ -10,6 +10,7 @@ from contextlib import suppress
 from rigbench.linux.acpi_power import AcpiDevice, acpi_devices
 from rigbench.meters.base import Machine, Meter, NoMeter, Recording
 from rigbench.meters.slow import SlowPowerMeter
+from rigbench.model import plausible
 from rigbench.model.metrics import NODE
 from rigbench.model.reason import Reason, Unavailable
 
@@ -22,7 +23,7 @@ _LEAST_BELIEVED_S = 0.1  # A shorter mean says nothing of how often the firmware
 class AcpiMeter(SlowPowerMeter):
     part, id, source = NODE, "acpi", "ACPI"
     name, label = "the ACPI power meter", "ACPI power meter"
-    most_watts = 30_000  # Under 65,535 W, which is a BMC's error value.
+    most_watts = plausible.NODE_WATTS
     watch_s = 3.0  # The driver repeats a value for a time that it does not tell.
 
     def __init__(self, device: AcpiDevice) -> None:

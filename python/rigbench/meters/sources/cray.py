@@ -15,7 +15,7 @@ from rigbench.model import plausible
 from rigbench.model.metrics import NODE
 
 _ACCELERATOR = "accelerator"  # Not `gpu`, since nothing tells which of them a workload uses.
-_MOST_WATTS = {NODE: 30_000.0, _ACCELERATOR: plausible.GPU_WATTS.most}
+_MOST_WATTS = {NODE: plausible.NODE_WATTS, _ACCELERATOR: plausible.GPU_WATTS.most}
 _USUAL_HZ = 10
 _TRIES = 3
 

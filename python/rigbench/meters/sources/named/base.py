@@ -8,6 +8,7 @@ import time
 from abc import abstractmethod
 
 from rigbench.meters.slow import SlowPowerMeter
+from rigbench.model import plausible
 from rigbench.model.meters import NamedMeter
 from rigbench.model.metrics import NODE
 from rigbench.model.reason import Reason, Unavailable
@@ -31,7 +32,7 @@ class LoginRefused(Unavailable):
 
 class NamedPowerMeter(SlowPowerMeter):
     part = NODE
-    most_watts = 30_000.0  # Twice what the largest servers draw, and below an all-ones word.
+    most_watts = plausible.NODE_WATTS
 
     def __init__(self, entry: NamedMeter, place: int, address: str = "") -> None:
         self.id = entry["type"] if place == 1 else f"{entry['type']}-{place}"
