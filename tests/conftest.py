@@ -46,12 +46,6 @@ def guest(tmp_path):
 
 
 @pytest.fixture
-def small_page(monkeypatch):
-    """Leaves Plotly's megabytes out of a page that no browser opens."""
-    monkeypatch.setattr("rigbench.report.html._plotly_js", str)
-
-
-@pytest.fixture
 def base(tmp_path):
     return RunBuilder(tmp_path / "base")
 

@@ -1,5 +1,6 @@
-"""Where the collection and the experiments are, in a checkout or an installed wheel."""
+"""Where the collection and the experiments are, in a checkout or a wheel; and the cache."""
 
+import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -19,3 +20,8 @@ def collections_path() -> Path:
 def collection_root() -> Path:
     """The folder that holds playbooks/ and roles/."""
     return collections_path() / "ansible_collections/rigbench/lab"
+
+
+def cache_folder() -> Path:
+    """Where the controller keeps what it can fetch or build again."""
+    return Path(os.environ.get("RIGBENCH_HOME") or "~/.cache/rigbench").expanduser().absolute()

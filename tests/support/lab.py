@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from rigbench.paths import cache_folder
+from rigbench.report import vega
 from tests.support.sshd import IS_ROOT, UID, USER, Sshd, find_python
 from tests.support.waiting import is_alive, wait_until
 
@@ -43,6 +45,10 @@ class Lab:
             "DOCKER_HOST": f"unix://{folder}/no-engine",
             "LC_ALL": "C.UTF-8",
         }
+        # With an empty cache, each test would spend seconds on bundling the page's script.
+        script = folder / "cache" / vega.script_file().relative_to(cache_folder())
+        script.parent.mkdir(parents=True)
+        script.write_text(vega.script(), encoding="utf-8")
 
     def add_host(self, name, *, unprivileged=False, env=None, **variables):
         """A host behind real SSH. An unprivileged one has a bare Python 3.9."""

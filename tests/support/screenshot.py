@@ -13,7 +13,7 @@ from playwright.sync_api import sync_playwright
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _WIDTH = 1200
 _ALL_DRAWN = """() => [...document.querySelectorAll("figure")].every(
-    (figure) => figure.dataset.drawn === document.documentElement.dataset.theme)"""
+    (figure) => figure.dataset.drawn === figure.querySelector("select").value)"""
 
 
 @contextmanager

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from typing import TypeVar
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import compare_all
@@ -14,6 +17,8 @@ from rigbench.analysis.serving import Curve, curves
 from rigbench.analysis.stragglers import stragglers
 from rigbench.analysis.sweeps import sweeps
 from rigbench.store.stored_run import StoredRun
+
+T = TypeVar("T")
 
 
 class Analysis:
@@ -27,6 +32,24 @@ class Analysis:
         self.stragglers = stragglers(judged)
         self.scalings = [*scalings(judged), *node_scalings(judged)]
         self.sweeps = sweeps(judged)
+
+    def with_first(self, named: Collection[Series]) -> Analysis:
+        """The same, with `named` at the head of each list, where no limit of a page cuts it off."""
+
+        def order(items: list[T], series: Callable[[T], Iterable[Series]]) -> list[T]:
+            return sorted(items, key=lambda item: -sum(one in named for one in series(item)))
+
+        first = copy.copy(self)
+        first.series = order(self.series, lambda one: [one])
+        first.comparisons, first.beside = (
+            {factor: order(family, lambda c: (c.base, c.new)) for factor, family in tests.items()}
+            for tests in (self.comparisons, self.beside)
+        )
+        first.scalings = order(self.scalings, lambda one: (step.series for step in one.steps))
+        first.sweeps = order(self.sweeps, lambda one: one.members)
+        first.curves = order(self.curves, lambda one: (point.series for point in one.points))
+        first.nodes = {one: self.nodes[one] for one in first.series if one in self.nodes}
+        return first
 
     @cached_property
     def too_slow(self) -> set[Series]:

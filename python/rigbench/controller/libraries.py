@@ -17,6 +17,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from rigbench.errors import RigbenchError
+from rigbench.paths import cache_folder
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,9 @@ def _runs_on(found: metadata.Distribution, target: Target) -> bool:
 
 
 def _downloaded_files(library: str, target: Target) -> dict[str, Path]:
-    home = Path(os.environ.get("RIGBENCH_HOME") or "~/.cache/rigbench").expanduser()
     version = metadata.version(library)
-    folder = (
-        home / "downloads" / f"{library}-{version}-{target.python}-{target.machine}-{target.libc}"
-    )
+    name = f"{library}-{version}-{target.python}-{target.machine}-{target.libc}"
+    folder = cache_folder() / "downloads" / name
     if not folder.is_dir():
         _download(f"{library}<={version}", target, folder)
     return {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}

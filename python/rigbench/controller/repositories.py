@@ -17,6 +17,7 @@ from rigbench.controller.locking import locked
 from rigbench.errors import InputError
 from rigbench.linux.programs import ProgramFailed
 from rigbench.masking.logins import git_environment, without_logins
+from rigbench.paths import cache_folder
 from rigbench.spec.nodes import quote, suggest
 from rigbench.spec.source_model import is_path
 
@@ -121,8 +122,8 @@ class Remote(Repository):
     @classmethod
     def at(cls, url: str, *others: str) -> Remote:
         name = without_logins(url)
-        home = Path(os.environ.get("RIGBENCH_HOME") or "~/.cache/rigbench").expanduser().absolute()
-        folder = home / "repositories" / hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+        digest = hashlib.sha256(os.fsencode(name)).hexdigest()
+        folder = cache_folder() / "repositories" / digest[:16]
         return cls(name, folder, [url, *others])
 
     def origin(self) -> Remote:

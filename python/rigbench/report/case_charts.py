@@ -19,7 +19,7 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, of_node, part_label
 from rigbench.model.serving import BY_TOKEN
-from rigbench.report import plots
+from rigbench.report import plotly_pieces as plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import REST_HOLDS, Scale, span_text
 from rigbench.report.rows import CaseRows, counting_span, heading

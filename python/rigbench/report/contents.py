@@ -38,10 +38,15 @@ _TERMINAL_ITEMS = 6
 _TERMINAL_ROWS = 200
 _TERMINAL_ROWS_A_HOST = 24
 _MOST_FINDINGS = 12
+_SHOWN_WHOLE = 24  # Of so many series, no table or chart leaves one out.
 _NOTHING = "No trial ended well, so there is nothing to conclude."
 
 
 def full_report(analysis: Analysis) -> Document:
+    findings = _findings(analysis)
+    if len(analysis.series) > _SHOWN_WHOLE:
+        shown = (one for one in Bullets(findings, _MOST_FINDINGS).shown if isinstance(one, Finding))
+        analysis = analysis.with_first({series for one in shown for series in one.names})
     results: list[Block] = [
         case_charts.every_trial(analysis),
         tables.work_table(analysis),
@@ -61,14 +66,6 @@ def full_report(analysis: Analysis) -> Document:
         tables.part_energy_table(analysis),
         tables.phase_energy_table(analysis),
     ]
-    findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
-    findings += comparison_findings(analysis)
-    # With nothing to compare, the findings are the measurements themselves.
-    timed = (one for one in analysis.measured if WALL in one.summaries and not one.load)
-    findings = findings or [_mean(analysis, series) for series in timed]
-    findings[:0] = nodes.findings(analysis)
-    served = serving_findings.findings(analysis)
-    findings = [*served[:_TERMINAL_ITEMS], *findings, *served[_TERMINAL_ITEMS:]] or [_NOTHING]
     missing = problems.not_measured(analysis, net_energy=True)
     failed = len(problems.failed_trials(analysis))
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
@@ -121,6 +118,17 @@ def short_report(analysis: Analysis) -> Document:
         Section("Under load", [Bullets(served, _MOST_FINDINGS)]),
     ]
     return _document(analysis, sections)
+
+
+def _findings(analysis: Analysis) -> list[str | Finding]:
+    findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
+    findings += comparison_findings(analysis)
+    # With nothing to compare, the findings are the measurements themselves.
+    timed = (one for one in analysis.measured if WALL in one.summaries and not one.load)
+    findings = findings or [_mean(analysis, series) for series in timed]
+    findings[:0] = nodes.findings(analysis)
+    served = serving_findings.findings(analysis)
+    return [*served[:_TERMINAL_ITEMS], *findings, *served[_TERMINAL_ITEMS:]] or [_NOTHING]
 
 
 def _mean(analysis: Analysis, series: Series) -> str:

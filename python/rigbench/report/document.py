@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-Figure = dict[str, Any]  # Plotly's JSON: data and layout.
+if TYPE_CHECKING:
+    from rigbench.analysis.series import Series
+
+Figure = dict[str, Any]  # A Vega-Lite spec, or a piece of one: see plots.py.
 
 ABSENT = "–"
 MOST_ROWS = 500
@@ -16,11 +19,22 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
+class Link(NamedTuple):
+    """To a section, table or chart of the page, by its title. Other formats leave it out."""
+
+    text: str
+    title: str
+    view: str = ""  # Of a chart: the first view whose name is this, or starts with it.
+    cells: tuple[str, ...] = ()  # Of a table: only the rows that have all of these cells.
+
+
 class Finding(NamedTuple):
     """A claim in plain words, and the statistics behind it, which a page shows in small type."""
 
     claim: str
     evidence: str
+    links: Sequence[Link] = ()
+    names: Collection[Series] = ()  # However large the run, the page shows these.
 
     def __str__(self) -> str:
         return f"{self.claim} {self.evidence}".strip()
@@ -63,6 +77,7 @@ class Table:
     left_out: int = 0  # Rows beyond those in `columns`.
     folded: bool = False
     rest_in: str = "summary.json"  # Where the rows that are left out can be found.
+    links: Sequence[Link] = ()  # One for each row, if any.
 
     def __post_init__(self) -> None:
         self.columns = [c for c in self.columns if any(x not in ("", ABSENT) for x in c.cells)]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from importlib.metadata import distribution
 from pathlib import Path
 
 import jinja2
 from markupsafe import Markup, escape
 
 from rigbench._version import __version__
+from rigbench.report import vega
 from rigbench.report.document import Chart, Document, printable
 
 _PAGE = Path(__file__).with_name("page")
@@ -27,7 +27,8 @@ def render(document: Document) -> str:
         document=document,
         version=__version__,
         style=_asset("page.css"),
-        scripts=[_plotly_js(), _asset("page.js")] if charts else [_asset("page.js")],
+        scripts=[vega.script(), _asset("page.js")] if charts else [_asset("page.js")],
+        looks={"page": vega.config(vega.CSS_VARIABLES), "file": vega.config()},
         kind=lambda block: type(block).__name__,
         with_commands=_with_commands,
         as_json=_script_json,
@@ -46,9 +47,3 @@ def _with_commands(text: str) -> Markup:
 def _script_json(value: object) -> Markup:
     text = json.dumps(value, separators=(",", ":"), allow_nan=False)
     return Markup(text.replace("<", "\\u003c"))
-
-
-def _plotly_js() -> str:
-    """Found without importing plotly."""
-    script = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    return script.read_text(encoding="utf-8")

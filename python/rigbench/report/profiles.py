@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.model.records import Profile
-from rigbench.report import plots
+from rigbench.report import plotly_pieces as plots
 from rigbench.report.document import Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale
 

@@ -12,7 +12,8 @@ from rigbench.analysis.quantities import node_key
 from rigbench.analysis.serving import Curve, Point, judged_in_common
 from rigbench.analysis.statistics import Interval
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
-from rigbench.report import plots, serving_tables
+from rigbench.report import plotly_pieces as plots
+from rigbench.report import serving_tables
 from rigbench.report.document import Block, Chart, Figure, Section
 from rigbench.report.numbers import Scale, capital
 from rigbench.report.serving_tables import in_every_trial

@@ -20,7 +20,8 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
 from rigbench.model.metrics import of_node
-from rigbench.report import plots, versions, whole_machine
+from rigbench.report import plotly_pieces as plots
+from rigbench.report import versions, whole_machine
 from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
 from rigbench.report.numbers import Scale, amount, capital, percent, span_text

@@ -9,7 +9,7 @@ from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_label
 from rigbench.model.records import Trial
-from rigbench.report import plots
+from rigbench.report import plotly_pieces as plots
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import Scale
 from rigbench.store import layout

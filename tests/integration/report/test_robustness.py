@@ -19,7 +19,7 @@ def test_no_slow_library_is_imported(run):
     script = "import sys, rigbench.report.writing as r;r.write_all(sys.argv[1]);print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, run.folder], text=True).split()
     assert "scipy.special" in modules
-    assert {"scipy.stats", "plotly", "pandas"}.isdisjoint(modules)
+    assert {"scipy.stats", "pandas"}.isdisjoint(modules)
 
 
 def places(value):
@@ -32,7 +32,6 @@ def places(value):
 @pytest.mark.parametrize("name", ["trial.json", "host.json", "run.json"])
 @pytest.mark.parametrize("rounds", [30, exhaustive(1_500)])
 def test_no_value_in_a_record_brings_a_traceback(tmp_path, name, rounds, monkeypatch):
-    monkeypatch.setattr("rigbench.report.html._plotly_js", str)  # Megabytes, each round.
     run = RunBuilder(tmp_path / "run", electricity={"price_per_kwh": 0.3})
     for host in "ab":
         for gpus in (1, 2):

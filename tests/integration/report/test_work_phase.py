@@ -12,8 +12,6 @@ from tests.support.runs import noisy, phase
 
 WATTS = {"cpu": 50}
 
-pytestmark = pytest.mark.usefixtures("small_page")
-
 
 def engine(run, start, work, *, name="infer", n=5, said=None, before=(), **common):
     """Start-up, and then a phase that reports `said`; its time varies a little."""

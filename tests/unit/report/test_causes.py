@@ -12,8 +12,6 @@ from rigbench.report.writing import write_all
 UNRECOGNISED = "the output is in no known format; give `metrics:` patterns, or set `parser: none`"
 AMBIGUOUS = "the output was not read: the format is not certain: it could be keras; set `parser:`"
 
-pytestmark = pytest.mark.usefixtures("small_page")
-
 
 def said(run):
     return " ".join(write_all(run.folder).split())

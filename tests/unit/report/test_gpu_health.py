@@ -1,11 +1,7 @@
 """A GPU's fault is told with its host, whatever became of its trial."""
 
-import pytest
-
 from tests.support.gate import invoke
 from tests.unit.report.test_parts import written
-
-pytestmark = pytest.mark.usefixtures("small_page")
 
 
 def flagged(flag, detail):

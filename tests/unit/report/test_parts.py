@@ -12,8 +12,6 @@ from rigbench.store.reader import read_run
 from tests.support.gate import compare
 from tests.support.runs import phase
 
-pytestmark = pytest.mark.usefixtures("small_page")
-
 IDLE = {"seconds": 2, "cpu_power_w": 20.0, "dram_power_w": None, "gpu_power_w": {}, "missing": {}}
 NOT_WALL = "power at the wall"
 

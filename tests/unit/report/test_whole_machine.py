@@ -15,8 +15,6 @@ from tests.support.gate import compare
 from tests.support.node_runs import CHIPS, meter, metered, on_module, on_node
 from tests.unit.report.test_parts import traces, written
 
-pytestmark = pytest.mark.usefixtures("small_page")
-
 
 def node_rows(markdown):
     """The means of the node's table, by span."""

@@ -17,8 +17,6 @@ from tests.support.runs import RunBuilder, noisy
 LATENCIES = [10] * 98 + [900, 1]
 TRACEBACK = 'Traceback (most recent call last):\n  File "t.py", line 1\n{}\n'
 
-pytestmark = pytest.mark.usefixtures("small_page")
-
 
 def said(run):
     return " ".join(write_all(run.folder).split())

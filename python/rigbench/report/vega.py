@@ -1,0 +1,91 @@
+"""Draws figures with Vega-Lite: by a script in the page, or into a file with no browser."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import vl_convert
+
+from rigbench.paths import cache_folder
+from rigbench.report.document import Figure
+from rigbench.report.plots import COLOURS, INK, MUTED, PAPER, RULE
+from rigbench.store.files import write_text
+
+FORMATS = ("svg", "pdf", "png")
+WIDTH = 640
+# The series are Okabe and Ito's colours, which colour-blind readers can tell apart.
+LIGHT = {
+    "paper": "#ffffff",
+    "ink": "#1b2129",
+    "muted": "#5f6b79",
+    "rule": "#dde2e8",
+    "shade": "#f2f3f4",
+    "series-0": "#0072b2",
+    "series-1": "#e69f00",
+    "series-2": "#009e73",
+    "series-3": "#cc79a7",
+    "series-4": "#d55e00",
+    "series-5": "#56b4e9",
+    "series-6": "#8c7a00",
+    "series-7": "#6f5fc6",
+}
+# In the page, CSS chooses the theme, so that printing needs no new drawing.
+CSS_VARIABLES = {name: f"var(--{name})" for name in LIGHT}
+_VERSION = "6.4"
+_PNG_DPI = 300
+
+
+def config(palette: Mapping[str, str] = LIGHT, width: int = WIDTH) -> dict[str, Any]:
+    """The look of every figure. `width` is the whole picture's."""
+    named = {name: value for name, value in palette.items() if not name.startswith("series-")}
+    series = [palette[f"series-{number}"] for number in range(COLOURS)]
+    titles = {"titleColor": MUTED, "titleFontSize": 12, "titleFontWeight": "normal"}
+    labels = {"labelColor": INK, "labelFontSize": 12, **titles}
+    return {
+        "params": [{"name": n, "value": v} for n, v in {**named, "series": series}.items()],
+        "autosize": {"type": "fit-x", "contains": "padding"},
+        "view": {"continuousWidth": width, "discreteWidth": width, "stroke": None},
+        "background": PAPER,
+        # The font that vl-convert carries, and those with the same widths.
+        "font": "Liberation Sans, Arial, Helvetica, sans-serif",
+        "aria": False,  # It would put titles into expressions. The tables have the same numbers.
+        "title": {"anchor": "start", "frame": "bounds", "color": INK, "subtitleColor": MUTED},
+        "axis": {"gridColor": RULE, "domainColor": MUTED, "tickColor": MUTED, **labels},
+        "legend": {"orient": "bottom", **labels},
+        "mark": {"color": series[0]},
+        "text": {"color": INK},
+        "rule": {"color": INK},
+    }
+
+
+def picture(figure: Figure, kind: str, width: int = WIDTH) -> bytes:
+    """`kind` is one of FORMATS."""
+    spec = {**figure, "config": config(LIGHT, width)}
+    if kind == "svg":
+        return vl_convert.vegalite_to_svg(spec, _VERSION, allowed_base_urls=[]).encode()
+    if kind == "pdf":
+        return vl_convert.vegalite_to_pdf(spec, _VERSION, allowed_base_urls=[])
+    return vl_convert.vegalite_to_png(spec, _VERSION, ppi=_PNG_DPI, allowed_base_urls=[])
+
+
+def script_file() -> Path:
+    bundler = version("vl-convert-python")
+    return cache_folder() / "scripts" / f"vega-lite-{_VERSION}-{bundler}.js"
+
+
+@cache
+def script() -> str:
+    """Vega, Vega-Lite and Vega-Embed. Bundling them takes seconds, so the result is kept."""
+    file = script_file()
+    with contextlib.suppress(OSError):
+        return file.read_text(encoding="utf-8")
+    text = vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
+    with contextlib.suppress(OSError):  # A report must not need a home that can be written to.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_text(file, text, durable=True)
+    return text
