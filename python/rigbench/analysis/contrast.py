@@ -18,6 +18,8 @@ from rigbench.analysis.statistics import (
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN
 from rigbench.store.values import Key
 
+# A smaller difference of time or energy is no finding, however sure it is.
+LEAST_DIFFERENCE = 0.03
 # With fewer rounds, pairing costs more degrees of freedom than it saves noise.
 _LEAST_PAIRS = 5
 
