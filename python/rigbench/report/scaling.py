@@ -11,18 +11,15 @@ from rigbench.analysis.nodes import several_report_a_rate
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, is_of_machine, node_key
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.model.nodes import PARTIAL_COUNT
-from rigbench.report import numbers, versions
-from rigbench.report import plotly_pieces as plots
+from rigbench.report import numbers, scaling_chart, versions
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
-from rigbench.report.document import ABSENT, MOST_ROWS, Block, Chart, Column, Figure, Section, Table
-from rigbench.report.numbers import Scale
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, Column, Section, Table
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store.values import Key
 
 _NOUNS = {"gpus": "GPUs", "processes": "processes"}
 _TITLES = {False: "Speed-up and efficiency", True: "Speed-up and energy over nodes"}
 _OWN_MEMBERS = " A job's base is the mean of the smallest case on its own members."
-_LINES_IN_A_VIEW = 6
 
 
 def findings(analysis: Analysis) -> list[str]:
@@ -145,14 +142,11 @@ def _table(analysis: Analysis, scalings: list[Scaling], title: str) -> Table:
 
 
 def section(analysis: Analysis) -> Section:
-    kinds = grouped(analysis.scalings, lambda scaling: scaling.over_nodes)
-    pages = [
-        page
-        for kind, own in kinds.items()
-        for page in plots.pages(_TITLES[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW)
+    lines = [
+        scaling_chart.Line(one, _name(analysis, one), _noun(one), _basis(one))
+        for one in analysis.scalings
     ]
-    note = f"By {_bases(analysis.scalings)}. Labels give the efficiency; bars are 95% intervals."
-    chart = Chart("Speed-up", {label: _figure(analysis, page) for label, page in pages}, note)
+    chart = scaling_chart.chart(lines, _TITLES)
     return Section("Scaling", [chart, *tables(analysis, titled=True)])
 
 
@@ -183,37 +177,3 @@ def _basis(scaling: Scaling) -> str:
 
 def _efficiency_interval(step: Step) -> str:
     return " to ".join(f"{end / step.ideal:.0%}" for end in step.ci95) if step.ci95 else ABSENT
-
-
-def _figure(analysis: Analysis, scalings: list[Scaling]) -> Figure:
-    data: list[Figure] = []
-    for first in dict.fromkeys(scaling.steps[0].workers for scaling in scalings):
-        most = max(s.steps[-1].workers for s in scalings if s.steps[0].workers == first)
-        line = {"color": plots.MUTED, "dash": "dot", "width": 1.5}
-        ideal = {"x": [first, most], "y": [1, most / first], "name": "ideal", "mode": "lines"}
-        data.append({**ideal, "line": line, "hoverinfo": "skip", "showlegend": not data})
-    for number, scaling in enumerate(scalings):
-        base = scaling.steps[0]
-        steps = [base, *(step for step in scaling.steps if step.workers > base.workers)]
-        is_line = len({step.workers for step in steps}) == len(steps)
-        data.append(
-            {
-                "name": plots.text(_name(analysis, scaling)),
-                "x": [step.workers for step in steps],
-                **plots.estimates("y", [(step.speedup, step.ci95) for step in steps], Scale()),
-                "text": ["", *(f"{step.efficiency:.0%}" for step in steps[1:])],
-                "textposition": "bottom right",
-                "textfont": {"color": plots.colour(number)},
-                "cliponaxis": False,
-                "mode": "lines+markers+text" if is_line else "markers+text",
-                "marker": {"size": 8, "color": plots.colour(number)},
-                "hovertemplate": "%{y:.3f}× with %{x}<extra></extra>",
-            }
-        )
-    counts = sorted({step.workers for scaling in scalings for step in scaling.steps})
-    nouns = " or ".join(dict.fromkeys(map(_noun, scalings)))
-    return plots.figure(
-        data,
-        xaxis=plots.axis(numbers.capital(nouns), tickvals=counts),
-        yaxis=plots.axis("Speed-up", rangemode="tozero"),
-    )

@@ -20,19 +20,17 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
 from rigbench.model.metrics import of_node
-from rigbench.report import plotly_pieces as plots
-from rigbench.report import versions, whole_machine
-from rigbench.report.comparisons import LOAD_WINDOW, load_caveat, shared_label, span_label
-from rigbench.report.document import MOST_ROWS, Bullets, Chart, Column, Figure, Section, Table
-from rigbench.report.numbers import Scale, amount, capital, percent, span_text
+from rigbench.report import sweep_chart, versions, whole_machine
+from rigbench.report.comparisons import load_caveat, shared_label, span_label
+from rigbench.report.document import MOST_ROWS, Bullets, Column, Section, Table
+from rigbench.report.numbers import amount, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
-from rigbench.report.serving_text import HOLLOW_MARKS, shortfall
+from rigbench.report.serving_text import shortfall
 from rigbench.store.values import Key
 from rigbench.text import listed
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
 _POWER = "mean_power_w"
-_MOST_LABELS = 16
 _MOST_REASONS = 4
 
 
@@ -45,17 +43,7 @@ def findings(analysis: Analysis) -> list[str]:
 
 
 def section(analysis: Analysis) -> Section:
-    with_energy = [sweep for sweep in analysis.sweeps if sweep.front][: plots.MOST_VIEWS]
-    views = {_name(analysis, sweep): _figure(sweep) for sweep in with_energy}
-    note = (
-        "The line joins the Pareto front: no other setting is both faster and cheaper than these. "
-        "Bars are 95% intervals."
-    )
-    if any(sweep.unfit for sweep in with_energy):
-        note += f" {HOLLOW_MARKS}"
-    if any(sweep.too_slow for sweep in with_energy):
-        note += " A setting that is slower than max_slowdown allows has a hollow mark."
-    chart = Chart("Time against energy", views, note)
+    chart = sweep_chart.chart([(_name(analysis, sweep), sweep) for sweep in analysis.sweeps])
     return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
 
 
@@ -269,42 +257,3 @@ def _titles(sweep: Sweep, series: Series, is_too_slow: bool) -> Iterator[str]:
             yield _BEST_FOR[total] + (f" within {_most(sweep)}" if is_bound else "")
     if is_too_slow:
         yield f"over {_most(sweep)} slower"
-
-
-def _figure(sweep: Sweep) -> Figure:
-    first, allowed = sweep.members[0], sweep.allowed
-    what = {total: first.metric(sweep.key(first, total)) for total in (WALL, ENERGY)}
-    time, energy = (
-        Scale.fitting(what[total].unit, (sweep.summary(one, total).mean for one in sweep.members))
-        for total in what
-    )
-
-    def points(name: str, members: list[Series], colour: str, mode: str) -> Figure:
-        x = [(sweep.summary(one, WALL).mean, sweep.summary(one, WALL).ci95) for one in members]
-        y = [(sweep.summary(one, ENERGY).mean, sweep.summary(one, ENERGY).ci95) for one in members]
-        symbols = ["circle" if one in allowed else "circle-open" for one in members]
-        prefix = f"{sweep.params[0]}=" if len(sweep.params) == 1 else ""
-        return {
-            "name": name,
-            **plots.estimates("x", x, time),
-            **plots.estimates("y", y, energy),
-            "text": [f" {plots.text(sweep.setting(one).removeprefix(prefix))}" for one in members],
-            "textposition": "top right",
-            "cliponaxis": False,
-            "mode": mode + ("+text" if len(sweep.members) <= _MOST_LABELS else ""),
-            "marker": {"size": 9, "color": colour, "symbol": symbols},
-            "hovertemplate": f"%{{text}}: %{{x}} {time.unit}, %{{y}} {energy.unit}<extra></extra>",
-        }
-
-    span = f"the {LOAD_WINDOW}" if sweep.under_load else span_text(*sweep.spans.values())
-    others = [one for one in sweep.members if one not in sweep.front]
-    data = [
-        points("Pareto front", sweep.front, plots.colour(0), "lines+markers"),
-        points("Beaten on both", others, plots.MUTED, "markers"),
-    ]
-    return plots.figure(
-        data,
-        xaxis=plots.axis(time.heading(f"{capital(what[WALL].label)} of {span}")),
-        yaxis=plots.axis(energy.heading(f"{capital(what[ENERGY].label)} of {span}")),
-        legend={"title": {"text": plots.text(f"By {listed(sweep.params)}:")}},
-    )
