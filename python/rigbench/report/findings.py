@@ -9,32 +9,25 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, fold, too_few_trials
 from rigbench.analysis.contrast import Contrast
-from rigbench.analysis.quantities import ENERGY, RATES, WALL, WHOLE_MACHINE, derived_rate, is_energy
+from rigbench.analysis.quantities import ENERGY, WALL, WHOLE_MACHINE
 from rigbench.analysis.scaling import WORKER_PARAMS
-from rigbench.analysis.series import Series
 from rigbench.analysis.spans import spans_of, unequal_count
-from rigbench.analysis.stragglers import Straggler, slowness
-from rigbench.model.metrics import PER_COUNT
-from rigbench.report import numbers, versions
+from rigbench.report import versions
 from rigbench.report.comparisons import (
     MODELS,
     context,
     in_order,
     load_caveat,
     new_is_better,
-    only_parts,
 )
 from rigbench.report.document import Finding
 from rigbench.report.numbers import amount, capital, count, percent, span_text
-from rigbench.report.rows import heading
+from rigbench.report.phrases import evidence, label_of, pair_of, predicate, span_of
+from rigbench.report.stragglers import straggler_findings
 from rigbench.store.values import Key
 from rigbench.text import listed
 
 _MOST_SENTENCES = 4
-_UNDER_LOAD = {
-    "requests_per_second": "throughput in requests",
-    "slo_met_percent": "share of requests within the limits",
-}
 
 
 def comparison_findings(analysis: Analysis) -> list[Finding]:
@@ -42,7 +35,7 @@ def comparison_findings(analysis: Analysis) -> list[Finding]:
     said = [name for sweep in analysis.sweeps if sweep.tunes_host for name in sweep.params]
     for scaling in analysis.scalings:
         said += [scaling.param] if scaling.over_nodes else WORKER_PARAMS
-    found = [_straggler(straggler) for straggler in analysis.stragglers]
+    found = straggler_findings(analysis)
     for factor, family in in_order(analysis):
         if factor == HOSTS and analysis.stragglers:
             unlike = [c for c in family if hardware_used(c.base) != hardware_used(c.new)]
@@ -54,50 +47,24 @@ def comparison_findings(analysis: Analysis) -> list[Finding]:
     return found
 
 
-def _straggler(straggler: Straggler) -> Finding:
-    worst, *others = straggler.slower
-    differences = [f"{d.what} ({d.after}, against {d.before})" for d in straggler.differences]
-    items = (item for item in PER_COUNT if derived_rate(item).name == worst.key.name)
-    each = next((f" per {item.removesuffix('s')}" for item in items), "")
-    slower = (
-        f"in {_span(worst)}, {worst.new.label} takes {numbers.ratio(slowness(worst))}× as "
-        f"long{each} as"
-    )
-    if worst.new.load:
-        slower = f"{worst.new.label} {_predicate(worst)} that it has"
-    claim = f"{straggler.host.label} is a straggler: {slower} on {worst.base.host.label}, which "
-    claim += "has the same hardware"
-    if others:
-        claim += f", and it is slower in {count(len(others), 'other case')} too"
-    if worst.key.phase and (base := worst.base.summaries[WALL]).mean:
-        whole = worst.new.summaries[WALL].mean / base.mean
-        claim += f". The whole process takes {numbers.ratio(whole)}× as long"
-    if differences:
-        claim += f". It differs in {listed(differences)}."
-    else:
-        network = "the network, " if worst.new.nodes > 1 else ""
-        claim += f". No recorded setting differs; look at {network}cooling and other load."
-    return Finding(claim + load_caveat(_pair(worst), HOSTS.side), _evidence(worst))
-
-
 class _FactorFindings:
     """The sentences about the tests of one factor."""
 
     def __init__(self, analysis: Analysis, factor: Factor) -> None:
         self.factor = factor
         self.several_hosts = factor != HOSTS and len(analysis.hosts) > 1
-        self.beside = grouped(analysis.beside[factor], _pair)
+        self.beside = grouped(analysis.beside[factor], pair_of)
 
     def findings(self, family: list[Contrast]) -> list[Finding]:
         tested = [one for one in family if one.p is not None]
         clear = [one for one in tested if one.significant]
-        told = set(map(_pair, clear))
-        open_ = [one for one in tested if _pair(one) not in told and too_few_trials(one)]
+        told = set(map(pair_of, clear))
+        open_ = [one for one in tested if pair_of(one) not in told and too_few_trials(one)]
         undecided = [self._too_few(open_)] if open_ else []
         if tested and not clear:
             return undecided or [self._no_difference(tested)]
         # "Times as much" needs two positive amounts.
-        pairs = list(grouped(filter(_positive, clear), _pair).values())
+        pairs = list(grouped(filter(_positive, clear), pair_of).values())
         if len(pairs) <= _MOST_SENTENCES:
             return [*map(self._difference, pairs), *undecided]
         example = self._difference(max(pairs, key=lambda pair: _fold(pair[0])))
@@ -113,16 +80,16 @@ class _FactorFindings:
         what, difference = widest.base.metric(widest.key), widest.difference
         new, base = self._sides(widest)
         means = amount(difference.new_mean, what), amount(difference.base_mean, what)
-        span = "" if widest.key.reported or widest.base.load else f" of {_span(widest)}"
+        span = "" if widest.key.reported or widest.base.load else f" of {span_of(widest)}"
         claim = (
             f"Too few trials to tell {new} from {base}{self._where(widest)}: the mean "
-            f"{_label(widest)}{span} is "
+            f"{label_of(widest)}{span} is "
             f"{' against '.join(means)}, from {' and '.join(map(str, widest.counts[::-1]))} trials."
         )
-        if others := len(set(map(_pair, open_))) - 1:
+        if others := len(set(map(pair_of, open_))) - 1:
             claim += f" The same holds for {count(others, 'other pair')} by {self.factor.name}."
         more = max(5, 2 * min(widest.counts))
-        return Finding(f"{claim} Run more, as with -r {more}.{_mixed(open_)}", _evidence(widest))
+        return Finding(f"{claim} Run more, as with -r {more}.{_mixed(open_)}", evidence(widest))
 
     def _no_difference(self, tested: list[Contrast]) -> Finding:
         phases = [k.phase for one in tested if not one.key.reported for k in (one.key, one.new_key)]
@@ -130,18 +97,18 @@ class _FactorFindings:
         claim += f" in {span_text(*phases)}" if phases and all(phases) else ""
         # Of unequal work, the totals may differ widely although what was tested does not.
         if any(_unequal(one) or one.base.load for one in tested):
-            claim += f", in {' or '.join(dict.fromkeys(map(_label, tested)))}"
+            claim += f", in {' or '.join(dict.fromkeys(map(label_of, tested)))}"
         ends = [fold(end) for one in tested for end in one.difference.ci95 or ()]
         if most := max(ends, default=1) - 1:
             claim += f"; one of up to {percent(most)} could be hidden"
         claim += "."
-        pairs = dict.fromkeys(map(_pair, tested))
+        pairs = dict.fromkeys(map(pair_of, tested))
         whole = [one for pair in pairs for one in self.beside.get(pair, ()) if one.key == WALL]
         if slower := [one for one in whole if one.significant and _positive(one)]:
             widest = _widest(slower)
             new, base = self._sides(widest)
             claim += (
-                f" But the whole process of {new} {_predicate(widest)} as that of {base}"
+                f" But the whole process of {new} {predicate(widest)} as that of {base}"
                 f"{self._where(widest)}{_start_up(widest)}.{_unequal(widest)}"
             )
         tests = capital(count(len(tested), "test"))
@@ -155,13 +122,13 @@ class _FactorFindings:
             return ""
         scores = []
         by_metric = grouped(
-            tested, lambda c: (_label(c), c.key.reported or bool(c.base.load), not c.key.phase)
+            tested, lambda c: (label_of(c), c.key.reported or bool(c.base.load), not c.key.phase)
         )
         for (label, has_no_span, _), family in by_metric.items():
             better = (c.new if new_is_better(c) else c.base for c in family if c.significant)
             wins = Counter(map(self.factor.side, better))
             first, second = sorted(sides, key=lambda side: -wins[side])
-            what = label if has_no_span else f"the {label} of {_span(*family)}"
+            what = label if has_no_span else f"the {label} of {span_of(*family)}"
             scores.append(
                 f"In {what}, {first} is significantly better in {wins[first]} of "
                 f"{count(len(family), 'case')} and {second} in {wins[second] or 'none'}."
@@ -170,28 +137,28 @@ class _FactorFindings:
 
     def _difference(self, clear: list[Contrast]) -> Finding:
         """The first quantity in which two series differ; then their work and their process."""
-        beside = [one for one in self.beside.get(_pair(clear[0]), ()) if _positive(one)]
+        beside = [one for one in self.beside.get(pair_of(clear[0]), ()) if _positive(one)]
         told = [clear[0], *(one for one in clear[1:] if not one.key.reported)]
         if (clear[0].difference.ratio or 1) < 1:
             told, beside = ([one.reversed() for one in some] for some in (told, beside))
         first, *rest = told
         new, base = self._sides(first)
         than = "as" if first.key == Key(WALL.name, first.key.phase) else "of"
-        claim = f"{new} {_predicate(first)} {than} {base}{self._where(first)}"
-        more = [_predicate(one) for one in rest]
+        claim = f"{new} {predicate(first)} {than} {base}{self._where(first)}"
+        more = [predicate(one) for one in rest]
         if first.key.reported:
-            claim += f". In {_span(rest[0])} it {listed(more)}." if rest else "."
+            claim += f". In {span_of(rest[0])} it {listed(more)}." if rest else "."
         else:
             claim += f", and {listed(more)}." if rest else "."
             if first.base.phases or first.new.phases:
-                claim = f"In {_span(first)}, {claim}"
+                claim = f"In {span_of(first)}, {claim}"
         totals = [one for one in beside if one.key in (WALL, ENERGY, WHOLE_MACHINE)]
         # The whole process is mentioned only in addition to the work.
         if totals and any(one.key.phase and not one.key.reported for one in told):
-            claim += f" Its whole process {listed([_predicate(one) for one in totals])}"
+            claim += f" Its whole process {listed([predicate(one) for one in totals])}"
             claim += "" if any(one.significant for one in totals) else " (not significant)"
             claim += f"{_start_up(first)}."
-        return Finding(claim + self._caveats(told), " ".join(map(_evidence, told)))
+        return Finding(claim + self._caveats(told), " ".join(map(evidence, told)))
 
     def _caveats(self, told: list[Contrast]) -> str:
         both = told[0].new, told[0].base
@@ -215,11 +182,11 @@ class _FactorFindings:
 
 
 def _mixed(family: list[Contrast]) -> str:
-    return next(filter(None, (versions.caveat(_pair(one)) for one in family)), "")
+    return next(filter(None, (versions.caveat(pair_of(one)) for one in family)), "")
 
 
 def _unequal(found: Contrast) -> str:
-    counted = unequal_count(spans_of(_pair(found)))
+    counted = unequal_count(spans_of(pair_of(found)))
     return f" They did different numbers of {counted}." if counted else ""
 
 
@@ -227,43 +194,6 @@ def _start_up(found: Contrast) -> str:
     starts = [one.start_up for one in (found.new, found.base)]
     times = [amount(start.mean, found.base.metric(WALL)) for start in starts if start]
     return f"; start-up is {' against '.join(times)}" if all(starts) else ""
-
-
-def _predicate(found: Contrast) -> str:
-    times = f"{numbers.ratio(found.difference.ratio)}×"
-    if found.key.name == WALL.name and not found.key.reported:
-        return f"takes {times} as long"
-    return f"{'uses' if is_energy(found.key) else 'has'} {times} the {_label(found)}"
-
-
-def _label(found: Contrast) -> str:
-    label = found.base.metric(found.key).label
-    if found.key.name in RATES and found.key not in found.base.reductions:
-        label = "throughput"
-    elif found.base.load and not found.key.reported:
-        label = _UNDER_LOAD.get(found.key.name, label)
-    if found.key.reported and found.key.name in RATES:
-        label = f"reported {label}"
-    elif found.key.reported and found.key.phase:
-        label += f" in {found.key.phase}"
-    return label + only_parts(found)
-
-
-def _span(*family: Contrast) -> str:
-    return span_text(*(key.phase for one in family for key in (one.new_key, one.key)))
-
-
-def _evidence(found: Contrast) -> str:
-    difference = found.difference
-    parts = [f"95% interval {numbers.ratio_interval(difference.ci95)}"] if difference.ci95 else []
-    parts += [] if found.p is None else [numbers.p_clause(found.p)]
-    parts.append(f"{difference.effect} effect (A12 = {difference.a12:.2f})")
-    span = f" in {_span(found)}" if found.key.phase else ""
-    return f"{heading(found.base, found.key)}{only_parts(found)}{span}: {', '.join(parts)}."
-
-
-def _pair(found: Contrast) -> tuple[Series, Series]:
-    return found.base, found.new
 
 
 def _positive(found: Contrast) -> bool:
