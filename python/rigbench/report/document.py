@@ -20,7 +20,10 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 class Link(NamedTuple):
-    """To a section, table or chart of the page, by its title. Other formats leave it out."""
+    """To a section, table or chart by its title, or to a code block by its caption.
+
+    Only the page has links, and it leaves out one that would lead nowhere.
+    """
 
     text: str
     title: str
@@ -100,6 +103,9 @@ class Chart(NamedTuple):
     title: str
     views: dict[str, Figure]
     note: str = ""
+    tables: Mapping[str, Table] = {}  # By view. Formats without charts show them all.
+    # Followed by a click on a mark. Its `cells` name the columns of the mark's data that hold them.
+    link: Link | None = None
 
 
 Block = str | Bullets | CodeBlock | Table | Chart  # Text alone is a paragraph.
@@ -123,6 +129,17 @@ class Document:
 
     def __post_init__(self) -> None:
         self.sections = [section for section in self.sections if section.blocks]
+
+    @property
+    def tables(self) -> list[Table]:
+        blocks = (block for section in self.sections for block in section.blocks)
+        return [table for block in blocks for table in tables_of(block)]
+
+
+def tables_of(block: Block) -> list[Table]:
+    if isinstance(block, Chart):
+        return [table for table in block.tables.values() if table.columns]
+    return [block] if isinstance(block, Table) else []
 
 
 def _empty(block: Block) -> bool:

@@ -29,8 +29,7 @@ _ESCAPES = str.maketrans(
 
 
 def render(document: Document) -> str:
-    blocks = [block for section in document.sections for block in section.blocks]
-    tables = [_table(block) for block in blocks if isinstance(block, Table)]
+    tables = map(_table, document.tables)
     return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
 
 

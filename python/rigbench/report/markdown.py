@@ -4,7 +4,16 @@ from __future__ import annotations
 
 import re
 
-from rigbench.report.document import Block, Bullets, CodeBlock, Document, Table, one_line, printable
+from rigbench.report.document import (
+    Block,
+    Bullets,
+    CodeBlock,
+    Document,
+    Table,
+    one_line,
+    printable,
+    tables_of,
+)
 
 # An underscore inside a word is no emphasis, and metric names are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -47,7 +56,7 @@ def _block(block: Block) -> str:
             summary = one_line(block.caption).translate(_ENTITIES)
             return _join(f"<details><summary>{summary}</summary>", code, "</details>")
         return _join(_paragraph(block.caption), code)
-    return render_table(block) if isinstance(block, Table) else ""
+    return _join(*map(render_table, tables_of(block)))
 
 
 def render_table(table: Table) -> str:
