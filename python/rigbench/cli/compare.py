@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from rigbench.cli import _output
 from rigbench.cli.main import EXIT_FAILED
 from rigbench.errors import InputError
 
@@ -85,19 +86,7 @@ def command(
     exports = {"markdown": lambda _: markdown.render(document), "json": to_json, "junit": to_junit}
     for option, export in exports.items():
         if name := outputs[option]:
-            _write(name, export(gate))
+            _output.write(name, export(gate))
     click.echo(terminal.render(document), nl=False, err="-" in files)
     if not gate.passed:
         raise SystemExit(EXIT_FAILED)
-
-
-def _write(name: str, text: str) -> None:
-    if name == "-":
-        click.echo(text, nl=False)
-        return
-    try:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        # In place, since CI services hand out files that they already hold open.
-        Path(name).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {name}: {error.strerror}") from error

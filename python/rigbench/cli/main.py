@@ -28,6 +28,7 @@ COMMANDS = (
     "report",
     "compare",
     "accept",
+    "export",
     "parse",
     "doctor",
     "provision",
