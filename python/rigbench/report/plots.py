@@ -3,12 +3,16 @@
 A figure has its own title, legend and units, since it may be saved. It has no width and no
 colours of its own: vega.py adds those. Users' text goes into data and titles only, never into a
 field's name or an expression.
+
+Expressions may use `room`, the whole picture's width in pixels, and `gutter`, the part of it that
+lies left of the plot.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from rigbench.report.document import Figure, one_line
 from rigbench.report.numbers import Scale
@@ -21,9 +25,25 @@ INK, MUTED, RULE, SHADE, PAPER = (
     {"expr": name} for name in ("ink", "muted", "rule", "shade", "paper")
 )
 TOOLTIP = {"field": "tip"}  # A channel that shows the text in the column `tip`.
+NARROW_BELOW = 560  # Pixels of `room`.
+LETTER = 6.6  # Pixels for a letter of a label, in the widest font that a browser may fall back on.
+DASHES = "M-1.3,0H-0.3M0.3,0H1.3"  # A legend's symbol for a dashed line.
+_SHAPES = (
+    *("circle", "square", "triangle-up", "diamond"),
+    *("triangle-down", "cross", "triangle-right", "triangle-left"),
+)
 _LOGARITHMIC_FROM = 30
+_MOST_TICKS = 16
 _LONGEST_LABEL = 56
 _UNSCALED = Scale()
+
+
+class Symbol(NamedTuple):
+    """An entry of a legend."""
+
+    colour: Figure
+    shape: str = "circle"
+    hollow: bool = False
 
 
 def figure(title: str, subtitle: str, layers: list[Figure], height: int = 320) -> Figure:
@@ -32,7 +52,20 @@ def figure(title: str, subtitle: str, layers: list[Figure], height: int = 320) -
 
 
 def heading(title: str, subtitle: str) -> Figure:
-    return {"text": one_line(title), "subtitle": one_line(subtitle)}
+    """Both wrap to the picture's width, since a longer line would squeeze the plot."""
+    # Vega has no wrapping. `item.text` is the text as it was last drawn, so it may be in lines.
+    own = "(isArray(item.text) ? join(item.text, ' ') : item.text)"
+    encode = {
+        part: {"update": {"text": {"signal": wrapped(own, f"(room - 16) / {letter}")}}}
+        for part, letter in (("title", 8.1), ("subtitle", 6.3))
+    }
+    return {"text": one_line(title), "subtitle": one_line(subtitle), "encode": encode}
+
+
+def wrapped(text: str, letters: str) -> str:
+    """An expression for the lines of `text`, of at most `letters` each. Both are expressions."""
+    line = f"regexp(replace('(.{{1,N}})(?: +|$)|(.{{N}})', /N/g, floor({letters})), 'gu')"
+    return f"split(trim(replace({text}, {line}, '$1$2\\n')), '\\n')"
 
 
 def layer(mark: str | Figure, columns: dict[str, Sequence[Any]], **channels: Figure) -> Figure:
@@ -52,7 +85,35 @@ def colour(number: int) -> Figure:
 def colours(field: str, names: Sequence[str], title: str = "") -> Figure:
     """A colour channel with a legend, in the order of `names`."""
     scale = {"domain": list(names), "range": [colour(at) for at in range(len(names))]}
-    return {"field": field, "type": "nominal", "scale": scale, "title": text(title) or None}
+    return {"field": field, "type": "nominal", "scale": scale, "legend": legend(names, title)}
+
+
+def symbol(number: int) -> Symbol:
+    """Each of the first 64 differs from the others in colour or shape, and the first 8 in both."""
+    return Symbol(colour(number), _SHAPES[(number + number // COLOURS) % len(_SHAPES)])
+
+
+def symbols(field: str, by_name: Mapping[str, Symbol], title: str = "") -> dict[str, Figure]:
+    """The channels of a point mark, with one legend. It also lists the names that no point has."""
+    ranges: dict[str, list[Any]] = {
+        "stroke": [one.colour for one in by_name.values()],
+        "fill": [PAPER if one.hollow else one.colour for one in by_name.values()],
+        "shape": [one.shape for one in by_name.values()],
+    }
+    names = list(by_name)
+    shared = {"field": field, "type": "nominal", "legend": legend(names, title)}
+    return {name: {**shared, "scale": {"domain": names, "range": ranges[name]}} for name in ranges}
+
+
+def legend(names: Sequence[str], title: str = "") -> Figure:
+    """In as many columns as fit. A name that is too long for one column wraps."""
+    entry = round(max(map(len, names), default=0) * LETTER) + 32
+    letters = f"(room - gutter - 32) / {LETTER}"
+    return {
+        "title": text(title) or None,
+        "columns": {"expr": f"clamp(floor((room - gutter) / {entry}), 1, {max(1, len(names))})"},
+        "labelExpr": wrapped(f"truncate(datum.label, 3 * floor({letters}), 'center')", letters),
+    }
 
 
 def text(label: str) -> str:
@@ -72,10 +133,46 @@ def axis(field: str, title: str, **scale: Any) -> Figure:
 
 
 def value_axis(field: str, title: str, low: float, high: float) -> Figure:
-    """From zero, or logarithmic where the values lie far apart."""
+    """From zero, or logarithmic where the values lie far apart. They must all lie within these."""
     if low <= 0 or high <= _LOGARITHMIC_FROM * low:
         return axis(field, title, zero=True)
-    return axis(field, f"{title}, logarithmic", type="log")
+    return logarithmic_axis(field, title, low, high)
+
+
+def fitted_axis(
+    field: str, title: str, values: Sequence[float], ends: Iterable[float] = (), zero: bool = True
+) -> Figure:
+    """Like `value_axis`, with room for the `ends` of intervals. Its scale has a known `domain`."""
+    least, both = min(values), [*values, *ends]
+    low, high = min(both), max(both)
+    if least > 0 and max(values) > _LOGARITHMIC_FROM * least:
+        # An interval may reach zero. Its bar then runs to the edge of the plot.
+        return logarithmic_axis(field, title, max(low, least / 10), high)
+    start, end = (min(low, 0), max(high, 0)) if zero else (low, high)
+    margin = 0.08 * (end - start or abs(end) or 1)
+    start = max(start - margin, 0) if low >= 0 else start - margin
+    return axis(field, title, domain=rounded([start, end + margin]), nice=False, zero=False)
+
+
+def logarithmic_axis(field: str, title: str, low: float, high: float) -> Figure:
+    margin = max(high / low, 2) ** 0.06
+    low, high = rounded([low / margin, high * margin])
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (1, 2, 5) if high < 1e3 * low else (1,)
+    ticks = rounded(step * 10.0**decade for decade in decades for step in steps)
+    scale = {"type": "log", "domain": [low, high], "nice": False, "clamp": True}
+    channel = axis(field, f"{title}, logarithmic", **scale)
+    return ticked(channel, [tick for tick in ticks if low <= tick <= high])
+
+
+def ticked(channel: Figure, values: Iterable[float]) -> Figure:
+    """With a tick at each of `values`, such as a parameter's, unless they are too many."""
+    ticks = sorted(set(values))
+    if not 0 < len(ticks) <= _MOST_TICKS:
+        return channel
+    # Vega would thin the ticks to `tickCount`, and leave most of a logarithmic axis's unlabelled.
+    labels = {"labelExpr": "format(datum.value, ',.10~g')", "labelOverlap": "greedy"}
+    return {**channel, "axis": {"values": ticks, "tickCount": _MOST_TICKS, **labels}}
 
 
 def pages(label: str, items: list[T], size: int) -> Iterator[tuple[str, list[T]]]:

@@ -38,6 +38,7 @@ LIGHT = {
 CSS_VARIABLES = {name: f"var(--{name})" for name in LIGHT}
 _VERSION = "6.4"
 _PNG_DPI = 300
+_GUTTER = 70  # Pixels that a y axis takes, with its title.
 
 
 def config(palette: Mapping[str, str] = LIGHT, width: int = WIDTH) -> dict[str, Any]:
@@ -46,17 +47,50 @@ def config(palette: Mapping[str, str] = LIGHT, width: int = WIDTH) -> dict[str, 
     series = [palette[f"series-{number}"] for number in range(COLOURS)]
     titles = {"titleColor": MUTED, "titleFontSize": 12, "titleFontWeight": "normal"}
     labels = {"labelColor": INK, "labelFontSize": 12, **titles}
+    params = {**named, "series": series, "room": width, "gutter": _GUTTER}
     return {
-        "params": [{"name": n, "value": v} for n, v in {**named, "series": series}.items()],
+        "params": [{"name": name, "value": value} for name, value in params.items()],
         "autosize": {"type": "fit-x", "contains": "padding"},
         "view": {"continuousWidth": width, "discreteWidth": width, "stroke": None},
         "background": PAPER,
         # The font that vl-convert carries, and those with the same widths.
         "font": "Liberation Sans, Arial, Helvetica, sans-serif",
         "aria": False,  # It would put titles into expressions. The tables have the same numbers.
-        "title": {"anchor": "start", "frame": "bounds", "color": INK, "subtitleColor": MUTED},
-        "axis": {"gridColor": RULE, "domainColor": MUTED, "tickColor": MUTED, **labels},
-        "legend": {"orient": "bottom", **labels},
+        "title": {
+            "anchor": "start",
+            "frame": "bounds",
+            "offset": 12,
+            "limit": {"expr": "room - 10"},
+            "color": INK,
+            "fontSize": 14,
+            "lineHeight": 17,
+            "subtitleColor": MUTED,
+            "subtitleFontSize": 12,
+            "subtitleLineHeight": 15,
+        },
+        "axis": {
+            "gridColor": RULE,
+            "domainColor": MUTED,
+            "tickColor": MUTED,
+            "titlePadding": 8,
+            "labelSeparation": 6,
+            **labels,
+        },
+        "axisX": {"titleLimit": {"expr": "room - gutter"}},
+        "axisXQuantitative": {"tickCount": {"expr": "clamp((room - gutter) / 90, 3, 10)"}},
+        "axisYQuantitative": {"tickCount": 5},
+        "legend": {
+            "orient": "bottom",
+            "offset": 12,
+            "columnPadding": 14,
+            "rowPadding": 3,
+            "labelLimit": {"expr": "room - gutter - 20"},
+            "symbolLimit": 0,
+            **labels,
+            "titleLimit": {"expr": "room - gutter"},
+            "symbolOpacity": 1,
+            "layout": {"bottom": {"direction": "vertical", "margin": 6}},
+        },
         "mark": {"color": series[0]},
         "text": {"color": INK},
         "rule": {"color": INK},
