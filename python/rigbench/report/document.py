@@ -27,8 +27,8 @@ class Link(NamedTuple):
 
     text: str
     title: str
-    view: str = ""  # Of a chart: the first view whose name is this, or starts with it.
-    cells: tuple[str, ...] = ()  # Of a table: only the rows that have all of these cells.
+    view: str = ""  # Of a chart: the view of this name, or the first that starts with these words.
+    cells: tuple[str, ...] = ()  # Of a table, or a section's: only rows with all of these cells.
 
 
 class Finding(NamedTuple):
@@ -106,6 +106,7 @@ class Chart(NamedTuple):
     tables: Mapping[str, Table] = {}  # By view. Formats without charts show them all.
     # Followed by a click on a mark. Its `cells` name the columns of the mark's data that hold them.
     link: Link | None = None
+    commands: Mapping[str, str] = {}  # By view: the command that draws it into a file.
 
 
 Block = str | Bullets | CodeBlock | Table | Chart  # Text alone is a paragraph.
