@@ -1,55 +1,115 @@
-"""A document's tables as LaTeX, for the booktabs and graphicx packages."""
+"""Tables as LaTeX, for the booktabs package.
+
+A table that is too long or too wide for a page is continued in further floats. longtable would
+need another package, and does not work in two columns.
+"""
 
 from __future__ import annotations
 
-from rigbench.report.document import Document, Table, one_line
+import hashlib
+import math
+import re
+from collections.abc import Iterable, Iterator
 
-_ESCAPES = str.maketrans(
-    {
-        **{character: "\\" + character for character in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        # After a row's end or a rule, these would be read as that command's options.
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "·": r"$\cdot$",
-        "µ": r"$\mu$",
-        "°": r"$^\circ$",
-        "†": r"$\dagger$",
-        "–": "--",
-    }
-)
+from rigbench.report.document import Column, Document, Table
+from rigbench.report.latex_text import escape
+
+_PREAMBLE = r"% Needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit."
+_MOST_LINES = 40  # Of a float, its caption's included.
+_CAPTION_LETTERS = 60  # In one of its lines.
+_MOST_LETTERS = 110  # Across a float, which then shrinks to about two thirds.
+_WRAPPED_LETTERS = 48  # A column of longer texts wraps.
+_LONGEST_CELL = 600
+_MOST_WAITING = 12  # LaTeX fails once too many floats wait for a page.
 
 
 def render(document: Document) -> str:
-    tables = map(_table, document.tables)
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *tables]) + "\n"
+    return render_tables((f"{document.title} {table.title}", table) for table in document.tables)
 
 
-def _escape(text: str) -> str:
-    return one_line(text).translate(_ESCAPES)
+def render_tables(tables: Iterable[tuple[str, Table]]) -> str:
+    """Each comes with the words that its label is made of."""
+    parts, labels = [_PREAMBLE], set[str]()
+    for words, table in tables:
+        caption = f"{table.title.removesuffix('.')}. {table.footnote}".strip()
+        for number, columns in enumerate(_pieces(table.columns, len(caption))):
+            if labels and not len(labels) % _MOST_WAITING:
+                parts.append(r"\clearpage")
+            label = _label(words, labels)
+            labels.add(label)
+            parts.append(_float(columns, f"{table.title} (continued)." if number else caption, label))
+    return "\n\n".join(parts) + "\n"
 
 
-def _table(table: Table) -> str:
+def _label(words: str, taken: set[str]) -> str:
+    stem = "tab:" + "-".join(re.findall("[a-z0-9]+", words.lower()))
+    if not words.isascii():  # Names that differ in other letters must not share a label.
+        stem += "-" + hashlib.sha256(ascii(words).encode()).hexdigest()[:6]
+    numbered = (f"{stem}-{number}" for number in range(2, len(taken) + 3))
+    return next(label for label in (stem, *numbered) if label not in taken)
+
+
+def _pieces(columns: list[Column], caption_letters: int) -> Iterator[list[Column]]:
+    room = max(_MOST_LINES - caption_letters // _CAPTION_LETTERS, _MOST_LINES // 2)
+    for group in _side_by_side(columns):
+        start = lines = 0
+        for at, row in enumerate(zip(*(column.cells for column in group))):
+            height = math.ceil(min(max(1, *map(len, row)), _LONGEST_CELL) / _WRAPPED_LETTERS)
+            if lines + height > room:
+                yield [column._replace(cells=column.cells[start:at]) for column in group]
+                start, lines = at, 0
+            lines += height
+        yield [column._replace(cells=column.cells[start:]) for column in group]
+
+
+def _side_by_side(columns: list[Column]) -> Iterator[list[Column]]:
+    """Groups that fit across a page, each with the columns that name the rows."""
+    names = [column for column in columns if column.names_row] or columns[:1]
+    group: list[Column] = []
+    for column in columns:
+        is_full = sum(map(_letters, [*group, column])) > _MOST_LETTERS
+        if is_full and column not in names and any(one not in names for one in group):
+            yield group
+            group = [one for one in names if one in group]
+        group.append(column)
+    yield group
+
+
+def _longest(column: Column) -> int:
+    return max(map(len, [column.title, *column.cells]))
+
+
+def _letters(column: Column) -> int:
+    return min(_longest(column), _WRAPPED_LETTERS) + 2
+
+
+def _alignment(column: Column) -> str:
+    if _longest(column) > _WRAPPED_LETTERS:
+        return f"p{{{_WRAPPED_LETTERS // 2}em}}"
+    return "r" if column.numeric else "l"
+
+
+def _cell(text: str) -> str:
+    if len(text) <= _WRAPPED_LETTERS:
+        return escape(text)
+    text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
+    # A long word, such as a path, may break too.
+    return r"\hfil\allowbreak\hfilneg{}".join(map(escape, re.findall(r"(?s).{1,16}", text)))
+
+
+def _float(columns: list[Column], caption: str, label: str) -> str:
     head, *body = (
-        "    " + " & ".join(map(_escape, row)) + r" \\"
-        for row in ([column.title for column in table.columns], *table.rows)
+        "    " + " & ".join(map(_cell, row)) + r" \\"
+        for row in zip(*([column.title, *column.cells] for column in columns))
     )
-    alignment = "".join("r" if column.numeric else "l" for column in table.columns)
-    caption = _escape(f"{table.title}. {table.footnote}".strip())
     lines = [
-        r"\begin{table}",
+        r"\begin{table}[htbp]",
         r"  \centering\small",
-        rf"  \caption{{{caption}}}",
+        rf"  \caption{{{escape(caption)}}}",
+        rf"  \label{{{label}}}",
+        r"  \providecommand{\resizebox}[3]{#3}% Without graphicx.",
         r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"  \begin{{tabular}}{{{alignment}}}",
+        rf"  \begin{{tabular}}{{{''.join(map(_alignment, columns))}}}",
         r"    \toprule",
         head,
         r"    \midrule",

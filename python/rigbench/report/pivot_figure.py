@@ -1,0 +1,169 @@
+"""A metric against a dimension, as a figure: for `rigbench plot` and for the page."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.dimensions import Dimension
+from rigbench.analysis.pivot import Place
+from rigbench.analysis.series import Series
+from rigbench.errors import InputError
+from rigbench.report import line_chart, plots
+from rigbench.report.document import Figure, one_line
+from rigbench.report.line_chart import Line, Point
+from rigbench.report.numbers import count, distinct
+from rigbench.report.pivot_values import PivotValues, case_name, value_name
+from rigbench.text import listed
+
+MOST_PANELS = 24
+_HEIGHT, _PANEL_HEIGHT = 240, 170
+_LOGARITHMIC_FROM = 4  # The ratio of the largest x to the smallest.
+_MARGIN = 0.05  # Of the x axis, at each end.
+
+
+class _Row(NamedTuple):
+    place: Place
+    mark: str
+    series: list[Series]
+
+
+def figure(values: PivotValues, title: str = "") -> Figure:
+    pivot = values.pivot
+    rows = [
+        _Row(place, mark, own)
+        for place, row in pivot.rows().items()
+        for mark, own in values.split(row).items()
+    ]
+    named, panels = _panels(pivot.down, rows)
+    numbers, unit = pivot.across.numbers(pivot.series)
+    positions: dict[str, float | str] = {
+        text: numbers.get(text, one_line(text)) for text in pivot.columns
+    }
+    lines = {
+        name: [_line(values, row, pivot.down[:named], positions) for row in own]
+        for name, own in panels.items()
+    }
+    every = [line for own in lines.values() for line in own]
+    x_title = f"{pivot.across.name} ({unit})" if unit else pivot.across.name
+    x = _number_axis(x_title, numbers) if numbers else _category_axis(x_title, positions)
+    y = line_chart.fitted_axis("y", plots.text(values.scale.heading(values.label)), every)
+    caveats = distinct(text for cell in values.cells.values() for text in cell.caveats)
+    also = {f"hollow: {caveats}": line_chart.HOLLOW} if caveats else {}
+    legend_title = ", ".join(one.name for one in pivot.down[:named])
+    layers = {}
+    for name, own in lines.items():
+        layers[name] = line_chart.layer(own, x, y, legend_title, also)
+        if not numbers and len(own) > 1:
+            scale = {"domain": list(range(len(own)))}
+            side = {"field": "number", "type": "nominal", "scale": scale}
+            layers[name]["encoding"]["xOffset"] = side
+
+    own_title = f"{values.name} by {pivot.across.name}"
+    subtitle = " ".join([*([f"{own_title}."] if title else []), *_caption(values)])
+    if len(layers) == 1:
+        return plots.figure(title or own_title, subtitle, list(layers.values()), _HEIGHT)
+    return {
+        "title": plots.heading(title or own_title, subtitle),
+        "vconcat": [plots.figure(name, "", [one], _PANEL_HEIGHT) for name, one in layers.items()],
+        "resolve": {"scale": dict.fromkeys(("stroke", "fill", "shape", "xOffset"), "independent")},
+    }
+
+
+def _caption(values: PivotValues) -> list[str]:
+    bars = "; bars are 95% intervals" if values.has_intervals else ", with no intervals"
+    sentences = [*values.caption(), f"Means of {values.trials()}{bars}."]
+    if missing := len(values.cells) - len(values.summaries):
+        sentences.append(f"No value for {count(missing, 'case')}.")
+    return sentences
+
+
+def _panels(down: list[Dimension], rows: list[_Row]) -> tuple[int, dict[str, list[_Row]]]:
+    """How many dimensions a legend names, and a panel for each combination of the others."""
+    for named in range(len(down), min(1, len(down)) - 1, -1):
+        groups = grouped(rows, lambda row: row.place[named:])  # noqa: B023
+        if max(map(len, groups.values())) <= plots.COLOURS:
+            break
+    panels = {}
+    for place, own in groups.items():
+        name = ", ".join(f"{one.name}={text}" for one, text in zip(down[named:], place))
+        panels.update(plots.pages(name, own, plots.COLOURS))
+    if len(panels) > MOST_PANELS or sum(map(len, panels.values())) < len(rows):
+        raise InputError(
+            f"the figure would have {len(rows):,} series, by {listed(one.name for one in down)}; "
+            f"choose fewer, as with --where {down[-1].name}={rows[0].place[-1]}"
+        )
+    return named, panels
+
+
+def _line(
+    values: PivotValues, row: _Row, named: list[Dimension], positions: dict[str, float | str]
+) -> Line:
+    scale, across = values.scale, values.pivot.across
+    own = {across.text(one): one for one in row.series}
+    points = []
+    for text, x in positions.items():
+        if text not in own:
+            # Another line's setting is no gap in this one, but its own of another scope is.
+            if row.mark:
+                points.append(Point(x, None))
+        elif summary := values.summaries.get(series := own[text]):
+            caveats = values.cells[series].caveats
+            mean = f"{scale.plus_minus(summary)} {scale.unit}".strip()
+            tip = "\n".join([case_name(series), f"{mean}, n = {summary.n}", *caveats])
+            interval = line_chart.scaled(summary.ci95, scale)
+            y = summary.mean / scale.size
+            points.append(Point(x, y, interval, tip=tip, hollow=bool(caveats)))
+        else:
+            points.append(Point(x, None))
+    words = list(row.place[:1]) if len(named) == 1 else map(value_name, named, row.place)
+    name = ", ".join(words)
+    name = f"{name} ({row.mark})" if name and row.mark else name or row.mark
+    if not any(one in values.summaries for one in row.series):
+        name += " (no value)"
+    return Line(name, points, joined=not isinstance(points[0].x, str))
+
+
+def _number_axis(title: str, numbers: dict[str, float]) -> Figure:
+    """Logarithmic where that spaces the values more evenly, as for 1, 2, 4 and 8."""
+    ticks = sorted(numbers.values())
+    low, high = ticks[0], ticks[-1]
+    if (
+        len(ticks) > 2
+        and 0 < _LOGARITHMIC_FROM * low <= high
+        and _widest_step(list(map(math.log, ticks))) < _widest_step(ticks)
+    ):
+        margin = (high / low) ** _MARGIN
+        scale = {"type": "log", "domain": [low / margin, high * margin]}
+        title += ", logarithmic"
+    else:
+        margin = _MARGIN * (high - low or abs(high) or 1)
+        scale = {"domain": [low - margin, high + margin], "zero": False}
+    return plots.ticked(plots.axis("x", title, nice=False, **scale), ticks)
+
+
+def _widest_step(rising: Sequence[float]) -> float:
+    """As a share of the whole."""
+    return max(high - low for low, high in pairwise(rising)) / (rising[-1] - rising[0])
+
+
+def _category_axis(title: str, positions: dict[str, float | str]) -> Figure:
+    """The labels stand upright where they would not fit side by side."""
+    names = list(map(str, positions.values()))
+    needed = round(len(names) * (max(map(len, names)) * plots.LETTER + 6))
+    fits = f"room - gutter - 10 >= {needed}"
+    axis = {
+        "labelAngle": {"expr": f"{fits} ? 0 : 270"},
+        "labelAlign": {"expr": f"{fits} ? 'center' : 'right'"},
+        "labelBaseline": {"expr": f"{fits} ? 'top' : 'middle'"},
+        "labelLimit": 260,
+        "labelOverlap": "greedy",
+        "labelSeparation": 0,
+        "tickBand": "extent",
+        "grid": True,
+    }
+    scale = {"type": "band", "domain": names, "paddingInner": 0.3, "paddingOuter": 0.15}
+    return {"field": "x", "type": "nominal", "title": one_line(title), "scale": scale, "axis": axis}

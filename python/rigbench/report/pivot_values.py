@@ -1,0 +1,179 @@
+"""One metric over a pivot, with the words that a figure and a table of it share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.dimensions import HOST, NODES, UNSET, WORKLOAD, Dimension
+from rigbench.analysis.evidence import null_reason
+from rigbench.analysis.named_metric import WORK, Cell, cells_of, means_work, no_value
+from rigbench.analysis.pivot import Pivot
+from rigbench.analysis.series import Series
+from rigbench.analysis.serving import has_client
+from rigbench.analysis.spans import unequal_count
+from rigbench.errors import InputError
+from rigbench.report.numbers import Scale, count, distinct, span_text
+from rigbench.report.rows import heading
+from rigbench.store.values import Key
+from rigbench.text import listed
+
+_MOST_TIED_VALUES = 6
+
+
+class Scope(NamedTuple):
+    """What a value is of. Values of unlike scope share no line or column without a mark."""
+
+    label: str
+    span: str
+    covers: str
+
+
+class PivotValues:
+    """Raises InputError, in the name of `option`, if there is nothing to show."""
+
+    def __init__(self, pivot: Pivot, metric: str, option: str = "--y") -> None:
+        self.pivot, self.metric = pivot, metric
+        self.cells = dict(zip(pivot.series, cells_of(pivot.series, metric)))
+        self.summaries = {one: cell.summary for one, cell in self.cells.items() if cell.summary}
+        self._keys = {one: key for one in self.summaries if (key := self.cells[one].key)}
+        if not self.summaries:
+            raise no_value(option, metric, list(self.cells.values()))
+        units = {_unit(one, key) for one, key in self._keys.items()}
+        if len(units) > 1:
+            raise InputError(
+                f"{option} {metric}: its unit is {listed(sorted(u or 'none' for u in units))} in "
+                "different cases; choose those of one unit, as with --where workload=NAME"
+            )
+        self.unit = units.pop()
+        self.scale = Scale.fitting(self.unit, (one.mean for one in self.summaries.values()))
+        # Work phases compare, whatever each is named.
+        phases = [key.phase for key in self._keys.values()]
+        work = span_text(*phases) if means_work(metric, pivot.series) else ""
+        self.scopes = {one: _scope(self.cells[one], key, work) for one, key in self._keys.items()}
+        shared = (set(texts) for texts in zip(*self.scopes.values()))
+        self.common = Scope(*(texts.pop() if len(texts) == 1 else "" for texts in shared))
+
+    def mark(self, series: Series) -> str:
+        """Whatever of its scope the title cannot say, since others differ in it."""
+        own = self.scopes.get(series, ())
+        return ", ".join(text for text, shared in zip(own, self.common) if text and not shared)
+
+    def split(self, row: list[Series]) -> dict[str, list[Series]]:
+        """By mark. A series with no value has none, and goes with the first."""
+        first = next((self.mark(one) for one in row if one in self.scopes), "")
+        return grouped(row, lambda one: self.mark(one) if one in self.scopes else first)
+
+    @property
+    def label(self) -> str:
+        return self.common.label or self.metric
+
+    @property
+    def name(self) -> str:
+        """As in "Energy of the train phase"."""
+        span = self.common.span
+        if span.startswith("as reported"):
+            return f"{self.label} {span}"
+        return f"{self.label} of {span}" if span else self.label
+
+    def caption(self) -> list[str]:
+        """Sentences on the hardware and the cases."""
+        pivot, first = self.pivot, self.pivot.series[0]
+        fixed = [_said(one, first) for one in pivot.fixed]
+        sentences = [f"Of {', '.join(fixed)}." if fixed else ""]
+        if covers := self.common.covers:
+            is_summed = any(NODES.value(one) not in (UNSET, 1) for one in self.summaries)
+            sentences.append(f"Covers {covers}{', summed over nodes' if is_summed else ''}.")
+        if any(map(self.mark, self.scopes)):
+            sentences.append("Values of unlike span or hardware are marked, and do not compare.")
+        for one, axis in pivot.tied:
+            values = dict(zip(map(axis.text, pivot.series), map(one.text, pivot.series)))
+            along = [values[text] for text in axis.ordered(pivot.series)]
+            is_few = len(along) <= _MOST_TIED_VALUES and one.follows([axis], pivot.series)
+            told = f" ({', '.join(along)})" if is_few else ""
+            sentences.append(f"With {axis.name}, {one.name} changes too{told}.")
+        totals = {one: key.phase for one, key in self._keys.items() if self.cells[one].is_total}
+        if item := unequal_count(totals, fixed=True):
+            sentences.append(f"The cases did different numbers of {item}.")
+        return list(filter(None, sentences))
+
+    def trials(self) -> str:
+        least, most = (end(one.n for one in self.summaries.values()) for end in (min, max))
+        return f"n = {count(most, 'trial')}" if least == most else f"n = {least} to {most} trials"
+
+    @property
+    def has_intervals(self) -> bool:
+        return any(one.ci95 for one in self.summaries.values())
+
+    def notes(self) -> Iterator[str]:
+        """For the person who asked: why values are missing, and what else they should know."""
+        pivot = self.pivot
+        if pivot.left_out:
+            asked = [pivot.across, *pivot.down[:1]]
+            lacking = (d.name for d in asked if any(d.value(s) == UNSET for s in pivot.left_out))
+            names = distinct(map(WORKLOAD.text, pivot.left_out))
+            yield f"Left out, for lack of the parameter {' or '.join(lacking)}: {names}."
+        for why, cells in grouped(self.cells.values(), self._remark).items():
+            if why:
+                yield f"{distinct(case_name(cell.series) for cell in cells)}: {why}"
+        holes = [
+            " ".join(
+                f"{one.name}={text}"
+                for one, text in zip([*pivot.down, pivot.across], [*place, column])
+            )
+            for columns in [pivot.columns]
+            for place, row in pivot.rows().items()
+            for present in [set(map(pivot.across.text, row))]
+            for column in columns
+            if column not in present
+        ]
+        if holes:
+            yield f"No case ran with {listed(holes)}."
+        of_process = [s for s, key in self._keys.items() if not key.phase and not key.reported]
+        if any(Key(self._keys[s].name, s.span) in s.summaries for s in of_process if s.span):
+            yield f"{self.metric} is of the whole process; {WORK}/{self.metric} is of the work phase."
+
+    def _remark(self, cell: Cell) -> str:
+        if not cell.summary or not cell.key:
+            return f"no value, since {cell.why_missing}"
+        said = listed(cell.caveats)
+        if cell.summary.n < len(cell.series.counted):
+            said += f" ({null_reason(cell.series, cell.key)})"
+        return said
+
+
+def case_name(series: Series) -> str:
+    return f"{series.label} on {series.host.label}"
+
+
+def value_name(dimension: Dimension, text: str) -> str:
+    """A word can stand alone; a number or a switch needs its parameter's name."""
+    is_word = text[:1].isalpha() and text not in (UNSET, "true", "false", "null", "on", "off")
+    return text if is_word else f"{dimension.name}={text}"
+
+
+def _said(dimension: Dimension, series: Series) -> str:
+    joint = " " if dimension in (HOST, WORKLOAD) else "="
+    return f"{dimension.name}{joint}{dimension.text(series)}"
+
+
+def _unit(series: Series, key: Key) -> str:
+    if not key.reported and key.name.removeprefix("node_") == "cost":
+        return (series.host.run.record["spec"].get("electricity") or {}).get("currency") or ""
+    return series.metric(key).unit
+
+
+def _scope(cell: Cell, key: Key, work: str) -> Scope:
+    series = cell.series
+    span = work or span_text(key.phase)
+    if key.reported:
+        span = f"as reported in {span}" if key.phase else "as reported"
+    elif key.name.startswith("startup_"):
+        span = "the server"
+    elif series.load and not key.phase:
+        length = f"{series.load['duration_s']:g} s " if cell.is_total else ""
+        span = f"the {length}load window"
+    elif has_client(series) and not key.phase:
+        span = "the client's run"
+    return Scope(heading(series, key).removeprefix("Reported "), span, series.covers(key))
