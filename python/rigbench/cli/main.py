@@ -26,6 +26,8 @@ COMMANDS = (
     "cancel",
     "runs",
     "report",
+    "plot",
+    "table",
     "compare",
     "accept",
     "export",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from rigbench.cli._output import write
 from rigbench.cli._pivot import read_values, runs_argument, title_option, where_option
 from rigbench.errors import InputError
 
@@ -54,7 +55,6 @@ def command(
       rigbench plot results/chat --x concurrency --y ttft_p95_s --width 320 -o ttft.svg
     """
     from rigbench.report import pivot_figure, vega
-    from rigbench.store.files import replacing
 
     kind = output.suffix.lower().removeprefix(".")
     if kind not in vega.FORMATS:
@@ -62,9 +62,4 @@ def command(
     if not output.parent.is_dir():
         raise InputError(f"-o: the folder {output.parent} does not exist; create it first")
     values = read_values(runs, ("--x", x), None if by is None else ("--by", by), ("--y", y), where)
-    picture = vega.picture(pivot_figure.figure(values, title), kind, width)
-    try:
-        with replacing(output) as partial:
-            partial.write_bytes(picture)
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}") from error
+    write(output, vega.picture(pivot_figure.figure(values, title), kind, width))

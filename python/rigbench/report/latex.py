@@ -37,7 +37,9 @@ def render_tables(tables: Iterable[tuple[str, Table]]) -> str:
                 parts.append(r"\clearpage")
             label = _label(words, labels)
             labels.add(label)
-            parts.append(_float(columns, f"{table.title} (continued)." if number else caption, label))
+            parts.append(
+                _float(columns, f"{table.title} (continued)." if number else caption, label)
+            )
     return "\n\n".join(parts) + "\n"
 
 

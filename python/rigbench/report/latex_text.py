@@ -8,8 +8,18 @@ import unicodedata
 from rigbench.report.document import one_line
 
 _MATH = {
-    **{"±": "pm", "×": "times", "·": "cdot", "µ": "mu", "†": "dagger", "≈": "approx"},
-    **{"≤": "leq", "≥": "geq", "≠": "neq", "→": "rightarrow", "←": "leftarrow", "∞": "infty"},
+    "±": "pm",
+    "×": "times",
+    "·": "cdot",
+    "µ": "mu",
+    "†": "dagger",
+    "≈": "approx",
+    "≤": "leq",
+    "≥": "geq",
+    "≠": "neq",
+    "→": "rightarrow",
+    "←": "leftarrow",
+    "∞": "infty",
 }
 _LETTERS = {"ß": "ss", "æ": "ae", "Æ": "AE", "œ": "oe", "Œ": "OE", "ø": "o", "Ø": "O", "ł": "l"}
 _ESCAPES = {
@@ -42,7 +52,9 @@ _ESCAPES = {
     "”": "{''}",
 }
 # The combining marks that LaTeX's default font encoding can set, and their commands.
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc"))
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327", "`'^~=u.\"rHvc")
+)
 _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)")
 _GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 # Pairs that TeX would join into one sign, as it makes a dash of --flag.
@@ -60,7 +72,7 @@ def escape(text: str) -> str:
 def _character(character: str) -> str:
     if character in _ESCAPES or character.isascii():
         return _ESCAPES.get(character, character)
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and all(mark in _ACCENTS for mark in marks):
         for mark in marks:
             base = rf"\{_ACCENTS[mark]}{{{base}}}"

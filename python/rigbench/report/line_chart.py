@@ -20,7 +20,7 @@ class Point(NamedTuple):
     """In the units of the axes."""
 
     x: float | str
-    y: float
+    y: float | None  # None is a gap in the line.
     y_interval: Interval | None = None
     x_interval: Interval | None = None
     tip: str = ""
@@ -44,7 +44,7 @@ def fitted_axis(
 ) -> Figure:
     """The channel "x" or "y" for numbers, with room for every point and bar, and for `also`."""
     points = [one for line in lines for one in line.points]
-    values = [float(one.x if on == "x" else one.y) for one in points]
+    values = [float(one.x if on == "x" else one.y) for one in points if one.y is not None]
     intervals = (one.x_interval if on == "x" else one.y_interval for one in points)
     ends = (end for both in intervals for end in both or ())
     return plots.fitted_axis(on, title, [*values, *also], ends, zero)
@@ -122,7 +122,7 @@ def _columns(points: Sequence[Point]) -> dict[str, list[Any]]:
     """A column that holds nothing is left empty, which Vega reads as nulls."""
     columns: dict[str, list[Any]] = {
         "x": [one.x for one in points],  # Whole: six digits would not do for a date.
-        "y": plots.rounded(one.y for one in points),
+        "y": [None if one.y is None else plots.rounded([one.y])[0] for one in points],
         "tip": [printable(one.tip) for one in points],
         "hollow": [int(one.hollow) for one in points] if any(p.hollow for p in points) else [],
     }

@@ -87,11 +87,11 @@ def _panels(down: list[Dimension], rows: list[_Row]) -> tuple[int, dict[str, lis
         groups = grouped(rows, lambda row: row.place[named:])  # noqa: B023
         if max(map(len, groups.values())) <= plots.COLOURS:
             break
-    panels = {}
+    panels: dict[str, list[_Row]] = {}
     for place, own in groups.items():
         name = ", ".join(f"{one.name}={text}" for one, text in zip(down[named:], place))
         panels.update(plots.pages(name, own, plots.COLOURS))
-    if len(panels) > MOST_PANELS or sum(map(len, panels.values())) < len(rows):
+    if sum(math.ceil(len(own) / plots.COLOURS) for own in groups.values()) > MOST_PANELS:
         raise InputError(
             f"the figure would have {len(rows):,} series, by {listed(one.name for one in down)}; "
             f"choose fewer, as with --where {down[-1].name}={rows[0].place[-1]}"
@@ -137,7 +137,7 @@ def _number_axis(title: str, numbers: dict[str, float]) -> Figure:
         and _widest_step(list(map(math.log, ticks))) < _widest_step(ticks)
     ):
         margin = (high / low) ** _MARGIN
-        scale = {"type": "log", "domain": [low / margin, high * margin]}
+        scale: Figure = {"type": "log", "domain": [low / margin, high * margin]}
         title += ", logarithmic"
     else:
         margin = _MARGIN * (high - low or abs(high) or 1)

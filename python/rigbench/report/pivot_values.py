@@ -14,7 +14,7 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.serving import has_client
 from rigbench.analysis.spans import unequal_count
 from rigbench.errors import InputError
-from rigbench.report.numbers import Scale, count, distinct, span_text
+from rigbench.report.numbers import Scale, capital, count, distinct, span_text
 from rigbench.report.rows import heading
 from rigbench.store.values import Key
 from rigbench.text import listed
@@ -79,9 +79,8 @@ class PivotValues:
 
     def caption(self) -> list[str]:
         """Sentences on the hardware and the cases."""
-        pivot, first = self.pivot, self.pivot.series[0]
-        fixed = [_said(one, first) for one in pivot.fixed]
-        sentences = [f"Of {', '.join(fixed)}." if fixed else ""]
+        pivot = self.pivot
+        sentences = [_setting(pivot)]
         if covers := self.common.covers:
             is_summed = any(NODES.value(one) not in (UNSET, 1) for one in self.summaries)
             sentences.append(f"Covers {covers}{', summed over nodes' if is_summed else ''}.")
@@ -132,7 +131,7 @@ class PivotValues:
             yield f"No case ran with {listed(holes)}."
         of_process = [s for s, key in self._keys.items() if not key.phase and not key.reported]
         if any(Key(self._keys[s].name, s.span) in s.summaries for s in of_process if s.span):
-            yield f"{self.metric} is of the whole process; {WORK}/{self.metric} is of the work phase."
+            yield f"This is of the whole process. For the work phase, name {WORK}/{self.metric}."
 
     def _remark(self, cell: Cell) -> str:
         if not cell.summary or not cell.key:
@@ -153,9 +152,14 @@ def value_name(dimension: Dimension, text: str) -> str:
     return text if is_word else f"{dimension.name}={text}"
 
 
-def _said(dimension: Dimension, series: Series) -> str:
-    joint = " " if dimension in (HOST, WORKLOAD) else "="
-    return f"{dimension.name}{joint}{dimension.text(series)}"
+def _setting(pivot: Pivot) -> str:
+    """As in "Workload chat with quant=q4 on host a"."""
+    texts = {one: one.text(pivot.series[0]) for one in pivot.fixed}
+    workload, host = texts.pop(WORKLOAD, ""), texts.pop(HOST, "")
+    params = listed(f"{one.name}={text}" for one, text in texts.items())
+    words = {"workload": workload, "with": params, "on host": host}
+    said = " ".join(f"{word} {text}" for word, text in words.items() if text)
+    return said and f"{capital(said)}."
 
 
 def _unit(series: Series, key: Key) -> str:
