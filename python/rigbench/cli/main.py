@@ -29,6 +29,7 @@ COMMANDS = (
     "plot",
     "table",
     "compare",
+    "history",
     "accept",
     "export",
     "parse",

@@ -22,9 +22,14 @@ def work_phase(trials: Sequence[Trial]) -> str | None:
             return None if named == WHOLE_PROCESS else named
     phases = [phase for trial in trials for phase in trial["phases"]]
     untimed = {name for trial in trials for name in untimed_phases(trial)}
-    outer = set(outer_phases({phase["name"] for phase in phases} | untimed))
-    counting = outer & {phase["name"] for phase in phases if _counts(phase)}
-    return next((found.pop() for found in (counting, outer) if len(found) == 1), None)
+    counting = {phase["name"] for phase in phases if _counts(phase)}
+    return only_candidate({phase["name"] for phase in phases} | untimed, counting)
+
+
+def only_candidate(names: Collection[str], counting: Collection[str]) -> str | None:
+    """The one outer phase that counts samples or tokens; else the only outer phase."""
+    outer = set(outer_phases(names))
+    return next((found.pop() for found in (outer & set(counting), outer) if len(found) == 1), None)
 
 
 def untimed_phases(trial: Measurement) -> dict[str, Reason]:

@@ -20,7 +20,7 @@ from rigbench.store.values import Key
 
 
 def summary_records(analysis: Analysis) -> list[dict[str, Any]]:
-    records = {series: _record(series) for series in analysis.series}
+    records = {series: series_record(series) for series in analysis.series}
     compared = []
     for factor, family in analysis.comparisons.items():
         compared += [(factor, found, True) for found in family]
@@ -134,7 +134,8 @@ def _comparison(factor: Factor, found: Contrast) -> dict[str, Any]:
     }
 
 
-def _record(series: Series) -> dict[str, Any]:
+def series_record(series: Series) -> dict[str, Any]:
+    """Its own figures, without what comparing it with others adds."""
     spans: dict[str, Any] = {span: {"metrics": {}, "reported": {}} for span in ("", *series.phases)}
     trials = [trial.record for trial in series.counted]
     missing = {name: why for t in trials for name in t["missing"] if (why := reason_of(t, name))}
@@ -147,6 +148,8 @@ def _record(series: Series) -> dict[str, Any]:
             missing[REST.name] = reason
     for key, summary in series.summaries.items():
         spans[key.phase]["reported" if key.reported else "metrics"][key.name] = vars(summary)
+    names = dict.fromkeys(key.name for key in series.summaries if not key.reported)
+    images = {digest for trial in trials if (digest := trial.get("image", {}).get("digest"))}
     final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]
     return {
         "format": layout.FORMAT,
@@ -161,6 +164,8 @@ def _record(series: Series) -> dict[str, Any]:
         "n": len(series.counted),
         "statuses": Counter(trial.record["status"] for trial in final),
         "energy_parts": series.energy_parts,
+        "covers": {name: text for name in names if (text := series.covers(Key(name)))},
+        "images": sorted(images),
         "work_phase": series.work_phase,
         "start_up_s": vars(series.start_up) if series.start_up else None,
         **spans.pop(""),

@@ -46,6 +46,14 @@ def read_record(folder: Path) -> Run:
         raise InputError(f"{path} is damaged ({error}); restore it from a copy") from error
 
 
+def read_hosts(run: StoredRun) -> None:
+    """Adds the hosts' facts to a run that has only its record, and reads no trial."""
+    for name in run.record["hosts"]:
+        path = layout.host_folder(run.folder, name) / layout.HOST
+        if os.path.lexists(path) and (host := _read_or_note(run, path, Host)):
+            run.hosts[name] = host
+
+
 def read_run(text: str | os.PathLike[str]) -> StoredRun:
     """Damaged host and trial files are left out and listed; a newer format is refused."""
     folder = find_run(text)

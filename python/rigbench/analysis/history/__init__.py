@@ -1,0 +1,1 @@
+"""Following each case over the runs of an experiment."""

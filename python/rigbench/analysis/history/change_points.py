@@ -1,0 +1,276 @@
+"""Where a series of values, one for each run, moved to a new level and stayed there.
+
+A segmentation that outliers cannot pull proposes too many places. Those are kept that pay a
+penalty in a model of levels with autocorrelated noise. docs/history.md has the measured errors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LEAST_RUNS = 3  # At a level, for it to be a lasting one.
+_OUTLIER_SDS = 3.5
+_PROPOSAL_PENALTY = 4.0  # Penalties are in units of log likelihood.
+_PENALTY = 2.5  # For each change, on top of ln n.
+_CORRELATIONS = np.linspace(0, 0.7, 8)  # A higher one would explain a drift away.
+_CORRELATION_PRIOR = 2.0  # Keeps a short series from passing its one step off as correlation.
+_CHANCE_OF_OUTLIERS = 0.01  # That a series has enough of them in a row to pass for a level.
+_PLAUSIBLE = 3.0  # A place that fits worse than the best by less than this may be the true one.
+_DRIFT_ALLOWANCE = 4.0  # In variances: how much better each further step fits a line by chance.
+_SAME_PLACE = 5  # Runs.
+
+
+@dataclass(frozen=True)
+class ChangePoint:
+    at: int  # The index of the first value after it.
+    earliest: int  # The range in which `at` may truly lie.
+    latest: int
+    before: float
+    after: float
+    gradual: bool = False  # A slope fits better than steps, so no one run is the cause.
+
+    @property
+    def rose(self) -> bool:
+        return self.after > self.before
+
+    @property
+    def share(self) -> float | None:
+        """None from a level of zero."""
+        share = (self.after - self.before) / abs(self.before) if self.before else math.inf
+        return share if math.isfinite(share) else None
+
+
+@dataclass(frozen=True)
+class Level:
+    start: int
+    end: int  # Exclusive.
+    value: float
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    levels: list[Level]
+    changes: list[ChangePoint]
+
+
+def segment(values: Sequence[float], least: float) -> Segmentation:
+    """`least` is the smallest change that counts, as a share of the level before it."""
+    raw = np.asarray(values, dtype=float)
+    if len(raw) < 2 * LEAST_RUNS or raw.min() == raw.max():
+        return Segmentation([Level(0, len(raw), float(np.median(raw)))] if len(raw) else [], [])
+    # Noise grows with the level. Either way, a difference of 0.01 in `y` is about 1%.
+    y = np.log(raw) if raw.min() > 0 else raw / np.median(np.abs(raw[raw != 0]))
+    y = y - np.median(y)
+    floor = max(least / 10, 1e-9)  # Equal values must not make every difference certain.
+    sd = max(_noise(y), floor)
+
+    places, residuals = _propose(y / sd, LEAST_RUNS)
+    if (shortest := _shortest_level(residuals)) > LEAST_RUNS:
+        places, residuals = _propose(y / sd, shortest)
+    kept = np.flatnonzero(np.abs(residuals) < _OUTLIER_SDS)
+    places, correlation = _confirm(y, kept, places, shortest, floor)
+
+    def level(start: int, end: int) -> float:
+        own = raw[_within(kept, start, end)]
+        return float(own[0] + np.mean(own - own[0]))
+
+    places = _large_enough(places, len(raw), level, least)
+    ranges = []
+    for number in range(len(places)):
+        start, at, end = [0, *places, len(raw)][number : number + 3]
+        places[number], *plausible = _place(y / sd, kept, (start, at, end), correlation)
+        ranges.append(plausible)
+    edges = [0, *places, len(raw)]
+    levels = [Level(start, end, level(start, end)) for start, end in pairwise(edges)]
+    changes = []
+    for first, last, gradual in _stretches(y / sd, kept, levels):
+        earliest, latest = ranges[first][0], ranges[last][1]
+        if gradual:
+            earliest, latest = edges[first] + 1, edges[last + 2] - 1
+        before, after = levels[first].value, levels[last + 1].value
+        at = places[(first + last) // 2]
+        changes.append(ChangePoint(at, earliest, latest, before, after, gradual))
+    return Segmentation(levels, changes)
+
+
+def was_seen(
+    values: Sequence[float], least: float, found: Sequence[ChangePoint], change: ChangePoint
+) -> bool:
+    """Whether the series showed `change`, one of those `found`, before it had its last value.
+
+    Every earlier length counts, since a change near the threshold comes and goes.
+    """
+    alike = [other for other in found if other.rose == change.rose]
+    for length in range(len(values) - 1, max(change.earliest - _SAME_PLACE, 0), -1):
+        for old in segment(values[:length], least).changes:
+            gap = max(old.earliest - change.latest, change.earliest - old.latest)
+            if (
+                old.rose == change.rose
+                and gap <= _SAME_PLACE
+                and min(alike, key=lambda other: _distance(old, other)) is change
+                and 2 * abs(old.after - old.before) >= abs(change.after - change.before)
+            ):
+                return True
+    return False
+
+
+def _distance(old: ChangePoint, new: ChangePoint) -> int:
+    return 0 if new.gradual and new.earliest <= old.at <= new.latest else abs(old.at - new.at)
+
+
+def _within(kept: NDArray[np.intp], start: int, end: int) -> NDArray[np.intp]:
+    return kept[kept.searchsorted(start) : kept.searchsorted(end)]
+
+
+def _noise(y: Floats) -> float:
+    """From the smaller differences of near values, which steps and outliers leave alone."""
+    # Neighbours alone would understate correlated noise.
+    lags = (1, 2, 3) if len(y) >= 30 else (1,)
+    gaps = np.sort(np.abs(np.concatenate([y[lag:] - y[:-lag] for lag in lags])))
+    smaller = gaps[: int(0.8 * len(gaps))]
+    return math.sqrt(np.mean(smaller**2)) / 0.936  # What that gives for normal noise of sd 1.
+
+
+def _misfit(z: Floats) -> Floats:
+    """Nearly the same for every outlier; the slight slope gives one to the nearer level."""
+    return np.minimum(z**2, _OUTLIER_SDS**2) / 2 + 0.01 * np.log1p(np.abs(z))
+
+
+def _propose(z: Floats, shortest: int) -> tuple[list[int], Floats]:
+    """The best places and the residuals, by dynamic programming over a grid of levels."""
+    grid = np.unique(np.round(z * 4) / 4)
+    total = np.vstack([np.zeros(len(grid)), np.cumsum(_misfit(z[:, None] - grid), axis=0)])
+    best = np.full(len(z) + 1, np.inf)
+    best[0] = 0
+    opening, start = np.full(len(grid), np.inf), np.zeros(len(grid), dtype=int)
+    last_level = {}
+    for end in range(min(shortest, len(z)), len(z) + 1):
+        newest = max(end - shortest, 0)
+        fresh = best[newest] + _PROPOSAL_PENALTY - total[newest]
+        start[fresh < opening] = newest
+        np.minimum(opening, fresh, out=opening)
+        costs = opening + total[end]
+        chosen = costs.argmin()
+        best[end], last_level[end] = costs[chosen], (int(start[chosen]), grid[chosen])
+    places, residuals, end = [], z.copy(), len(z)
+    while end:
+        begin, value = last_level[end]
+        residuals[begin:end] -= value
+        places.append(end := begin)
+    return places[-2::-1], residuals
+
+
+def _shortest_level(residuals: Floats) -> int:
+    """Where outliers to one side are common, a few in a row are no level."""
+    most = max(np.sum(residuals >= _OUTLIER_SDS), np.sum(residuals <= -_OUTLIER_SDS))
+    if most < 2:
+        return LEAST_RUNS
+    rate = min(most / len(residuals), 0.5)
+    return max(LEAST_RUNS, math.ceil(math.log(_CHANCE_OF_OUTLIERS / len(residuals), rate)))
+
+
+def _confirm(
+    y: Floats, kept: NDArray[np.intp], proposed: list[int], shortest: int, floor: float
+) -> tuple[list[int], float]:
+    """Drops the weakest place in turn. Gives the best set on the way, and its correlation."""
+    penalty, places = math.log(len(y)) + _PENALTY, list(proposed)
+    best: tuple[float, list[int], float] = (math.inf, [], 0.0)
+    while True:
+        edges = kept.searchsorted([0, *places, len(y)])
+        sizes = np.diff(edges)
+        if places and sizes.min() < shortest:
+            # Too few values are left without its outliers, so it joins the nearer neighbour.
+            short = int(sizes.argmin())
+            medians = [np.median(part) for part in np.split(y, places)]
+            sides = [side for side in (short - 1, short) if 0 <= side < len(places)]
+            del places[min(sides, key=lambda side: abs(medians[side + 1] - medians[side]))]
+            continue
+        cost, correlation, strengths = _fit(y[kept], edges, floor)
+        best = min(best, (cost + penalty * len(places), list(places), correlation))
+        if not places:
+            return best[1], best[2]
+        del places[int(strengths.argmin())]
+
+
+def _fit(y: Floats, edges: NDArray[np.intp], floor: float) -> tuple[float, float, Floats]:
+    """Generalised least squares of levels in AR(1) noise, at the likeliest correlation.
+
+    Gives minus the log likelihood, that correlation, and what each step takes off the squares.
+    """
+    rho, count = _CORRELATIONS[:, None], len(edges) - 1
+    # The inverse of the noise's covariance is tridiagonal, and so are the normal equations.
+    diagonal = np.ones((len(rho), len(y)))
+    diagonal[:, 1:-1] += rho**2
+    weighted = diagonal * y
+    weighted[:, 1:] -= rho * y[:-1]
+    weighted[:, :-1] -= rho * y[1:]
+    own = np.add.reduceat(diagonal, edges[:-1], axis=1) - 2 * rho * (np.diff(edges) - 1)
+    beside = np.eye(count, k=1) + np.eye(count, k=-1)
+    inverse = np.linalg.inv(own[:, :, None] * np.eye(count) - rho[:, :, None] * beside)
+    sums = np.add.reduceat(weighted, edges[:-1], axis=1)
+    levels = np.einsum("rij,rj->ri", inverse, sums)
+    squares = np.maximum(weighted @ y - np.sum(levels * sums, axis=1), 0) + len(y) * floor**2
+    costs = (len(y) * np.log(squares) - np.log1p(-(_CORRELATIONS**2))) / 2
+    costs += _CORRELATION_PRIOR * _CORRELATIONS
+    at = int(costs.argmin())
+    variances = np.diag(inverse[at])
+    of_steps = variances[1:] + variances[:-1] - 2 * np.diag(inverse[at], 1)
+    return float(costs[at]), float(_CORRELATIONS[at]), np.diff(levels[at]) ** 2 / of_steps
+
+
+def _large_enough(
+    places: list[int], length: int, level: Callable[[int, int], float], least: float
+) -> list[int]:
+    """The smallest goes first, so that small steps in one direction add up to one that counts."""
+    places = list(places)
+    while places:
+        levels = [level(start, end) for start, end in pairwise([0, *places, length])]
+        sizes = [abs(b - a) / (abs(a) or math.ulp(0)) for a, b in pairwise(levels)]
+        if min(sizes) >= least * (1 - 1e-9) and min(sizes) > 0:
+            break
+        del places[sizes.index(min(sizes))]
+    return places
+
+
+def _place(
+    z: Floats, kept: NDArray[np.intp], edges: tuple[int, int, int], correlation: float
+) -> tuple[int, int, int]:
+    """The best place of the middle edge between the others, and the first and last plausible."""
+    start, at, end = edges
+    before, after = (np.mean(z[_within(kept, *span)]) for span in pairwise(edges))
+    costs = np.cumsum(_misfit(z[start:end] - before) - _misfit(z[start:end] - after))[:-1]
+    places, own = np.arange(start + 1, end), _within(kept, start, end)
+    allowed = (places > own[LEAST_RUNS - 1]) & (places <= own[-LEAST_RUNS])
+    at = int(places[allowed][costs[allowed].argmin()])
+    plausible = places[costs <= costs[at - start - 1] + _PLAUSIBLE * (1 + correlation)]
+    return at, int(plausible[0]), int(plausible[-1])
+
+
+def _stretches(
+    z: Floats, kept: NDArray[np.intp], levels: list[Level]
+) -> Iterator[tuple[int, int, bool]]:
+    """The first and last step of each change, and whether one slope fits those steps better."""
+
+    def is_slope(some: list[Level]) -> bool:
+        parts = [_within(kept, level.start, level.end) for level in some]
+        of_steps = sum(len(part) * np.var(z[part]) for part in parts)
+        x = np.concatenate(parts)
+        of_line = np.sum((z[x] - np.polyval(np.polyfit(x, z[x], 1), x)) ** 2)
+        return bool(of_line < of_steps + _DRIFT_ALLOWANCE * (len(some) - 2))
+
+    rises = [after.value > before.value for before, after in pairwise(levels)]
+    first = 0
+    while first < len(rises):
+        end = next((at for at in range(first, len(rises)) if rises[at] != rises[first]), len(rises))
+        slopes = (at for at in reversed(range(first, end)) if is_slope(levels[first : at + 2]))
+        last = next(slopes, None)
+        yield first, first if last is None else last, last is not None
+        first = (first if last is None else last) + 1

@@ -1,0 +1,103 @@
+"""Which metrics of a case are followed, and what must be equal for two values to share a series."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rigbench.analysis.cases import params_text
+from rigbench.analysis.history.results import Result, Statistics, statistics_of
+from rigbench.analysis.loads import GOODPUT, LATENCY, SLO_MET, TPOT, TTFT, is_total
+from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, node_key
+from rigbench.model.metrics import PER_COUNT
+from rigbench.model.records import Scalar
+from rigbench.model.serving import BY_REQUEST, BY_TOKEN, OVERLOADED
+from rigbench.store.values import Key
+
+SAME_AMOUNT = 0.01
+
+
+def counts(result: Result) -> dict[Key, Statistics]:
+    """The samples and tokens that it did: in its work phase, else in the trial."""
+    for span in () if result.get("load") else (result.get("work_phase") or "", ""):
+        keys = (Key(item, span, True) for item in PER_COUNT)
+        if found := {key: one for key in keys if (one := statistics_of(result, key))}:
+            return found
+    return {}
+
+
+def varying_item(results: Sequence[Result]) -> str | None:
+    """Tokens or samples, if these runs of a case did different numbers of them."""
+    done = [(key.name, one["mean"]) for result in results for key, one in counts(result).items()]
+    for item in reversed(PER_COUNT):
+        means = [mean for name, mean in done if name == item]
+        if means and not math.isclose(min(means), max(means), rel_tol=SAME_AMOUNT):
+            return item
+    return None
+
+
+def default_keys(results: Sequence[Result]) -> Iterator[list[Key]]:
+    """For each of a case's results, its speed and its energy, as the gate would judge them."""
+    item = varying_item(results)
+    fell_behind = any(OVERLOADED in result["flags"] for result in results)
+    for result in results:
+        if result.get("load"):
+            speeds, energies = _under_load(result, fell_behind)
+        else:
+            speeds, energies = _of_work(result, item)
+        yield [*speeds, *(energies if result["energy_parts"] else map(node_key, energies))]
+
+
+def _under_load(result: Result, fell_behind: bool) -> tuple[list[Key], list[Key]]:
+    judged = BY_TOKEN if statistics_of(result, Key(BY_TOKEN.throughput)) else BY_REQUEST
+    is_offered = (result.get("load") or {}).get("rate") and not fell_behind
+    throughput = [] if is_offered else [Key(judged.throughput)]
+    return [*throughput, LATENCY, TPOT, TTFT, SLO_MET], [Key(judged.energy)]
+
+
+def _of_work(result: Result, item: str | None) -> tuple[list[Key], list[Key]]:
+    span = result.get("work_phase") or ""
+    speeds, energies = [Key(WALL.name, span)], [Key(ENERGY.name, span)]
+    for key, count in counts(result).items():
+        if key.name == item:
+            # A number that varies between trials is an outcome, as in training to an accuracy.
+            if math.isclose(count["min"], count["max"], rel_tol=SAME_AMOUNT):
+                speeds, energies = [], []
+            speeds.append(derived_rate(key.name, key.phase))
+            energies.append(Key(PER_COUNT[key.name], key.phase))
+    return speeds, energies
+
+
+def named_key(result: Result, text: str) -> Key | None:
+    """As in the gate, a measurement goes before a reported value, but a derived rate does not."""
+    phase, _, name = text.rpartition("/")
+    measured = Key(name, phase)
+    if name in RATES and not result.get("load") and (said := reported_key(result, name, phase)):
+        return said
+    span = result["phases"].get(phase) if phase else result
+    if span and name in span["metrics"]:
+        return measured
+    # A reported name may have a slash of its own, as in eval/loss.
+    own = reported_key(result, name.removeprefix("reported."), phase)
+    return own or reported_key(result, text.removeprefix("reported."))
+
+
+def reported_key(result: Result, name: str, phase: str = "") -> Key | None:
+    """With no phase: in the trial, else in the one phase that has it."""
+    if statistics_of(result, key := Key(name, phase, True)):
+        return key
+    phases = [at for at, span in result["phases"].items() if span["reported"].get(name)]
+    return Key(name, phases[0], True) if len(phases) == 1 and not phase else None
+
+
+def conditions(result: Result, key: Key, unit: str | None) -> str:
+    """In words, what a value means beyond its name and its meters. `unit` is the spec's."""
+    found: dict[str, Scalar] = {"nodes": result.get("nodes"), "unit": unit}
+    reduction = result.get("reductions", {}).get(str(key), {})
+    found |= {name: value for name, value in reduction.items() if value not in ("last", 0)}
+    if load := result.get("load"):
+        ignored = ["model", "body"]
+        ignored += [] if key in (SLO_MET, GOODPUT) else ["slo"]
+        ignored += [] if is_total(key) else ["duration_s"]
+        found |= {name: value for name, value in load.items() if name not in ignored}
+    return params_text({name: value for name, value in found.items() if value})
