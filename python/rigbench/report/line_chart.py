@@ -10,6 +10,7 @@ from rigbench.report import plots
 from rigbench.report.document import Figure, one_line, printable
 from rigbench.report.numbers import Scale
 
+COLOUR = {"expr": f"datum.muted ? muted : series[datum.number % {plots.COLOURS}]"}
 REFERENCE = plots.Symbol(plots.MUTED, plots.DASHES)
 HOLLOW = plots.Symbol(plots.MUTED, hollow=True)
 _DASHES = "[[1, 0], [6, 3], [2, 2], [8, 3, 2, 3]]"  # For each round of the colours.
@@ -24,7 +25,7 @@ class Point(NamedTuple):
     y_interval: Interval | None = None
     x_interval: Interval | None = None
     tip: str = ""
-    label: str = ""  # Drawn by point_labels.py.
+    label: str = ""  # Drawn by point_labels.py. It may have several lines.
     hollow: bool = False
 
 
@@ -61,10 +62,7 @@ def layer(
 
     One line with no name has no legend.
     """
-    entries = [
-        (line.name, plots.Symbol(plots.MUTED) if line.muted else plots.symbol(number))
-        for number, line in enumerate(lines)
-    ]
+    entries = [(line.name, _symbol(number, line)) for number, line in enumerate(lines)]
     by_name: dict[str, plots.Symbol] = {}
     for given, symbol in [*entries, *(also or {}).items()]:
         name = one_line(given)
@@ -72,22 +70,19 @@ def layer(
             name += " "
         by_name[name] = symbol
     channels = plots.symbols("name", by_name, legend_title)
-    if list(by_name) == [""]:
-        channels = {name: {**channel, "legend": None} for name, channel in channels.items()}
     channels["fill"]["condition"] = {"test": "datum.hollow", "value": plots.PAPER}
     rows = [_row(name, number, line) for number, (name, line) in enumerate(zip(by_name, lines))]
-    colour = {"expr": f"datum.muted ? muted : series[datum.number % {plots.COLOURS}]"}
     dash = {"expr": f"{_DASHES}[floor(datum.number / {plots.COLOURS}) % 4]"}
     size = 16 if any(len(line.points) > _CROWDED for line in lines) else 56
     joined = {
         "transform": [{"filter": "datum.joined"}],
-        "mark": {"type": "line", "stroke": colour, "strokeWidth": 1.6, "strokeDash": dash},
+        "mark": {"type": "line", "stroke": COLOUR, "strokeWidth": 1.6, "strokeDash": dash},
         "encoding": {"detail": {"field": "number"}, "order": {"value": None}},
     }
     bars = [
         {
             "transform": [{"filter": f"isValid(datum.{on}_low)"}],
-            "mark": {"type": "rule", "stroke": colour, "strokeWidth": 1.4},
+            "mark": {"type": "rule", "stroke": COLOUR, "strokeWidth": 1.4},
             "encoding": {on: {**channel, "field": f"{on}_low"}, f"{on}2": {"field": f"{on}_high"}},
         }
         for on, channel in (("x", x), ("y", y))
@@ -111,6 +106,11 @@ def reference(points: Sequence[tuple[float, float]], x: Figure, y: Figure, tip: 
     mark = {"type": "line", "stroke": plots.MUTED, "strokeDash": [5, 4], "strokeWidth": 1.2}
     columns: dict[str, Sequence[Any]] = {"x": xs, "y": ys, "tip": [tip] * len(xs)}
     return plots.layer(mark, columns, x=x, y=y, tooltip=plots.TOOLTIP)
+
+
+def _symbol(number: int, line: Line) -> plots.Symbol:
+    symbol = plots.symbol(number)
+    return symbol._replace(colour=plots.MUTED) if line.muted else symbol
 
 
 def _row(name: str, number: int, line: Line) -> Figure:

@@ -11,6 +11,7 @@ lies left of the plot.
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 MOST_VIEWS = 24
 COLOURS = 8
+HEIGHT = 320
 INK, MUTED, RULE, SHADE, PAPER = (
     {"expr": name} for name in ("ink", "muted", "rule", "shade", "paper")
 )
@@ -34,6 +36,8 @@ _SHAPES = (
 )
 _LOGARITHMIC_FROM = 30
 _MOST_TICKS = 16
+_LEGEND_NAME = 36  # Letters. A longer name does not take a column from the others.
+_AXIS_TITLE = 48  # Letters that fit beside a plot, and under one on a phone.
 _LONGEST_LABEL = 56
 _UNSCALED = Scale()
 
@@ -46,7 +50,7 @@ class Symbol(NamedTuple):
     hollow: bool = False
 
 
-def figure(title: str, subtitle: str, layers: list[Figure], height: int = 320) -> Figure:
+def figure(title: str, subtitle: str, layers: list[Figure], height: int = HEIGHT) -> Figure:
     """`height` is that of the plot alone, without its title and axes."""
     return {"title": heading(title, subtitle), "height": height, "layer": layers}
 
@@ -70,11 +74,18 @@ def wrapped(text: str, letters: str) -> str:
 
 def layer(mark: str | Figure, columns: dict[str, Sequence[Any]], **channels: Figure) -> Figure:
     """A mark for each row of `columns`, which take less room in the page than rows would."""
+    return {**_data(columns), "mark": mark, "encoding": channels}
+
+
+def layers(columns: Mapping[str, Sequence[Any]], *views: Figure) -> Figure:
+    """Several marks from the same `columns`."""
+    return {**_data(columns), "layer": list(views)}
+
+
+def _data(columns: Mapping[str, Sequence[Any]]) -> Figure:
     return {
         "data": {"values": [{name: list(values) for name, values in columns.items()}]},
         "transform": [{"flatten": list(columns)}],
-        "mark": mark,
-        "encoding": channels,
     }
 
 
@@ -94,24 +105,32 @@ def symbol(number: int) -> Symbol:
 
 
 def symbols(field: str, by_name: Mapping[str, Symbol], title: str = "") -> dict[str, Figure]:
-    """The channels of a point mark, with one legend. It also lists the names that no point has."""
+    """The channels of a point mark, with one legend, unless the only name is empty.
+
+    The legend also lists the names that no point has.
+    """
     ranges: dict[str, list[Any]] = {
         "stroke": [one.colour for one in by_name.values()],
         "fill": [PAPER if one.hollow else one.colour for one in by_name.values()],
         "shape": [one.shape for one in by_name.values()],
     }
     names = list(by_name)
-    shared = {"field": field, "type": "nominal", "legend": legend(names, title)}
+    shared = {
+        "field": field,
+        "type": "nominal",
+        "legend": legend(names, title) if any(names) else None,
+    }
     return {name: {**shared, "scale": {"domain": names, "range": ranges[name]}} for name in ranges}
 
 
 def legend(names: Sequence[str], title: str = "") -> Figure:
     """In as many columns as fit. A name that is too long for one column wraps."""
-    entry = round(max(map(len, names), default=0) * LETTER) + 32
-    letters = f"(room - gutter - 32) / {LETTER}"
+    entry = round(min(max(map(len, names), default=0), _LEGEND_NAME) * LETTER) + 34
+    columns = f"clamp(floor((room - gutter) / {entry}), 1, {max(1, len(names))})"
+    letters = f"((room - gutter) / {columns} - 32) / {LETTER}"
     return {
         "title": text(title) or None,
-        "columns": {"expr": f"clamp(floor((room - gutter) / {entry}), 1, {max(1, len(names))})"},
+        "columns": {"expr": columns},
         "labelExpr": wrapped(f"truncate(datum.label, 3 * floor({letters}), 'center')", letters),
     }
 
@@ -129,7 +148,10 @@ def rounded(values: Iterable[float], scale: Scale = _UNSCALED) -> list[float]:
 
 def axis(field: str, title: str, **scale: Any) -> Figure:
     """A position channel for numbers."""
-    return {"field": field, "type": "quantitative", "title": one_line(title), "scale": scale}
+    shown: str | list[str] = one_line(title)
+    if len(title) > _AXIS_TITLE:  # Cut short, it would lose its unit.
+        shown = textwrap.wrap(one_line(title), _AXIS_TITLE, break_on_hyphens=False)
+    return {"field": field, "type": "quantitative", "title": shown, "scale": scale}
 
 
 def value_axis(field: str, title: str, low: float, high: float) -> Figure:
@@ -175,9 +197,11 @@ def ticked(channel: Figure, values: Iterable[float]) -> Figure:
     return {**channel, "axis": {"values": ticks, "tickCount": _MOST_TICKS, **labels}}
 
 
-def pages(label: str, items: list[T], size: int) -> Iterator[tuple[str, list[T]]]:
-    """A view for each page of `items`, as far as a report has room for them."""
-    for start in range(0, min(len(items), size * MOST_VIEWS), size):
+def pages(
+    label: str, items: list[T], size: int, most: int | None = MOST_VIEWS
+) -> Iterator[tuple[str, list[T]]]:
+    """A view for each page of `items`, up to `most` of them."""
+    for start in range(0, len(items), size)[:most]:
         page = items[start : start + size]
         place = f"{start + 1} to {start + len(page)} of {len(items):,}" if len(items) > size else ""
         yield ", ".join(filter(None, [label, place])), page

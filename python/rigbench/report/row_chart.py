@@ -36,12 +36,7 @@ def figure(
         "height": f"{len(labels)} * step",
     }
     rows = {"row": range(len(labels)), "label": labels, "end": ends}
-    names = plots.layer("text", rows)
-    behind = {
-        "data": names["data"],
-        "transform": names["transform"],
-        "layer": [_stripes(), _labels(), *([_ends()] if ends else [])],
-    }
+    behind = plots.layers(rows, _stripes(), _labels(), *([_ends()] if ends else []))
     params = [{"name": name, "expr": size} for name, size in sizes.items()]
     return {**plots.figure(title, subtitle, [behind, *layers]), "params": params}
 

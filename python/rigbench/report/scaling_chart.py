@@ -5,13 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.scaling import Scaling
-from rigbench.report import numbers
-from rigbench.report import plotly_pieces as plots
-from rigbench.report.document import Chart, Figure
-from rigbench.report.numbers import Scale
+from rigbench.analysis.scaling import Scaling, Step
+from rigbench.report import line_chart, numbers, plots, point_labels
+from rigbench.report.chart_text import BARS, source, views_left_out
+from rigbench.report.document import Chart
+from rigbench.report.point_labels import Labelled, Plot
 
 _LINES_IN_A_VIEW = 6
+_IDEAL = "Ideal"
 
 
 class Line(NamedTuple):
@@ -23,46 +24,56 @@ class Line(NamedTuple):
 
 def chart(lines: list[Line], titles: dict[bool, str]) -> Chart:
     kinds = grouped(lines, lambda line: line.scaling.over_nodes)
-    pages = [
-        page
-        for kind, own in kinds.items()
-        for page in plots.pages(titles[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW)
-    ]
+    drawn: dict[str, Labelled] = {}
+    wanted = 0
+    for kind, own in kinds.items():
+        pages = list(plots.pages(titles[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW, None))
+        drawn |= {label: _figure(page) for label, page in pages[: plots.MOST_VIEWS]}
+        wanted += len(pages)
+    note = _explanation(lines) + point_labels.note(drawn.values())
+    note += views_left_out(wanted, len(drawn))
+    return Chart("Speed-up", {label: one.figure for label, one in drawn.items()}, note)
+
+
+def _explanation(lines: list[Line]) -> str:
     bases = numbers.distinct((line.basis for line in lines), 3)
-    note = f"By {bases}. Labels give the efficiency; bars are 95% intervals."
-    return Chart("Speed-up", {label: _figure(page) for label, page in pages}, note)
+    return f"By {bases}. Labels give the efficiency. {BARS}"
 
 
-def _figure(lines: list[Line]) -> Figure:
-    scalings = [line.scaling for line in lines]
-    data: list[Figure] = []
-    for first in dict.fromkeys(scaling.steps[0].workers for scaling in scalings):
-        most = max(s.steps[-1].workers for s in scalings if s.steps[0].workers == first)
-        line = {"color": plots.MUTED, "dash": "dot", "width": 1.5}
-        ideal = {"x": [first, most], "y": [1, most / first], "name": "ideal", "mode": "lines"}
-        data.append({**ideal, "line": line, "hoverinfo": "skip", "showlegend": not data})
-    for number, scaling in enumerate(scalings):
-        base = scaling.steps[0]
-        steps = [base, *(step for step in scaling.steps if step.workers > base.workers)]
-        is_line = len({step.workers for step in steps}) == len(steps)
-        data.append(
-            {
-                "name": plots.text(lines[number].name),
-                "x": [step.workers for step in steps],
-                **plots.estimates("y", [(step.speedup, step.ci95) for step in steps], Scale()),
-                "text": ["", *(f"{step.efficiency:.0%}" for step in steps[1:])],
-                "textposition": "bottom right",
-                "textfont": {"color": plots.colour(number)},
-                "cliponaxis": False,
-                "mode": "lines+markers+text" if is_line else "markers+text",
-                "marker": {"size": 8, "color": plots.colour(number)},
-                "hovertemplate": "%{y:.3f}× with %{x}<extra></extra>",
-            }
-        )
-    counts = sorted({step.workers for scaling in scalings for step in scaling.steps})
-    nouns = " or ".join(dict.fromkeys(one.noun for one in lines))
-    return plots.figure(
-        data,
-        xaxis=plots.axis(numbers.capital(nouns), tickvals=counts),
-        yaxis=plots.axis("Speed-up", rangemode="tozero"),
+def _figure(lines: list[Line]) -> Labelled:
+    steps = [step for line in lines for step in line.scaling.steps]
+    counts = sorted({step.workers for step in steps})
+    # Through every count, so that it is right also where only one axis is logarithmic.
+    ideals = [
+        [(n, n / first) for n in counts if first <= n <= max(s.steps[-1].workers for s in own)]
+        for first, own in grouped(
+            (line.scaling for line in lines), lambda one: one.steps[0].workers
+        ).items()
+    ]
+    drawn = [_drawn(line) for line in lines]
+    nouns = " or ".join(dict.fromkeys(line.noun for line in lines))
+    x = plots.ticked(line_chart.fitted_axis("x", numbers.capital(nouns), drawn, zero=False), counts)
+    y = line_chart.fitted_axis("y", "Speed-up (×)", drawn, [up for one in ideals for _, up in one])
+    of = f" of {lines[0].name}" if len(lines) == 1 else ""
+    title = f"Speed-up{of} against the number of {nouns}"
+    subtitle = f"{source(step.series for step in steps)} {_explanation(lines)}"
+    return point_labels.figure(
+        title, subtitle, Plot(drawn, x, y, [(_IDEAL, one) for one in ideals])
     )
+
+
+def _drawn(line: Line) -> line_chart.Line:
+    base = line.scaling.steps[0]
+
+    def point(step: Step) -> line_chart.Point:
+        efficiency = "" if step is base else f"{step.efficiency:.0%}"
+        host = f" on {step.series.host.label}" if line.scaling.over_nodes else ""
+        tip = f"{line.name}{host}\n{numbers.capital(line.noun)}: {step.workers}"
+        tip += f"\nSpeed-up: {numbers.ratio(step.speedup)}×"
+        tip += f" ({numbers.ratio_interval(step.ci95)})" if step.ci95 else ""
+        tip += f"\nEfficiency: {efficiency}" if efficiency else ""
+        return line_chart.Point(step.workers, step.speedup, step.ci95, None, tip, efficiency)
+
+    steps = [base, *(step for step in line.scaling.steps if step.workers > base.workers)]
+    is_line = len({step.workers for step in steps}) == len(steps)
+    return line_chart.Line(line.name, [point(step) for step in steps], joined=is_line)

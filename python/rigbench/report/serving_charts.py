@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
@@ -10,29 +10,34 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import node_key
 from rigbench.analysis.serving import Curve, Point, judged_in_common
-from rigbench.analysis.statistics import Interval
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
-from rigbench.report import plotly_pieces as plots
-from rigbench.report.document import Chart, Figure
+from rigbench.report import line_chart, plots, point_labels
+from rigbench.report.chart_text import BARS, mean_text, source, views_left_out
+from rigbench.report.comparisons import LOAD_WINDOW
+from rigbench.report.document import Chart
+from rigbench.report.line_chart import scaled
 from rigbench.report.numbers import Scale, capital
+from rigbench.report.point_labels import Labelled, Plot
 from rigbench.report.serving_tables import in_every_trial
 from rigbench.report.serving_text import (
+    HOLLOW_ENTRY,
     HOLLOW_MARKS,
     curve_label,
     kind_text,
     level_text,
     level_title,
+    seconds_text,
 )
 from rigbench.store.values import Key
 
 _CURVES_IN_A_VIEW = 8
-_MOST_LABELS = 16
 
 Lines = dict[str, list[Point]]  # By the name of each curve.
+Views = dict[str, Callable[[], Labelled]]  # Only those that the page has room for are made.
 
 
 def _pages(analysis: Analysis, label: str, found: list[Curve]) -> Iterator[tuple[str, Lines]]:
-    for name, page in plots.pages(label, found, _CURVES_IN_A_VIEW):
+    for name, page in plots.pages(label, found, _CURVES_IN_A_VIEW, None):
         lines: Lines = {}
         for curve in page:
             own = analysis.on_host(curve_label(curve), curve.points[0].series)
@@ -60,7 +65,7 @@ def _points(lines: Lines) -> list[Point]:
 
 
 def latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
-    views: dict[str, Figure] = {}
+    views: Views = {}
     lacking: dict[str, None] = {}
     for kind, alike in grouped(_measured(found), lambda curve: kind_text(curve.points[0])).items():
         for page, every in _pages(analysis, kind, alike):
@@ -74,11 +79,17 @@ def latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
                 lacking |= dict.fromkeys(name for name in keys if name not in common)
                 for y in dict.fromkeys([keys[common[0]], keys["mean"]]):
                     name = f"{capital(metric(y.name).label)}, {page}"
-                    views[name] = _latency_figure(lines, x, y, latency)
+                    views[name] = partial(_latency_figure, lines, x, y, latency)
     note = f"A point for each load; bars are 95% intervals. {HOLLOW_MARKS}"
     if lacking:
         note += " A percentile has a view only if every trial had enough requests for it."
-    return Chart("Latency against throughput", dict(list(views.items())[: plots.MOST_VIEWS]), note)
+    return _chart("Latency against throughput", views, note)
+
+
+def _chart(title: str, views: Views, note: str) -> Chart:
+    drawn = {name: views[name]() for name in list(views)[: plots.MOST_VIEWS]}
+    note += point_labels.note(drawn.values()) + views_left_out(len(views), len(drawn))
+    return Chart(title, {name: one.figure for name, one in drawn.items()}, note)
 
 
 def _of_limit(lines: Lines, latency: str) -> float:
@@ -89,33 +100,20 @@ def _of_limit(lines: Lines, latency: str) -> float:
     return max(shares, default=0)
 
 
-def _latency_figure(lines: Lines, x: Key, y: Key, latency: str) -> Figure:
+def _latency_figure(lines: Lines, across: Key, up: Key, latency: str) -> Labelled:
     points = _points(lines)
-    means = [one.series.summaries[y].mean for one in points]
-    scale = Scale.fitting("s", means)
-    data = _traces(lines, x, y, scale)
+    scale = Scale.fitting("s", (one.series.summaries[up].mean for one in points))
+    drawn, label = _drawn(lines, across, up, scale), capital(metric(up.name).label)
     limits = {one.load["slo"].get(latency) for one in points}
-    if len(limits) == 1 and (limit := limits.pop()):
-        most = max(one.series.summaries[x].mean for one in points)
-        means.append(limit)
-        data.append(
-            {
-                "name": f"Limit on {LATENCIES[latency]}",
-                "x": plots.rounded([0, 1.05 * most]),
-                "y": plots.rounded([limit] * 2, scale),
-                "mode": "lines",
-                "line": {"color": plots.MUTED, "dash": "dash", "width": 1.2},
-                "hoverinfo": "name+y",
-            }
-        )
-    title = scale.heading(capital(metric(y.name).label))
-    return plots.figure(
-        data,
-        showlegend=True,
-        margin={"t": 44},
-        xaxis=plots.axis(f"Throughput ({metric(x.name).label})", rangemode="tozero"),
-        yaxis=plots.value_axis(title, min(means) / scale.size, max(means) / scale.size),
-    )
+    limit = limits.pop() if len(limits) == 1 else None
+    heights = [limit / scale.size] if limit else []
+    x = line_chart.fitted_axis("x", f"Throughput ({metric(across.name).label})", drawn, [0])
+    y = line_chart.fitted_axis("y", scale.heading(label), drawn, heights)
+    name = f"Limit on {LATENCIES[latency]}: {seconds_text(limit or 0)}"
+    level = [(name, [(end, height) for end in x["scale"]["domain"]]) for height in heights]
+    title = f"{label} against throughput, {kind_text(points[0])}"
+    subtitle = f"{source(one.series for one in points)} A point for each load. {BARS}"
+    return point_labels.figure(title, subtitle, Plot(drawn, x, y, level, _hollow_entry(points)))
 
 
 def energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
@@ -131,56 +129,43 @@ def energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
         for same, own in grouped(curve.points, partial(view, by_node=by_node)).items():
             if points := [one for one in own if same[0] in one.series.summaries]:
                 pieces.setdefault(same, []).append(Curve(points, curve.params))
-    views = {}
+    views: Views = {}
     for (key, parts, kind), alike in pieces.items():
         label = f"{capital(metric(key.name).label.removeprefix('node '))} of {parts}"
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
-            views[name] = _energy_figure(lines, key, label)
+            views[name] = partial(_energy_figure, lines, key, label)
     note = f"The energy of the window, idle power included; bars are 95% intervals. {HOLLOW_MARKS}"
-    return Chart("Energy against load", dict(list(views.items())[: plots.MOST_VIEWS]), note)
+    return _chart("Energy against load", views, note)
 
 
-def _energy_figure(lines: Lines, key: Key, label: str) -> Figure:
+def _energy_figure(lines: Lines, key: Key, label: str) -> Labelled:
     points = _points(lines)
-    means = [one.series.summaries[key].mean for one in points]
-    scale, levels = Scale.fitting("J", means), sorted({one.level for one in points})
-    xaxis = plots.value_axis(level_title(points[0]), levels[0], levels[-1])
-    if len(levels) <= _MOST_LABELS:
-        xaxis |= {"tickvals": levels, "ticktext": [f"{level:g}" for level in levels]}
-    yaxis = plots.value_axis(scale.heading(label), min(means) / scale.size, max(means) / scale.size)
-    data = _traces(lines, None, key, scale)
-    return plots.figure(data, showlegend=True, margin={"t": 44}, xaxis=xaxis, yaxis=yaxis)
+    scale = Scale.fitting("J", (one.series.summaries[key].mean for one in points))
+    drawn = _drawn(lines, None, key, scale)
+    x = line_chart.fitted_axis("x", level_title(points[0]), drawn)
+    x = plots.ticked(x, (one.level for one in points))
+    y = line_chart.fitted_axis("y", scale.heading(capital(metric(key.name).label)), drawn)
+    plot = Plot(drawn, x, y, also=_hollow_entry(points))
+    subtitle = f"{source(one.series for one in points)} In the {LOAD_WINDOW}, idle power included."
+    return point_labels.figure(f"{label} against load", f"{subtitle} {BARS}", plot)
 
 
-def _traces(lines: Lines, x: Key | None, y: Key, scale: Scale) -> list[Figure]:
-    """Without `x`, the load is on that axis."""
-    labelled = x and len(_points(lines)) <= _MOST_LABELS
-    data = []
-    for number, (name, points) in enumerate(lines.items()):
-        colour, label = plots.colour(number), plots.text(name)
-        across = [_estimate(one, x) if x else (one.level, None) for one in points]
-        data.append(
-            {
-                "name": label,
-                **plots.estimates("x", across, Scale()),
-                **plots.estimates("y", [_estimate(one, y) for one in points], scale),
-                "text": [level_text(one) for one in points],
-                "textposition": "top center",
-                "textfont": {"color": colour},
-                "cliponaxis": False,
-                "mode": "lines+markers" + ("+text" if labelled else ""),
-                "line": {"color": colour, "width": 1.6},
-                "marker": {
-                    "size": 9,
-                    "color": colour,
-                    "symbol": ["circle" if one.qualifies else "circle-open" for one in points],
-                },
-                "hovertemplate": f"{label}, %{{text}}: %{{y}} {scale.unit}<extra></extra>",
-            }
-        )
-    return data
+def _hollow_entry(points: list[Point]) -> dict[str, plots.Symbol]:
+    return {} if all(one.qualifies for one in points) else {HOLLOW_ENTRY: line_chart.HOLLOW}
 
 
-def _estimate(point: Point, key: Key) -> tuple[float, Interval | None]:
-    summary = point.series.summaries[key]
-    return summary.mean, summary.ci95
+def _drawn(lines: Lines, across: Key | None, up: Key, scale: Scale) -> list[line_chart.Line]:
+    """Without `across`, the load is on that axis, and the points need no labels."""
+
+    def drawn(name: str, point: Point) -> line_chart.Point:
+        y, level = point.series.summaries[up], level_text(point)
+        tip = f"{name}, {level}\n{capital(metric(up.name).label)}: {mean_text(y, scale)}"
+        height, bar = y.mean / scale.size, scaled(y.ci95, scale)
+        own = line_chart.Point(point.level, height, bar, tip=tip, hollow=not point.qualifies)
+        if not across:
+            return own
+        x = point.series.summaries[across]
+        tip += f"\n{capital(metric(across.name).label)}: {mean_text(x, Scale())}"
+        return own._replace(x=x.mean, x_interval=x.ci95, tip=tip, label=level)
+
+    return [line_chart.Line(name, [drawn(name, one) for one in own]) for name, own in lines.items()]

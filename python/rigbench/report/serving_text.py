@@ -16,6 +16,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 HOLLOW_MARKS = "A hollow mark missed the limits, fell behind the rate or had failures."
+HOLLOW_ENTRY = "Missed the limits, fell behind or failed"  # The same, in a legend.
 
 
 def level_text(point: Point) -> str:
