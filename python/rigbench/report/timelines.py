@@ -2,73 +2,74 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import contextlib
+import json
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.analysis.quantities import ENERGY, WALL
+from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_label
-from rigbench.model.records import Trial
-from rigbench.report import plotly_pieces as plots
+from rigbench.report import timeline_figure, traces
 from rigbench.report.document import Chart, Figure, Section
-from rigbench.report.numbers import Scale
+from rigbench.report.numbers import count
+from rigbench.report.timeline_figure import Detail
 from rigbench.store import layout
-from rigbench.store.reductions import Span
-from rigbench.store.samples import TIME
 from rigbench.store.stored_run import StoredTrial
-from rigbench.store.timeseries import read_rows
 from rigbench.store.values import Key
 
-
-class _Panel(NamedTuple):
-    title: str
-    unit: str
-    of_devices: str  # In samples.csv, what follows a device's prefix; empty if no device has it.
-    others: dict[str, str]  # Its other columns, and the names of their lines.
-
-
-_PANELS = (
-    _Panel("Power", "W", "power_w", {}),
-    _Panel("Utilisation", "%", "utilization_percent", {"host_cpu_percent": "Host CPU"}),
-    _Panel("Workload CPU", "cores", "", {"cpu_percent": "Workload"}),
-    _Panel("Temperature", "°C", "temperature_c", {}),
-    _Panel("Memory", "bytes", "memory_bytes", {"memory_bytes": "Workload"}),
+_DETAILED_CASES = 48  # These are always drawn. The later ones are coarse, and drawn while they fit.
+_SHARED_POINTS = 24_000
+_FEWEST_POINTS, _MOST_POINTS = 1_500, 4_000  # In a detailed figure.
+_DETAILED_SPANS = 200
+_COARSE = Detail(points=0, spans=20)
+_MOST_CASES = 600
+_MOST_BYTES = 4_500_000  # Of all figures in the page.
+_MOST_BYTES_READ = 50_000_000  # Of samples, since long trials take time to read.
+_MOST_NODES = 16
+_NOTE = (
+    "The trial nearest its case's median time. Shaded spans are the workload's phases. "
+    "Point at a line to read its values, and click a name in the legend to single it out. "
+    "Hold Ctrl and scroll to zoom, drag to move, and double-click to see the whole trial again."
 )
-_JOB_PANELS = (
-    _PANELS[0],
-    _Panel("GPU utilisation", "%", "utilization_percent", {}),
-    *(panel for panel in _PANELS if "Workload" in panel.others.values()),
-)
-_MOST_CASES = 48
-_MOST_POINTS = 70_000  # In all the views; some 16 bytes each.
-_MOST_POINTS_IN_A_LINE = 1_000
-_MOST_PHASES = 40
-_MOST_NODES = 8
-_PANEL_HEIGHT = 125
-_PANEL_GAP = 0.2
-
-Line = list[tuple[float, float]]
-Panels = list[tuple[_Panel, dict[str, str]]]  # Each with its lines' keys and names.
 
 
 def timelines_section(analysis: Analysis) -> Section:
     timed = [series for series in analysis.measured if WALL in series.summaries]
-    shown = timed[:_MOST_CASES]
-    views = {}
-    for series in shown:
+    points = min(max(_SHARED_POINTS // max(1, len(timed)), _FEWEST_POINTS), _MOST_POINTS)
+    detailed = Detail(points, _DETAILED_SPANS)
+    views: dict[str, Figure] = {}
+    tried: list[Series] = []
+    size = read = 0
+    for series in timed[:_MOST_CASES]:
+        is_early = len(tried) < _DETAILED_CASES
         trial = _typical(series)
-        if figure := _figure(trial, _MOST_POINTS // len(shown)):
-            views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
-    note = "The trial nearest its case's median time. Shaded spans are the workload's phases."
-    if any(series.load for series in shown):
-        note += " Under load: the window of the trial nearest the median latency."
-    if any(series.nodes > 1 for series in shown):
-        note += (
-            f" A job has a line for each node, up to {_MOST_NODES}, with its parts' power summed."
+        nodes = _shown_nodes(analysis, series, trial)
+        read += sum(map(_samples_size, nodes or [trial]))
+        if not is_early and (size > _MOST_BYTES or read > _MOST_BYTES_READ):
+            break
+        tried.append(series)
+        if figure := _figure(series, trial, nodes, detailed if is_early else _COARSE):
+            views[analysis.name(series)] = figure
+            size += len(json.dumps(figure, separators=(",", ":")))
+    return Section("Over time", [Chart("A typical trial", views, _note(timed, tried, len(views)))])
+
+
+def _note(timed: list[Series], tried: list[Series], drawn: int) -> str:
+    notes = [_NOTE]
+    if any(series.load for series in tried):
+        notes.append("Under load, it is the window of the trial nearest the median latency.")
+    if any(series.nodes > 1 for series in tried):
+        notes.append("A job has a line for each node, with its parts' power summed.")
+    if len(tried) > _DETAILED_CASES:
+        notes.append("Cases late in the menu have fewer points, but keep their peaks.")
+    if unsampled := len(tried) - drawn:
+        notes.append(f"Not drawn, for lack of samples in that trial: {count(unsampled, 'case')}.")
+    if left_out := len(timed) - len(tried):
+        notes.append(
+            f"The page has no room for {left_out:,} of the {len(timed):,} cases. Their readings "
+            f"are in each trial's {layout.SAMPLES}, which rigbench.load(RUN).samples() reads."
         )
-    if len(shown) < len(timed):
-        note += f" The first {len(shown)} of {len(timed):,} cases; rigbench.load() has them all."
-    return Section("Over time", [Chart("A typical trial", views, note)])
+    return " ".join(notes)
 
 
 def _typical(series: Series) -> StoredTrial:
@@ -78,146 +79,49 @@ def _typical(series: Series) -> StoredTrial:
     return min(series.counted, key=lambda t: abs((t.record["metrics"].get(key.name) or 0) - median))
 
 
-def _wall_s(record: Span) -> float:
-    return record["metrics"].get(WALL.name) or 0
+def _samples_size(trial: StoredTrial) -> int:
+    with contextlib.suppress(OSError):
+        return (trial.folder / layout.SAMPLES).stat().st_size
+    return 0
 
 
-def thinned(line: Line, most: int) -> Line:
-    """Keeps each stretch's lowest and highest point, so that no spike is lost."""
-    if len(line) <= most:
-        return line
-    size = -(-2 * len(line) // most)
-    stretches = (line[start : start + size] for start in range(0, len(line), size))
-    return [
-        point
-        for stretch in stretches
-        for point in sorted({min(stretch, key=lambda p: p[1]), max(stretch, key=lambda p: p[1])})
-    ]
+def _shown_nodes(analysis: Analysis, series: Series, job: StoredTrial) -> list[StoredTrial]:
+    """Those that a finding names as slow or hungry are never left out."""
+    if len(job.nodes) <= _MOST_NODES:
+        return job.nodes
+    odd = {one.node.name for one in analysis.odd_nodes if one.node.job is series}
+    return sorted(job.nodes, key=lambda node: node.record["host"] not in odd)[:_MOST_NODES]
 
 
-def _read_lines(trial: StoredTrial) -> dict[str, Line]:
-    lines: dict[str, Line] = {}
-    for row in read_rows(trial.folder / layout.SAMPLES):
-        if not isinstance(time := row.get(TIME), float):
-            continue
-        for name, value in row.items():
-            if isinstance(value, float):
-                lines.setdefault(name, []).append((time, value))
-    return {name: line for name, line in lines.items() if len(line) > 1}
-
-
-def _line_names(trial: Trial, panel: _Panel, lines: dict[str, Line]) -> dict[str, str]:
-    """The columns that a panel shows. The GPU whose prefix is gpu0 is named GPU 0."""
-    kinds = {part: part for part in trial["energy_parts"]}
-    kinds |= {str(device.get("column")): device["kind"] for device in trial["devices"]}
-    names = panel.others | {
-        f"{prefix}_{panel.of_devices}": f"{part_label(kind)} {prefix.removeprefix(kind)}".strip()
-        for prefix, kind in kinds.items()
-    }
-    return {column: name for column, name in names.items() if column in lines}
-
-
-def _own_lines(trial: StoredTrial) -> tuple[dict[str, Line], Panels]:
-    lines = _read_lines(trial)
-    return lines, [(panel, _line_names(trial.record, panel, lines)) for panel in _PANELS]
-
-
-def _job_lines(job: StoredTrial) -> tuple[dict[str, Line], Panels]:
-    """Each panel has one line for each node: the sum of its devices, or their mean share."""
-    lines: dict[str, Line] = {}
-    panels: Panels = [(panel, {}) for panel in _JOB_PANELS]
-    for node in job.nodes[:_MOST_NODES]:
-        own, record = _read_lines(node), node.record
-        for panel, names in panels:
-            kinds = record["energy_parts"] if panel.unit == "W" else ["gpu"]
-            devices = [d for d in record["devices"] if d["kind"] in kinds]
-            if panel.unit == "W" and record["metrics"].get(ENERGY.name) is not None:
-                # A board's second die has no reading, since the first die's includes it.
-                devices = [d for d in devices if ENERGY.name not in d["missing"]]
-            prefixes = {d["column"] for d in devices}
-            columns = set(panel.others) or {f"{p}_{panel.of_devices}" for p in prefixes if p}
-            if columns and columns <= own.keys():
-                share = 1 / len(columns) if panel.unit == "%" else 1
-                summed = _added([own[column] for column in columns])
-                lines[key := f"{panel.title} {record['host']}"] = [
-                    (t, v * share) for t, v in summed
-                ]
-                names[key] = record["host"]
-    return lines, panels
-
-
-def _added(lines: list[Line]) -> Line:
-    """From when all have begun. Each holds its value until its next."""
-    latest: dict[int, float] = {}
-    sums = {}
-    for time, at, value in sorted((t, at, v) for at, line in enumerate(lines) for t, v in line):
-        latest[at] = value
-        if len(latest) == len(lines):
-            sums[time] = sum(latest.values())
-    return list(sums.items())
-
-
-def _figure(trial: StoredTrial, points: int) -> Figure | None:
-    lines, named = _job_lines(trial) if trial.nodes else _own_lines(trial)
-    panels = [(panel, names) for panel, names in named if names]
-    if not panels:
+def _figure(
+    series: Series, trial: StoredTrial, nodes: list[StoredTrial], detail: Detail
+) -> Figure | None:
+    span = "load window" if series.load else "whole process"
+    notes = [f"The {span} of a typical trial, repetition {trial.record['repetition']}."]
+    if nodes:
+        lines, more = _job_lines(trial, nodes)
+        notes += more
+    else:
+        lines = traces.of_trial(trial)
+    if not lines:
         return None
-    drawn = {column: name for _, names in panels for column, name in names.items()}
-    most = max(20, min(_MOST_POINTS_IN_A_LINE, points // len(drawn)))
-    colours = {name: plots.colour(at) for at, name in enumerate(dict.fromkeys(drawn.values()))}
-    data: list[Figure] = []
-    axes: Figure = {}
-    for number, ((title, unit, *_), names) in enumerate(panels):
-        peak = max(value for column in names for _, value in lines[column])
-        scale = Scale(unit, 100) if unit == "cores" else Scale.fitting(unit, [peak])
-        suffix = str(number + 1) if number else ""
-        pitch = 1 / (len(panels) - _PANEL_GAP)
-        top = 1 - number * pitch
-        axes[f"yaxis{suffix}"] = {
-            "title": {"text": f"{title}<br>({scale.unit})"},
-            "domain": [max(0, top - (1 - _PANEL_GAP) * pitch), top],
-            "nticks": 4,
-            "zeroline": True,
-            "zerolinecolor": plots.MUTED,
-            "rangemode": "normal" if unit == "°C" else "tozero",
-        }
-        for column, label in names.items():
-            name, line = plots.text(label), thinned(lines[column], most)
-            data.append(
-                {
-                    "name": name,
-                    "legendgroup": name,
-                    "showlegend": all(trace["name"] != name for trace in data),
-                    "x": plots.rounded(time for time, _ in line),
-                    "y": [float(f"{value / scale.size:.4g}") for _, value in line],
-                    "yaxis": f"y{suffix}",
-                    "mode": "lines",
-                    "line": {"color": colours[label], "width": 1.6},
-                    "hovertemplate": f"{name}: %{{y}} {scale.unit} at %{{x}} s<extra></extra>",
-                }
-            )
-    end = max(_wall_s(trial.record), *(lines[column][-1][0] for column in drawn))
-    return plots.figure(
-        data,
-        120 + _PANEL_HEIGHT * len(panels),
-        xaxis=plots.axis("Time (s)", anchor=data[-1]["yaxis"], range=[0, end], showgrid=False),
-        showlegend=True,
-        **axes,
-        shapes=_phases(trial.record, end),
-    )
+    title = f"{series.label} on {series.host.label}"
+    return timeline_figure.figure(title, notes, trial.record, lines, detail)
 
 
-def _phases(trial: Trial, end: float) -> list[Figure]:
-    """Shades the longest phases, and names those that have room for it."""
-    spans = [(_wall_s(phase), phase["start_s"], phase["name"]) for phase in trial["phases"]]
-    shapes = []
-    for length, start, name in sorted(spans, reverse=True)[:_MOST_PHASES]:
-        shape = {"yref": "paper", "y0": 0, "y1": 1, "x0": start, "x1": start + length}
-        shape["line"] = {"color": plots.RULE, "width": 1}
-        own = name.rpartition("/")[2]
-        if length > end * 0.008 * len(own):
-            # An inner phase's name goes below, clear of the outer one's.
-            side = "bottom center" if "/" in name else "top center"
-            shape["label"] = {"text": plots.text(own), "textposition": side, "yanchor": "bottom"}
-        shapes.append(shape)
-    return shapes
+def _job_lines(job: StoredTrial, nodes: list[StoredTrial]) -> tuple[list[traces.Trace], list[str]]:
+    """With notes on what the power covers, and on the nodes that have no line."""
+    names = [node.record["host"] for node in nodes]
+    parts = [" + ".join(map(part_label, node.record["energy_parts"])) for node in nodes]
+    if is_mixed := len(set(parts)) > 1:
+        names = [f"{name} ({covered or 'no power'})" for name, covered in zip(names, parts)]
+    lines = traces.of_nodes(nodes, names)
+    notes = []
+    if powered := sum(line.panel is traces.POWER for line in lines):
+        notes.append(f"Power: {'the parts in the legend' if is_mixed else parts[0]}.")
+        if powered < len(nodes):
+            notes.append(f"It is missing for {count(len(nodes) - powered, 'node')}.")
+    if left_out := len(job.nodes) - len({line.name for line in lines}):
+        place = f"{layout.NODES}/RANK/{layout.SAMPLES}"
+        notes.append(f"Not drawn: {left_out:,} of {len(job.nodes):,} nodes; see {place}.")
+    return lines, notes
