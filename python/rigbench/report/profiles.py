@@ -121,14 +121,14 @@ def _call_graph(series: Series, profile: Profile) -> Figure:
         f"datum.name+': '+datum.own+' {scale.unit} in itself, '+datum.total+' {scale.unit} "
         "with what it calls; calls: '+datum.calls"
     )
-    room = f"{_TREE_SHARE} * width"
-    time = plots.axis("own", scale.heading("Time"), range=[{"expr": room}, {"expr": "width"}])
+    start = {"expr": f"{_TREE_SHARE} * width"}
+    time = plots.axis("own", scale.heading("Time"), range=[start, {"expr": "width"}])
     time["axis"] = {"tickCount": 3, "titleAnchor": "end"}
     row = {"y": _pixels("y"), "tooltip": plots.TOOLTIP}
     stripe = {"type": "rule", "strokeWidth": _ROW_HEIGHT, "color": plots.SHADE}
     bar = {"type": "rule", "strokeWidth": 13}
     label = {"type": "text", "align": "left", "dx": 7, "fontSize": 12}
-    label["limit"] = {"expr": f"{room} - datum.x - 12"}
+    label["limit"] = {"expr": f"{_TREE_SHARE} * (room - 40) - datum.x - 10"}
     legend = plots.colours("", [_OWN, _CALLED])
     del legend["field"]
     layers: list[Figure] = [

@@ -39,7 +39,13 @@ _ZOOM = {
     "zoom": "wheel![event.ctrlKey]",
     "translate": "[mousedown, window:mouseup] > window:mousemove!",
 }
-_HOVER = {"type": "point", "nearest": True, "on": "pointerover", "clear": "pointerout"}
+_HOVER = {
+    "type": "point",
+    "fields": ["k", "t"],
+    "nearest": True,
+    "on": "pointerover",
+    "clear": "pointerout",
+}
 # The marks that catch the pointer wait for one, so that a saved figure has none of them.
 _POINTED = {"name": "pointed", "value": False, "on": [{"events": "pointerover", "update": "true"}]}
 
@@ -61,9 +67,10 @@ def figure(
 ) -> Figure:
     end = max(trial["metrics"].get(WALL.name) or 0, *(one.readings[-1][0] for one in traces))
     by_panel = grouped(traces, lambda trace: trace.panel)
-    scales = {panel: _scale(panel, own) for panel, own in by_panel.items()}
+    ranges = {panel: _range(own) for panel, own in by_panel.items()}
+    scales = {panel: _scale(panel, high) for panel, (_, high) in ranges.items()}
     phases, unnamed = _spans(trial["phases"], detail.spans)
-    panels = [_panel(at, *one, bool(phases)) for at, one in enumerate(scales.items())]
+    panels = [_panel(at, p, scales[p], ranges[p], bool(phases)) for at, p in enumerate(scales)]
     panels[0]["layer"][-2]["encoding"] |= _looks([trace.name for trace in traces], trial)
     panels[-1]["encoding"]["x"] = plots.axis("t", "Time (s)", domain=[0, end], nice=False)
     panels[-1]["encoding"]["x"]["axis"] = {"grid": False}
@@ -92,10 +99,13 @@ def figure(
     }
 
 
-def _scale(panel: Panel, traces: list[Trace]) -> Scale:
-    if panel.unit == "cores":
-        return Scale(panel.unit, 100)
-    return Scale.fitting(panel.unit, [max(v for trace in traces for _, v in trace.readings)])
+def _range(traces: list[Trace]) -> tuple[float, float]:
+    values = [value for trace in traces for _, value in trace.readings]
+    return min(values), max(values)
+
+
+def _scale(panel: Panel, peak: float) -> Scale:
+    return Scale(panel.unit, 100) if panel.unit == "cores" else Scale.fitting(panel.unit, [peak])
 
 
 def _decimals(end: float, readings: int) -> int:
@@ -143,8 +153,10 @@ def _looks(names: list[str], trial: Trial) -> Figure:
     return {"color": colour, "strokeDash": dash}
 
 
-def _panel(at: int, panel: Panel, scale: Scale, has_phases: bool) -> Figure:
-    value = plots.axis("v", scale.heading(panel.title), zero=panel.unit != "°C")
+def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_phases: bool) -> Figure:
+    values = [one / scale.size for one in ends]
+    values += [] if panel.unit == "°C" else [0]  # That also keeps the axis linear.
+    value = plots.fitted_axis("v", scale.heading(panel.title), values, zero=False)
     line = {
         "name": f"line{at}",
         "transform": [{"filter": f"datum.p=={at}"}],
@@ -158,14 +170,17 @@ def _panel(at: int, panel: Panel, scale: Scale, has_phases: bool) -> Figure:
             "opacity": {"condition": {"param": "chosen", "value": 1}, "value": 0.12},
         },
     }
-    tip = f"datum.name+': '+datum.v+' {scale.unit} at '+datum.t+' s'"
     point = {
         "name": f"point{at}",
-        "transform": [{"filter": f"pointed&&datum.p=={at}"}, {"calculate": tip, "as": "tip"}],
+        "transform": [{"filter": f"pointed&&datum.p=={at}"}],
         "mark": {"type": "circle", "color": plots.INK},
         "encoding": {
             "y": {"field": "v", "type": "quantitative"},
-            "tooltip": plots.TOOLTIP,
+            "tooltip": [
+                {"field": "name", "title": "Line"},
+                {"field": "v", "title": value["title"]},
+                {"field": "t", "title": "Time (s)"},
+            ],
             "opacity": {"condition": {"param": "hover", "empty": False, "value": 1}, "value": 0},
         },
     }
@@ -224,7 +239,7 @@ def _of_phases(mark: Figure, *more: str, **channels: Figure) -> Figure:
 
 def _phase_rows(spans: list[_Span]) -> Figure:
     """Names are inside the plot, where a phone has room. An outline keeps a short span visible."""
-    labels = {"labelAlign": "left", "labelPadding": -5, "labelLimit": {"expr": "width - 10"}}
+    labels = {"labelAlign": "left", "labelPadding": -5, "labelLimit": {"expr": "room - gutter - 20"}}
     axis = {**labels, "ticks": False, "domain": False, "zindex": 1}
     rows = _of_phases(
         {"type": "bar", "color": plots.RULE, "stroke": plots.MUTED, "strokeWidth": 0.6},
