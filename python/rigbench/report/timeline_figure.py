@@ -46,6 +46,8 @@ _HOVER = {
     "on": "pointerover",
     "clear": "pointerout",
 }
+# With `nearest`, Vega-Lite 6.4 looks for a tooltip's field in the mark and not in the mark's data.
+_NEAREST_TIP = {"expr": "(datum.datum||datum).tip"}
 # The marks that catch the pointer wait for one, so that a saved figure has none of them.
 _POINTED = {"name": "pointed", "value": False, "on": [{"events": "pointerover", "update": "true"}]}
 
@@ -170,17 +172,13 @@ def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_p
             "opacity": {"condition": {"param": "chosen", "value": 1}, "value": 0.12},
         },
     }
+    tip = f"datum.name+': '+datum.v+' {scale.unit} at '+datum.t+' s'"
     point = {
         "name": f"point{at}",
-        "transform": [{"filter": f"pointed&&datum.p=={at}"}],
-        "mark": {"type": "circle", "color": plots.INK},
+        "transform": [{"filter": f"pointed&&datum.p=={at}"}, {"calculate": tip, "as": "tip"}],
+        "mark": {"type": "circle", "color": plots.INK, "tooltip": _NEAREST_TIP},
         "encoding": {
             "y": {"field": "v", "type": "quantitative"},
-            "tooltip": [
-                {"field": "name", "title": "Line"},
-                {"field": "v", "title": value["title"]},
-                {"field": "t", "title": "Time (s)"},
-            ],
             "opacity": {"condition": {"param": "hover", "empty": False, "value": 1}, "value": 0},
         },
     }
