@@ -55,6 +55,7 @@ _POINTED = {"name": "pointed", "value": False, "on": [{"events": "pointerover", 
 class Detail(NamedTuple):
     points: int  # Of all lines together.
     spans: int  # Of phases.
+    is_shaded: bool  # Whether the panels repeat the phases behind their lines.
 
 
 class _Span(NamedTuple):
@@ -72,18 +73,21 @@ def figure(
     ranges = {panel: _range(own) for panel, own in by_panel.items()}
     scales = {panel: _scale(panel, high) for panel, (_, high) in ranges.items()}
     phases, unnamed = _spans(trial["phases"], detail.spans)
-    panels = [_panel(at, p, scales[p], ranges[p], bool(phases)) for at, p in enumerate(scales)]
+    is_shaded = detail.is_shaded and bool(phases)
+    panels = [_panel(at, p, scales[p], ranges[p], is_shaded) for at, p in enumerate(scales)]
     panels[0]["layer"][-2]["encoding"] |= _looks([trace.name for trace in traces], trial)
-    panels[-1]["encoding"]["x"] = plots.axis("t", "Time (s)", domain=[0, end], nice=False)
-    panels[-1]["encoding"]["x"]["axis"] = {"grid": False}
+    time = plots.axis("t", "Time (s)", domain=plots.rounded([0, end]), nice=False)
+    panels[-1]["encoding"]["x"] = time | {"axis": {"grid": False}}
     if unnamed:
         notes = [*notes, f"Not drawn: {count(unnamed, 'shorter phase')}; see {layout.TRIAL}."]
     lines, points = ([f"{kind}{at}" for at in range(len(panels))] for kind in ("line", "point"))
+    units = [scale.unit for scale in scales.values()]
+    tip = f"datum.name+': '+datum.v+' '+{units}[datum.p]+' at '+datum.t+' s'"
     return {
         "title": plots.heading(title, " ".join(notes)),
         "datasets": {"phases": [_span_columns(phases)]},
         "data": {"values": _rows(traces, scales, detail.points, end)},
-        "transform": [{"flatten": ["t", "v"]}],
+        "transform": [{"flatten": ["t", "v"]}, {"calculate": tip, "as": "tip"}],
         "params": [
             _POINTED,
             {"name": "zoom", "select": _ZOOM, "bind": "scales", "views": lines},
@@ -129,7 +133,7 @@ def _rows(traces: list[Trace], scales: dict[Panel, Scale], points: int, end: flo
                     "p": panels.index(panel),
                     "k": len(rows),
                     "name": name,
-                    "t": [round(time, decimals) for time, _ in piece],
+                    "t": [round(time, decimals or None) for time, _ in piece],
                     "v": [_short(value / size) for _, value in piece],
                 }
             )
@@ -155,7 +159,7 @@ def _looks(names: list[str], trial: Trial) -> Figure:
     return {"color": colour, "strokeDash": dash}
 
 
-def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_phases: bool) -> Figure:
+def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], is_shaded: bool) -> Figure:
     values = [one / scale.size for one in ends]
     values += [] if panel.unit == "°C" else [0]  # That also keeps the axis linear.
     value = plots.fitted_axis("v", scale.heading(panel.title), values, zero=False)
@@ -172,10 +176,9 @@ def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_p
             "opacity": {"condition": {"param": "chosen", "value": 1}, "value": 0.12},
         },
     }
-    tip = f"datum.name+': '+datum.v+' {scale.unit} at '+datum.t+' s'"
     point = {
         "name": f"point{at}",
-        "transform": [{"filter": f"pointed&&datum.p=={at}"}, {"calculate": tip, "as": "tip"}],
+        "transform": [{"filter": f"pointed&&datum.p=={at}"}],
         "mark": {"type": "circle", "color": plots.INK, "tooltip": _NEAREST_TIP},
         "encoding": {
             "y": {"field": "v", "type": "quantitative"},
@@ -186,7 +189,7 @@ def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_p
     return {
         "height": _PANEL_HEIGHT,
         "encoding": {"x": {"field": "t", "type": "quantitative", "axis": None}},
-        "layer": [*([shade] if has_phases else []), line, point],
+        "layer": [*([shade] if is_shaded else []), line, point],
     }
 
 

@@ -21,13 +21,13 @@ _DETAILED_CASES = 48  # These are always drawn. The later ones are coarse, and d
 _SHARED_POINTS = 24_000
 _FEWEST_POINTS, _MOST_POINTS = 1_500, 4_000  # In a detailed figure.
 _DETAILED_SPANS = 200
-_COARSE = Detail(points=0, spans=20)
-_MOST_CASES = 600
-_MOST_BYTES = 4_500_000  # Of all figures in the page.
+_COARSE = Detail(points=0, spans=20, is_shaded=False)
+# Of all figures. Beyond so many cases the rest of the report needs the room and the time.
+_MOST_BYTES, _FEWEST_BYTES, _ROOMY_CASES = 5_500_000, 1_500_000, 600
 _MOST_BYTES_READ = 50_000_000  # Of samples, since long trials take time to read.
 _MOST_NODES = 16
 _NOTE = (
-    "The trial nearest its case's median time. Shaded spans are the workload's phases. "
+    "The trial nearest its case's median time. Any bars at the top are the workload's phases. "
     "Point at a line to read its values, and click a name in the legend to single it out. "
     "Hold Ctrl and scroll to zoom, drag to move, and double-click to see the whole trial again."
 )
@@ -36,22 +36,24 @@ _NOTE = (
 def timelines_section(analysis: Analysis) -> Section:
     timed = [series for series in analysis.measured if WALL in series.summaries]
     points = min(max(_SHARED_POINTS // max(1, len(timed)), _FEWEST_POINTS), _MOST_POINTS)
-    detailed = Detail(points, _DETAILED_SPANS)
+    detailed = Detail(points, _DETAILED_SPANS, is_shaded=True)
+    room = max(_MOST_BYTES * _ROOMY_CASES // max(len(timed), _ROOMY_CASES), _FEWEST_BYTES)
     views: dict[str, Figure] = {}
     tried: list[Series] = []
     size = read = 0
-    for series in timed[:_MOST_CASES]:
-        is_early = len(tried) < _DETAILED_CASES
+    for series in timed:
         trial = _typical(series)
         nodes = _shown_nodes(analysis, series, trial)
         read += sum(map(_samples_size, nodes or [trial]))
-        if not is_early and (size > _MOST_BYTES or read > _MOST_BYTES_READ):
+        if len(views) >= _DETAILED_CASES and (size > room or read > _MOST_BYTES_READ):
             break
         tried.append(series)
-        if figure := _figure(series, trial, nodes, detailed if is_early else _COARSE):
-            views[analysis.name(series)] = figure
+        detail = detailed if len(views) < _DETAILED_CASES else _COARSE
+        if figure := _figure(series, trial, nodes, detail):
+            views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
             size += len(json.dumps(figure, separators=(",", ":")))
-    return Section("Over time", [Chart("A typical trial", views, _note(timed, tried, len(views)))])
+    note = _note(timed, tried, len(views))
+    return Section("Over time", [Chart("A typical trial", views, note)])
 
 
 def _note(timed: list[Series], tried: list[Series], drawn: int) -> str:
@@ -60,8 +62,8 @@ def _note(timed: list[Series], tried: list[Series], drawn: int) -> str:
         notes.append("Under load, it is the window of the trial nearest the median latency.")
     if any(series.nodes > 1 for series in tried):
         notes.append("A job has a line for each node, with its parts' power summed.")
-    if len(tried) > _DETAILED_CASES:
-        notes.append("Cases late in the menu have fewer points, but keep their peaks.")
+    if drawn > _DETAILED_CASES:
+        notes.append(f"After the first {_DETAILED_CASES} cases, lines keep little but their peaks.")
     if unsampled := len(tried) - drawn:
         notes.append(f"Not drawn, for lack of samples in that trial: {count(unsampled, 'case')}.")
     if left_out := len(timed) - len(tried):

@@ -92,12 +92,12 @@ def _node_columns(record: Trial, panel: Panel) -> set[str]:
 
 
 def _added(lines: list[Readings]) -> Readings:
-    """Each holds its value until its next, but there is no sum while one of them has a gap."""
+    """Each holds its value until its next, but there is no sum while one has a gap or has ended."""
     events = []
     for at, line in enumerate(lines):
         longest = _longest_step(line)
         for (time, value), (following, _) in zip(line, [*line[1:], line[-1]]):
-            events.append((time, at, value, time + longest * (following - time <= longest)))
+            events.append((time, at, value, following if following - time <= longest else time))
     values, ends = [0.0] * len(lines), [float("-inf")] * len(lines)
     sums = []
     for time, together in groupby(sorted(events), itemgetter(0)):

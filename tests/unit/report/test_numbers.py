@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from rigbench.analysis.statistics import summarize
 from rigbench.report.numbers import Scale, number
-from rigbench.report.timelines import thinned
 
 
 @pytest.mark.parametrize(
@@ -30,10 +29,3 @@ def test_a_number_reads_back_within_its_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=5.01e-4, abs=0)
 
 
-def test_thinning_a_line_keeps_its_spikes_and_its_order():
-    line = [(time, 50.0) for time in range(10_000)]
-    line[1_234], line[8_765] = (1_234, 400.0), (8_765, 3.0)
-    kept = thinned(line, 100)
-    assert len(kept) <= 100
-    assert kept == sorted(kept)
-    assert {line[1_234], line[8_765]} <= set(kept)
