@@ -59,7 +59,9 @@ def _hottest(name: str, profile: Profile) -> Table:
         Column(scale.heading("Own time"), [scale.plain(row["own_s"], 3) for row in rows], True),
         Column(scale.heading("With callees"), [scale.plain(r["total_s"], 3) for r in rows], True),
     ]
-    note = f"The {len(rows)} with the most time of their own. All functions are in {layout.PROFILE}."
+    note = (
+        f"The {len(rows)} with the most time of their own. All functions are in {layout.PROFILE}."
+    )
     is_cut = len(rows) < len(profile["functions"])
     return Table(f"Hottest functions of {name}", columns, note if is_cut else "")
 
@@ -174,4 +176,4 @@ def _calls(
         columns["call"] += [number] * 3
     style = {} if is_main else {"strokeDash": [2, 2], "interpolate": "catmull-rom"}
     line = {"type": "line", "color": plots.MUTED, "strokeWidth": 1, "order": False, **style}
-    return plots.layer(line, columns, x=_pixels("x"), y=_pixels("y"), detail={"field": "call"})
+    return plots.layer(line, {**columns}, x=_pixels("x"), y=_pixels("y"), detail={"field": "call"})

@@ -159,7 +159,9 @@ def _looks(names: list[str], trial: Trial) -> Figure:
     return {"color": colour, "strokeDash": dash}
 
 
-def _panel(at: int, panel: Panel, scale: Scale, ends: tuple[float, float], is_shaded: bool) -> Figure:
+def _panel(
+    at: int, panel: Panel, scale: Scale, ends: tuple[float, float], is_shaded: bool
+) -> Figure:
     values = [one / scale.size for one in ends]
     values += [] if panel.unit == "°C" else [0]  # That also keeps the axis linear.
     value = plots.fitted_axis("v", scale.heading(panel.title), values, zero=False)
@@ -240,7 +242,11 @@ def _of_phases(mark: Figure, *more: str, **channels: Figure) -> Figure:
 
 def _phase_rows(spans: list[_Span]) -> Figure:
     """Names are inside the plot, where a phone has room. An outline keeps a short span visible."""
-    labels = {"labelAlign": "left", "labelPadding": -5, "labelLimit": {"expr": "room - gutter - 20"}}
+    labels = {
+        "labelAlign": "left",
+        "labelPadding": -5,
+        "labelLimit": {"expr": "room - gutter - 20"},
+    }
     axis = {**labels, "ticks": False, "domain": False, "zindex": 1}
     rows = _of_phases(
         {"type": "bar", "color": plots.RULE, "stroke": plots.MUTED, "strokeWidth": 0.6},

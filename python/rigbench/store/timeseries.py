@@ -13,6 +13,7 @@ from rigbench.store.samples import TIME
 
 Readings = list[tuple[float, float]]  # Each is a time and a value.
 _BATCH_ROWS = 4096
+_LARGEST = 1e60  # Beyond it a cell is damaged, and sums would overflow. NaN fails the test too.
 
 
 def read_rows(path: Path) -> Iterator[dict[str, float | str | None]]:
@@ -31,8 +32,8 @@ def read_columns(path: Path, wanted: Collection[str]) -> dict[str, Readings]:
         cells = dict(zip(names, zip(*batch)))
         times = _numbers(cells[TIME])
         for name in cells.keys() & wanted:
-            values = _numbers(cells[name])
-            if read := [(t, v) for t, v in zip(times, values) if not math.isnan(t + v)]:
+            pairs = zip(times, _numbers(cells[name]))
+            if read := [(t, v) for t, v in pairs if abs(t) + abs(v) < _LARGEST]:
                 columns.setdefault(name, []).extend(read)
     return columns
 
@@ -50,11 +51,9 @@ def _cells(path: Path) -> Iterator[list[str]]:
 
 
 def _numbers(cells: Sequence[str]) -> list[float]:
-    """NaN stands for a cell that holds no finite number."""
+    """NaN stands for a cell that holds no number."""
     with contextlib.suppress(ValueError):
-        numbers = [float(cell or "nan") for cell in cells]
-        if math.inf not in numbers and -math.inf not in numbers:
-            return numbers
+        return [float(cell or "nan") for cell in cells]
     return [value if isinstance(value, float) else math.nan for value in map(_value, cells)]
 
 

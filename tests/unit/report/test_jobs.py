@@ -291,7 +291,10 @@ def test_a_jobs_timeline_has_each_nodes_total_power(run):
 
     [figure] = timelines_section(analysed(run)).blocks[0].views.values()
 
-    assert {one["name"]: one["v"] for one in figure["data"]["values"]} == {"a": [2, 3, 9], "b": [12, 13, 9]}
+    assert {one["name"]: one["v"] for one in figure["data"]["values"]} == {
+        "a": [2, 3, 9],
+        "b": [12, 13, 9],
+    }
 
 
 def test_under_slurm_the_compute_nodes_are_shown_and_told_apart(run):

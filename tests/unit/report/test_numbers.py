@@ -27,5 +27,3 @@ def test_a_mean_is_shown_as_precisely_as_it_is_known(unit, values, shown):
 @given(st.floats(-1e100, 1e100, allow_subnormal=False))
 def test_a_number_reads_back_within_its_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=5.01e-4, abs=0)
-
-

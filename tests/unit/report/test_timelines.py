@@ -47,7 +47,7 @@ def phase_rows(figure):
 def test_a_saved_figure_stands_alone_and_tells_sixteen_gpus_apart(run):
     gpus = [f"gpu{at}" for at in range(16)]
     parts = ["cpu", "dram", "node", *gpus]
-    phases = [phase("train", 0, 9), phase("save <\"it's\">", 9, 0.001)]
+    phases = [phase("train", 0, 9), phase('save <"it\'s">', 9, 0.001)]
     common = {"host": "gpu-7", "params": {"batch": 8}, "watts": CPU, "phases": phases}
     columns = {f"{part}_power_w": [at + 1] * 2 for at, part in enumerate(parts)}
     columns |= {f"{gpu}_temperature_c": [40, 50] for gpu in reversed(gpus)}
@@ -57,7 +57,7 @@ def test_a_saved_figure_stands_alone_and_tells_sixteen_gpus_apart(run):
 
     for text in ("net on gpu-7", "whole process", "Node power (W)", "Temperature (°C)", "Time (s)"):
         assert text in texts(svg)
-    assert "train save <\"it's\">" in texts(svg)
+    assert 'train save <"it\'s">' in texts(svg)
     assert f"CPU DRAM node {' '.join(f'GPU {at}' for at in range(16))}" in texts(svg)
     looks = [
         re.findall(r'stroke="([^"]+)".*?stroke-dasharray="([^"]+)"', marks)
@@ -117,7 +117,9 @@ def test_a_phase_that_recurs_too_often_is_drawn_from_its_first_run_to_its_last(r
 
     rows = phase_rows(only_figure(run))
 
-    assert [row for row in rows if row[0] != "epoch"] == [("step (300 runs, first to last)", 0, 299.5)]
+    assert [row for row in rows if row[0] != "epoch"] == [
+        ("step (300 runs, first to last)", 0, 299.5)
+    ]
     assert len(rows) == 101
 
 
