@@ -36,8 +36,14 @@ class Analysis:
     def with_first(self, named: Collection[Series]) -> Analysis:
         """The same, with `named` at the head of each list, where no limit of a page cuts it off."""
 
+        places = {one: at for at, one in enumerate(dict.fromkeys(named))}
+
         def order(items: list[T], series: Callable[[T], Iterable[Series]]) -> list[T]:
-            return sorted(items, key=lambda item: -sum(one in named for one in series(item)))
+            def place(item: T) -> tuple[int, int]:
+                hits = [places[one] for one in series(item) if one in places]
+                return -len(hits), min(hits, default=0)
+
+            return sorted(items, key=place)
 
         first = copy.copy(self)
         first.series = order(self.series, lambda one: [one])

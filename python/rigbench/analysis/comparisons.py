@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from rigbench.analysis.cases import grouped, value_text, varying_params
-from rigbench.analysis.contrast import Contrast, contrast, correct
+from rigbench.analysis.contrast import LEAST_DIFFERENCE, Contrast, contrast, correct
 from rigbench.analysis.loads import (
     LATENCY,
     SLO_MET,
@@ -22,11 +22,13 @@ from rigbench.analysis.loads import (
 from rigbench.analysis.quantities import RATES, WALL, derived_rate, node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import Spans, per_item, spans_of, unequal_count
-from rigbench.model.metrics import PER_COUNT, of_node
+from rigbench.model.metrics import PER_COUNT, Metric, of_node
 from rigbench.store.values import Key
 
 # A study's sizes do different work, and are never compared.
 SIZE = "size"
+# These say what the work is, and not how it is done.
+WORK_PARAMS = (SIZE, "model", "dataset")
 _MOST_FOR_ALL_PAIRS = 4
 # Ratios that would matter: between two means, and at an end of their interval.
 _MEANS_APART = 1.1
@@ -134,6 +136,34 @@ def too_few_trials(found: Contrast) -> bool:
     if not ratio or not ends:
         return found.difference.base_mean != found.difference.new_mean
     return fold(ratio) > _MEANS_APART or max(map(fold, ends)) > _INTERVAL_APART
+
+
+def is_clear(found: Contrast) -> bool:
+    """Whether it is significant, and large enough to be a finding.
+
+    A score near its ceiling is also judged by what it lacks: from 90% to 92% is a fifth less error.
+    """
+    if not found.significant:
+        return False
+    low, high = sorted((found.difference.base_mean, found.difference.new_mean))
+    if low <= 0 or high / low >= 1 + LEAST_DIFFERENCE:
+        return True
+    top = _ceiling(found.base.metric(found.key), high)
+    return top is not None and top - low >= (top - high) * (1 + LEAST_DIFFERENCE)
+
+
+def new_is_better(found: Contrast) -> bool:
+    higher = found.difference.new_mean > found.difference.base_mean
+    return higher == (found.base.metric(found.key).better == "higher")
+
+
+def _ceiling(what: Metric, highest: float) -> float | None:
+    if what.better != "higher" or what.name.endswith("_per_second"):
+        return None
+    if not what.unit and highest <= 1:
+        return 1.0
+    is_percent = what.unit == "%" or (not what.unit and "acc" in what.name.lower())
+    return 100.0 if is_percent and highest <= 100 else None
 
 
 def fold(ratio: float) -> float:

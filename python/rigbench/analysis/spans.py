@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rigbench.analysis.quantities import derived_rate
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import PER_COUNT
+from rigbench.model.work import WHOLE_PROCESS
 from rigbench.store.values import Key
 
 _SAME_COUNT = 0.01
@@ -19,6 +20,17 @@ def spans_of(group: Sequence[Series]) -> Spans:
     """Their work phases, whatever each is named, if all timed one; else the whole process."""
     timed = all(one.span for one in group)
     return {one: one.span if timed else "" for one in group}
+
+
+def own_rates(series: Series) -> list[Key]:
+    """The rates, such as GB/s, that it states in place of a work phase (`work_phase: none`).
+
+    Such a benchmark times itself, often for a fixed while, so its process's totals rank nothing.
+    """
+    if not series.counted or series.counted[0].record.get("work_phase") != WHOLE_PROCESS:
+        return []
+    stated = ((key, series.metric(key)) for key in series.stated)
+    return [key for key, what in stated if what.unit.endswith("/s") and what.better == "higher"]
 
 
 def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:

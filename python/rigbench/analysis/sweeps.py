@@ -8,7 +8,7 @@ from functools import partial
 from statistics import fmean
 
 from rigbench.analysis.cases import grouped, params_text, varying_params
-from rigbench.analysis.comparisons import SIZE
+from rigbench.analysis.comparisons import WORK_PARAMS
 from rigbench.analysis.contrast import contrast, correct
 from rigbench.analysis.loads import by_load, deciding_keys, has_throughput, judged_by
 from rigbench.analysis.node_energy import NodeGap, node_gap
@@ -114,11 +114,8 @@ class Sweep:
 def sweeps(series: list[Series]) -> list[Sweep]:
     """Over a workload's tuning; failing that, over its matrix, if that has energies to trade."""
     tried = [one for one in series if _has_speed(one) or points_of([one])]
-    by_workload = grouped(
-        tried, lambda s: (s.host, s.case["workload"], s.case["task"], repr(s.params.get(SIZE)))
-    )
     found = []
-    for family in (same for cases in by_workload.values() for same in by_load(cases)):
+    for family in (same for cases in grouped(tried, _work).values() for same in by_load(cases)):
         varying = varying_params([one.params for one in family])
         least = 3 if _max_slowdown(family[0]) is None else 2  # A bound asks for a best setting.
         if tuning := [name for name in varying if _tunes(name, family)]:
@@ -146,6 +143,12 @@ def limited_clock_mhz(series: Series) -> float | None:
     if read and fmean(mean / locked for mean, locked in read) < _SAME_CLOCK:
         return fmean(mean for mean, _ in read)
     return None
+
+
+def _work(series: Series) -> tuple[object, ...]:
+    """Only cases that do the same work compete: a model is no setting."""
+    named = (repr(series.params.get(name)) for name in WORK_PARAMS)
+    return series.host, series.case["workload"], series.case["task"], *named
 
 
 def _max_slowdown(series: Series) -> float | None:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import params_text
-from rigbench.analysis.comparisons import HOSTS, WORKLOADS, Factor, too_few_trials
+from rigbench.analysis.comparisons import (
+    HOSTS,
+    WORKLOADS,
+    Factor,
+    is_clear,
+    new_is_better,
+    too_few_trials,
+)
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.loads import REPLY_LENGTH, failed_share, is_flagged, replies_differ, shedding
 from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
 from rigbench.model.serving import BY_REQUEST, CLIENT_LAG, PREFIX_CACHED
 from rigbench.report import numbers
-from rigbench.report.document import MOST_ROWS, Block, Section, Table, columns_of
+from rigbench.report.document import MOST_ROWS, Block, Link, Section, Table, columns_of
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import heading
 from rigbench.text import listed
@@ -29,20 +36,41 @@ _HOW_TO_READ = (
 )
 
 
-def section(analysis: Analysis) -> Section:
+def section(analysis: Analysis, cited: Collection[Contrast] = ()) -> Section:
+    """The tests that findings cite are kept, however many others a table has to leave out."""
     tables = len(analysis.comparisons) + sum(map(bool, analysis.beside.values()))
 
-    def table(title: str, factor: Factor, family: list[Contrast], folded: bool) -> Table:
-        shown = family[: min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)]
+    def table(name: str, factor: Factor, family: list[Contrast], folded: bool) -> Table:
+        shown, most = family, min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)
+        if len(family) > most:
+            shown = [one for one in family if one in cited]
+            shown += [one for one in family if one not in cited][: max(0, most - len(shown))]
         columns = columns_of([_row(analysis, factor, found) for found in shown], _TEXTS)
-        return Table(title, columns, "", len(family) - len(shown), folded or len(shown) > 24)
+        return Table(name, columns, "", len(family) - len(shown), folded or len(shown) > 24)
 
     blocks: list[Block] = []
     for factor, family in in_order(analysis):
-        title = "Workloads with equal parameters" if factor == WORKLOADS else f"By {factor.name}"
-        blocks.append(table(title, factor, family, False))
-        blocks.append(table(f"{title}: the whole process", factor, analysis.beside[factor], True))
+        blocks.append(table(title(factor), factor, family, False))
+        blocks.append(table(title(factor, whole=True), factor, analysis.beside[factor], True))
     return Section("Comparisons", [_HOW_TO_READ, *blocks] if blocks else [])
+
+
+def title(factor: Factor, *, whole: bool = False) -> str:
+    """Links go by it, so a parameter named `host` must not take that of the hosts' table."""
+    name = "Workloads with equal parameters" if factor == WORKLOADS else f"By {factor.name}"
+    if factor.is_param and factor.name == HOSTS.name:
+        name = f"By the parameter {factor.name}"
+    return f"{name}: the whole process" if whole else name
+
+
+def link(
+    analysis: Analysis, factor: Factor, tests: Iterable[Contrast], *, whole: bool = False
+) -> Link:
+    """To the rows of these tests, as narrowly as the cells that they all share allow."""
+    first, *others = (_place(analysis, factor, one).items() for one in tests)
+    cells = (cell for name, cell in first if cell and all((name, cell) in row for row in others))
+    text = "Tests of the whole process" if whole else "Tests"
+    return Link(text, title(factor, whole=whole), cells=tuple(cells))
 
 
 def in_order(analysis: Analysis) -> list[tuple[Factor, list[Contrast]]]:
@@ -92,11 +120,6 @@ def span_label(series: Series, phase: str) -> str:
     return phase or (LOAD_WINDOW if series.load else "whole process")
 
 
-def new_is_better(found: Contrast) -> bool:
-    higher = found.difference.new_mean > found.difference.base_mean
-    return higher == (found.base.metric(found.key).better == "higher")
-
-
 def context(factor: Factor, found: Contrast) -> str:
     if factor == HOSTS:
         return (found.new if found.base.earlier else found.base).label
@@ -120,9 +143,18 @@ def shared_label(group: list[Series]) -> str:
     return " ".join(filter(None, words))
 
 
+def _place(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
+    prefix = f"{factor.name}=" if factor.is_param else ""
+    return {
+        "For": context(factor, found),
+        "Host": found.base.host.label if factor != HOSTS and len(analysis.hosts) > 1 else "",
+        "A": factor.side(found.new).removeprefix(prefix),
+        "B": factor.side(found.base).removeprefix(prefix),
+    }
+
+
 def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
     difference = found.difference
-    prefix = f"{factor.name}=" if factor.is_param else ""
     scale = Scale.fitting(found.base.metric(found.key).unit, [difference.base_mean])
     phases = " / ".join(dict.fromkeys(filter(None, [found.new_key.phase, found.key.phase])))
     unbounded = found.p is not None and difference.ci95 is None
@@ -131,13 +163,12 @@ def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
         verdict = "too few trials"
     elif not found.significant:
         verdict = "not significant"
+    elif not is_clear(found):
+        verdict = f"A is slightly {'better' if new_is_better(found) else 'worse'}"
     if not same_versions((found.base, found.new)):
         verdict = f"different versions {EARLIER_MARK}"
     return {
-        "For": context(factor, found),
-        "Host": found.base.host.label if factor != HOSTS and len(analysis.hosts) > 1 else "",
-        "A": factor.side(found.new).removeprefix(prefix),
-        "B": factor.side(found.base).removeprefix(prefix),
+        **_place(analysis, factor, found),
         "Metric": heading(found.base, found.key) + only_parts(found),
         "Span": phases or ("as reported" if found.key.reported else span_label(found.base, "")),
         "Mean of A": scale.with_unit(difference.new_mean, 3),

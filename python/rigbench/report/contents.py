@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.quantities import ENERGY, WALL, energy_key
-from rigbench.analysis.series import Series
 from rigbench.analysis.serving import of_fixed_work
 from rigbench.report import (
     case_charts,
@@ -14,6 +12,7 @@ from rigbench.report import (
     methods,
     nodes,
     problems,
+    ranking,
     scaling,
     serving,
     serving_findings,
@@ -22,14 +21,13 @@ from rigbench.report import (
     versions,
     whole_machine,
 )
-from rigbench.report.document import Block, Bullets, Document, Finding, Section
-from rigbench.report.findings import comparison_findings
-from rigbench.report.numbers import Scale, count, distinct, span_text
+from rigbench.report.document import Block, Bullets, Document, Section
+from rigbench.report.findings import conclusions
+from rigbench.report.numbers import count, distinct
 from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
-from rigbench.report.rows import counting_span
+from rigbench.report.ranking import Rank, shown_and_rest
 from rigbench.report.timelines import timelines_section
-from rigbench.store.values import Key
 from rigbench.text import listed
 
 _STDERR_LINES = 25
@@ -37,16 +35,15 @@ _TERMINAL_STDERR_LINES = 8
 _TERMINAL_ITEMS = 6
 _TERMINAL_ROWS = 200
 _TERMINAL_ROWS_A_HOST = 24
-_MOST_FINDINGS = 12
 _SHOWN_WHOLE = 24  # Of so many series, no table or chart leaves one out.
-_NOTHING = "No trial ended well, so there is nothing to conclude."
+# In the terminal these have their own sections, or its tables say as much.
+_TOLD_APART = (Rank.LOADS, Rank.BEST_SETTINGS, Rank.SCALING, Rank.MEANS)
 
 
 def full_report(analysis: Analysis) -> Document:
-    findings = _findings(analysis)
+    shown, rest = shown_and_rest(conclusions(analysis))
     if len(analysis.series) > _SHOWN_WHOLE:
-        shown = (one for one in Bullets(findings, _MOST_FINDINGS).shown if isinstance(one, Finding))
-        analysis = analysis.with_first({series for one in shown for series in one.names})
+        analysis = analysis.with_first([series for one in shown for series in one.finding.names])
     results: list[Block] = [
         case_charts.every_trial(analysis),
         tables.work_table(analysis),
@@ -71,7 +68,7 @@ def full_report(analysis: Analysis) -> Document:
     warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
     warnings += problems.host_outcomes(analysis) + problems.warnings(analysis)
     sections = [
-        Section("Findings", [Bullets(findings, _MOST_FINDINGS)], "findings"),
+        Section("Findings", ranking.blocks(shown, rest), "findings"),
         Section("GPU health", [Bullets(gpu_health.problems(analysis.series))], "warning"),
         Section("Warnings", [Bullets(warnings)], "warning"),
         versions.section(analysis),
@@ -81,7 +78,7 @@ def full_report(analysis: Analysis) -> Document:
         Section("Results", results),
         Section("Energy", energy),
         nodes.section(analysis),
-        comparisons.section(analysis),
+        comparisons.section(analysis, {test for one in shown for test in one.tests}),
         scaling.section(analysis),
         sweeps.section(analysis),
         timelines_section(analysis),
@@ -96,8 +93,7 @@ def full_report(analysis: Analysis) -> Document:
 def short_report(analysis: Analysis) -> Document:
     """For the terminal, where the last lines stay visible, so the conclusions come last."""
     by_host = grouped(analysis.attempted, lambda series: series.host)
-    claims = [one.claim for one in (*nodes.findings(analysis), *comparison_findings(analysis))]
-    claims += [] if analysis.measured else [_NOTHING]
+    told = (one for one in conclusions(analysis) if one.rank not in _TOLD_APART)
     rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
     hosts = (host for host in analysis.hosts if host in by_host)
     served = [finding.claim for finding in serving_findings.findings(analysis)]
@@ -107,7 +103,6 @@ def short_report(analysis: Analysis) -> Document:
         nodes.section(analysis, _TERMINAL_ROWS_A_HOST),
         Section("Scaling", scaling.tables(analysis)),
         versions.section(analysis, short=True),
-        Section("Findings", [Bullets(claims, _TERMINAL_ITEMS)]),
         Section("Not measured", [Bullets(problems.not_measured(analysis))]),
         Section("Not run", [Bullets(problems.skipped(analysis))]),
         Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
@@ -115,47 +110,10 @@ def short_report(analysis: Analysis) -> Document:
         Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
         Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
-        Section("Under load", [Bullets(served, _MOST_FINDINGS)]),
+        Section("Under load", [Bullets(served, 2 * _TERMINAL_ITEMS)]),
+        Section("Findings", ranking.blocks(*shown_and_rest(told), short=True)),
     ]
     return _document(analysis, sections)
-
-
-def _findings(analysis: Analysis) -> list[str | Finding]:
-    findings: list[str | Finding] = [*sweeps.findings(analysis), *scaling.findings(analysis)]
-    findings += comparison_findings(analysis)
-    # With nothing to compare, the findings are the measurements themselves.
-    timed = (one for one in analysis.measured if WALL in one.summaries and not one.load)
-    findings = findings or [_mean(analysis, series) for series in timed]
-    findings[:0] = nodes.findings(analysis)
-    served = serving_findings.findings(analysis)
-    return [*served[:_TERMINAL_ITEMS], *findings, *served[_TERMINAL_ITEMS:]] or [_NOTHING]
-
-
-def _mean(analysis: Analysis, series: Series) -> str:
-    def said(key: Key) -> str:
-        what, summary = series.metric(key), series.summaries[key]
-        scale = Scale.fitting(what.unit, [summary.mean])
-        return f"{scale.plus_minus(summary)} {scale.unit or what.label}"
-
-    def cost(span: str) -> str:
-        text = f"takes {said(Key(WALL.name, span))}"
-        if (energy := Key(ENERGY.name, span)) in series.summaries:
-            text += f" and {said(energy)} ({series.covers()})"
-        others = (energy_key(part, span) for part in series.other_parts)
-        if beside := [key for key in others if key in series.summaries]:
-            text += f", with {listed(f'a {series.metric(k).label} of {said(k)}' for k in beside)}"
-        if (rate := series.throughput(span)) and not rate.reported and span == counted:
-            text += f", at {said(rate)}"
-        return text
-
-    counted = counting_span(series)
-    trials = count(series.summaries[Key(WALL.name, series.span)].n, "trial")
-    text = f"{analysis.name(series)} {cost(series.span)}, over {trials}."
-    if series.span:
-        text = f"In {span_text(series.span)}, {text} The whole process {cost('')}."
-    elif series.is_work_untimed:
-        text = f"The whole process of {text}"
-    return f"{text} It reports {said(series.rate)}." if series.rate else text
 
 
 def _document(analysis: Analysis, sections: list[Section]) -> Document:

@@ -13,13 +13,23 @@ from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.metrics import metric
 from rigbench.model.nodes import WINDOW_ERROR
 from rigbench.report import numbers
-from rigbench.report.document import ABSENT, MOST_ROWS, Column, Finding, Section, Table, columns_of
+from rigbench.report.document import (
+    ABSENT,
+    MOST_ROWS,
+    Column,
+    Finding,
+    Link,
+    Section,
+    Table,
+    columns_of,
+)
 from rigbench.report.numbers import Scale, amount, count, distinct, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store import layout
 from rigbench.store.values import Key
 from rigbench.text import listed
 
+_TABLE = "Each node's share of its job"
 _NOTE = (
     "Energy and power are of the window that a job's nodes share, so they include waiting for the "
     "others. The work is the node's own work phase, and the command how long its own command ran."
@@ -62,9 +72,7 @@ def section(analysis: Analysis, most_rows: int = MOST_ROWS) -> Section:
         rows.measured(WHOLE_MACHINE.name),
         Column("Covers", covers if len(set(covers)) > 1 else []),
     ]
-    table = Table(
-        "Each node's share of its job", columns, f"{_NOTE} {PLUS_MINUS}", len(every) - len(shown)
-    )
+    table = Table(_TABLE, columns, f"{_NOTE} {PLUS_MINUS}", len(every) - len(shown))
     return Section("Nodes", [table])
 
 
@@ -96,7 +104,10 @@ def _finding(analysis: Analysis, odd: OddNode, *others: OddNode) -> Finding:
     if node.ranks == [0]:
         claim += " It has rank 0, which often has more to do."
     interval = f"95% interval {numbers.ratio_interval(change.ci95)}, " if change.ci95 else ""
-    return Finding(claim, f"Paired by trial: {interval}{numbers.p_clause(odd.p or 0.0)}.")
+    evidence = f"Paired by trial: {interval}{numbers.p_clause(odd.p or 0.0)}."
+    to = [Link("Nodes", _TABLE, cells=(node.job.label,))]
+    to.append(Link("Over time", "A typical trial", f"{analysis.name(node.job)},"))
+    return Finding(claim, evidence, to, [node.job])
 
 
 def warnings(analysis: Analysis) -> list[str]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
+from rigbench.analysis.comparisons import Factor, fold
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import RATES, WALL, is_energy
 from rigbench.analysis.series import Series
-from rigbench.report import numbers
-from rigbench.report.comparisons import (
-    only_parts,
-)
+from rigbench.analysis.spans import spans_of, unequal_count
+from rigbench.report import numbers, versions
+from rigbench.report.comparisons import load_caveat, only_parts
 from rigbench.report.numbers import span_text
 from rigbench.report.rows import heading
 
@@ -53,3 +55,42 @@ def evidence(found: Contrast) -> str:
 
 def pair_of(found: Contrast) -> tuple[Series, Series]:
     return found.base, found.new
+
+
+def is_positive(found: Contrast) -> bool:
+    return min(found.difference.base_mean, found.difference.new_mean) > 0
+
+
+def size_of(found: Contrast) -> float:
+    """How many times the larger mean is the smaller."""
+    return fold(found.difference.ratio or 0.0)
+
+
+def largest_gap(tests: Iterable[Contrast]) -> float:
+    """As a share, the largest difference that any of their intervals allows."""
+    return max((fold(end) for one in tests for end in one.difference.ci95 or ()), default=1) - 1
+
+
+def unequal_work(found: Contrast) -> str:
+    counted = unequal_count(spans_of(pair_of(found)))
+    return f" They did different numbers of {counted}." if counted else ""
+
+
+def caveats(factor: Factor, found: Contrast) -> dict[str, str]:
+    """What else may set the two apart: a few words for a table, each with its sentences."""
+    both, said = (found.new, found.base), {}
+    if len(lacking := [factor.side(one) for one in both if not one.span]) == 1:
+        said["start-up counts"] = f" {lacking[0]} has no work phase, so start-up counts."
+    devices = [one.said("device") for one in both]
+    if all(devices) and devices[0] != devices[1]:
+        each = (f"{device} ({factor.side(one)})" for one, device in zip(both, devices))
+        said["different devices"] = f" They ran on different devices: {' and '.join(each)}."
+    said["unequal work"] = unequal_work(found)
+    said["load in doubt"] = load_caveat(both, factor.side)
+    said["different versions"] = versions.caveat(pair_of(found))
+    return {words: text for words, text in said.items() if text}
+
+
+def rising(found: Contrast) -> Contrast:
+    """Turned so that its ratio is above one."""
+    return found.reversed() if found.difference.new_mean < found.difference.base_mean else found

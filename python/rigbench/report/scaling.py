@@ -13,7 +13,7 @@ from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.model.nodes import PARTIAL_COUNT
 from rigbench.report import numbers, scaling_chart, versions
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
-from rigbench.report.document import ABSENT, MOST_ROWS, Block, Column, Section, Table
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, Column, Finding, Link, Section, Table
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.store.values import Key
 
@@ -22,7 +22,7 @@ _TITLES = {False: "Speed-up and efficiency", True: "Speed-up and energy over nod
 _OWN_MEMBERS = " A job's base is the mean of the smallest case on its own members."
 
 
-def findings(analysis: Analysis) -> list[str]:
+def findings(analysis: Analysis) -> list[Finding]:
     found = []
     for scaling in analysis.scalings:
         largest = [step for step in scaling.steps if step.workers == scaling.steps[-1].workers]
@@ -30,7 +30,7 @@ def findings(analysis: Analysis) -> list[str]:
         interval = f" (95% interval {numbers.ratio_interval(last.ci95)})" if last.ci95 else ""
         name = _name(analysis, scaling)
         name = analysis.on_host(name, last.series) if scaling.over_nodes else name
-        found.append(
+        claim = (
             f"{name} runs {numbers.ratio(last.speedup)}× as fast with "
             f"{last.workers} {_noun(scaling)} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
@@ -38,6 +38,9 @@ def findings(analysis: Analysis) -> list[str]:
             + load_caveat([first.series, last.series])
             + versions.caveat(step.series for step in scaling.steps)
         )
+        cells = (_name(analysis, scaling),)
+        to = [Link("Table", _TITLES[scaling.over_nodes], cells=cells), Link("Chart", "Speed-up")]
+        found.append(Finding(claim, "", to, [last.series, first.series]))
     return found
 
 

@@ -19,8 +19,9 @@ from rigbench.model import serving
 from rigbench.model.records import Load
 from rigbench.report import versions, whole_machine
 from rigbench.report.comparisons import shared_label
-from rigbench.report.document import Finding
+from rigbench.report.document import Finding, Link
 from rigbench.report.numbers import Scale, amount, capital, count, percent
+from rigbench.report.serving_tables import load_table_title
 from rigbench.report.serving_text import (
     curve_label,
     level_text,
@@ -36,6 +37,7 @@ from rigbench.text import listed
 # With fewer, even no miss at all leaves a true share under 99% open, at 95% confidence.
 _ENOUGH_REQUESTS = serving.fewest_for(serving.SLO_MET_PERCENT)
 _FIRST_CURVES, _FIRST_ENERGIES = 4, 2
+_MOST_NAMED = 2
 _DOUBTS = {
     serving.PREFIX_CACHED: "prompts were cached",
     serving.SHORT_REPLIES: "replies were shorter than asked",
@@ -62,7 +64,18 @@ def _has_results(curve: Curve) -> bool:
     return any(one.series.counted for one in curve.points)
 
 
+def _linked(analysis: Analysis, finding: Finding, points: list[Point], chart: str) -> Finding:
+    """To the table of the first of these points, and to a chart."""
+    to = [Link("Table", load_table_title(points[0], len(analysis.hosts))), Link("Chart", chart)]
+    return finding._replace(links=to, names=[one.series for one in points[:_MOST_NAMED]])
+
+
 def _highest_load(analysis: Analysis, curve: Curve) -> Finding:
+    points = [curve.highest_met] if curve.highest_met else curve.points
+    return _linked(analysis, _of_curve(analysis, curve), points, "Latency against throughput")
+
+
+def _of_curve(analysis: Analysis, curve: Curve) -> Finding:
     points, load = curve.points, curve.points[0].load
     name = analysis.on_host(curve_label(curve), points[0].series)
     mixed = versions.caveat(one.series for one in points)
@@ -125,10 +138,11 @@ def _within_workload(analysis: Analysis, points: list[Point]) -> list[Finding]:
             own = {name: value for name, value in point.series.params.items() if name in varying}
             return params_text(own) or level_text(point)
 
-        return [_least(f"For {name}", one, {p: setting(p) for p in points}) for one in found]
+        names = {one: setting(one) for one in points}
+        return [_least(analysis, f"For {name}", one, names) for one in found]
     if any(one.qualifies for one in points):
         text = f"For {name}, energy per token was not measured, so no setting is named for it."
-        return [Finding(text, "")]
+        return [Finding(text, "", [Link("Reasons", "Not measured")], [points[0].series])]
     return []
 
 
@@ -137,6 +151,7 @@ def _across_workloads(analysis: Analysis, groups: list[list[Point]]) -> list[Fin
     homes = {one: at for at, group in enumerate(groups) for one in group}
     return [
         _least(
+            analysis,
             f"Over all cases with {_work_text(found.ranked[0].load)}",
             found,
             {one: analysis.name(one.series) for one in points},
@@ -151,7 +166,9 @@ def _work_text(load: Load) -> str:
     return f"{requests_text(load)} ({limits_text(load) or 'no limits'})"
 
 
-def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding:
+def _least(
+    analysis: Analysis, opening: str, found: LeastEnergy, names: dict[Point, str]
+) -> Finding:
     best, *others = found.ranked
     what, parts = best.series.metric(found.key), best.series.covers(found.key)
     means = {one: one.series.summaries[found.key].mean for one in found.ranked}
@@ -185,7 +202,8 @@ def _least(opening: str, found: LeastEnergy, names: dict[Point, str]) -> Finding
     claim += whole_machine.why_not_judged(found.node_gap, labels.__getitem__)
     claim += _doubts(best) + versions.caveat(one.series for one in found.ranked)
     among_all = f"{len(found.ranked)} of {count(len(names), 'setting')} competed."
-    return Finding(claim, f"{_interval(best.series, found.key)} {among_all}".strip())
+    finding = Finding(claim, f"{_interval(best.series, found.key)} {among_all}".strip())
+    return _linked(analysis, finding, found.ranked, "Energy against load")
 
 
 def _judged_keys(series: Series) -> list[Key]:

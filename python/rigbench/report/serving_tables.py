@@ -33,6 +33,11 @@ _MILLION = 1e6
 _START_UP = Key("startup_s"), Key("startup_energy_j")
 
 
+def load_table_title(point: Point, hosts: int) -> str:
+    host = f" on {point.series.host.label}" if hosts > 1 else ""
+    return f"{point.series.case['workload']}{host} {kind_text(point)}"
+
+
 def by_load(found: list[Curve], hosts: int = 1, most_rows: int = MOST_ROWS) -> list[Table]:
     """One for each workload and host, with the rows of each curve together."""
 
@@ -58,9 +63,7 @@ def by_load(found: list[Curve], hosts: int = 1, most_rows: int = MOST_ROWS) -> l
             Column(level_title(points[0]), levels, True, names_row=True),
             *_results(points, rows),
         ]
-        first = points[0].series
-        title = first.case["workload"] + (f" on {first.host.label}" if hosts > 1 else "")
-        title += f" {kind_text(points[0])}"
+        title = load_table_title(points[0], hosts)
         note = " ".join(filter(None, [*_conditions(points, columns), PLUS_MINUS]))
         tables.append(Table(title, columns, note, len(every) - len(shown), at >= _MOST_OPEN))
     if tables:

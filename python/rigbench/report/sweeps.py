@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.contrast import contrast
@@ -20,9 +21,9 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
 from rigbench.model.metrics import of_node
-from rigbench.report import sweep_chart, versions, whole_machine
+from rigbench.report import finding_links, sweep_chart, versions, whole_machine
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
-from rigbench.report.document import MOST_ROWS, Bullets, Column, Section, Table
+from rigbench.report.document import MOST_ROWS, Bullets, Column, Finding, Link, Section, Table
 from rigbench.report.numbers import amount, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.report.serving_text import shortfall
@@ -30,21 +31,35 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _BEST_FOR = {ENERGY: "least energy", WALL: "fastest", ENERGY_DELAY: "least energy-delay"}
+_TABLE = "Settings of each sweep"
 _POWER = "mean_power_w"
 _MOST_REASONS = 4
 
 
-def findings(analysis: Analysis) -> list[str]:
-    return [
-        (_load_verdict if sweep.under_load else _verdict)(analysis, sweep)
-        for sweep in analysis.sweeps
-        if sweep.tunes_host or sweep.max_slowdown is not None
-    ]
+def findings(analysis: Analysis) -> list[Finding]:
+    asked = (one for one in analysis.sweeps if one.tunes_host or one.max_slowdown is not None)
+    return [_finding(analysis, sweep) for sweep in asked]
+
+
+def _finding(analysis: Analysis, sweep: Sweep) -> Finding:
+    claim = (_load_verdict if sweep.under_load else _verdict)(analysis, sweep)
+    cells = finding_links.host_cell(analysis, sweep.members[0])
+    cells += (shared_label(sweep.members),) if _has_several(analysis) else ()
+    to = [Link("Settings", _TABLE, cells=cells)]
+    to += [Link("Chart", "Time against energy", _name(analysis, sweep))] if sweep.front else []
+    best = [one.series for one in sweep.best.values()]
+    return Finding(claim, "", to, list(dict.fromkeys(best or sweep.members[:1])))
 
 
 def section(analysis: Analysis) -> Section:
     chart = sweep_chart.chart([(_name(analysis, sweep), sweep) for sweep in analysis.sweeps])
     return Section("Sweeps", [chart, _table(analysis), Bullets(findings(analysis))])
+
+
+def _has_several(analysis: Analysis) -> bool:
+    """On any one host."""
+    hosts = (sweep.members[0].host for sweep in analysis.sweeps[: len(analysis.hosts) + 1])
+    return len(set(hosts)) < len(analysis.sweeps)
 
 
 def _name(analysis: Analysis, sweep: Sweep) -> str:
@@ -234,7 +249,9 @@ def _table(analysis: Analysis) -> Table:
     ]
     too_slow = analysis.too_slow
     best = [", ".join(_titles(sweep, one, one in too_slow)) for sweep, one in shown]
+    names = (name for s in analysis.sweeps for name in [shared_label(s.members)] * len(s.spans))
     columns = [
+        Column("Sweep", list(islice(names, len(shown))) if _has_several(analysis) else []),
         Column("Span", [span_label(one, sweep.spans[one]) for sweep, one in shown]),
         *rows.by_heading(speeds),
         rows.measured(LATENCY.name),
@@ -247,7 +264,7 @@ def _table(analysis: Analysis) -> Table:
         rows.of_keys([WALL if span else None for span in rows.spans], "Whole process"),
     ]
     mixed = "".join(dict.fromkeys(versions.caveat(sweep.members) for sweep in analysis.sweeps))
-    return rows.table("Settings", columns, PLUS_MINUS + mixed, len(analysis.hosts))
+    return rows.table(_TABLE, columns, PLUS_MINUS + mixed, len(analysis.hosts))
 
 
 def _titles(sweep: Sweep, series: Series, is_too_slow: bool) -> Iterator[str]:

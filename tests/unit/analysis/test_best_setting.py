@@ -27,7 +27,7 @@ def swept(run, chips=True, of_limit=None, **common):
 def verdict(run):
     analysis = Analysis([read_run(run.folder)])
     best = analysis.sweeps[0].best.get(ENERGY)
-    return best and best.series.params["gpu_power_limit"], sweeps.findings(analysis)[0]
+    return best and best.series.params["gpu_power_limit"], sweeps.findings(analysis)[0].claim
 
 
 def test_the_whole_machine_decides(run):

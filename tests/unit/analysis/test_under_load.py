@@ -77,7 +77,7 @@ def power_sweep(run, asked, **lowest):
     for limit, server in servers.items():
         run.under_load("w", asked, server, n=5, params={"gpu_power_limit": limit})
     found = answers(run)
-    (said,) = sweeps.findings(found)
+    (said,) = (one.claim for one in sweeps.findings(found))
     best = found.sweeps[0].best.get(ENERGY)
     return best and best.series.params["gpu_power_limit"], said
 
@@ -134,7 +134,7 @@ def test_a_sweep_may_have_one_setting_left_or_none(run, served):
         else:
             run.trial("w", 1, status="failed", task="infer", load=load(), **how)
     found = answers(run)
-    assert ["Left out" in said for said in sweeps.findings(found)] == [True] * served
+    assert ["Left out" in said.claim for said in sweeps.findings(found)] == [True] * served
     assert markdown.render(contents.full_report(found))
 
 
@@ -143,7 +143,9 @@ def test_no_setting_is_best_if_the_limits_could_not_be_checked(run):
         how = {"params": {"governor": governor}, "metrics": {"slo_met_percent": None}}
         how["metrics"] |= {"requests_per_second": 1, "latency_mean_s": 1}
         run.under_load("w", load(slo={"tpot": 1}), n=3, **how)
-    assert re.match("No setting is best.*could not be judged", sweeps.findings(answers(run))[0])
+    assert re.match(
+        "No setting is best.*could not be judged", sweeps.findings(answers(run))[0].claim
+    )
 
 
 def test_no_setting_is_best_if_all_miss_the_limits(run):
@@ -167,7 +169,7 @@ def test_scaling_is_told_only_where_the_workers_explain_it(run, loads, slow, bas
     for gpus, asked, server in zip((1, 2), loads, (Server(), Server(slowness=slow))):
         run.under_load("w", asked, server, n=5, params={"gpus": gpus})
     found = answers(run)
-    assert [basis in said for said in scaling.findings(found)] == ([True] if basis else [])
+    assert [basis in said.claim for said in scaling.findings(found)] == ([True] if basis else [])
     assert all(one.steps[1].speedup == pytest.approx(2, abs=0.1) for one in found.scalings)
 
 

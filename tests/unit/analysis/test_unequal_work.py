@@ -2,7 +2,7 @@
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.report import case_charts, sweeps, tables
-from rigbench.report.findings import comparison_findings
+from rigbench.report.stragglers import straggler_findings
 from rigbench.store.reader import read_run
 from tests.support.runs import RunBuilder, noisy
 
@@ -36,7 +36,7 @@ def test_a_sweep_of_fixed_duration_goes_by_each_sample_and_says_so(tmp_path):
             watts={"gpu": limit},
             each=lambda wall, limit=limit: {"reported": {"samples": wall * limit**2}},
         )
-    (verdict,) = sweeps.findings(answers(run))
+    (verdict,) = (one.claim for one in sweeps.findings(answers(run)))
     assert "gpu_power_limit=200 uses the least energy per sample in the whole process" in verdict
     assert "different numbers of samples" in verdict
     assert "Samples/s of the whole process" in str(sweeps.section(answers(run)).blocks[0].views)
@@ -48,7 +48,7 @@ def test_a_host_that_gets_less_done_in_a_fixed_time_is_a_straggler(tmp_path):
         run.series(
             "w", noisy(10), host=host, each=lambda s, r=rate: {"reported": {"samples": r * s}}
         )
-    (finding,) = comparison_findings(answers(run))
+    (finding,) = straggler_findings(answers(run))
     assert "c is a straggler: in the whole process, w takes 2.00× as long per sample" in str(
         finding
     )

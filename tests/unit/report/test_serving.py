@@ -10,7 +10,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.serving import curves
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
 from rigbench.report import contents, latex, markdown, problems, serving, terminal
-from rigbench.report.findings import comparison_findings
+from rigbench.report.comparison_findings import comparison_findings
 from rigbench.report.serving_findings import findings
 from rigbench.report.summary import summary_records
 from rigbench.store.reader import read_run
@@ -205,7 +205,7 @@ def test_a_mixed_run_keeps_each_kind_in_its_own_tables(run):
 def test_servers_are_compared_by_throughput_latency_and_energy(run):
     for engine, slowness in (("x", 1.0), ("y", 1.5)):
         serve(run, [8], Server(slowness=slowness), params={"engine": engine})
-    (found,) = comparison_findings(analysed(run))
+    (found,) = (one.finding for one in comparison_findings(analysed(run)))
     assert re.search("engine=x has .* the throughput of engine=y.*latency.*per token", found.claim)
 
 

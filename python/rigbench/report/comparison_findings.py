@@ -1,0 +1,105 @@
+"""Which comparisons are news, and whether each factor is told in sentences or as a table."""
+
+from __future__ import annotations
+
+import re
+
+from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.changes import hardware_used
+from rigbench.analysis.comparisons import HOSTS, WORK_PARAMS, Factor, is_clear, new_is_better
+from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.scaling import WORKER_PARAMS
+from rigbench.analysis.series import Series, same_versions
+from rigbench.analysis.spans import own_rates
+from rigbench.analysis.standings import LEAST_HOSTS, SPEED, measure_of
+from rigbench.model.metrics import PER_COUNT
+from rigbench.report.comparisons import in_order
+from rigbench.report.pair_findings import PairFindings
+from rigbench.report.phrases import pair_of
+from rigbench.report.ranking import Conclusion, Rank
+from rigbench.report.winners import Winners
+
+_MOST_PAIRS = 3
+_MOST_TABLES = 2  # A further factor keeps its sentence, and its table only for a reversal.
+_AMOUNT = re.compile("batch|size|len|layers|steps|epochs|iterations|samples|tokens")
+
+
+def comparison_findings(analysis: Analysis) -> list[Conclusion]:
+    """A factor that scaling or a sweep already covers gets no second finding."""
+    said = [name for sweep in analysis.sweeps if sweep.tunes_host for name in sweep.params]
+    for scaling in analysis.scalings:
+        said += [scaling.param] if scaling.over_nodes else WORKER_PARAMS
+    found: list[Conclusion] = []
+    for factor, family in in_order(analysis):
+        if not (factor.is_param and factor.name in said):
+            found += _of_factor(analysis, factor, family)
+    further = [one for one in found if one.table and one.rank < Rank.EXPECTED][_MOST_TABLES:]
+    bare = {id(one) for one in further if one.rank != Rank.REVERSALS}
+    return [one._replace(table=None) if id(one) in bare else one for one in found]
+
+
+def _of_factor(analysis: Analysis, factor: Factor, family: list[Contrast]) -> list[Conclusion]:
+    family = [one for one in family if one.key.reported or not _times_itself(one)]
+    family = _between_hosts(analysis, family) if factor == HOSTS else family
+    found = _as_table(analysis, factor, family) or PairFindings(analysis, factor).findings(family)
+    if _is_expected(factor, family):
+        return [one._replace(rank=Rank.EXPECTED) for one in found]
+    return found
+
+
+def _as_table(analysis: Analysis, factor: Factor, family: list[Contrast]) -> list[Conclusion]:
+    """Empty where nobody wins, or sentences are as clear: a few pairs in one place."""
+    # Hosts that are judged together may show a win that none of them shows alone.
+    if not any(map(is_clear, family)) and len(analysis.hosts) < LEAST_HOSTS:
+        return []
+    winners = Winners(analysis, factor, family)
+    is_many = len(winners.rows) > 1 or len(set(map(pair_of, family))) > _MOST_PAIRS
+    return [winners.conclusion()] if is_many and winners.won else []
+
+
+def _times_itself(found: Contrast) -> bool:
+    return all(map(own_rates, pair_of(found)))
+
+
+def _between_hosts(analysis: Analysis, family: list[Contrast]) -> list[Contrast]:
+    """The speed of like hosts is judged over all their cases, by the search for stragglers."""
+    hardware = {one: hardware_used(one) for one in analysis.measured}
+    slow = {one.host for one in analysis.stragglers}
+
+    def are_alike(found: Contrast) -> bool:
+        base, new = pair_of(found)
+        same_work = base.host.run.work == new.host.run.work and same_versions((base, new))
+        return bool(hardware[base]) and hardware[base] == hardware[new] and same_work
+
+    def is_news(found: Contrast) -> bool:
+        is_told = measure_of(found).kind == SPEED or {found.base.host, found.new.host} & slow
+        return not are_alike(found) or (is_clear(found) and not is_told)
+
+    if len(analysis.hosts) < LEAST_HOSTS:
+        return list(filter(is_news, family))
+
+    def kind(one: Series) -> object:
+        return one.case["case"], hardware[one] or one, one.host.run.work, *one.earlier
+
+    # In a fleet, the first sound host of each kind stands for it.
+    kinds = grouped(analysis.measured, kind).values()
+    chosen = {min(own, key=lambda one: one.host in slow) for own in kinds}
+    return [one for one in family if one.new in chosen and not are_alike(one)]
+
+
+def _is_expected(factor: Factor, family: list[Contrast]) -> bool:
+    """That two models differ is no news, nor that more work costs more."""
+    if not factor.is_param or factor.name in WORK_PARAMS:
+        return factor.is_param
+    clear = list(filter(is_clear, family)) if _AMOUNT.search(factor.name) else []
+    return bool(clear) and all(_more_costs_more(factor.name, one) for one in clear)
+
+
+def _more_costs_more(param: str, found: Contrast) -> bool:
+    base, new = (one.params.get(param) for one in pair_of(found))
+    if not (isinstance(base, int | float) and isinstance(new, int | float)):
+        return False
+    # Where they counted their work, what is compared is equal work, or each item of it.
+    counted = any(found.base.count(item, found.base.span) for item in PER_COUNT)
+    return not counted and new_is_better(found) == (new < base)

@@ -1,0 +1,155 @@
+"""The rows and cells of a table of who wins where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.comparisons import HOSTS, Factor, too_few_trials
+from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.series import Series
+from rigbench.analysis.standings import ENERGY_USE, SPEED, Lead, Measure, Standing
+from rigbench.report import numbers
+from rigbench.report.comparisons import shared_label
+from rigbench.report.document import ABSENT
+from rigbench.report.numbers import amount, count, distinct, percent
+from rigbench.report.phrases import caveats, is_positive, largest_gap, pair_of, rising, size_of
+from rigbench.text import listed
+
+MOST_NAMED = 3  # Of places, or of sides, in one phrase.
+Outcome = tuple[frozenset[str] | None, ...]  # The winners by each measure.
+
+
+@dataclass(eq=False)
+class Row:
+    """One group of rivals, on the hosts that agree about its winners."""
+
+    factor: Factor
+    standings: list[Standing]
+    outcome: Outcome
+    has_all_hosts: bool
+
+    @cached_property
+    def groups(self) -> list[list[Series]]:
+        return [group for one in self.standings for group in one.groups]
+
+    @property
+    def name(self) -> str:
+        group = self.groups[0]
+        return (group[0].label if self.factor == HOSTS else shared_label(group)) or "all cases"
+
+    @property
+    def hosts(self) -> str:
+        labels = [group[0].host.label for group in self.groups]
+        return listed(labels) if len(labels) <= MOST_NAMED else count(len(labels), "host")
+
+    @property
+    def where(self) -> str:
+        return self.name if self.has_all_hosts else f"{self.name} on {self.hosts}"
+
+    @property
+    def tests(self) -> list[Contrast]:
+        return [test for one in self.standings for test in one.tests]
+
+    @cached_property
+    def sides(self) -> frozenset[str]:
+        return frozenset(map(self.factor.side, self.groups[0]))
+
+    @property
+    def decisive(self) -> tuple[Series, Series]:
+        """The best and its nearest rival, on the first host."""
+        return pair_of(next(iter(self.standings[0].leads.values())).tests[0])
+
+    def main(self, kind: str) -> Measure | None:
+        return self.standings[0].main(kind)
+
+    def leads(self, measure: Measure | None) -> list[Lead]:
+        return [one.leads[measure] for one in self.standings if measure and measure in one.leads]
+
+    def wins(self, measure: Measure | None) -> list[Contrast]:
+        return [lead.over for lead in self.leads(measure) if lead.over]
+
+    def winners(self, measure: Measure | None) -> frozenset[str]:
+        leads = self.leads(measure)
+        return leads[0].winners if leads else frozenset()
+
+    @property
+    def trades_off(self) -> bool:
+        """Whether the fastest is clearly not the one with the least energy."""
+        speed, energy = (self.winners(self.main(kind)) for kind in (SPEED, ENERGY_USE))
+        return bool(speed and energy) and speed.isdisjoint(energy)
+
+    @cached_property
+    def caveats(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for one in {pair_of(test): test for test in self.tests}.values():
+            found = caveats(self.factor, one) | found
+        return found
+
+    def cell(self, measure: Measure) -> str:
+        if not (leads := self.leads(measure)):
+            return ABSENT
+        if not (wins := self.wins(measure)):
+            return _undecided([one for lead in leads for one in lead.level])
+        best = self.factor.side(wins[0].new)
+        text = either([best, *sorted(self.winners(measure) - {best})])
+        text += f" {by(wins)}{_interval(wins)}" if by(wins) else f": {_against(wins[0])}"
+        if len(self.sides) > 2:
+            text += f" over {distinct((self.factor.side(one.base) for one in wins), 1)}"
+        return f"but {text}" if self.trades_off and measure == self.main(ENERGY_USE) else text
+
+
+def rows_of(factor: Factor, standings: list[Standing], measures: list[Measure]) -> list[Row]:
+    def outcome(one: Standing) -> Outcome:
+        return tuple(one.leads[at].winners if at in one.leads else None for at in measures)
+
+    rows = []
+    for same in grouped(standings, lambda one: one.rivals).values():
+        agreeing = grouped(same, outcome)
+        rows += [Row(factor, some, won, len(agreeing) == 1) for won, some in agreeing.items()]
+    return rows
+
+
+def places(rows: Iterable[Row]) -> str:
+    """Only those that are named are worked out, since there may be thousands."""
+    every = list(rows)
+    named = [row.where for row in every[: MOST_NAMED + 1]]
+    return listed(named + [""] * (len(every) - len(named)), MOST_NAMED)
+
+
+def either(sides: list[str]) -> str:
+    """The best is one of these, and the trials cannot tell which."""
+    if len(sides) > MOST_NAMED:
+        return f"{sides[0]} or one of {len(sides) - 1:,} others"
+    return " or ".join(sides)
+
+
+def by(wins: list[Contrast]) -> str:
+    """Empty where a ratio has no meaning."""
+    if not all(map(is_positive, wins)):
+        return ""
+    ends = (f"{numbers.ratio(end(map(size_of, wins)))}×" for end in (min, max))
+    return f"by {' to '.join(dict.fromkeys(ends))}"
+
+
+def _against(found: Contrast) -> str:
+    means = found.difference.new_mean, found.difference.base_mean
+    return " against ".join(amount(mean, found.base.metric(found.key)) for mean in means)
+
+
+def _interval(wins: list[Contrast]) -> str:
+    ends = [end for one in wins for end in rising(one).difference.ci95 or ()]
+    if len(ends) < 2 * len(wins):
+        return " (unbounded)"
+    return f" ({numbers.ratio_interval((min(ends), max(ends)))})"
+
+
+def _undecided(tests: list[Contrast]) -> str:
+    if any(map(too_few_trials, tests)):
+        return "too few trials"
+    most = largest_gap(tests)
+    if any(one.significant for one in tests):
+        return f"within {percent(most)}"
+    return "no clear difference" + (f" (under {percent(most)})" if most else "")
