@@ -29,12 +29,13 @@ class _Row(NamedTuple):
     place: Place
     mark: str
     series: list[Series]
+    columns: set[str]  # Those that its place has, under any mark.
 
 
 def figure(values: PivotValues, title: str = "") -> Figure:
     pivot = values.pivot
     rows = [
-        _Row(place, mark, own)
+        _Row(place, mark, own, set(map(pivot.across.text, row)))
         for place, row in pivot.rows().items()
         for mark, own in values.split(row).items()
     ]
@@ -50,7 +51,7 @@ def figure(values: PivotValues, title: str = "") -> Figure:
     every = [line for own in lines.values() for line in own]
     x_title = f"{pivot.across.name} ({unit})" if unit else pivot.across.name
     x = _number_axis(x_title, numbers) if numbers else _category_axis(x_title, positions)
-    y = line_chart.fitted_axis("y", plots.text(values.scale.heading(values.label)), every)
+    y = line_chart.fitted_axis("y", plots.text(values.axis_title), every)
     caveats = distinct(text for cell in values.cells.values() for text in cell.caveats)
     also = {f"hollow: {caveats}": line_chart.HOLLOW} if caveats else {}
     legend_title = ", ".join(one.name for one in pivot.down[:named])
@@ -58,19 +59,25 @@ def figure(values: PivotValues, title: str = "") -> Figure:
     for name, own in lines.items():
         layers[name] = line_chart.layer(own, x, y, legend_title, also)
         if not numbers and len(own) > 1:
-            scale = {"domain": list(range(len(own)))}
+            scale = {"domain": list(range(len(own))), "paddingOuter": 0.7}
             side = {"field": "number", "type": "nominal", "scale": scale}
             layers[name]["encoding"]["xOffset"] = side
 
-    own_title = f"{values.name} by {pivot.across.name}"
-    subtitle = " ".join([*([f"{own_title}."] if title else []), *_caption(values)])
+    subtitle = " ".join([*([f"{values.title}."] if title else []), *_caption(values)])
+    title = title or values.title
     if len(layers) == 1:
-        return plots.figure(title or own_title, subtitle, list(layers.values()), _HEIGHT)
+        return plots.figure(title, subtitle, list(layers.values()), _HEIGHT)
     return {
-        "title": plots.heading(title or own_title, subtitle),
-        "vconcat": [plots.figure(name, "", [one], _PANEL_HEIGHT) for name, one in layers.items()],
+        "title": plots.heading(title, subtitle),
+        "vconcat": [_panel(name, one) for name, one in layers.items()],
         "resolve": {"scale": dict.fromkeys(("stroke", "fill", "shape", "xOffset"), "independent")},
     }
+
+
+def _panel(name: str, layer: Figure) -> Figure:
+    panel = plots.figure(name, "", [layer], _PANEL_HEIGHT)
+    panel["title"] |= {"fontSize": 12, "offset": 4}
+    return panel
 
 
 def _caption(values: PivotValues) -> list[str]:
@@ -88,7 +95,12 @@ def _panels(down: list[Dimension], rows: list[_Row]) -> tuple[int, dict[str, lis
         if max(map(len, groups.values())) <= plots.COLOURS:
             break
     panels: dict[str, list[_Row]] = {}
+    entries = dict.fromkeys(row.place[:named] for row in rows)
     for place, own in groups.items():
+        if len(entries) <= plots.COLOURS and not any(row.mark for row in rows):
+            # A series keeps its colour in every panel, also where another is absent.
+            present = {row.place[:named]: row for row in own}
+            own[:] = [present.get(entry) or _Row(entry, "", [], set()) for entry in entries]
         name = ", ".join(f"{one.name}={text}" for one, text in zip(down[named:], place))
         panels.update(plots.pages(name, own, plots.COLOURS))
     if sum(math.ceil(len(own) / plots.COLOURS) for own in groups.values()) > MOST_PANELS:
@@ -106,25 +118,21 @@ def _line(
     own = {across.text(one): one for one in row.series}
     points = []
     for text, x in positions.items():
-        if text not in own:
-            # Another line's setting is no gap in this one, but its own of another scope is.
-            if row.mark:
-                points.append(Point(x, None))
-        elif summary := values.summaries.get(series := own[text]):
+        if text in own and (summary := values.summaries.get(series := own[text])):
             caveats = values.cells[series].caveats
             mean = f"{scale.plus_minus(summary)} {scale.unit}".strip()
             tip = "\n".join([case_name(series), f"{mean}, n = {summary.n}", *caveats])
             interval = line_chart.scaled(summary.ci95, scale)
             y = summary.mean / scale.size
             points.append(Point(x, y, interval, tip=tip, hollow=bool(caveats)))
-        else:
+        elif text in row.columns:  # A value that only other lines were given is no gap.
             points.append(Point(x, None))
     words = list(row.place[:1]) if len(named) == 1 else map(value_name, named, row.place)
     name = ", ".join(words)
     name = f"{name} ({row.mark})" if name and row.mark else name or row.mark
     if not any(one in values.summaries for one in row.series):
         name += " (no value)"
-    return Line(name, points, joined=not isinstance(points[0].x, str))
+    return Line(name, points, joined=not any(isinstance(one.x, str) for one in points))
 
 
 def _number_axis(title: str, numbers: dict[str, float]) -> Figure:
@@ -165,5 +173,5 @@ def _category_axis(title: str, positions: dict[str, float | str]) -> Figure:
         "tickBand": "extent",
         "grid": True,
     }
-    scale = {"type": "band", "domain": names, "paddingInner": 0.3, "paddingOuter": 0.15}
+    scale = {"type": "band", "domain": names, "paddingInner": 0, "paddingOuter": 0}
     return {"field": "x", "type": "nominal", "title": one_line(title), "scale": scale, "axis": axis}

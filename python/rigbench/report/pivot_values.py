@@ -10,16 +10,17 @@ from rigbench.analysis.dimensions import HOST, NODES, UNSET, WORKLOAD, Dimension
 from rigbench.analysis.evidence import null_reason
 from rigbench.analysis.named_metric import WORK, Cell, cells_of, means_work, no_value
 from rigbench.analysis.pivot import Pivot
+from rigbench.analysis.quantities import SPEEDS
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import has_client
 from rigbench.analysis.spans import unequal_count
 from rigbench.errors import InputError
 from rigbench.report.numbers import Scale, capital, count, distinct, span_text
-from rigbench.report.rows import heading
 from rigbench.store.values import Key
 from rigbench.text import listed
 
 _MOST_TIED_VALUES = 6
+_REPORTED = "as reported"
 
 
 class Scope(NamedTuple):
@@ -73,9 +74,19 @@ class PivotValues:
     def name(self) -> str:
         """As in "Energy of the train phase"."""
         span = self.common.span
-        if span.startswith("as reported"):
-            return f"{self.label} {span}"
-        return f"{self.label} of {span}" if span else self.label
+        if span.startswith(_REPORTED):
+            return f"Reported {self.label}{span.removeprefix(_REPORTED)}"
+        return f"{capital(self.label)} of {span}" if span else capital(self.label)
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} by {self.pivot.across.name}"
+
+    @property
+    def axis_title(self) -> str:
+        """The user's own names keep their case."""
+        is_own = any(key.reported and key.name not in SPEEDS for key in self._keys.values())
+        return self.scale.heading(self.label if is_own else capital(self.label))
 
     def caption(self) -> list[str]:
         """Sentences on the hardware and the cases."""
@@ -172,7 +183,7 @@ def _scope(cell: Cell, key: Key, work: str) -> Scope:
     series = cell.series
     span = work or span_text(key.phase)
     if key.reported:
-        span = f"as reported in {span}" if key.phase else "as reported"
+        span = f"{_REPORTED} in {span}" if key.phase else _REPORTED
     elif key.name.startswith("startup_"):
         span = "the server"
     elif series.load and not key.phase:
@@ -180,4 +191,4 @@ def _scope(cell: Cell, key: Key, work: str) -> Scope:
         span = f"the {length}load window"
     elif has_client(series) and not key.phase:
         span = "the client's run"
-    return Scope(heading(series, key).removeprefix("Reported "), span, series.covers(key))
+    return Scope(series.metric(key).label, span, series.covers(key))
