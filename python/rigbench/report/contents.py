@@ -11,6 +11,7 @@ from rigbench.report import (
     gpu_health,
     methods,
     nodes,
+    parameter_chart,
     problems,
     ranking,
     scaling,
@@ -46,6 +47,7 @@ def full_report(analysis: Analysis) -> Document:
         analysis = analysis.with_first([series for one in shown for series in one.finding.names])
     results: list[Block] = [
         case_charts.every_trial(analysis),
+        parameter_chart.chart(analysis),
         tables.work_table(analysis),
         tables.time_table(analysis),
         tables.throughput_table(analysis),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -24,11 +25,10 @@ from rigbench.report.numbers import count, distinct
 from rigbench.report.pivot_values import PivotValues
 from rigbench.store.values import Key
 
-_MOST_VIEWS = 32
 _MOST_PARAMETERS = 16
 _MOST_VALUES = 64  # Of a parameter.
 _MOST_LINES = 2 * plots.COLOURS
-_MOST_POINTS = 4000  # In all views; some 120 bytes each.
+_MOST_BYTES = 200_000  # Of all views together, which keeps a small run's page small.
 _MOST_STATED = 3
 
 
@@ -40,10 +40,10 @@ class _Selection(NamedTuple):
 
 def chart(analysis: Analysis) -> Chart:
     every = dimensions.in_spec_order(analysis.series)
-    sizes = {one: len(one.texts(every)) for one in dimensions.parameters(every)}
-    varying = [one for one, size in sizes.items() if size > 1]
-    varying.sort(key=lambda one: sizes[one] > _MOST_VALUES)
-    fitting = [one for one in varying[:_MOST_PARAMETERS] if sizes[one] <= _MOST_VALUES]
+    counts = {one: len(one.texts(every)) for one in dimensions.parameters(every)}
+    varying = [one for one in counts if counts[one] > 1]
+    varying.sort(key=lambda one: counts[one] > _MOST_VALUES)
+    fitting = [one for one in varying[:_MOST_PARAMETERS] if counts[one] <= _MOST_VALUES]
     selections = [found for one in fitting for found in _selections(one, every)]
     selections.sort(key=lambda one: not one.pivot.across.numbers(one.pivot.series)[0])
     # Where there is no room for all, each parameter gets its first metrics.
@@ -53,10 +53,10 @@ def chart(analysis: Analysis) -> Chart:
         for rank, metric in enumerate(_metrics(selection.pivot.series))
     )
     drawn: dict[tuple[int, int], tuple[str, Figure, str]] = {}
-    points = omitted = 0
+    size = omitted = 0
     for rank, at, metric in wanted:
         selection = selections[at]
-        if len(drawn) >= _MOST_VIEWS or points > _MOST_POINTS:
+        if size > _MOST_BYTES:
             omitted += 1
             continue
         try:
@@ -67,8 +67,9 @@ def chart(analysis: Analysis) -> Chart:
             continue
         command = _command(selection, metric, len(analysis.runs))
         drawn[at, rank] = values.title, figure, command
-        points += len(values.cells)
-    views, commands = {}, {}
+        size += len(json.dumps(figure))
+    views: dict[str, Figure] = {}
+    commands = {}
     for _, (title, figure, command) in sorted(drawn.items()):
         name = title if title not in views else f"{title} ({len(views) + 1})"
         views[name], commands[name] = figure, command
