@@ -12,8 +12,21 @@ from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _WIDTH = 1200
-_ALL_DRAWN = """() => [...document.querySelectorAll("figure")].every(
-    (figure) => figure.dataset.drawn === figure.querySelector("select").value)"""
+_DRAW_ALL = """async () => {
+    const [x, y] = [scrollX, scrollY];
+    const frame = () => new Promise(requestAnimationFrame);
+    for (const figure of document.querySelectorAll("figure")) {
+        const deadline = Date.now() + 120_000;
+        do {
+            if (Date.now() > deadline) throw new Error(`${figure.parentElement.id} is not drawn`);
+            figure.querySelector(".plot").scrollIntoView();
+            await frame();
+            await frame();
+        } while (figure.dataset.drawn !== figure.querySelector("select").value);
+    }
+    scrollTo(x, y);
+}"""
+_LAY_OUT_ALL = ".long { content-visibility: visible !important }"
 
 
 @contextmanager
@@ -27,14 +40,10 @@ def chromium():
             browser.close()
 
 
-def open_report(browser, report, scheme="light", scale=1):
+def open_report(browser, report, scheme="light", scale=1, *, draw=True, **device):
     """The page once its charts are drawn, and a list that collects its errors and requests."""
-    page = browser.new_page(
-        viewport={"width": _WIDTH, "height": 900},
-        color_scheme=scheme,
-        device_scale_factor=scale,
-        offline=True,
-    )
+    device = {"viewport": {"width": _WIDTH, "height": 900}, **device}
+    page = browser.new_page(color_scheme=scheme, device_scale_factor=scale, offline=True, **device)
     page.set_default_timeout(120_000)
     trouble = []
     local = ("file:", "blob:", "data:")
@@ -42,12 +51,14 @@ def open_report(browser, report, scheme="light", scale=1):
     page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
     page.on("request", lambda ask: ask.url.startswith(local) or trouble.append(ask.url))
     page.goto(Path(report).resolve().as_uri())
-    wait_for_charts(page)
+    if draw:
+        wait_for_charts(page)
     return page, trouble
 
 
 def wait_for_charts(page):
-    page.wait_for_function(_ALL_DRAWN)
+    """The page draws a chart when it comes near the window, so this scrolls to each and back."""
+    page.evaluate(_DRAW_ALL)
 
 
 def main():
@@ -59,6 +70,7 @@ def main():
     options = parser.parse_args()
     with chromium() as browser:
         page, trouble = open_report(browser, options.report, "dark" if options.dark else "light")
+        page.add_style_tag(content=_LAY_OUT_ALL)
         clip = options.height and {"x": 0, "y": 0, "width": _WIDTH, "height": options.height}
         page.screenshot(path=options.picture, full_page=True, clip=clip)
     raise SystemExit("\n".join(trouble) or None)

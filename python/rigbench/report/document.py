@@ -48,9 +48,17 @@ class Bullets(NamedTuple):
     most: int = _MOST_ITEMS
 
     @property
+    def first(self) -> Sequence[str | Finding]:
+        return self.items if len(self.items) <= self.most + 1 else self.items[: self.most]
+
+    @property
+    def rest(self) -> Sequence[str | Finding]:
+        """The page has these folded. Other formats only count them."""
+        return self.items[len(self.first) :]
+
+    @property
     def shown(self) -> Sequence[str | Finding]:
-        more = len(self.items) - self.most
-        return self.items if more <= 1 else [*self.items[: self.most], f"And {more:,} more."]
+        return [*self.first, f"And {len(self.rest):,} more."] if self.rest else self.items
 
 
 class CodeBlock(NamedTuple):

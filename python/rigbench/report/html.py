@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import jinja2
@@ -11,9 +12,13 @@ from markupsafe import Markup, escape
 
 from rigbench._version import __version__
 from rigbench.report import vega
-from rigbench.report.document import Chart, Document, printable
+from rigbench.report.document import ABSENT, Chart, Document, Link, Table, printable
+from rigbench.report.links import Anchors
+from rigbench.report.numbers import UNIT_SIZES
 
 _PAGE = Path(__file__).with_name("page")
+_SCRIPTS = ("order.js", "tables.js", "charts.js", "navigation.js", "print.js", "page.js")
+_MOST_FOLDED_ITEMS = 2_000
 
 
 def render(document: Document) -> str:
@@ -22,13 +27,21 @@ def render(document: Document) -> str:
     )
     # Value by value, or an escape sequence that one leaves open would swallow the markup after it.
     environment.finalize = lambda value: printable(value) if type(value) is str else value
+    anchors = Anchors(document)
+    environment.filters["link"] = lambda link: _link(anchors, link)
     charts = any(isinstance(b, Chart) for section in document.sections for b in section.blocks)
+    looks = {"page": vega.config(vega.CSS_VARIABLES), "file": vega.config()}
     return environment.from_string(_asset("page.html")).render(
         document=document,
         version=__version__,
-        style=_asset("page.css"),
-        scripts=[vega.script(), _asset("page.js")] if charts else [_asset("page.js")],
-        looks={"page": vega.config(vega.CSS_VARIABLES), "file": vega.config()},
+        palette=vega.LIGHT,
+        style=_asset("page.css") + _asset("print.css"),
+        vega=vega.script() if charts else "",
+        script="\n".join(map(_asset, _SCRIPTS)),
+        settings={"looks": looks, "units": UNIT_SIZES, "absent": ABSENT},
+        most_folded=_MOST_FOLDED_ITEMS,
+        anchors=anchors,
+        rows=_rows,
         kind=lambda block: type(block).__name__,
         with_commands=_with_commands,
         as_json=_script_json,
@@ -37,6 +50,30 @@ def render(document: Document) -> str:
 
 def _asset(name: str) -> str:
     return (_PAGE / name).read_text(encoding="utf-8")
+
+
+def _link(anchors: Anchors, link: Link | None) -> Markup:
+    """Without JavaScript it still leads to the part, though not to the view or the rows."""
+    if not link or not link.text or not (target := anchors.target(link)):
+        return Markup()
+    choice = Markup(' data-view="{}"').format(target.view) if target.view is not None else ""
+    if target.cells:
+        choice = Markup(' data-cells="{}"').format(json.dumps(list(map(printable, target.cells))))
+    return Markup('<a href="#{}"{}>{}</a>').format(target.anchor, choice, printable(link.text))
+
+
+def _rows(table: Table, links: list[Markup]) -> Markup:
+    """Not in the template, and with no end tags, as a fleet's page has some 100,000 cells."""
+    text = cache(lambda cell: str(escape(printable(cell))))
+    columns = [
+        [start + text(cell) for cell in column.cells]
+        for column in table.columns
+        for start in ["<td>" if column.numeric else '<td class="t">']
+    ]
+    if links:
+        padded = [*links, *[""] * (len(columns[0]) - len(links))]
+        columns.append([f'<td class="t links">{link}' for link in padded])
+    return Markup("\n".join("<tr>" + "".join(row) for row in zip(*columns)))
 
 
 def _with_commands(text: str) -> Markup:

@@ -22,6 +22,7 @@ _UNITS = {
     "J": (("MJ", 1e6, 1e7), ("kJ", 1e3, 1e4), ("J", 1.0, 0.1), ("mJ", 1e-3, 1e-4), ("µJ", 1e-6, 0)),
     "bytes": (("GiB", 2.0**30, 4 * 2**30), ("MiB", 2.0**20, 0)),
 }
+UNIT_SIZES = {name: size for units in _UNITS.values() for name, size, _ in units}
 
 
 class Scale(NamedTuple):
