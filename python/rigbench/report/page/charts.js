@@ -62,7 +62,7 @@ class Chart {
     const picture = create("div");
     const embedded = await embed(picture, this.specs[this.view].textContent, settings.looks.page, width).catch((error) => {
       console.error(error);
-      picture.replaceChildren(create("p", { className: "footnote", textContent: `This chart could not be drawn: ${error}` }));
+      picture.replaceChildren(create("p", { className: "footnote", textContent: "This chart could not be drawn." }));
     });
     if (wanted !== this.#wanted) return embedded?.finalize();
     this.#embedded?.finalize();
