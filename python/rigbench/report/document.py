@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Figure = dict[str, Any]  # A Vega-Lite spec, or a piece of one: see plots.py.
 
 ABSENT = "–"
-MOST_ROWS = 500
+MOST_ROWS = 1_000
 _MOST_ITEMS = 30
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -46,6 +46,7 @@ class Finding(NamedTuple):
 class Bullets(NamedTuple):
     items: Sequence[str | Finding]
     most: int = _MOST_ITEMS
+    rest_in: str = ""  # The page that has them all, if there is one.
 
     @property
     def first(self) -> Sequence[str | Finding]:
@@ -58,7 +59,8 @@ class Bullets(NamedTuple):
 
     @property
     def shown(self) -> Sequence[str | Finding]:
-        return [*self.first, f"And {len(self.rest):,} more."] if self.rest else self.items
+        where = f", in {self.rest_in}" if self.rest_in else ""
+        return [*self.first, f"And {len(self.rest):,} more{where}."] if self.rest else self.items
 
 
 class CodeBlock(NamedTuple):
@@ -101,7 +103,8 @@ class Table:
 
     @property
     def footnote(self) -> str:
-        more = f" {self.left_out:,} more rows are in {self.rest_in}." if self.left_out else ""
+        rows = "row is" if self.left_out == 1 else "rows are"
+        more = f" {self.left_out:,} more {rows} in {self.rest_in}." if self.left_out else ""
         return (self.note + more).strip()
 
 

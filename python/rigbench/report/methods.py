@@ -40,10 +40,12 @@ _FIRST_SOURCES = {"cpu": "RAPL", "dram": "RAPL", "gpu": "NVML"}  # Version 0.1 s
 _DRIVERS = {"nvidia_driver": "NVIDIA driver", "cuda_driver": "CUDA", "amdgpu_driver": "AMD driver"}
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
+_MOST_ENVIRONMENTS = 100
 
 
 def hosts_section(analysis: Analysis) -> Section:
-    machines = [one for host in analysis.hosts for one in _machines(host)][:MOST_ROWS]
+    every = [one for host in analysis.hosts for one in _machines(host)]
+    machines = every[:MOST_ROWS]
 
     def columns(describe: Callable[[Facts], dict[str, object]]) -> list[Column]:
         rows = [describe(facts) if facts else {} for *_, facts in machines]
@@ -61,6 +63,8 @@ def hosts_section(analysis: Analysis) -> Section:
     hardware = Table("Hardware", [name, outcome, *columns(_hardware), meter])
     software = columns(_software)
     settings = Table("Software and settings", [name, *software] if software else [])
+    for table in (hardware, settings):
+        table.left_out, table.rest_in = len(every) - len(machines), f"each {layout.HOST}"
     tables = [hardware, settings, _environments(analysis), nodes.slurm_energy(analysis)]
     return Section("Hosts", [*tables])
 
@@ -122,13 +126,15 @@ def _environments(analysis: Analysis) -> Table:
             under = f"under {image['runtime']}" if "runtime" in image else None
             if name := " ".join(filter(None, (image.get("name"), image.get("digest"), under))):
                 used.append((f"image {name}", series.case["workload"], series.host.label))
-    rows = list(grouped(used, lambda use: use[0]).items())[:50]
+    every = list(grouped(used, lambda use: use[0]).items())
+    rows = every[:_MOST_ENVIRONMENTS]
     columns = [
         Column("Workloads", [distinct(workload for _, workload, _ in uses) for _, uses in rows]),
         Column("Hosts", [distinct(host for *_, host in uses) for _, uses in rows]),
         Column("Packages or image", [content for content, _ in rows]),
     ]
-    return Table("Environments", columns, folded=True)
+    files = f"each {layout.HOST} and {layout.TRIAL}"
+    return Table("Environments", columns, "", len(every) - len(rows), folded=True, rest_in=files)
 
 
 def methods_section(analysis: Analysis) -> Section:
@@ -148,9 +154,13 @@ def methods_section(analysis: Analysis) -> Section:
     for number_, run in enumerate(analysis.runs, 1):
         whose = f"Run {number_}: the" if len(analysis.runs) > 1 else "The"
         spec = json.dumps(run.record["spec"], indent=1, ensure_ascii=False)
-        if run.record["spec"] and len(spec) <= _LONGEST_SPEC:
+        if len(spec) > _LONGEST_SPEC:
+            blocks.append(f"{whose} spec as resolved is too long to show. It is in {layout.RUN}.")
+        elif run.record["spec"]:
             blocks.append(CodeBlock(spec, f"{whose} spec as resolved", folded=True))
-        digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()][:MOST_ROWS]
+        digests = [f"{digest}  {name}" for name, digest in run.record["files"].items()]
+        if more := len(digests[MOST_ROWS:]):
+            digests[MOST_ROWS:] = [f"And {more:,} more, in {layout.RUN}."]
         if digests:
             blocks.append(CodeBlock("\n".join(digests), f"{whose} files' digests", folded=True))
     return Section("Methods", blocks)
@@ -195,9 +205,10 @@ def _spans(analysis: Analysis) -> str:
         f"{span_text(span)} for {distinct(one.case['workload'] for one in group)}"
         for span, group in by_span.items()
     ]
+    if more := len(judged[_MOST_SPANS:]):
+        judged[_MOST_SPANS:] = [f"and {more:,} more, which {layout.SUMMARY} names"]
     return (
-        f"Each case is judged by its work: {'; '.join(judged[:_MOST_SPANS])}"
-        f"{'; and so on' if len(judged) > _MOST_SPANS else ''}. Cases are compared by their work "
+        f"Each case is judged by its work: {'; '.join(judged)}. Cases are compared by their work "
         "phases only where all have one, and otherwise by the whole process, from its start to its "
         "exit. Start-up is the time before the work phase first began."
     )

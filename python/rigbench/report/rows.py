@@ -27,6 +27,7 @@ WITH_CLIENT = (
     "Where a command is a server's client, time and energy are of that command's run, without the "
     "server's start-up; CPU time and memory are the server's."
 )
+_MOST_ROWS_OF_PHASES = 5_000
 _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
 
 Format = Callable[[Scale, "Summary | None"], str]
@@ -35,14 +36,18 @@ Format = Callable[[Scale, "Summary | None"], str]
 class CaseRows:
     """Each is a series and one of its phases, or "" for its whole process."""
 
-    def __init__(self, rows: Iterable[tuple[Series, str]], most: int = MOST_ROWS) -> None:
+    def __init__(self, rows: Iterable[tuple[Series, str]], most: int | None = None) -> None:
         every = list(rows)
+        if most is None:
+            # A fleet's tables are whole, with a row for each phase. Beyond that, time is short.
+            is_fleet_sized = len({one for one, _ in every}) <= MOST_ROWS
+            most = _MOST_ROWS_OF_PHASES if is_fleet_sized else MOST_ROWS
         self.shown, self.left_out = every[:most], len(every[most:])
         self.series = [one for one, _ in self.shown]
         self.spans = [span for _, span in self.shown]
 
     @classmethod
-    def whole(cls, series: Iterable[Series], most: int = MOST_ROWS) -> CaseRows:
+    def whole(cls, series: Iterable[Series], most: int | None = None) -> CaseRows:
         return cls(((one, "") for one in series), most)
 
     def table(self, title: str, columns: list[Column], note: str = "", hosts: int = 1) -> Table:

@@ -28,7 +28,7 @@ from rigbench.store.values import Key
 
 _OUTCOMES = {"failed": "trials failed", "unknown": "not known", "no_slo": ""}
 _MOST_OPEN = 6
-_MOST_TABLES = 48
+_MOST_TABLES = 200
 _MILLION = 1e6
 _START_UP = Key("startup_s"), Key("startup_energy_j")
 
@@ -66,9 +66,9 @@ def by_load(found: list[Curve], hosts: int = 1, most_rows: int = MOST_ROWS) -> l
         title = load_table_title(points[0], hosts)
         note = " ".join(filter(None, [*_conditions(points, columns), PLUS_MINUS]))
         tables.append(Table(title, columns, note, len(every) - len(shown), at >= _MOST_OPEN))
-    if tables:
-        left = (curve.points for group in groups[_MOST_TABLES:] for curve in group)
-        tables[-1].left_out += sum(map(len, left))
+    if tables and (left := groups[_MOST_TABLES:]):
+        tables[-1].note += f" {count(len(left), 'further table')} would follow."
+        tables[-1].left_out += sum(len(curve.points) for group in left for curve in group)
     return tables
 
 
@@ -121,7 +121,7 @@ def percentiles(analysis: Analysis) -> Table:
     """A percentile that only some trials have is left out, as those are the faster ones."""
     every = [(one, name) for one in _under_load(analysis) for name in LATENCY_STATISTICS]
     rows = CaseRows(((one, "") for one, _ in every))
-    shown = every[:MOST_ROWS]
+    shown = every[: len(rows.shown)]
     columns = [Column("Statistic", [LATENCY_STATISTICS[name] for _, name in shown], names_row=True)]
     for latency, label in LATENCIES.items():
         keys = [Key(f"{latency}_{name}_s") for _, name in shown]

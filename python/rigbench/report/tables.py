@@ -17,7 +17,7 @@ from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import EARLIER_MARK, Series
 from rigbench.analysis.serving import has_client, of_fixed_work
 from rigbench.model.metrics import PER_COUNT, RESOURCES, of_node
-from rigbench.report.document import MOST_ROWS, Column, Table
+from rigbench.report.document import Column, Table
 from rigbench.report.numbers import Scale, count
 from rigbench.report.rows import AS_REPORTED, PLUS_MINUS, CaseRows, counting_span, summary_columns
 from rigbench.store.values import Key
@@ -168,7 +168,8 @@ def other_table(analysis: Analysis) -> Table:
         for key in one.by_repetition
         if (not _shown_elsewhere(one, key) if key.reported else one.is_monitored(key))
     ]
-    rows, shown = CaseRows((one, key.phase) for one, key in found), found[:MOST_ROWS]
+    rows = CaseRows((one, key.phase) for one, key in found)
+    shown = found[: len(rows.shown)]
     summaries = [one.summaries[key] for one, key in shown]
     names = [Scale(one.metric(key).unit).heading(_own_name(one, key)) for one, key in shown]
     columns = [

@@ -46,7 +46,7 @@ def _commits(analysis: Analysis, short: bool) -> Table:
         Column("Commit", [(commit or "")[:length] for (*_, commit), _ in rows]),
         Column("Cases", cases),
     ]
-    return Table("", columns, "", len(by_commit) - len(rows))
+    return Table("", columns, "", len(by_commit) - len(rows), rest_in="each trial.json")
 
 
 def _names(analysis: Analysis, group: list[Series], most: int) -> str:

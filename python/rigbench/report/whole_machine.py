@@ -13,7 +13,7 @@ from rigbench.model.coverage import counted_devices
 from rigbench.model.meters import AVERAGING, PERIOD_ASSUMED, REFRESH_PERIOD
 from rigbench.model.metrics import NODE, of_node, part_label
 from rigbench.model.records import Device
-from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
+from rigbench.report.document import ABSENT, Column, Table
 from rigbench.report.numbers import (
     REST_HOLDS,
     Scale,
@@ -29,7 +29,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 
-def table(series: Iterable[Series], hosts: int = 1, most_rows: int = MOST_ROWS) -> Table:
+def table(series: Iterable[Series], hosts: int = 1, most_rows: int | None = None) -> Table:
     """The work, then the whole process. A row's parts and its rest add up to its node."""
     spans = ((one, span) for one in series for span in dict.fromkeys([one.span, ""]))
     rows = CaseRows(((one, at) for one, at in spans if has_node_energy(one, at)), most_rows)

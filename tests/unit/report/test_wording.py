@@ -171,7 +171,7 @@ def test_an_open_escape_sequence_takes_none_of_the_pages_markup(run):
     run.series("second\x07", [2, 2])
     write_all(run.folder)
     page = (run.folder / "report.html").read_text()
-    assert "<td>first]0;title</td>" in page and "<td>second</td>" in page
+    assert '<td class="t">first]0;title<td' in page and '<td class="t">second<td' in page
 
 
 def test_cases_whose_work_was_not_timed_are_not_compared_by_another_span(tmp_path):
