@@ -29,6 +29,7 @@ from rigbench.report.overview import overview
 from rigbench.report.profiles import profiles_section
 from rigbench.report.ranking import Rank, shown_and_rest
 from rigbench.report.timelines import timelines_section
+from rigbench.store import layout
 from rigbench.text import listed
 
 _STDERR_LINES = 25
@@ -37,15 +38,18 @@ _TERMINAL_ITEMS = 6
 _TERMINAL_ROWS = 200
 _TERMINAL_ROWS_A_HOST = 24
 _SHOWN_WHOLE = 24  # Of so many series, no table or chart leaves one out.
+_NAMED_FIRST = "In the charts and tables below, the cases that the findings name come first."
 # In the terminal these have their own sections, or its tables say as much.
 _TOLD_APART = (Rank.LOADS, Rank.BEST_SETTINGS, Rank.SCALING, Rank.MEANS)
 
 
 def full_report(analysis: Analysis) -> Document:
     shown, rest = shown_and_rest(conclusions(analysis))
-    if len(analysis.series) > _SHOWN_WHOLE:
-        analysis = analysis.with_first([series for one in shown for series in one.finding.names])
+    named = [series for one in shown for series in one.finding.names]
+    if is_reordered := bool(named) and len(analysis.series) > _SHOWN_WHOLE:
+        analysis = analysis.with_first(named)
     results: list[Block] = [
+        _NAMED_FIRST if is_reordered else "",
         case_charts.every_trial(analysis),
         parameter_chart.chart(analysis),
         tables.work_table(analysis),
@@ -131,4 +135,9 @@ def _document(analysis: Analysis, sections: list[Section]) -> Document:
     subtitle = f"{trials} of {cases} on {hosts}, {listed(starts)}{versions.amended(analysis)}"
     if len(analysis.runs) == 1 and (labels := methods.labels(analysis.runs[0])):
         subtitle += f"; {labels}"
+    for section in sections:
+        section.blocks = [
+            block._replace(rest_in=layout.REPORT_HTML) if isinstance(block, Bullets) else block
+            for block in section.blocks
+        ]
     return Document(title, subtitle, sections)

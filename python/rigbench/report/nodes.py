@@ -189,7 +189,13 @@ def slurm_energy(analysis: Analysis) -> Table:
                 }
             )
     columns = columns_of(rows[:MOST_ROWS], ("Host", "Batch job", "Nodes"))
-    return Table("Slurm's own energy figure", columns, _CROSS_CHECK, len(rows[MOST_ROWS:]), rest_in="each host.json")
+    return Table(
+        "Slurm's own energy figure",
+        columns,
+        _CROSS_CHECK,
+        len(rows[MOST_ROWS:]),
+        rest_in="each host.json",
+    )
 
 
 def node_names(series: list[Series], most: int = 6) -> str:
