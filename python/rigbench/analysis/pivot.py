@@ -6,7 +6,7 @@ dimension that was asked for, then every other one that has to be named.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rigbench.analysis.cases import grouped
@@ -45,10 +45,12 @@ class Pivot:
         return self.across.ordered(self.series)
 
     def rows(self) -> dict[Place, list[Series]]:
-        ranks = [{text: at for at, text in enumerate(d.ordered(self.series))} for d in self.down]
         found = grouped(self.series, lambda one: tuple(d.text(one) for d in self.down))
-        order = sorted(found, key=lambda place: [rank[text] for rank, text in zip(ranks, place)])
-        return {place: found[place] for place in order}
+        return {place: found[place] for place in self.ordered(found, self.down)}
+
+    def ordered(self, places: Iterable[Place], by: Sequence[Dimension]) -> list[Place]:
+        ranks = [{text: at for at, text in enumerate(one.ordered(self.series))} for one in by]
+        return sorted(places, key=lambda place: [rank[text] for rank, text in zip(ranks, place)])
 
 
 def pivot(

@@ -58,7 +58,7 @@ def command(
 
     kind = output.suffix.lower().removeprefix(".")
     if kind not in vega.FORMATS:
-        raise InputError(f"-o {output}: end the name in .{', .'.join(vega.FORMATS)}")
+        raise InputError(f"-o {output}: end the name in .svg, .pdf or .png")
     if not output.parent.is_dir():
         raise InputError(f"-o: the folder {output.parent} does not exist; create it first")
     values = read_values(runs, ("--x", x), None if by is None else ("--by", by), ("--y", y), where)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.dimensions import Dimension
-from rigbench.analysis.pivot import Place
+from rigbench.analysis.pivot import Pivot, Place
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
 from rigbench.report import line_chart, plots
@@ -39,7 +39,7 @@ def figure(values: PivotValues, title: str = "") -> Figure:
         for place, row in pivot.rows().items()
         for mark, own in values.split(row).items()
     ]
-    named, panels = _panels(pivot.down, rows)
+    named, panels = _panels(pivot, rows)
     numbers, unit = pivot.across.numbers(pivot.series)
     positions: dict[str, float | str] = {
         text: numbers.get(text, one_line(text)) for text in pivot.columns
@@ -88,19 +88,21 @@ def _caption(values: PivotValues) -> list[str]:
     return sentences
 
 
-def _panels(down: list[Dimension], rows: list[_Row]) -> tuple[int, dict[str, list[_Row]]]:
+def _panels(pivot: Pivot, rows: list[_Row]) -> tuple[int, dict[str, list[_Row]]]:
     """How many dimensions a legend names, and a panel for each combination of the others."""
+    down = pivot.down
     for named in range(len(down), min(1, len(down)) - 1, -1):
         groups = grouped(rows, lambda row: row.place[named:])  # noqa: B023
         if max(map(len, groups.values())) <= plots.COLOURS:
             break
     panels: dict[str, list[_Row]] = {}
     entries = dict.fromkeys(row.place[:named] for row in rows)
-    for place, own in groups.items():
+    for place in pivot.ordered(groups, down[named:]):
+        own = groups[place]
         if len(entries) <= plots.COLOURS and not any(row.mark for row in rows):
             # A series keeps its colour in every panel, also where another is absent.
             present = {row.place[:named]: row for row in own}
-            own[:] = [present.get(entry) or _Row(entry, "", [], set()) for entry in entries]
+            own = [present.get(entry) or _Row(entry, "", [], set()) for entry in entries]
         name = ", ".join(f"{one.name}={text}" for one, text in zip(down[named:], place))
         panels.update(plots.pages(name, own, plots.COLOURS))
     if sum(math.ceil(len(own) / plots.COLOURS) for own in groups.values()) > MOST_PANELS:
