@@ -114,7 +114,8 @@ def _place_hosts(found: Pivot) -> None:
 
 def _place_workloads(found: Pivot) -> None:
     """Often each combination of parameters has its own workload, whose name would add nothing."""
-    series, place = found.series, [found.across, *found.down]
+    series = found.series
+    place = [one for one in (found.across, *found.down) if one not in (HOST, FIRST_NODE)]
     if len(WORKLOAD.texts(series)) == 1:
         found.fixed.insert(0, WORKLOAD)
     elif not WORKLOAD.follows(place, series):

@@ -62,4 +62,4 @@ def command(
     if not output.parent.is_dir():
         raise InputError(f"-o: the folder {output.parent} does not exist; create it first")
     values = read_values(runs, ("--x", x), None if by is None else ("--by", by), ("--y", y), where)
-    write(output, vega.picture(pivot_figure.figure(values, title), kind, width))
+    write(output, vega.picture(pivot_figure.figure(values, title, width), kind, width))

@@ -11,7 +11,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 
-from rigbench.report.document import Column, Document, Table
+from rigbench.report.document import Column, Document, Table, one_line
 from rigbench.report.latex_text import escape
 
 _PREAMBLE = r"% Needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit."
@@ -20,6 +20,7 @@ _CAPTION_LETTERS = 60  # In one of its lines.
 _MOST_LETTERS = 110  # Across a float, which then shrinks to about two thirds.
 _WRAPPED_LETTERS = 48  # A column of longer texts wraps.
 _LONGEST_CELL = 600
+_LONG_WORD = re.compile(r"\S{16}(?=\S{4})")
 _MOST_WAITING = 12  # LaTeX fails once too many floats wait for a page.
 
 
@@ -96,7 +97,8 @@ def _cell(text: str) -> str:
         return escape(text)
     text = text if len(text) <= _LONGEST_CELL else text[:_LONGEST_CELL] + "…"
     # A long word, such as a path, may break too.
-    return r"\hfil\allowbreak\hfilneg{}".join(map(escape, re.findall(r"(?s).{1,16}", text)))
+    pieces = _LONG_WORD.sub("\\g<0>\n", one_line(text)).split("\n")
+    return r"\hfil\allowbreak\hfilneg{}".join(map(escape, pieces))
 
 
 def _float(columns: list[Column], caption: str, label: str) -> str:
@@ -109,6 +111,7 @@ def _float(columns: list[Column], caption: str, label: str) -> str:
         r"  \centering\small",
         rf"  \caption{{{escape(caption)}}}",
         rf"  \label{{{label}}}",
+        r"  \smallskip",
         r"  \providecommand{\resizebox}[3]{#3}% Without graphicx.",
         r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{''.join(map(_alignment, columns))}}}",

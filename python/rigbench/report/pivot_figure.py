@@ -17,10 +17,11 @@ from rigbench.report.document import Figure, one_line
 from rigbench.report.line_chart import Line, Point
 from rigbench.report.numbers import count, distinct
 from rigbench.report.pivot_values import PivotValues, case_name, value_name
+from rigbench.report.vega import WIDTH
 from rigbench.text import listed
 
 MOST_PANELS = 24
-_HEIGHT, _PANEL_HEIGHT = 240, 170
+_HEIGHT, _PANEL_HEIGHT = 260, 170
 _LOGARITHMIC_FROM = 4  # The ratio of the largest x to the smallest.
 _MARGIN = 0.05  # Of the x axis, at each end.
 
@@ -32,7 +33,8 @@ class _Row(NamedTuple):
     columns: set[str]  # Those that its place has, under any mark.
 
 
-def figure(values: PivotValues, title: str = "") -> Figure:
+def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
+    """`width` only keeps a narrow picture from being tall."""
     pivot = values.pivot
     rows = [
         _Row(place, mark, own, set(map(pivot.across.text, row)))
@@ -66,7 +68,7 @@ def figure(values: PivotValues, title: str = "") -> Figure:
     subtitle = " ".join([*([f"{values.title}."] if title else []), *_caption(values)])
     title = title or values.title
     if len(layers) == 1:
-        return plots.figure(title, subtitle, list(layers.values()), _HEIGHT)
+        return plots.figure(title, subtitle, list(layers.values()), min(_HEIGHT, width * 9 // 16))
     return {
         "title": plots.heading(title, subtitle),
         "vconcat": [_panel(name, one) for name, one in layers.items()],
@@ -132,6 +134,8 @@ def _line(
     words = list(row.place[:1]) if len(named) == 1 else map(value_name, named, row.place)
     name = ", ".join(words)
     name = f"{name} ({row.mark})" if name and row.mark else name or row.mark
+    if not name and any(values.cells[one].caveats for one in row.series):
+        name = "mean"  # The legend that explains hollow points lists the line too.
     if not any(one in values.summaries for one in row.series):
         name += " (no value)"
     return Line(name, points, joined=not any(isinstance(one.x, str) for one in points))

@@ -99,6 +99,8 @@ class PivotValues:
             sentences.append("Values of unlike span or hardware are marked, and do not compare.")
         for one, axis in pivot.tied:
             values = dict(zip(map(axis.text, pivot.series), map(one.text, pivot.series)))
+            if all(text == own for text, own in values.items()):
+                continue  # It is another name for the same thing.
             along = [values[text] for text in axis.ordered(pivot.series)]
             is_few = len(along) <= _MOST_TIED_VALUES and one.follows([axis], pivot.series)
             told = f" ({', '.join(along)})" if is_few else ""
@@ -127,19 +129,8 @@ class PivotValues:
         for why, cells in grouped(self.cells.values(), self._remark).items():
             if why:
                 yield f"{distinct(case_name(cell.series) for cell in cells)}: {why}"
-        holes = [
-            " ".join(
-                f"{one.name}={text}"
-                for one, text in zip([*pivot.down, pivot.across], [*place, column])
-            )
-            for columns in [pivot.columns]
-            for place, row in pivot.rows().items()
-            for present in [set(map(pivot.across.text, row))]
-            for column in columns
-            if column not in present
-        ]
-        if holes:
-            yield f"No case ran with {listed(holes)}."
+        if empty := list(_empty_places(pivot)):
+            yield f"No case ran with {listed(empty, 3)}."
         of_process = [s for s, key in self._keys.items() if not key.phase and not key.reported]
         if any(Key(self._keys[s].name, s.span) in s.summaries for s in of_process if s.span):
             yield f"This is of the whole process. For the work phase, name {WORK}/{self.metric}."
@@ -151,6 +142,14 @@ class PivotValues:
         if cell.summary.n < len(cell.series.counted):
             said += f" ({null_reason(cell.series, cell.key)})"
         return said
+
+
+def _empty_places(pivot: Pivot) -> Iterator[str]:
+    columns = pivot.columns
+    for place, row in pivot.rows().items():
+        present = set(map(pivot.across.text, row))
+        named = "".join(f"{one.name}={text} " for one, text in zip(pivot.down, place))
+        yield from (f"{named}{pivot.across.name}={text}" for text in columns if text not in present)
 
 
 def case_name(series: Series) -> str:

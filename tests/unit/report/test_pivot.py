@@ -192,6 +192,12 @@ def test_a_line_never_joins_two_models(run, plot):
     assert lines(plot(run, "batch", "wall_s")) == {"big": {1: 1, 2: 2}, "small": {8: 8, 16: 16}}
 
 
+def test_hosts_that_ran_different_workloads_say_so(run):
+    for host, workload in (("a", "cuda"), ("b", "rocm")):
+        run.trial(workload, 1, host=host, params={"batch": 1})
+    assert "| 1 | rocm | – | 1 |" in table(run, "batch", "host", "wall_s").stdout
+
+
 def test_a_parameter_that_changes_with_x_stays_on_the_line_and_is_named(run, plot):
     for batch in (1, 2):
         run.series("w", [batch] * 2, params={"batch": batch, "lr": batch / 10})
