@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rigbench.cli._output import write
 from rigbench.cli.main import EXIT_FAILED
 from rigbench.errors import InputError
 
@@ -85,21 +86,19 @@ def command(
     if output or not as_json:
         page = output or folder / _PAGE
         try:
-            _write_page(history, page)
+            write(page, _page(history))
             click.echo(f"\nPage: {page}", err=as_json)
-        except OSError as error:
-            problem = f"cannot write {page}: {error.strerror}"
+        except InputError as error:
             if output:
-                raise InputError(problem) from error
-            click.echo(f"rigbench: {problem}; name another file with -o", err=True)
+                raise
+            # Someone else's results can still be read.
+            click.echo(f"rigbench: {error}; name another file with -o", err=True)
     if fail_on_change and history.has_new_regression:
         raise SystemExit(EXIT_FAILED)
 
 
-def _write_page(history: History, page: Path) -> None:
+def _page(history: History) -> str:
     from rigbench.report import html
     from rigbench.report.history.contents import full_history
-    from rigbench.store.files import write_text
 
-    page.parent.mkdir(parents=True, exist_ok=True)
-    write_text(page, html.render(full_history(history)))
+    return html.render(full_history(history))

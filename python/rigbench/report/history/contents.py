@@ -160,7 +160,8 @@ def _move(quantity: str, rose: bool, shifts: list[Shift], cases: int) -> str:
     text, change = f"{quantity} {'rose' if rose else 'fell'}", shifts[0].change
     sizes = sorted(abs(one.change.share) for one in shifts if one.change.share is not None)
     if sizes:
-        text += " by " + " to ".join(dict.fromkeys(map(percent, (sizes[0], sizes[-1]))))
+        low, high = percent(sizes[0]), percent(sizes[-1])
+        text += f" by {low}" if low == high else f" by between {low} and {high}"
     if cases > 1:
         return text + f" in {len(shifts):,} of them" * (len(shifts) < cases)
     scale = scale_of(shifts[0].trend)

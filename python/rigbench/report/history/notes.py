@@ -83,8 +83,21 @@ def _of_series(history: History, names: Names) -> Iterator[str]:
     for (end, old, new), cases in ended.items():
         text = f"There is no {old} for {distinct(cases, _MOST_RUNS)} after {names.day(end)}."
         yield text + f" Later runs have {new}, which cannot be compared with it." * bool(new)
-    newest = history.runs[-1]
+    yield from _of_absent(history, names)
+
+
+def _of_absent(history: History, names: Names) -> Iterator[str]:
+    """A case that left the spec is named once, and one that keeps failing every time."""
+    newest, recent = history.runs[-1], history.runs[-2:]
     present = {t.place for t in history.trends if t.points[-1].run is newest}
-    absent = [t for t in history.trends if t.place not in present]
+    tried = {(result["case"], result["host"]) for result in newest.results}
+    absent = [
+        t
+        for t in history.trends
+        if t.place not in present and (t.points[-1].run in recent or (t.case, t.host) in tried)
+    ]
     if present and absent:
         yield f"The newest run has no value for {distinct(map(names.case, absent), _MOST_RUNS)}."
+    followed = {trend.case for trend in history.trends}
+    if never := [one["case"] for one in newest.results if one["case"] not in followed]:
+        yield f"No run has a value to follow for {distinct(never, _MOST_RUNS)}."

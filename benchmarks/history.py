@@ -1,0 +1,197 @@
+"""The errors and the speed of `rigbench history`, beside a plain kernel segmentation.
+
+python -m benchmarks.history
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.table import Row, print_table
+from rigbench.analysis.contrast import LEAST_DIFFERENCE
+from rigbench.analysis.history.change_points import segment, was_seen
+from rigbench.model.metrics import METRICS
+from rigbench.report.writing import write_all
+from rigbench.store import layout
+from tests.support import step_series
+from tests.support.nightly import night
+from tests.support.runs import noisy, training
+from tests.support.step_series import KINDS, Shape, flat
+
+Detector = Callable[[Any], list[int]]
+
+SEED = 2026  # The detector's constants were chosen on other seeds.
+SHAPES = {
+    "outliers of +10% to +30%, steps 10 runs apart": Shape(),
+    "outliers of ±6% to ±10%": Shape(outlier_sizes=(0.06, 0.1), outlier_signs=(1, -1)),
+    "outliers of +10%": Shape(outlier_sizes=(0.1, 0.1)),
+    "steps 5 runs apart": Shape(spacing=5),
+    "innovations of 2%": Shape(of_innovations=True),
+}
+
+
+def ours(values: Sequence[float], least: float = LEAST_DIFFERENCE) -> list[int]:
+    return [change.at for change in segment(values, least).changes]
+
+
+def kernel(values: Sequence[float]) -> list[int]:
+    """Exact segmentation with a Gaussian kernel, a penalty of ln n, and segments of 3 or more."""
+    gaps = np.subtract.outer(values, values) ** 2
+    length = len(gaps)
+    gram = np.exp(-gaps / (np.median(gaps[np.triu_indices(length, 1)]) or 1))
+    sums = np.pad(gram.cumsum(axis=0).cumsum(axis=1), (1, 0))
+    best, previous = np.full(length + 1, np.inf), np.zeros(length + 1, dtype=int)
+    best[0] = 0
+    for end in range(3, length + 1):
+        starts = np.arange(end - 2)
+        within = sums[end, end] - 2 * sums[starts, end] + sums[starts, starts]
+        costs = best[starts] + end - starts - within / (end - starts) + math.log(length)
+        best[end], previous[end] = costs.min(), costs.argmin()
+    places = [length]
+    while places[0]:
+        places.insert(0, int(previous[places[0]]))
+    return places[1:-1]
+
+
+def percents(shares: Sequence[float], digits: int = 1) -> str:
+    return ", ".join(f"{share:.{digits}%}" for share in shares)
+
+
+def accuracy(_: Path) -> Iterator[Row]:
+    for name, shape in SHAPES.items():
+        own, peer = (step_series.scores(one, SEED, 300, shape) for one in (ours, kernel))
+        texts = (" / ".join(f"{score:.3f}" for score in one) for one in (own, peer))
+        yield f"Precision / recall / F1: {name}", next(texts), next(texts), "0.90", own[2] >= 0.9
+    for name, shape in SHAPES.items():
+        if shape.spacing == Shape().spacing:
+            mine, other = (step_series.false_alarms(d, SEED, 500, shape) for d in (ours, kernel))
+            title = f"Flat series with an alarm ({', '.join(KINDS)}): {name}"
+            yield title, percents(mine), percents(other), "5%", max(mine) <= 0.05
+
+
+def short_histories(_: Path) -> Iterator[Row]:
+    for runs in (6, 10, 20):
+        generator = np.random.default_rng(SEED)
+        step = np.where(np.arange(runs) < runs // 2, 1, 1.1)
+        series = [flat(generator, "plain", Shape(runs)) * step for _ in range(500)]
+        texts = []
+        for detect in (ours, kernel):
+            exact = np.mean([detect(values) == [runs // 2] for values in series])
+            alarms = step_series.false_alarms(detect, SEED, 500, Shape(runs))
+            texts.append(f"{exact:.0%}; {percents(alarms)}")
+        title = f"{runs} runs: a 10% step put on its exact run; flat series with an alarm"
+        yield title, texts[0], texts[1], "", True
+
+
+def failing_nights(values: Any, first: int) -> list[int]:
+    """The lengths at which `--fail-on-change` would fail, were a rise worse."""
+    nights = []
+    for length in range(first, len(values) + 1):
+        found = segment(values[:length], LEAST_DIFFERENCE).changes
+        rises = (change for change in found if change.rose)
+        if any(not was_seen(values[:length], LEAST_DIFFERENCE, found, one) for one in rises):
+            nights.append(length)
+    return nights
+
+
+def every_night(_: Path) -> Iterator[Row]:
+    generator = np.random.default_rng(SEED)
+    for step in (1.1, 1.05):
+        factor = np.where(np.arange(70) < 40, 1, step)
+        series = [flat(generator, kind, Shape(70)) * factor for kind in KINDS for _ in range(50)]
+        nights = [failing_nights(values, 41) for values in series]
+        delays = [found[0] - 40 if found else math.inf for found in nights]
+        of_peer = [
+            next((n - 40 for n in range(41, 71) if max(kernel(v[:n]), default=0) >= 35), math.inf)
+            for v in series
+        ]
+        own, peer = (
+            " / ".join(f"{q:g}" for q in np.quantile(one, (0.5, 0.9), method="higher"))
+            for one in (delays, of_peer)
+        )
+        yield f"Runs to confirm a step of {step - 1:.0%}: median / 90%", own, peer, "", True
+        counts = np.bincount([min(len(found), 2) for found in nights], minlength=3) / len(nights)
+        yield "Such steps that fail no night, one, several", percents(counts), "", "", True
+    for noise in (0.02, 0.01):
+        early, late = [], []
+        for kind in KINDS:
+            series = [flat(generator, kind, Shape(100, noise)) for _ in range(150)]
+            failed = [n for values in series for n in failing_nights(values, 6)]
+            early.append(sum(n <= 30 for n in failed) / (25 * len(series)))
+            late.append(sum(n > 30 for n in failed) / (70 * len(series)))
+        for name, rates in (("6 to 30", early), ("31 to 100", late)):
+            title = f"False failures for each series and night, nights {name}, {noise:.0%} noise"
+            yield title, percents(rates, 2), "", "", True
+
+
+def public_series(_: Path) -> Iterator[Row]:
+    if not step_series.RECORDINGS.is_dir():
+        return
+    detectors: list[Detector] = [ours, lambda values: ours(values, 0.01), kernel]
+    own, finer, peer = ("{} of {}; {}".format(*step_series.on_recordings(one)) for one in detectors)
+    yield "Public series: marks found; all alarms", own, peer, "", True
+    yield "The same, with a least change of 1%", finer, peer, "", True
+
+
+def a_year(experiment: Path) -> None:
+    """One night's real files, copied with other times. Trials are there only as folders."""
+    packages = {f"package-{number}": "1.2.3" for number in range(150)}
+    names = [f"model{number}" for number in range(20)]
+    model = night(experiment.with_name("model"), 0).host(packages=dict.fromkeys(names, packages))
+    watts = {"cpu": 80.0, "dram": 8.0, "gpu": 200.0}
+
+    def trial(wall: float) -> dict[str, Any]:
+        given: dict[str, Any] = training(wall, watts)
+        rest = {name: wall for name in METRICS if not name.endswith("_j") and name != "wall_s"}
+        for span in (given, *given["phases"]):
+            span["metrics"] |= rest
+        return given
+
+    for number, name in enumerate(names):
+        model.series(name, noisy(10 + number, 5), each=trial)
+    write_all(model.folder)
+    summary, generator = (model.folder / layout.SUMMARY).read_text(), random.Random(SEED)
+    host = layout.host_folder(model.folder, "a")
+    for number in range(365):
+        run = night(experiment, number, **{key: model.record[key] for key in ("cases", "hosts")})
+        records = json.loads(summary)
+        for case, record in enumerate(records):
+            record["run"] = run.record["id"]
+            factor = generator.gauss(1.1 if number > 18 * case + 10 else 1, 0.02)
+            for name in ("wall_s", "energy_j"):
+                record["phases"]["train"]["metrics"][name]["mean"] *= factor
+        (run.folder / layout.SUMMARY).write_text(json.dumps(records))
+        own = layout.host_folder(run.folder, "a")
+        for folder in (host / layout.TRIALS).iterdir():
+            (own / layout.TRIALS / folder.name).mkdir(parents=True)
+        (own / layout.HOST).write_bytes((host / layout.HOST).read_bytes())
+
+
+def speed(folder: Path) -> Iterator[Row]:
+    a_year(experiment := folder / "nightly")
+    command = [str(Path(sys.executable).with_name("rigbench")), "history", str(experiment)]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    own = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    files, start = list(experiment.glob(f"*/{layout.SUMMARY}")), time.process_time()
+    for file in files:
+        json.loads(file.read_bytes())
+    peer, size = time.process_time() - start, sum(file.stat().st_size for file in files)
+    title = f"CPU time for 365 runs of 20 cases, with {size / 1e6:.0f} MB of summaries"
+    yield title, f"{own:.1f} s", f"json.loads alone: {peer:.1f} s", "5 s", own < 5
+
+
+if __name__ == "__main__":
+    parts = (speed, accuracy, short_histories, public_series, every_night)
+    sys.exit(not print_table(parts, "Kernel method"))
