@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
+import zlib
 from functools import cache
 from pathlib import Path
 
@@ -12,12 +14,13 @@ from markupsafe import Markup, escape
 
 from rigbench._version import __version__
 from rigbench.report import vega
-from rigbench.report.document import ABSENT, Chart, Document, Link, Table, printable
+from rigbench.report.document import ABSENT, Chart, Document, Figure, Link, Table, printable
 from rigbench.report.links import Anchors
 from rigbench.report.numbers import UNIT_SIZES
 
 _PAGE = Path(__file__).with_name("page")
 _SCRIPTS = ("order.js", "tables.js", "charts.js", "navigation.js", "print.js", "page.js")
+_DEFLATE_LEVEL = 5
 _MOST_FOLDED_ITEMS = 2_000
 
 
@@ -45,6 +48,7 @@ def render(document: Document) -> str:
         kind=lambda block: type(block).__name__,
         with_commands=_with_commands,
         as_json=_script_json,
+        packed=_packed,
     )
 
 
@@ -82,5 +86,14 @@ def _with_commands(text: str) -> Markup:
 
 
 def _script_json(value: object) -> Markup:
-    text = json.dumps(value, separators=(",", ":"), allow_nan=False)
-    return Markup(text.replace("<", "\\u003c"))
+    return Markup(_json(value).replace("<", "\\u003c"))
+
+
+def _packed(figures: list[Figure]) -> Markup:
+    """A line for each. A chart's views are so alike that they deflate to a tenth of their size."""
+    lines = "\n".join(map(_json, figures))
+    return Markup(base64.b64encode(zlib.compress(lines.encode(), _DEFLATE_LEVEL)).decode())
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)

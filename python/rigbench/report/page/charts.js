@@ -13,8 +13,15 @@ function embed(element, json, look, width) {
   return vegaEmbed(element, { ...JSON.parse(json), config }, options);
 }
 
+async function unpack(base64) {
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return (await new Response(stream).text()).split("\n");
+}
+
 class Chart {
   printWidth = null;
+  #furtherViews;
   #wanted;
   #drawing;
   #embedded;
@@ -24,7 +31,6 @@ class Chart {
     this.figure = element.querySelector("figure");
     this.plot = element.querySelector(".plot");
     this.menu = element.querySelector("select");
-    this.specs = this.figure.querySelectorAll("script");
     this.title = element.querySelector("h3").textContent;
     this.menu.addEventListener("change", () => this.choose(this.menu.selectedIndex));
     this.figure.querySelector("button").addEventListener("click", () => this.#save());
@@ -40,10 +46,16 @@ class Chart {
     for (const part of this.element.querySelectorAll("[data-of-view]")) {
       part.hidden = Number(part.dataset.ofView) !== view;
     }
-    const place = this.specs.length > 1 ? ` (view ${view + 1} of ${this.specs.length})` : "";
+    const place = this.menu.length > 1 ? ` (view ${view + 1} of ${this.menu.length})` : "";
     this.element.querySelector(".view-name").textContent = place && this.menu.value + place;
     this.plot.setAttribute("aria-label", `${this.title}: ${this.menu.value}`);
     if (this.#wanted) this.draw();
+    else if (view) this.#json(); // Printing cannot wait for a view to be unpacked.
+  }
+
+  async #json(view = this.view) {
+    const [first, further] = this.figure.querySelectorAll("script");
+    return view ? (await (this.#furtherViews ??= unpack(further.textContent)))[view - 1] : first.textContent;
   }
 
   draw() {
@@ -60,7 +72,8 @@ class Chart {
   // Off the page, so that the old picture keeps its place until the new one is ready.
   async #drawAt(width, wanted) {
     const picture = create("div");
-    const embedded = await embed(picture, this.specs[this.view].textContent, settings.looks.page, width).catch((error) => {
+    const drawing = this.#json().then((json) => embed(picture, json, settings.looks.page, width));
+    const embedded = await drawing.catch((error) => {
       console.error(error);
       picture.replaceChildren(create("p", { className: "footnote", textContent: "This chart could not be drawn." }));
     });
@@ -91,7 +104,7 @@ class Chart {
   async #save() {
     const look = settings.looks.file;
     const name = [...new Set([this.title, this.menu.value])].join(" ");
-    const embedded = await embed(create("div"), this.specs[this.view].textContent, look, look.view.continuousWidth);
+    const embedded = await embed(create("div"), await this.#json(), look, look.view.continuousWidth);
     const download = `${name.toLowerCase().match(/[\p{L}\p{N}]+/gu)?.join("-") ?? "chart"}.svg`;
     create("a", { href: await embedded.view.toImageURL("svg"), download }).click();
     embedded.finalize();

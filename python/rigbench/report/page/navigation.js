@@ -21,7 +21,7 @@ function snapshot(from) {
 
 // A report that was written again may have other parts, which an old state does not fit.
 function pageShape() {
-  const parts = [...charts.map((one) => [one.element.id, one.specs.length]), ...tables.map((one) => [one.element.id, one.headings.length])];
+  const parts = [...charts.map((one) => [one.element.id, one.menu.length]), ...tables.map((one) => [one.element.id, one.headings.length])];
   return `${parts} ${folds.length} ${landmarks.length}`;
 }
 
