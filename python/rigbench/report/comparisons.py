@@ -26,6 +26,7 @@ from rigbench.report.rows import heading
 from rigbench.text import listed
 
 _MOST_ROWS_IN_ALL = 1_000
+_MOST_ROWS_OF_A_FLEET = 8_000
 MODELS = Factor("model")
 LOAD_WINDOW = "load window"
 _TASKS = {"train": "training", "infer": "inference"}
@@ -38,10 +39,12 @@ _HOW_TO_READ = (
 
 def section(analysis: Analysis, cited: Collection[Contrast] = ()) -> Section:
     """The tests that findings cite are kept, however many others a table has to leave out."""
-    tables = len(analysis.comparisons) + sum(map(bool, analysis.beside.values()))
+    sizes = [len(tests) for tests in (*analysis.comparisons.values(), *analysis.beside.values())]
+    room = _MOST_ROWS_OF_A_FLEET if len(analysis.series) <= MOST_ROWS else _MOST_ROWS_IN_ALL
+    most = room if sum(sizes) <= room else room // sum(map(bool, sizes))
 
     def table(name: str, factor: Factor, family: list[Contrast], folded: bool) -> Table:
-        shown, most = family, min(MOST_ROWS, _MOST_ROWS_IN_ALL // tables)
+        shown = family
         if len(family) > most:
             shown = [one for one in family if one in cited]
             shown += [one for one in family if one not in cited][: max(0, most - len(shown))]

@@ -14,7 +14,6 @@ Figure = dict[str, Any]  # A Vega-Lite spec, or a piece of one: see plots.py.
 
 ABSENT = "–"
 MOST_ROWS = 1_000
-_MOST_ROWS_OF_A_FLEET = 5_000
 _MOST_ITEMS = 30
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -75,11 +74,6 @@ class Column(NamedTuple):
     cells: list[str]
     numeric: bool = False
     names_row: bool = False  # Repeated where a terminal has to split the table.
-
-
-def row_limit(series: int) -> int:
-    """A fleet's tables have room for several rows of each series. A larger run's would be slow."""
-    return _MOST_ROWS_OF_A_FLEET if series <= MOST_ROWS else MOST_ROWS
 
 
 def columns_of(rows: Sequence[Mapping[str, str]], texts: Collection[str]) -> list[Column]:

@@ -17,7 +17,7 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.serving import has_client
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import MODULE, PARTS, PER_COUNT, metric, part_energy
-from rigbench.report.document import ABSENT, Column, Table, row_limit
+from rigbench.report.document import ABSENT, MOST_ROWS, Column, Table
 from rigbench.report.numbers import Scale, capital, distinct
 from rigbench.store.values import Key
 
@@ -27,6 +27,7 @@ WITH_CLIENT = (
     "Where a command is a server's client, time and energy are of that command's run, without the "
     "server's start-up; CPU time and memory are the server's."
 )
+_MOST_ROWS_OF_A_FLEET = 5_000
 _PARAM_TITLES = {"gpus": "GPUs", "gpu_power_limit": "GPU power limit", "gpu_clock": "GPU clock"}
 
 Format = Callable[[Scale, "Summary | None"], str]
@@ -38,7 +39,9 @@ class CaseRows:
     def __init__(self, rows: Iterable[tuple[Series, str]], most: int | None = None) -> None:
         every = list(rows)
         if most is None:
-            most = row_limit(len({one for one, _ in every}))
+            # A fleet's tables are whole, with a row for each phase. A larger run's would be slow.
+            is_fleet = len({one for one, _ in every}) <= MOST_ROWS
+            most = _MOST_ROWS_OF_A_FLEET if is_fleet else MOST_ROWS
         self.shown, self.left_out = every[:most], len(every[most:])
         self.series = [one for one, _ in self.shown]
         self.spans = [span for _, span in self.shown]
