@@ -54,7 +54,8 @@ def _as_table(analysis: Analysis, factor: Factor, family: list[Contrast]) -> lis
     if not any(map(is_clear, family)) and len(analysis.hosts) < LEAST_HOSTS:
         return []
     winners = Winners(analysis, factor, family)
-    is_many = len(winners.rows) > 1 or len(set(map(pair_of, family))) > _MOST_PAIRS
+    is_many = len(winners.rows) > 1 or len(winners.standings) > 2
+    is_many |= len(set(map(pair_of, family))) > _MOST_PAIRS
     return [winners.conclusion()] if is_many and winners.won else []
 
 

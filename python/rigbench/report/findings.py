@@ -18,13 +18,16 @@ def conclusions(analysis: Analysis) -> list[Conclusion]:
         *comparison_findings(analysis),
         *ranked(Rank.SCALING, scaling.findings(analysis)),
     ]
-    if any(one.rank < Rank.UNDECIDED for one in compared):
-        compared = [one for one in compared if one.rank != Rank.EXPECTED]
+    news = [one for one in compared if one.rank != Rank.EXPECTED]
+    if any(one.rank < Rank.UNDECIDED for one in news):
+        compared = news
+    elif not news:
+        compared += ranked(Rank.MEANS, mean_findings.findings(analysis))
     of_hosts = Rank.SLOW_HOSTS if analysis.stragglers else Rank.NO_DIFFERENCE
     found = [
         *ranked(of_hosts, straggler_findings(analysis)),
         *ranked(Rank.SLOW_HOSTS, nodes.findings(analysis)),
         *ranked(Rank.LOADS, serving_findings.findings(analysis)),
-        *(compared or ranked(Rank.MEANS, mean_findings.findings(analysis))),
+        *compared,
     ]
     return found if analysis.measured else [*found, Conclusion(Rank.FAILURES, _NOTHING)]

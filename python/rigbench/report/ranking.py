@@ -25,8 +25,8 @@ class Rank(IntEnum):
     SCALING = auto()
     UNDECIDED = auto()
     NO_DIFFERENCE = auto()
-    EXPECTED = auto()
     MEANS = auto()
+    EXPECTED = auto()
 
 
 class Conclusion(NamedTuple):
@@ -61,4 +61,6 @@ def blocks(shown: list[Conclusion], rest: list[Conclusion], *, short: bool = Fal
         if one.table:
             found += [Bullets(items, len(items)), one.table]
             items = []
-    return [*found, Bullets([*items, *(one.finding for one in rest)], len(items))]
+    # Only for the findings that are shown does a chart put the cases on its first page.
+    folded = (one.finding._replace(links=one.finding.links[:1]) for one in rest)
+    return [*found, Bullets([*items, *folded], len(items))]

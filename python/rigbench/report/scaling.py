@@ -24,6 +24,7 @@ _OWN_MEMBERS = " A job's base is the mean of the smallest case on its own member
 
 def findings(analysis: Analysis) -> list[Finding]:
     found = []
+    has_both_kinds = len({one.over_nodes for one in analysis.scalings}) > 1
     for scaling in analysis.scalings:
         largest = [step for step in scaling.steps if step.workers == scaling.steps[-1].workers]
         first, last = scaling.steps[0], min(largest, key=lambda step: step.efficiency)
@@ -39,7 +40,8 @@ def findings(analysis: Analysis) -> list[Finding]:
             + versions.caveat(step.series for step in scaling.steps)
         )
         cells = (_name(analysis, scaling),)
-        to = [Link("Table", _TITLES[scaling.over_nodes], cells=cells), Link("Chart", "Speed-up")]
+        title = _TITLES[scaling.over_nodes]
+        to = [Link("Table", title, cells=cells), Link("Chart", "Speed-up", title * has_both_kinds)]
         found.append(Finding(claim, "", to, [last.series, first.series]))
     return found
 

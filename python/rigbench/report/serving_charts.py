@@ -131,11 +131,15 @@ def energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
                 pieces.setdefault(same, []).append(Curve(points, curve.params))
     views: Views = {}
     for (key, parts, kind), alike in pieces.items():
-        label = f"{capital(metric(key.name).label.removeprefix('node '))} of {parts}"
+        label = energy_view(key, parts)
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
             views[name] = partial(_energy_figure, lines, key, label)
     note = f"The energy of the window, idle power included; bars are 95% intervals. {HOLLOW_MARKS}"
     return _chart("Energy against load", views, note)
+
+
+def energy_view(key: Key, parts: str) -> str:
+    return f"{capital(metric(key.name).label.removeprefix('node '))} of {parts}"
 
 
 def _energy_figure(lines: Lines, key: Key, label: str) -> Labelled:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped, params_text, varying_params
-from rigbench.analysis.loads import is_flagged
+from rigbench.analysis.loads import LATENCY, is_flagged
 from rigbench.analysis.quantities import node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import (
@@ -16,14 +16,17 @@ from rigbench.analysis.serving import (
     like_work,
 )
 from rigbench.model import serving
+from rigbench.model.metrics import metric
 from rigbench.model.records import Load
 from rigbench.report import versions, whole_machine
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import Finding, Link
 from rigbench.report.numbers import Scale, amount, capital, count, percent
+from rigbench.report.serving_charts import energy_view
 from rigbench.report.serving_tables import load_table_title
 from rigbench.report.serving_text import (
     curve_label,
+    kind_text,
     level_text,
     limits_text,
     met_text,
@@ -51,8 +54,9 @@ def findings(analysis: Analysis) -> list[Finding]:
     """Only the first few are shown, so many curves must not push the least energy out."""
     found = analysis.curves
     measured = list(filter(_has_results, found))
-    loads = [_highest_load(analysis, curve) for curve in measured if len(curve.points) > 1]
-    singles = [_highest_load(analysis, curve) for curve in measured if len(curve.points) == 1]
+    has_both = len({curve.points[0].is_open_loop for curve in measured}) > 1
+    loads = [_highest_load(analysis, one, has_both) for one in measured if len(one.points) > 1]
+    singles = [_highest_load(analysis, one, has_both) for one in measured if len(one.points) == 1]
     groups = like_work(found)
     energies = [one for group in groups for one in _within_workload(analysis, group)]
     energies = _across_workloads(analysis, groups) + energies
@@ -64,15 +68,18 @@ def _has_results(curve: Curve) -> bool:
     return any(one.series.counted for one in curve.points)
 
 
-def _linked(analysis: Analysis, finding: Finding, points: list[Point], chart: str) -> Finding:
+def _linked(analysis: Analysis, finding: Finding, points: list[Point], chart: Link) -> Finding:
     """To the table of the first of these points, and to a chart."""
-    to = [Link("Table", load_table_title(points[0], len(analysis.hosts))), Link("Chart", chart)]
+    to = [Link("Table", load_table_title(points[0], len(analysis.hosts))), chart]
     return finding._replace(links=to, names=[one.series for one in points[:_MOST_NAMED]])
 
 
-def _highest_load(analysis: Analysis, curve: Curve) -> Finding:
+def _highest_load(analysis: Analysis, curve: Curve, has_both: bool) -> Finding:
     points = [curve.highest_met] if curve.highest_met else curve.points
-    return _linked(analysis, _of_curve(analysis, curve), points, "Latency against throughput")
+    # The first view shows why a load missed, but closed loops and rates have separate views.
+    view = f"{capital(metric(LATENCY.name).label)}, {kind_text(points[0])}" if has_both else ""
+    chart = Link("Chart", "Latency against throughput", view)
+    return _linked(analysis, _of_curve(analysis, curve), points, chart)
 
 
 def _of_curve(analysis: Analysis, curve: Curve) -> Finding:
@@ -203,7 +210,8 @@ def _least(
     claim += _doubts(best) + versions.caveat(one.series for one in found.ranked)
     among_all = f"{len(found.ranked)} of {count(len(names), 'setting')} competed."
     finding = Finding(claim, f"{_interval(best.series, found.key)} {among_all}".strip())
-    return _linked(analysis, finding, found.ranked, "Energy against load")
+    view = f"{energy_view(found.key, parts)}, {kind_text(best)}"
+    return _linked(analysis, finding, found.ranked, Link("Chart", "Energy against load", view))
 
 
 def _judged_keys(series: Series) -> list[Key]:

@@ -19,6 +19,7 @@ from rigbench.report.phrases import caveats, is_positive, largest_gap, pair_of, 
 from rigbench.text import listed
 
 MOST_NAMED = 3  # Of places, or of sides, in one phrase.
+TOO_FEW = "too few trials"
 Outcome = tuple[frozenset[str] | None, ...]  # The winners by each measure.
 
 
@@ -123,7 +124,7 @@ def either(sides: list[str]) -> str:
     """The best is one of these, and the trials cannot tell which."""
     if len(sides) > MOST_NAMED:
         return f"{sides[0]} or one of {len(sides) - 1:,} others"
-    return " or ".join(sides)
+    return " or ".join(filter(None, [", ".join(sides[:-1]), sides[-1]]))
 
 
 def by(wins: list[Contrast]) -> str:
@@ -148,7 +149,7 @@ def _interval(wins: list[Contrast]) -> str:
 
 def _undecided(tests: list[Contrast]) -> str:
     if any(map(too_few_trials, tests)):
-        return "too few trials"
+        return TOO_FEW
     most = largest_gap(tests)
     if any(one.significant for one in tests):
         return f"within {percent(most)}"

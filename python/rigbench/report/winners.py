@@ -24,7 +24,7 @@ from rigbench.report.document import Column, Finding, Table
 from rigbench.report.numbers import capital, count, span_text
 from rigbench.report.phrases import label_of
 from rigbench.report.ranking import Conclusion, Rank
-from rigbench.report.winner_rows import MOST_NAMED, Row, by, either, places, rows_of
+from rigbench.report.winner_rows import MOST_NAMED, TOO_FEW, Row, by, either, places, rows_of
 from rigbench.text import listed
 
 _MOST_ROWS = 12
@@ -168,6 +168,8 @@ class Winners:
         note += _EITHER * any(len(row.winners(one)) > 1 for row in shown for one in measures)
         note += _RANGE * any(len(row.standings) > 1 for row in shown)
         note += _POOLED * any(len(one.groups) > 1 for row in shown for one in row.standings)
+        if any(TOO_FEW in column.cells for column in columns[1:]):
+            note += " Where the trials are too few, run more with -r."
         if more := [self._title(one) for one in self.measures[_MOST_MEASURES:]]:
             note += f" The Comparisons section also has the {listed(more)}."
         to = [comparisons.link(self.analysis, self.factor, row.tests) for row in shown]

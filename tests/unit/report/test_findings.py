@@ -1,0 +1,323 @@
+"""Who wins where, what is no finding, the order of findings, and their links."""
+
+import random
+import re
+from collections import Counter
+
+import pytest
+
+from rigbench.analysis.analysis import Analysis
+from rigbench.report import contents, markdown, terminal
+from rigbench.report.document import Bullets, Finding, Table
+from rigbench.report.findings import conclusions
+from rigbench.report.ranking import Conclusion, Rank, blocks, shown_and_rest
+from rigbench.report.summary import summary_records
+from rigbench.store import layout
+from rigbench.store.reader import read_run
+from tests.support.links import dead_links
+from tests.support.load_trials import Server, load
+from tests.support.runs import RunBuilder, noisy, phase, write_samples
+
+WATTS = {"cpu": 50.0}
+# How long tensorflow takes, and its power, as multiples of pytorch's.
+STUDY = {
+    ("fcn", "train"): (1.3, 1),
+    ("fcn", "infer"): (1.5, 1),
+    ("lstm", "train"): (0.8, 1),
+    ("lstm", "infer"): (1.15, 0.7),
+    ("resnet", "train"): (1, 1),
+    ("resnet", "infer"): (1.015, 1),
+}
+
+
+def case(run, framework, model, seconds, *, task="train", power=1, start=2, said=None, **more):
+    """Its trials are 0.1% apart, so that ratios are as they were chosen."""
+    watts = {"cpu": 50.0 * power}
+    times = more.pop("times", [0.999 * seconds, seconds, 1.001 * seconds])
+    for at, own in enumerate(times, 1):
+        reported = {name: value * (1 + at / 1e5) for name, value in (said or {}).items()}
+        run.trial(
+            f"{framework}-{task}",
+            start + own,
+            repetition=at,
+            task=task,
+            params={"framework": framework, "model": model},
+            watts=watts,
+            phases=[phase(task, start, own, watts)],
+            **{"reported": reported, **more},
+        )
+
+
+def study(run, **more):
+    for (model, task), (slower, power) in STUDY.items():
+        common = {"task": task, **more}
+        case(run, "pytorch", model, 10, said={"loss": 1.0}, **common)
+        case(run, "tensorflow", model, 10 * slower, power=power, said={"loss": 1.002}, **common)
+    state(run, loss={"unit": None, "better": "lower"})
+
+
+def state(run, **metrics):
+    for one in run.record["cases"]:
+        one["metrics"] = metrics
+    run.save()
+
+
+def analysed(run):
+    return Analysis([read_run(run.folder)])
+
+
+def found(run):
+    return shown_and_rest(conclusions(analysed(run)))[0]
+
+
+def table_of(run):
+    (table,) = (one.table for one in found(run) if one.table)
+    return table
+
+
+def plain(table):
+    """Without the brackets."""
+    return [tuple(re.sub(r" \([^)]*\)", "", cell) for cell in row) for row in table.rows]
+
+
+def assert_linked(analysis):
+    document = contents.full_report(analysis)
+    lists = (block for block in document.sections[0].blocks if isinstance(block, Bullets))
+    every = [one for block in lists for one in block.items]
+    assert every and all(one.links for one in every if one.names)
+    assert not dead_links(document)
+    titles = Counter(table.title for table in document.tables if table.title)
+    assert all(titles[link.title] <= 1 for one in every for link in one.links)
+    return document
+
+
+def test_two_frameworks_over_three_models_and_two_tasks(run):
+    study(run)
+    (only,) = found(run)
+    assert only.rank == Rank.REVERSALS
+    assert only.finding.claim == (
+        "In the work phase, the winner changes: pytorch is faster for fcn training, fcn inference "
+        "and lstm inference, by 1.15× to 1.50×; tensorflow is faster for lstm training, by 1.25×; "
+        "there is no clear winner for resnet training and resnet inference. For lstm inference, "
+        "the faster one uses more energy."
+    )
+    titles = [column.title for column in only.table.columns]
+    assert titles == ["For", "Time in the work phase", "Energy in the work phase"]
+    assert plain(only.table) == [
+        ("fcn training", "pytorch by 1.30×", "pytorch by 1.30×"),
+        ("fcn inference", "pytorch by 1.50×", "pytorch by 1.50×"),
+        ("lstm training", "tensorflow by 1.25×", "tensorflow by 1.25×"),
+        ("lstm inference", "pytorch by 1.15×", "but tensorflow by 1.24×"),
+        ("resnet training", "no clear difference", "no clear difference"),
+        ("resnet inference", "within 1.7%", "within 1.7%"),
+    ]
+    assert only.table.rows[2][1] == "tensorflow by 1.25× (1.25 to 1.25)"
+    assert [link.cells for link in only.table.links][2][0] == "lstm training"
+
+    analysis = analysed(run)
+    page = markdown.render(assert_linked(analysis))
+    assert "## Sweeps" not in page and "| A is slightly worse |" in page
+    for text in (page.split("## ")[1], terminal.render(contents.short_report(analysis))[-1200:]):
+        assert "but tensorflow by 1.24×" in text and "loss" not in text
+    records = summary_records(analysis)
+    assert not any(record["best_for"] for record in records)
+    tests = [test for record in records for test in record["comparisons"]]
+    loss = [one for one in tests if one["by"] == "framework" and "loss" in one["metric"]]
+    assert [one["significant"] for one in loss] == [True] * 6
+
+
+def test_of_three_the_best_is_set_against_the_nearest_that_it_beats(run):
+    for model, times in {"a": (10, 12, 20), "b": (10, 15, 10.01)}.items():
+        for framework, seconds in zip("xyz", times):
+            case(run, framework, model, seconds)
+    assert [row[1] for row in plain(table_of(run))] == [
+        "x by 1.20× over y",
+        "x or z by 1.50× over y",
+    ]
+    assert found(run)[0].rank == Rank.DIFFERENCES
+
+
+def test_the_best_of_many_values_is_tested_against_its_rivals_and_not_only_the_first(run):
+    for threads, seconds in ((1, 40), (2, 20), (4, 12), (8, 8), (16, 8.02), (32, 11)):
+        walls = [0.99 * seconds, seconds, seconds, 1.01 * seconds]
+        run.series("w", walls, params={"threads": threads})
+    assert plain(table_of(run)) == [("w", "threads=8 or threads=16 by 1.38× over threads=32")]
+
+
+def test_a_row_with_too_few_trials_says_so(run):
+    for model, times in (("a", [20, 20.1, 20.2]), ("b", [9, 30])):
+        case(run, "x", model, 10)
+        case(run, "y", model, 0, times=times)
+    table = table_of(run)
+    assert table.rows[1][1] == "too few trials" and "run more" in table.note
+
+
+def test_caveats_stay_with_their_rows(run):
+    for model, device in (("a", "cuda"), ("b", "cpu")):
+        case(run, "x", model, 10, reported={"device": "cuda"})
+        case(run, "y", model, 20, reported={"device": device}, start=2)
+    (only,) = found(run)
+    assert only.finding.claim == (
+        "In the train phase, x is faster than y throughout, by 2.00×. For b training: They ran on "
+        "different devices: cpu (y) and cuda (x)."
+    )
+    assert [row[-1] for row in only.table.rows] == ["", "different devices"]
+
+
+def test_a_start_up_that_undoes_the_win_is_told(run):
+    for model, start in (("a", 2), ("b", 30)):
+        case(run, "x", model, 10, start=start)
+        case(run, "y", model, 20)
+    assert found(run)[0].finding.claim.endswith("the slower for b training.")
+    assert_linked(analysed(run))
+
+
+def test_energies_of_different_parts_have_their_own_column(run):
+    run.host("a").host("b", cpu="EPYC")
+    for name, theirs in (("v", {"cpu": 50, "gpu": 9}), ("w", {"cpu": 50})):
+        run.series(name, noisy(10), host="a", watts={"cpu": 50, "gpu": 9})
+        run.series(name, noisy(20), host="b", watts=theirs)
+    table = table_of(run)
+    assert [column.title for column in table.columns][2:] == [
+        "Energy in the whole process",
+        "Energy (CPU only) in the whole process",
+    ]
+    assert [row[2:].count("–") for row in table.rows] == [1, 1]
+
+
+def test_hosts_that_agree_share_a_row_and_one_that_does_not_has_its_own(run):
+    for host, seconds in {"a": 13, "b": 15, "c": 8}.items():
+        case(run, "x", "m", 10, host=host)
+        case(run, "y", "m", seconds, host=host)
+    assert [row[:3] for row in plain(table_of(run))] == [
+        ("m training", "a and b", "x by 1.30× to 1.50×"),
+        ("m training", "c", "y by 1.25×"),
+    ]
+
+
+def fleet(run, hosts, models, slower, seed=0):
+    """Three trials with 4% noise, which show little on any one host."""
+    generator = random.Random(seed)
+    with run.saved_once():
+        for host in range(hosts):
+            for model in range(models):
+                for framework, seconds in (("x", 10), ("y", 10 * slower(host, model))):
+                    walls = [generator.gauss(seconds, 0.04 * seconds) for _ in range(3)]
+                    params = {"framework": framework, "model": f"m{model}"}
+                    run.series(framework, walls, host=f"h{host}", params=params, watts=WATTS)
+
+
+def test_a_fleet_has_a_small_table_and_keeps_the_rows_that_it_links_to(run):
+    fleet(run, 20, 15, lambda _, model: 0.8 if model == 14 else 1.2)
+    document = assert_linked(analysed(run))
+    table = next(block for block in document.sections[0].blocks if isinstance(block, Table))
+    assert (len(table.rows), table.left_out) == (12, 3)
+    assert [row[1][:8] for row in table.rows] == [row[2][:8] for row in table.rows]
+    assert Counter(row[1][0] for row in table.rows) == {"x": 11, "y": 1}
+    assert "all 20 hosts" in table.note
+    tests = next(one for one in document.tables if one.title == "By framework")
+    assert Counter(row[0] for row in tests.rows)["m14 training"] == 20 * 2
+
+
+def test_a_host_that_contradicts_its_fleet_is_not_averaged_away(run):
+    for host in range(7):
+        case(run, "x", "m", 10, host=f"h{host}")
+        case(run, "y", "m", 5 if host == 3 else 12 + host / 100, host=f"h{host}")
+    assert [row[1:3] for row in plain(table_of(run))] == [
+        ("6 hosts", "x by 1.20×"),
+        ("h3", "y by 2.00×"),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fleet_names_no_winner_where_there_is_none(tmp_path, seed):
+    fleet(run := RunBuilder(tmp_path), 6, 3, lambda *_: 1, seed)
+    assert not [one for one in found(run) if one.rank < Rank.UNDECIDED and one.tests]
+
+
+@pytest.mark.parametrize(
+    ("name", "better", "values", "said"),
+    [
+        ("loss", "lower", (1.0, 1.002), "are within 0.2% of each other."),
+        ("loss", "lower", (1.0, 1.05), "y has 1.050× the loss of x"),
+        ("accuracy", "higher", (0.90, 0.918), "y has 1.020× the accuracy of x"),
+        ("accuracy", "higher", (0.500, 0.501), "are within 0.2% of each other."),
+        ("reward", "higher", (-5, 5), "The reward is 5.00 for y, against -5.00 for x."),
+    ],
+)
+def test_a_trivial_difference_is_no_finding_and_is_not_denied(run, name, better, values, said):
+    for framework, value in zip("xy", values):
+        case(run, framework, "m", 10, said={name: value})
+    state(run, **{name: {"unit": None, "better": better}})
+    (only,) = found(run)
+    assert said in only.finding.claim and "no significant" not in only.finding.claim
+
+
+def test_one_pair_whose_faster_side_uses_more_energy_is_a_reversal(run):
+    case(run, "x", "m", 10)
+    case(run, "y", "m", 12, power=0.5)
+    (only,) = found(run)
+    assert only.rank == Rank.REVERSALS
+    assert only.finding.claim.endswith("So the faster one uses more energy.")
+
+
+@pytest.mark.parametrize(("param", "is_news"), [("batch", False), ("threads", True)])
+def test_that_more_work_takes_longer_is_no_news(run, param, is_news):
+    for engine, slower in (("x", 1), ("y", 2)):
+        for value in (1, 4):
+            run.series("w", noisy(slower * value), params={"engine": engine, param: value})
+    assert len(found(run)) == 1 + is_news
+
+
+def test_models_alone_give_their_means_first_and_no_sweep(run):
+    for model, seconds in (("a", 1), ("b", 2), ("c", 3)):
+        case(run, "x", model, seconds)
+    assert [one.rank for one in found(run)][:4] == [*[Rank.MEANS] * 3, Rank.EXPECTED]
+    assert not analysed(run).sweeps
+    assert_linked(analysed(run))
+
+
+def test_a_benchmark_that_times_itself_is_told_by_its_rates(run):
+    for name, seconds in (("matmul", 3), ("memory", 9)):
+        said = {"reported": {f"{name}_rate": 100}, "work_phase": "none", "watts": WATTS}
+        run.series(name, noisy(seconds), params={"test": name}, **said)
+        run.record["cases"][-1]["metrics"] = {f"{name}_rate": {"unit": "GB/s", "better": "higher"}}
+    run.save()
+    assert [one.finding.claim for one in found(run)] == [
+        "matmul reports 100 GB/s (matmul_rate), over 10 trials.",
+        "memory reports 100 GB/s (memory_rate), over 10 trials.",
+    ]
+    assert_linked(analysed(run))
+
+
+def test_many_findings_of_one_kind_hide_no_other_kind():
+    many = [Conclusion(rank, Finding(rank.name, "")) for rank in reversed(Rank) for _ in range(20)]
+    (bullets,) = blocks(*shown_and_rest(many))
+    *shown, more = bullets.shown
+    counts = Counter(one.claim for one in shown)
+    assert list(counts) == [rank.name for rank in Rank]
+    assert [counts[name] for name in ("FAILURES", "SLOW_HOSTS", "REVERSALS")] == [20] * 3
+    assert more == f"And {len(many) - len(shown)} more."
+
+
+def test_every_kind_of_finding_links_to_its_evidence(run):
+    for host in "ab":
+        for count in (1, 2):
+            common = {"host": host, "watts": WATTS}
+            run.series("scale", noisy(10 / count, 3), params={"gpus": count}, **common)
+            run.series("p", noisy(9 * count, 3), params={"gpu_power_limit": count}, **common)
+            run.series("q", noisy(8 * count, 3), params={"governor": count}, **common)
+            run.series("named", noisy(count), params={"host": count}, **common)
+    for engine, slowness in (("x", 1.0), ("y", 1.5)):
+        for users in (1, 8):
+            params = {"engine": engine, "users": users}
+            run.under_load("chat", load(users), Server(slowness=slowness), n=3, params=params)
+    for at, wall in enumerate(noisy(10, 3), 1):
+        watts = {"a": {"cpu": 150.0}, "b": {"cpu": 100.0}}
+        job = run.job("ddp", wall, watts, repetition=at)
+        for node in (job / layout.NODES).iterdir():
+            write_samples(node, wall, rows=10)
+    every = conclusions(analysis := analysed(run))
+    ranks = {Rank.SLOW_HOSTS, Rank.LOADS, Rank.BEST_SETTINGS, Rank.DIFFERENCES, Rank.SCALING}
+    assert {one.rank for one in every if one.finding.names} >= ranks
+    assert_linked(analysis)
