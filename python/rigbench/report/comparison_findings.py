@@ -41,8 +41,10 @@ def comparison_findings(analysis: Analysis) -> list[Conclusion]:
 
 def _of_factor(analysis: Analysis, factor: Factor, family: list[Contrast]) -> list[Conclusion]:
     family = [one for one in family if one.key.reported or not _times_itself(one)]
-    family = _between_hosts(analysis, family) if factor == HOSTS else family
-    found = _as_table(analysis, factor, family) or PairFindings(analysis, factor).findings(family)
+    family, of_peers = _between_hosts(analysis, family) if factor == HOSTS else (family, [])
+    sentences = PairFindings(analysis, factor)
+    found = _as_table(analysis, factor, family) or sentences.findings(family)
+    found += [sentences.largest(of_peers)] if of_peers else []
     if _is_expected(factor, family):
         return [one._replace(rank=Rank.EXPECTED) for one in found]
     return found
@@ -63,8 +65,13 @@ def _times_itself(found: Contrast) -> bool:
     return all(map(own_rates, pair_of(found)))
 
 
-def _between_hosts(analysis: Analysis, family: list[Contrast]) -> list[Contrast]:
-    """The speed of like hosts is judged over all their cases, by the search for stragglers."""
+def _between_hosts(
+    analysis: Analysis, family: list[Contrast]
+) -> tuple[list[Contrast], list[Contrast]]:
+    """The tests to tell of, and the clear ones between a fleet's like hosts, which get one finding.
+
+    The speed of like hosts is judged over all their cases, by the search for stragglers.
+    """
     hardware = {one: hardware_used(one) for one in analysis.measured}
     slow = {one.host for one in analysis.stragglers}
 
@@ -77,8 +84,9 @@ def _between_hosts(analysis: Analysis, family: list[Contrast]) -> list[Contrast]
         is_told = measure_of(found).kind == SPEED or {found.base.host, found.new.host} & slow
         return not are_alike(found) or (is_clear(found) and not is_told)
 
+    family = list(filter(is_news, family))
     if len(analysis.hosts) < LEAST_HOSTS:
-        return list(filter(is_news, family))
+        return family, []
 
     def kind(one: Series) -> object:
         return one.case["case"], hardware[one] or one, one.host.run.work, *one.earlier
@@ -86,7 +94,8 @@ def _between_hosts(analysis: Analysis, family: list[Contrast]) -> list[Contrast]
     # In a fleet, the first sound host of each kind stands for it.
     kinds = grouped(analysis.measured, kind).values()
     chosen = {min(own, key=lambda one: one.host in slow) for own in kinds}
-    return [one for one in family if one.new in chosen and not are_alike(one)]
+    unlike = [one for one in family if one.new in chosen and not are_alike(one)]
+    return unlike, list(filter(are_alike, family))
 
 
 def _is_expected(factor: Factor, family: list[Contrast]) -> bool:

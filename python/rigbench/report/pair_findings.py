@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import (
@@ -37,6 +39,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _MOST_CITED = 24
+_MOST_NAMED = 3
 
 
 class PairFindings:
@@ -55,6 +58,15 @@ class PairFindings:
         if open_ := list(filter(too_few_trials, rest)):
             return [*found, self._too_few(open_)]
         return [*found, self._no_difference(rest, is_all=not clear)] if rest else found
+
+    def largest(self, clear: list[Contrast]) -> Conclusion:
+        """Of many pairs that differ, the one that differs most."""
+        pairs = grouped(clear, pair_of)
+        found = self._difference(pairs[pair_of(max(clear, key=size_of))])
+        if len(pairs) == 1:
+            return found
+        more = f" That is the largest difference of {len(pairs):,} such pairs."
+        return found._replace(finding=found.finding._replace(claim=found.finding.claim + more))
 
     def _conclusion(
         self, rank: Rank, claim: str, figures: str, tests: list[Contrast]
@@ -90,7 +102,10 @@ class PairFindings:
         between = f"by {self.factor.name}"
         if not is_all:
             named = (" and ".join(self._sides(one)) + self._where(one) for one in pairs.values())
-            between = f"between {', or '.join(named)}"
+            between = f"between {', or '.join(islice(named, _MOST_NAMED))}"
+            between += (
+                f", or {count(n, 'other pair')}" if (n := len(pairs) - _MOST_NAMED) > 0 else ""
+            )
         phases = [k.phase for one in tested if not one.key.reported for k in (one.key, one.new_key)]
         between += f" in {span_text(*phases)}" if phases and all(phases) else ""
         # Of unequal work, the totals may differ widely although what was tested does not.

@@ -229,6 +229,14 @@ def test_a_host_that_contradicts_its_fleet_is_not_averaged_away(run):
     ]
 
 
+def test_like_hosts_that_differ_in_energy_alone_get_one_finding(run):
+    for host, power in enumerate((1, 1, 1.1, 1.3, 1, 1)):
+        case(run, "x", "m", 10, host=f"h{host}", power=power)
+    (only,) = (one.finding.claim for one in found(run) if one.tests)
+    assert only.startswith("In the train phase, h3 uses 1.30× the energy of h0")
+    assert only.endswith("the largest difference of 2 such pairs.")
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fleet_names_no_winner_where_there_is_none(tmp_path, seed):
     fleet(run := RunBuilder(tmp_path), 6, 3, lambda *_: 1, seed)
