@@ -5,9 +5,11 @@ from collections import defaultdict
 import vl_convert
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, vega
+from rigbench.report import contents, plots, vega
 from rigbench.report.document import Chart
 from rigbench.store.reader import read_run
+
+FAULTY = plots.layer("point", {"a": [1]}, x=plots.axis("a", "a", type="log", zero=True))
 
 
 def charts_of(run):

@@ -271,7 +271,7 @@ def _parts(analysis: Analysis, rows: list[tuple[Series, str]], parts: list[str],
     pieces.sort(key=lambda one: (not one.stacked, one.number))
     symbols = {one.name: one.symbol(len(parts)) for one in pieces}
     channels = plots.symbols("name", symbols)
-    x = plots.axis("end", scale.heading("Energy"), zero=True)
+    x = plots.fitted_axis("end", scale.heading("Energy"), [0, *(one.end for one in pieces)])
     bars = {
         "transform": [{"filter": "datum.stacked"}],
         "mark": {"type": "rect", "stroke": plots.PAPER, "strokeWidth": 0.8},

@@ -1,4 +1,4 @@
-"""Every view of every chart in Chromium, which alone tells Vega-Lite's and Vega's warnings."""
+"""Every view of every chart in Chromium, with its fonts and Vega's expression interpreter."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 
 from rigbench.report import vega
 from tests.support.chart_runs import awkward, hostile
-from tests.support.figures import charts_of
+from tests.support.figures import FAULTY, charts_of
 from tests.support.runs import everything
 from tests.support.screenshot import CHROMIUM, chromium
 
@@ -50,8 +50,7 @@ def draw():
 
 
 def test_a_warning_would_be_seen(draw):
-    figure = {"data": {"values": [{"a": 1}]}, "mark": "rule", "encoding": {"shape": {"field": "a"}}}
-    assert "shape dropped" in draw(figure, PHONE)["said"][0]
+    assert "is dropped" in draw(FAULTY, PHONE)["said"][0]
 
 
 @pytest.mark.parametrize("make", [everything, hostile, awkward])

@@ -4,6 +4,7 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+import vl_convert
 from pytest import approx
 
 from rigbench.analysis.analysis import Analysis
@@ -13,7 +14,7 @@ from rigbench.report.line_chart import Line, Point
 from rigbench.store.reader import read_run
 from rigbench.store.values import Key
 from tests.support.chart_runs import HOSTILE, WATTS, hostile, scaled, served, swept
-from tests.support.figures import Drawing, charts_of, first_view, rows
+from tests.support.figures import FAULTY, Drawing, charts_of, first_view, rows
 
 
 def summaries(run, key):
@@ -112,8 +113,25 @@ def test_latency_has_its_limit_and_a_hollow_mark_where_it_was_missed(run):
     assert (points["x"], points["y"]) == ([1, 8, 64], approx(joules, rel=1e-5))
 
 
-def test_names_stay_text(tmp_path):
-    charts = charts_of(hostile(tmp_path))
+@pytest.fixture(scope="module")
+def charts(tmp_path_factory):
+    return charts_of(hostile(tmp_path_factory.mktemp("hostile")))
+
+
+def test_every_view_has_a_title_and_is_drawn_with_no_warning(charts, capfd):
+    def warnings(figure):
+        vl_convert.vegalite_to_vega({**figure, "config": vega.config()}, "6.4", show_warnings=True)
+        return "".join(capfd.readouterr())
+
+    assert "is dropped" in warnings(FAULTY)
+    for chart in charts.values():
+        for name, figure in chart.views.items():
+            assert not warnings(figure), (chart.title, name)
+            svg = ElementTree.fromstring(vega.picture(figure, "svg"))
+            assert figure["title"]["text"] in " ".join(svg.itertext()), (chart.title, name)
+
+
+def test_names_stay_text(charts):
     for title, names in {
         "Every trial": HOSTILE,
         "Energy by part": HOSTILE[:2],

@@ -9,6 +9,7 @@ import pytest
 from rigbench.report.measured import summary
 from rigbench.report.writing import write_all
 from rigbench.store.reader import read_run
+from tests.support.figures import charts_of, first_view, rows
 from tests.support.gate import compare
 from tests.support.runs import phase
 
@@ -35,9 +36,9 @@ def store(run, *, npu_w=30, node_w=200, summed=True, nodes=1, **common):
 
     walls = [9.99, 10, 10.01]
     for folder in run.series("w", walls, watts=watts, devices=devices, each=each, **common):
-        rows = [f"{time},50,{npu_w},{node_w}\n" for time in range(10)]
+        lines = [f"{time},50,{npu_w},{node_w}\n" for time in range(10)]
         header = "time_s,cpu_power_w,npu0_power_w,node_power_w\n"
-        (folder / "samples.csv").write_text(header + "".join(rows))
+        (folder / "samples.csv").write_text(header + "".join(lines))
     return run
 
 
@@ -53,9 +54,10 @@ def first_row(markdown, title):
     return {name: cell.split(" ±")[0] for name, cell in zip(*cells)}
 
 
-def traces(page, title):
-    views = re.search(rf'<h3>{title}</h3>.*?"application/json">(.*?)</script>', page, re.S)[1]
-    return {trace["name"]: trace for trace in json.loads(views)[0]["data"]}
+def energy_pieces(run):
+    """By name: whether it is stacked, and its start and end."""
+    pieces = rows(first_view(charts_of(run)["Energy by part"])["layer"][-1])
+    return {one["name"]: (one["stacked"], one["start"], one["end"]) for one in pieces}
 
 
 def test_the_terminal_shows_both_and_adds_only_the_one(run):
@@ -84,11 +86,15 @@ def test_the_tables_and_the_methods_show_both(run):
 
 def test_the_charts_stack_the_parts_and_the_rest_up_to_the_node(run):
     *_, page = written(store(run))
-    bars = {n: (t.get("type"), t["x"]) for n, t in traces(page, "Energy by part").items()}
-    stacked = {"CPU": ("bar", [500]), "npu": ("bar", [300]), "rest of the node": ("bar", [1200])}
-    assert bars == {**stacked, "node": (None, [2000])}
+    assert energy_pieces(run) == {
+        "CPU": (True, 0, 500),
+        "npu": (True, 500, 800),
+        "rest of the node": (True, 800, 2000),
+        "node meter": (False, 0, 2000),
+    }
     assert f"none of this is {NOT_WALL}" not in page
-    lines = {name: set(trace["y"]) for name, trace in traces(page, "A typical trial").items()}
+    over_time = first_view(charts_of(run)["A typical trial"])
+    lines = {row["name"]: set(row["v"]) for row in over_time["data"]["values"]}
     assert lines == {"CPU": {50}, "npu 0": {30}, "node": {200}}
 
 
@@ -96,7 +102,7 @@ def test_a_part_beside_the_total_is_shown_where_there_is_no_total(run):
     terminal, markdown, page = written(store(run, summed=False))
     assert "Node energy (J)" in terminal
     assert first_row(markdown, "Total energy")["Node energy (J)"] == "2,000.0"
-    assert list(traces(page, "Energy by part")) == ["node"]
+    assert energy_pieces(run) == {"node meter": (False, 0, 2000)}
     assert NOT_WALL not in page
 
 

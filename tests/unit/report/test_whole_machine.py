@@ -13,7 +13,7 @@ from rigbench.store.reader import read_run
 from rigbench.store.values import Key, missing_reason, trial_values
 from tests.support.gate import compare
 from tests.support.node_runs import CHIPS, meter, metered, on_module, on_node
-from tests.unit.report.test_parts import traces, written
+from tests.unit.report.test_parts import energy_pieces, written
 
 
 def node_rows(markdown):
@@ -52,10 +52,10 @@ def test_the_parts_and_the_rest_add_up_to_the_node_in_the_work_and_the_whole(run
 
 
 def test_a_module_replaces_its_cpu_and_gpu(run):
-    terminal, markdown, page = written(on_module(run))
+    terminal, markdown, _ = written(on_module(run))
     expected = {"Module (J)": 4000, "Rest (J)": 1000, "Node (J)": 5000, "Node power (W)": 500}
     assert node_rows(markdown)["whole process"] == approx(expected, rel=0.002)
-    stacked = [name for name, t in traces(page, "Energy by part").items() if t.get("type")]
+    stacked = [name for name, (is_stacked, *_) in energy_pieces(run).items() if is_stacked]
     assert stacked == ["module", "rest of the node"]
     assert "Energy covers: module of CPU, DRAM and GPU." in terminal
 
