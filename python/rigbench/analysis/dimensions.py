@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ MOST_CHOICES = 40  # In a message.
 _PARAM_PREFIX = "params."  # As in trials.csv.
 _UNITS = "W|%|[kMG]?Hz|[mµu]?s|min|h|[kKMGT]i?B"
 _AMOUNT = re.compile(rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?({_UNITS})?")
+_LARGEST = 1e100  # An axis could not span more.
 _IMPLIED_UNITS = {"gpu_power_limit": "W", "gpu_clock": "MHz"}
 
 
@@ -125,7 +125,7 @@ def _meant(dimension: Dimension, value: str, known: list[str]) -> list[str]:
 
 def _amount(text: str) -> tuple[float | None, str]:
     match = _AMOUNT.fullmatch(text)
-    if not match or not math.isfinite(number := float(match[1])):
+    if not match or ((number := float(match[1])) and not 1 / _LARGEST < abs(number) < _LARGEST):
         return None, ""
     return number, match[2] or ""
 

@@ -28,7 +28,7 @@ from rigbench.store.values import Key
 _MOST_PARAMETERS = 16
 _MOST_VALUES = 64  # Of a parameter.
 _MOST_LINES = 2 * plots.COLOURS
-_MOST_BYTES = 200_000  # Of all views together, which keeps a small run's page small.
+_MOST_BYTES = 128_000  # Of all views together, which keeps a small run's page small.
 _MOST_STATED = 3
 
 

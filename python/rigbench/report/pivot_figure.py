@@ -55,11 +55,12 @@ def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
     x = _number_axis(x_title, numbers) if numbers else _category_axis(x_title, positions)
     y = line_chart.fitted_axis("y", plots.text(values.axis_title), every)
     caveats = distinct(text for cell in values.cells.values() for text in cell.caveats)
-    also = {f"hollow: {caveats}": line_chart.HOLLOW} if caveats else {}
+    also = {f"hollow: {caveats}": line_chart.HOLLOW}
     legend_title = ", ".join(one.name for one in pivot.down[:named])
     layers = {}
     for name, own in lines.items():
-        layers[name] = line_chart.layer(own, x, y, legend_title, also)
+        has_hollow = any(point.hollow for line in own for point in line.points)
+        layers[name] = line_chart.layer(own, x, y, legend_title, also if has_hollow else {})
         if not numbers and len(own) > 1:
             scale = {"domain": list(range(len(own))), "paddingOuter": 0.7}
             side = {"field": "number", "type": "nominal", "scale": scale}

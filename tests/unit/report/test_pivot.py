@@ -186,6 +186,24 @@ def test_a_reported_rate_and_a_derived_one_share_no_line(run, plot):
     }
 
 
+def test_unlike_units_share_no_axis(run):
+    for workload in ("ms", "s"):
+        run.trial(workload, 1, reported={"step": 5})
+        run.record["cases"][-1]["metrics"] = {"step": {"unit": workload, "better": None}}
+    run.save()
+    result = table(run, "workload", "host", "step")
+    assert result.exit_code == 2
+    assert "its unit is ms and s in different cases" in result.stderr
+
+
+def test_a_server_that_fell_behind_is_hollow(run, plot):
+    for rate in (1, 40):
+        run.under_load("chat", load(rate=rate), n=1, params={"rate": rate})
+    [layer] = plot(run, "rate", "latency_mean_s")["layer"]
+    assert layer["data"]["values"][0]["hollow"] == [0, 1]
+    assert "hollow: the server fell behind" in json.dumps(layer)
+
+
 def test_a_line_never_joins_two_models(run, plot):
     for model, batch in (("big", 1), ("big", 2), ("small", 8), ("small", 16)):
         run.series("w", [batch] * 2, params={"model": model, "batch": batch})
@@ -236,6 +254,7 @@ def test_every_series_has_a_place_of_its_own(run):
         (("50%", "100%"), [50, 100], "p (%)"),
         ((1e-3, "1e-4", 0.01), [1e-4, 1e-3, 0.01], "p, logarithmic"),
         (("250W", "50%", 1e-3, True), ["250W", "50%", "0.001", "true"], "p"),
+        ((1e-300, 1, 1e308), ["1e-300", "1", "1e+308"], "p"),
         (("3.9", "3.10"), ["3.9", "3.10"], "p"),
         ((False, True), ["false", "true"], "p"),
     ],
