@@ -4,7 +4,7 @@ const LEADING_NUMBER = /^([<>≤≥]?)\s*([-+−]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+
 // In text, 0.01 is one number, and the version 6.10.2 is three.
 const NUMBER_IN_TEXT = /((?<![\d.])\d+(?:\.\d+(?:e-\d+)?|e-\d+)(?![\d.])|\d+)/;
 const UNIT_SIZES = new Map(Object.entries(settings.units));
-const collator = new Intl.Collator("en");
+const collator = new Intl.Collator("en", { sensitivity: "accent" });
 
 function valueOf(text) {
   const [, bound, digits] = LEADING_NUMBER.exec(text) ?? [];

@@ -1,16 +1,22 @@
 // Makes the whole page ready for paper, and puts it back afterwards.
 
 const PAPER_WIDTH = 690; // In pixels, between the margins of A4. Letter is wider.
-const LEAST_TABLE_ZOOM = 0.62; // A table that would be smaller wraps its numbers' intervals first.
+const LEAST_TABLE_ZOOM = 0.64; // Before a table gets smaller, it wraps its text and then its numbers.
 let isPrinting = false;
 let foldedBefore = [];
 
 function fitToPaper(table) {
-  const zoom = () => PAPER_WIDTH / table.offsetWidth;
-  table.classList.add("narrowest");
-  table.classList.toggle("wraps", zoom() < LEAST_TABLE_ZOOM);
-  table.style.setProperty("--fits-paper", zoom());
-  table.classList.remove("narrowest");
+  const zoomFor = (width) => {
+    table.style.width = width;
+    return PAPER_WIDTH / table.offsetWidth;
+  };
+  let zoom = zoomFor("max-content");
+  if (zoom < LEAST_TABLE_ZOOM) {
+    table.classList.toggle("wraps", zoomFor("min-content") < LEAST_TABLE_ZOOM);
+    zoom = Math.min(LEAST_TABLE_ZOOM, zoomFor("min-content"));
+  }
+  table.style.width = "";
+  table.style.setProperty("--fits-paper", zoom);
 }
 
 function watchPrinting() {
