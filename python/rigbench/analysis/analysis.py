@@ -14,7 +14,7 @@ from rigbench.analysis.nodes import Node, OddNode, nodes_of, odd_nodes
 from rigbench.analysis.scaling import scalings
 from rigbench.analysis.series import Series, hosts_of, series_of
 from rigbench.analysis.serving import Curve, curves
-from rigbench.analysis.stragglers import stragglers
+from rigbench.analysis.stragglers import Fleet
 from rigbench.analysis.sweeps import sweeps
 from rigbench.store.stored_run import StoredRun
 
@@ -29,7 +29,8 @@ class Analysis:
         judged = [one for one in self.series if not one.is_work_untimed]
         # Of the work; and of the whole process, where the work phase decides.
         self.comparisons, self.beside = compare_all(judged)
-        self.stragglers = stragglers(judged)
+        self.fleet = Fleet(judged)
+        self.stragglers = self.fleet.stragglers
         self.scalings = [*scalings(judged), *node_scalings(judged)]
         self.sweeps = sweeps(judged)
 

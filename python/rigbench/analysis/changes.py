@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rigbench.analysis.cases import value_text
+from rigbench.analysis.cases import grouped, value_text
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.records import Facts, Host
 from rigbench.model.same_host import describe_pair, describe_resume, hardware_class
@@ -76,6 +76,12 @@ def host_changes(before: HostInRun, after: HostInRun) -> list[Change]:
         whose = f" on {new['host']}" if after.is_job else ""
         found += [replace(change, what=change.what + whose) for change in own]
     return found
+
+
+def most_usual(hosts: list[HostInRun]) -> HostInRun:
+    """The first of the largest group with the same settings, software and packages."""
+    alike = grouped(hosts, lambda host: tuple(host_changes(hosts[0], host)))
+    return max(alike.values(), key=len)[0]
 
 
 def _fact_changes(before: Facts, after: Facts) -> list[Change]:

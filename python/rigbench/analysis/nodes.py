@@ -10,13 +10,13 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, WHOLE_MACHINE, is_energy
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import Difference, difference, holm, significant
-from rigbench.analysis.stragglers import SLOWER_BY
 from rigbench.model.nodes import COMMAND_TIME
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key
 
 COMMAND = Key(COMMAND_TIME)
 _LEAST_TRIALS = 3
+_ABOVE_BY = 0.05
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,6 @@ def _against_median(
 ) -> tuple[Difference, int, bool]:
     own = node.series.by_repetition[key]
     pairs = [(medians[at], value) for at, value in own.items() if at in medians]
-    is_always = all(value > typical * (1 + SLOWER_BY) for typical, value in pairs)
+    is_always = all(value > typical * (1 + _ABOVE_BY) for typical, value in pairs)
     typical, values = zip(*pairs)
     return difference(typical, values, paired=True), len(pairs), is_always

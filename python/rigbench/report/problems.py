@@ -1,9 +1,8 @@
-"""What a reader must know before trusting the numbers: gaps, warnings and failures."""
+"""What a reader must know before trusting the numbers: gaps and warnings."""
 
 from __future__ import annotations
 
 from functools import partial
-from pathlib import Path
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
@@ -13,17 +12,13 @@ from rigbench.analysis.irregularities import Irregularity
 from rigbench.analysis.quantities import ENERGY, WHOLE_MACHINE, energy_key, parts_text
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import Metric
-from rigbench.report import causes, nodes, server_failures
-from rigbench.report.document import Block, CodeBlock, one_line
+from rigbench.report import causes, nodes
+from rigbench.report.document import one_line
 from rigbench.report.numbers import amount, count, distinct, percent, sentence, span_text
-from rigbench.report.server_failures import DIGITS, TRACEBACK, is_of_server
-from rigbench.store import layout
-from rigbench.store.files import last_lines
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key
 from rigbench.text import listed
 
-_MOST_FAILURES = 20
 _ADVICE = {
     "two_humps": "The mean describes neither; check that every trial did the same work.",
     "drift": "Try more warm-up or a cool-down.",
@@ -40,7 +35,7 @@ def not_measured(analysis: Analysis, *, net_energy: bool = False) -> list[str]:
         hosts = list(dict.fromkeys(series.host for series in where))
         there = [series for series in analysis.measured if series.host in hosts]
         trials, total = sum(map(len, where.values())), sum(len(one.counted) for one in there)
-        text = f" in {count(trials, 'trial')} ({_cases(list(where))})" if trials < total else ""
+        text = f" in {count(trials, 'trial')} ({cases_text(list(where))})" if trials < total else ""
         if len(hosts) < len({series.host for series in analysis.measured}):
             text += f" on {listed([host.label for host in hosts])}"
         return text
@@ -48,7 +43,7 @@ def not_measured(analysis: Analysis, *, net_energy: bool = False) -> list[str]:
     return causes.not_measured(analysis.measured, extent, net_energy)
 
 
-def _cases(series: list[Series]) -> str:
+def cases_text(series: list[Series]) -> str:
     labels = {one.label: one.case["workload"] for one in series}
     if len(labels) <= 2:
         return listed(list(labels))
@@ -59,9 +54,9 @@ def _cases(series: list[Series]) -> str:
     return listed(names, 3) if len(names) <= 4 else count(len(labels), "case")
 
 
-def _where(analysis: Analysis, series: list[Series]) -> str:
+def where_text(analysis: Analysis, series: list[Series]) -> str:
     hosts = distinct((one.host.label for one in series), 3)
-    return _cases(series) + (f" on {hosts}" if len(analysis.hosts) > 1 else "")
+    return cases_text(series) + (f" on {hosts}" if len(analysis.hosts) > 1 else "")
 
 
 def warnings(analysis: Analysis) -> list[str]:
@@ -75,7 +70,9 @@ def warnings(analysis: Analysis) -> list[str]:
     found += _unlike_energies(analysis) + _unlike_meters(analysis)
     found += _flags(analysis) + _irregular(analysis)
     if single := [series for series in analysis.measured if len(series.counted) == 1]:
-        which = "Each case" if len(single) == len(analysis.measured) else _where(analysis, single)
+        which = (
+            "Each case" if len(single) == len(analysis.measured) else where_text(analysis, single)
+        )
         found.append(f"{which}: one trial gives no interval and no test. Repeat it with -r 5.")
     return found
 
@@ -83,7 +80,7 @@ def warnings(analysis: Analysis) -> list[str]:
 def _work_troubles(analysis: Analysis) -> list[str]:
     troubles = [(text, one) for one in analysis.measured for text in causes.work_trouble(one)]
     return [
-        f"{_where(analysis, [one for _, one in hits])}: {text[0].lower()}{text[1:]}"
+        f"{where_text(analysis, [one for _, one in hits])}: {text[0].lower()}{text[1:]}"
         for text, hits in grouped(troubles, lambda hit: hit[0]).items()
     ]
 
@@ -105,7 +102,7 @@ def _irregular(analysis: Analysis) -> list[str]:
             span = "the work"
             advice += " Under load, a longer `duration` helps too."
         found.append(
-            f"{_where(analysis, list(noisy))}: results of {span} vary by up to "
+            f"{where_text(analysis, list(noisy))}: results of {span} vary by up to "
             f"{max(noisy.values()):.0%} of the mean from trial to trial. {advice}"
         )
     return found
@@ -133,7 +130,7 @@ def _irregularity(sign: Irregularity, what: Metric) -> str:
 
 def _flags(analysis: Analysis) -> list[str]:
     def where(hits: list[Series]) -> str:
-        return f"{count(len(hits), 'trial')} of {_where(analysis, hits)}"
+        return f"{count(len(hits), 'trial')} of {where_text(analysis, hits)}"
 
     errors = {trial.record["error"] or "" for _, trial in failed_trials(analysis)}
     return causes.flag_warnings(analysis.measured, where, errors)
@@ -144,7 +141,7 @@ def _unlike_energies(analysis: Analysis) -> list[str]:
     with_energy = [series for series in analysis.measured if ENERGY in series.by_repetition]
     by_parts = grouped(with_energy, Series.covers)
     if len(by_parts) > 1:
-        covers = [f"{p} for {_where(analysis, group)}" for p, group in by_parts.items()]
+        covers = [f"{p} for {where_text(analysis, group)}" for p, group in by_parts.items()]
         found.append(
             f"Energy covers {'; '.join(covers)}. These totals are not alike, so comparisons use "
             "only the parts that both sides have, where those cover the same hardware."
@@ -167,7 +164,7 @@ def _unlike_meters(analysis: Analysis) -> list[str]:
         having = [one for one in measured if part in one.parts]
         label = having[0].metric(key).label
         if len(kinds := grouped(having, partial(Series.covers, key=key))) > 1:
-            covers = [f"{kind} for {_where(analysis, group)}" for kind, group in kinds.items()]
+            covers = [f"{kind} for {where_text(analysis, group)}" for kind, group in kinds.items()]
             found.append(
                 f"The {label} covers {'; '.join(covers)}. These are not alike, so they are not "
                 "compared with each other."
@@ -182,8 +179,8 @@ def _unlike_meters(analysis: Analysis) -> list[str]:
     only_parts = [one for one in measured if one.energy_parts and not one.has_node_meter]
     if only_node and only_parts:
         found.append(
-            f"There is only the node's energy for {_where(analysis, only_node)}, and only that of "
-            f"parts for {_where(analysis, only_parts)}. The two are never compared."
+            f"There is only the node's energy for {where_text(analysis, only_node)}, and only that of "
+            f"parts for {where_text(analysis, only_parts)}. The two are never compared."
         )
     return found
 
@@ -240,7 +237,7 @@ def host_outcomes(analysis: Analysis) -> list[str]:
 def skipped(analysis: Analysis) -> list[str]:
     by_reason = grouped(_placed(analysis, "skipped"), lambda hit: hit[1].record["error"])
     found = [
-        f"{_where(analysis, [series for series, _ in hits])}: {sentence(reason or 'skipped')}"
+        f"{where_text(analysis, [series for series, _ in hits])}: {sentence(reason or 'skipped')}"
         for reason, hits in by_reason.items()
     ]
     for run in analysis.runs:
@@ -250,76 +247,13 @@ def skipped(analysis: Analysis) -> list[str]:
             names = listed([labels[case] for case in cases], 3)
             found.append(f"{names} on {hosts}: too few hosts are left for one more job.")
     if cancelled := _placed(analysis, "cancelled"):
-        where = _where(analysis, [series for series, _ in cancelled])
+        where = where_text(analysis, [series for series, _ in cancelled])
         found.append(f"{where}: {count(len(cancelled), 'trial')} cancelled.")
     return found
 
 
 def failed_trials(analysis: Analysis) -> list[Placed]:
     return _placed(analysis, *WENT_WRONG)
-
-
-def failures(analysis: Analysis, lines: int) -> list[Block]:
-    """One entry for the trials that went wrong in the same way, in whichever cases."""
-
-    def way(hit: Placed) -> tuple[object, ...]:
-        trial, why = hit[1], causes.FIGURES.sub("", _why(hit[1]))
-        why = server_failures.cause(trial) if is_of_server(trial) else why
-        return trial.record["case"], trial.profiled, trial.record["status"], why
-
-    by_case = grouped(failed_trials(analysis), way).values()
-    tails = {hits[-1][1]: _tail(hits[-1][1], lines) for hits in by_case}
-
-    def error(hits: list[Placed]) -> tuple[object, ...]:
-        if is_of_server(hits[-1][1]):
-            return way(hits[-1])[1:]
-        # What a case printed before its traceback is its own, as are sizes and addresses.
-        return *way(hits[-1])[1:], DIGITS.sub("", tails[hits[-1][1]].rpartition(TRACEBACK)[2])
-
-    alike = grouped(by_case, error).values()
-    groups = [[hit for hits in cases for hit in hits] for cases in alike]
-    blocks: list[Block] = []
-    for hits in groups[:_MOST_FAILURES]:
-        series, trial = hits[-1]
-        members = list(dict.fromkeys(one for one, _ in hits))
-        total = sum(not (t.superseded or t.profiled) for one in members for t in one.trials)
-        which = "the profiled run" if trial.profiled else f"{len(hits)} of {count(total, 'trial')}"
-        verb = "timed out" if trial.record["status"] == "timeout" else "failed"
-        caption = f"{_where(analysis, members)}: {which} {verb}: "
-        tail = tails[trial]
-        if is_of_server(trial):
-            caption += server_failures.caption(trial, series.host.run.folder)
-            blocks.append(CodeBlock(tail, caption))
-            continue
-        caption += sentence(_why(trial))
-        endings = (tails[one].rpartition("\n")[2] for _, one in hits if one in tails)
-        if others := [line for line in dict.fromkeys(endings) if not tail.endswith(line)]:
-            caption += f" Other cases end in {listed([repr(line) for line in others], 3)}."
-        if tail:
-            log = _stderr(trial).relative_to(series.host.run.folder)
-            caption += f" The end of {log.as_posix()}:"
-        blocks.append(CodeBlock(tail, caption))
-    if more := len(groups) - len(blocks):
-        blocks.append(f"And {more:,} more; {layout.TRIALS_TABLE} lists every trial.")
-    return blocks
-
-
-def _tail(trial: StoredTrial, lines: int) -> str:
-    if is_of_server(trial):
-        return server_failures.log_end(trial, lines)
-    return last_lines(_stderr(trial), lines)
-
-
-def _stderr(trial: StoredTrial) -> Path:
-    """Of a job, that of the node which its error names, or else of one that was stopped."""
-    ended = [node for node in trial.nodes if node.record["status"] != "ok"]
-    named = [node for node in ended if _why(trial).startswith(f"on {node.record['host']}: ")]
-    return [*named, *ended, trial][0].folder / layout.STDERR
-
-
-def _why(trial: StoredTrial) -> str:
-    error = trial.record["error"] or f"exit status {trial.record['exit_code']}"
-    return error.partition("\n")[0] if trial.nodes else error  # The rest quotes the node's log.
 
 
 def _placed(analysis: Analysis, *statuses: str) -> list[Placed]:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rigbench.analysis.acceptance.machines import Machine
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.changes import Change, changes_on_resuming, host_changes
+from rigbench.analysis.changes import Change, changes_on_resuming, host_changes, most_usual
 from rigbench.model.records import HardwareFacts
 from rigbench.text import listed, plural
 
@@ -102,9 +102,8 @@ def note_differences(peers: Peers) -> None:
 
 
 def _typical(machines: list[Machine]) -> Machine:
-    first = machines[0].host
-    alike = grouped(machines, lambda one: tuple(host_changes(first, one.host)))
-    return max(alike.values(), key=len)[0]
+    usual = most_usual([one.host for one in machines])
+    return next(one for one in machines if one.host is usual)
 
 
 def _changes_text(found: list[Change]) -> str:

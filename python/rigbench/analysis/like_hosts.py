@@ -1,0 +1,137 @@
+"""Each series against the same case on like hosts. Gaps are logarithms, and higher is worse."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator
+from statistics import median
+from typing import NamedTuple
+
+from rigbench.analysis.acceptance.noise import noise_of
+from rigbench.analysis.cases import grouped
+from rigbench.analysis.changes import hardware_used
+from rigbench.analysis.loads import by_load, deciding_keys, judged_by, shedding
+from rigbench.analysis.quantities import ENERGY, WALL, node_key, quantity
+from rigbench.analysis.series import Series
+from rigbench.analysis.spans import per_item, rate_keys, spans_of, unequal_count
+from rigbench.analysis.statistics import variance
+from rigbench.store.values import Key
+
+_NEVER_AN_OUTLIER = 0.15
+_LEAST_FOR_SCATTER = 8  # Hosts.
+_FAR_AHEAD = 7  # Times the usual lead of the faster hosts.
+
+Keys = dict[Series, Key]
+
+
+class Gap(NamedTuple):
+    """Between a series' mean and the median of its peers' means."""
+
+    series: Series
+    key: Key
+    size: float
+    reference: float  # That median, in the quantity's own unit.
+    peers: list[Series]  # Those that set the standard, which it may be among.
+    variance: float  # Of `size`; 0 if `df` is.
+    usual_variance: float  # The same, had its trials scattered no more than its peers'.
+    df: float  # 0 where nothing tells the noise.
+    reference_share: float  # The variance of the reference, in units of one host's.
+
+    @property
+    def is_repeated(self) -> bool:
+        """One trial cannot tell a slow host from a passing disturbance."""
+        return self.df > 0 and len(self.series.by_repetition[self.key]) > 1
+
+    @property
+    def is_the_standard(self) -> bool:
+        return self.peers == [self.series]
+
+
+def peer_groups(series: list[Series], *, any_hardware: bool = False) -> list[list[Series]]:
+    """Two or more that did the same work, from the same files, under the same load."""
+    timed = (one for one in series if one.counted and not one.is_work_untimed)
+
+    def work(one: Series) -> tuple[object, ...]:
+        earlier = sorted(one.history.get("earlier", {}).items())
+        return one.case["case"], one.host.run.work, *earlier
+
+    groups = [group for group in grouped(timed, work).values() if len(group) > 1]
+    if not any_hardware:
+        by_hardware = (grouped(group, hardware_used) for group in groups)
+        groups = [alike for by in by_hardware for known, alike in by.items() if known]
+    return [peers for group in groups for peers in by_load(group) if len(peers) > 1]
+
+
+def speed_keys(peers: list[Series]) -> list[Keys]:
+    if peers[0].load:
+        return [dict.fromkeys(peers, key) for key in deciding_keys(peers)[:1]]
+    spans = spans_of(peers)
+    # In a workload that runs for a fixed time, a slow host shows only in what it gets done.
+    return [rate_keys(spans) or {one: Key(WALL.name, span) for one, span in spans.items()}]
+
+
+def energy_keys(peers: list[Series], *, of_node: bool = False) -> list[Keys]:
+    """A set for each coverage."""
+    name, spans = ENERGY.name, spans_of(peers)
+    if peers[0].load:
+        name, spans = judged_by(peers).energy, dict.fromkeys(peers, "")
+    elif unequal_count(spans):
+        spans, item = per_item(spans)
+        name = f"energy_per_{item.removesuffix('s')}_j" if item else name
+    name = node_key(Key(name)).name if of_node else name
+    keys = {one: Key(name, span) for one, span in spans.items()}
+    having = (one for one in peers if keys[one] in one.by_repetition)
+    alike = grouped(having, lambda one: one.covers(keys[one]))
+    return [{one: keys[one] for one in group} for group in alike.values()]
+
+
+def gaps(
+    groups: list[list[Series]],
+    keys_of: Callable[[list[Series]], list[Keys]],
+    slow: Collection[Series] = (),
+) -> dict[Series, Gap]:
+    """Those in `slow` set no standard for the others."""
+    return {gap.series: gap for one in groups for keys in keys_of(one) for gap in _gaps(keys, slow)}
+
+
+def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
+    values = {one: one.values(key) for one, key in keys.items()}
+    logs = {one: list(map(math.log, own)) for one, own in values.items() if min(own or [0]) > 0}
+    if len(logs) < 2:
+        return
+    sign = 1 if quantity(next(iter(keys.values()))).better == "lower" else -1
+    level = {one: sign * math.log(one.summaries[keys[one]].mean) for one in logs}
+    flattered = shedding(list(logs)) if next(iter(logs)).load else []
+    honest = [one for one in logs if one not in flattered]
+    peers = sorted([one for one in honest if one not in slow] or honest, key=level.__getitem__)
+    ranked, place = [level[one] for one in peers], {one: at for at, one in enumerate(peers)}
+
+    noise = noise_of(list(logs.values()), _NEVER_AN_OUTLIER)
+    scatter, scatter_df = _scatter(ranked)
+    df = noise.df if noise else scatter_df
+    usual = {one: max(noise.sd**2 / len(logs[one]) if noise else 0, scatter) for one in logs}
+    of_a_peer = sum(usual[one] for one in peers) / len(peers)
+    for one, own in logs.items():
+        # A host in its own reference would hide a part of its gap, and of two hosts half.
+        at = place.get(one, len(ranked))
+        others = ranked[:at] + ranked[at + 1 :] or ranked
+        middle, share = median(others), (math.pi / 2 if len(others) > 2 else 1) / len(others)
+        # Its own scatter counts where it is larger, so that one disturbed trial proves nothing.
+        spread = max(usual[one], variance(own) / len(own) if df and len(own) > 1 else 0)
+        spreads = spread + share * of_a_peer, usual[one] + share * of_a_peer
+        reference = math.exp(sign * middle)
+        yield Gap(one, keys[one], level[one] - middle, reference, peers, *spreads, df, share)
+
+
+def _scatter(ranked: list[float]) -> tuple[float, int]:
+    """The variance between hosts, and its degrees of freedom.
+
+    It comes from the faster half, which slow hosts and disturbed trials do not widen.
+    """
+    if len(ranked) < _LEAST_FOR_SCATTER:
+        return 0.0, 0
+    middle = median(ranked)
+    leads = [middle - level for level in ranked[: len(ranked) // 2]]
+    reach = _FAR_AHEAD * median(leads)
+    kept = [lead for lead in leads if lead <= reach]
+    return sum(lead * lead for lead in kept) / len(kept), len(kept)
