@@ -18,7 +18,7 @@ SLOW, BROKEN = "node07", "node13"
 
 def params_of(case):
     """A third of the cases are on the GPU."""
-    return {"device": "cpu" if case % 3 else "cuda", "batch": 16 << case // 15}
+    return {"device": ("cuda", "cpu", "npu")[case % 3], "batch": 16 << case // 15}
 
 
 @dataclass(frozen=True)

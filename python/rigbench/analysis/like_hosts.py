@@ -11,9 +11,9 @@ from rigbench.analysis.acceptance.noise import noise_of
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.loads import by_load, deciding_keys, judged_by, shedding
-from rigbench.analysis.quantities import ENERGY, WALL, node_key, quantity
+from rigbench.analysis.quantities import ENERGY, WALL, node_key
 from rigbench.analysis.series import Series
-from rigbench.analysis.spans import per_item, rate_keys, spans_of, unequal_count
+from rigbench.analysis.spans import own_rates, per_item, rate_keys, spans_of, unequal_count
 from rigbench.analysis.statistics import variance
 from rigbench.store.values import Key
 
@@ -22,6 +22,7 @@ _LEAST_FOR_SCATTER = 8  # Hosts.
 _FAR_AHEAD = 7  # Times the usual lead of the faster hosts.
 
 Keys = dict[Series, Key]
+KeysOf = Callable[[list[Series]], list[Keys]]  # For each set of peers that can be compared.
 
 
 class Gap(NamedTuple):
@@ -65,6 +66,8 @@ def peer_groups(series: list[Series], *, any_hardware: bool = False) -> list[lis
 def speed_keys(peers: list[Series]) -> list[Keys]:
     if peers[0].load:
         return [dict.fromkeys(peers, key) for key in deciding_keys(peers)[:1]]
+    if rates := own_rates(peers[0]):
+        return [dict.fromkeys(peers, rates[0])]
     spans = spans_of(peers)
     # In a workload that runs for a fixed time, a slow host shows only in what it gets done.
     return [rate_keys(spans) or {one: Key(WALL.name, span) for one, span in spans.items()}]
@@ -75,6 +78,8 @@ def energy_keys(peers: list[Series], *, of_node: bool = False) -> list[Keys]:
     name, spans = ENERGY.name, spans_of(peers)
     if peers[0].load:
         name, spans = judged_by(peers).energy, dict.fromkeys(peers, "")
+    elif own_rates(peers[0]):  # It may run for a fixed time, in which a slow host uses less.
+        return []
     elif unequal_count(spans):
         spans, item = per_item(spans)
         name = f"energy_per_{item.removesuffix('s')}_j" if item else name
@@ -87,7 +92,7 @@ def energy_keys(peers: list[Series], *, of_node: bool = False) -> list[Keys]:
 
 def gaps(
     groups: list[list[Series]],
-    keys_of: Callable[[list[Series]], list[Keys]],
+    keys_of: KeysOf,
     slow: Collection[Series] = (),
 ) -> dict[Series, Gap]:
     """Those in `slow` set no standard for the others."""
@@ -99,9 +104,10 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
     logs = {one: list(map(math.log, own)) for one, own in values.items() if min(own or [0]) > 0}
     if len(logs) < 2:
         return
-    sign = 1 if quantity(next(iter(keys.values()))).better == "lower" else -1
+    first = next(iter(logs))
+    sign = -1 if first.metric(keys[first]).better == "higher" else 1
     level = {one: sign * math.log(one.summaries[keys[one]].mean) for one in logs}
-    flattered = shedding(list(logs)) if next(iter(logs)).load else []
+    flattered = shedding(list(logs)) if first.load else []
     honest = [one for one in logs if one not in flattered]
     peers = sorted([one for one in honest if one not in slow] or honest, key=level.__getitem__)
     ranked, place = [level[one] for one in peers], {one: at for at, one in enumerate(peers)}

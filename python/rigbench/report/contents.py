@@ -8,6 +8,8 @@ from rigbench.analysis.serving import of_fixed_work
 from rigbench.report import (
     case_charts,
     comparisons,
+    failures,
+    fleet,
     gpu_health,
     methods,
     nodes,
@@ -32,8 +34,6 @@ from rigbench.report.timelines import timelines_section
 from rigbench.store import layout
 from rigbench.text import listed
 
-_STDERR_LINES = 25
-_TERMINAL_STDERR_LINES = 8
 _TERMINAL_ITEMS = 6
 _TERMINAL_ROWS = 200
 _TERMINAL_ROWS_A_HOST = 24
@@ -70,9 +70,7 @@ def full_report(analysis: Analysis) -> Document:
         tables.phase_energy_table(analysis),
     ]
     missing = problems.not_measured(analysis, net_energy=True)
-    failed = len(problems.failed_trials(analysis))
-    warnings = [f"{count(failed, 'trial')} failed; see Failures."] if failed else []
-    warnings += problems.host_outcomes(analysis) + problems.warnings(analysis)
+    warnings = problems.host_outcomes(analysis) + problems.warnings(analysis)
     sections = [
         Section("Findings", ranking.blocks(shown, rest), "findings"),
         Section("GPU health", [Bullets(gpu_health.problems(analysis.series))], "warning"),
@@ -80,6 +78,8 @@ def full_report(analysis: Analysis) -> Document:
         versions.section(analysis),
         Section("Not measured", [Bullets(missing)], "note"),
         Section("Not run", [Bullets(problems.skipped(analysis))], "note"),
+        fleet.section(analysis),
+        failures.section(analysis),
         serving.section(analysis),
         Section("Results", results),
         Section("Energy", energy),
@@ -89,7 +89,6 @@ def full_report(analysis: Analysis) -> Document:
         sweeps.section(analysis),
         timelines_section(analysis),
         profiles_section(analysis),
-        Section("Failures", problems.failures(analysis, _STDERR_LINES)),
         methods.hosts_section(analysis),
         methods.methods_section(analysis),
     ]
@@ -113,7 +112,7 @@ def short_report(analysis: Analysis) -> Document:
         Section("Not run", [Bullets(problems.skipped(analysis))]),
         Section("Warnings", [Bullets(problems.warnings(analysis), _TERMINAL_ITEMS)]),
         Section("GPU health", [Bullets(gpu_health.problems(analysis.series))]),
-        Section("Failures", problems.failures(analysis, _TERMINAL_STDERR_LINES)),
+        failures.short_section(analysis),
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
         Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
         Section("Under load", [Bullets(served, 2 * _TERMINAL_ITEMS)]),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import NamedTuple
 
 from rigbench.report.document import printable
 
 _TRACEBACK = "Traceback (most recent call last)"
-_MOST_LINES = 400
+_MOST_LINES, _LONGEST_LINE = 400, 2000
 _NEAR_THE_END = 40  # An error with more lines after it is one that the program survived.
 # What torchrun, mpirun, srun, Ray and vLLM put before each line of a worker.
 _WORKER = re.compile(r"^(\[\w*\d\]: ?|\[\d+,\d+\]<std\w+>: ?|\d+: |\([\w ]+ pid=\d+[^)]*\) )+")
@@ -51,7 +52,7 @@ def read(log: str) -> Reading:
     # As on a terminal, a progress bar's last state is all that is left of it.
     raw = (line.rstrip().rpartition("\r")[2] for line in log.rsplit("\n", _MOST_LINES))
     shown = [line if line.isprintable() else printable(line) for line in raw if line.strip()]
-    shown = shown[-_MOST_LINES:]
+    shown = [line[:_LONGEST_LINE] for line in shown[-_MOST_LINES:]]
     if worker_exit is not None:
         # The other ranks fail because the first one did.
         own = [line for line in shown if line.startswith(f"[rank{rank}]:")]
@@ -86,10 +87,8 @@ def _errors(lines: list[str]) -> tuple[str, ...]:
         root = _exception(lines, starts[first]) or last
         return tuple(dict.fromkeys([last[1], root[1]]))
     near = (line.strip() for line in reversed(lines[-_NEAR_THE_END:]) if line[0] != "\t")
-    said = (line[:1000] for line in near)
-    return next(
-        ((line,) for line in said if _ERROR.search(line) and not _NO_CAUSE.search(line)), ()
-    )
+    said = (line for line in near if _ERROR.search(line) and not _NO_CAUSE.search(line))
+    return tuple(islice(said, 1))
 
 
 def _exception(lines: list[str], start: int) -> tuple[int, str] | None:
@@ -99,12 +98,12 @@ def _exception(lines: list[str], start: int) -> tuple[int, str] | None:
         margin = 0
     frame = ""
     for at in range(start + 1, len(lines)):
-        text = lines[at][margin:][:1000]
+        text = lines[at][margin:]
         if found := _FRAME.search(text):
             frame = f" in {found[2]} of {found[1]}"
         elif text[:1].strip():
             if text.endswith(":"):  # Its message is on the next line.
-                text = " ".join([text, *(line[:1000].strip() for line in lines[at + 1 : at + 2])])
+                text = " ".join([text, *(line.strip() for line in lines[at + 1 : at + 2])])
             # With no message, only its place tells one AssertionError from another.
             return at, text if ":" in text else text + frame
     return None

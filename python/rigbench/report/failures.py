@@ -30,13 +30,14 @@ from rigbench.report.problems import Placed, cases_text, failed_trials, where_te
 from rigbench.store import layout
 from rigbench.store.files import read_end
 from rigbench.store.stored_run import StoredRun, StoredTrial
+from rigbench.text import listed
 
 TITLE = "Failures"
 _LOG_BYTES = 32 * 1024  # Enough to reach past torchrun's summary of many ranks.
 _LINES, _TERMINAL_LINES = 25, 8
 _MOST_LOGS, _MOST_OPEN_LOGS, _MOST_TERMINAL_LOGS = 100, 10, 8
 _MOST_HOSTS = 12
-_MOST_VARIANTS = 2
+_MOST_VARIANTS, _LONGEST_VARIANT = 2, 60
 _LONGEST_CAUSE = 160
 _ENDED = re.compile(r"exited with|exit (status|code)|killed by")
 _SIGNAL = re.compile(r"killed by (SIG\w+|signal \d+)")
@@ -82,16 +83,22 @@ def distinct_failures(analysis: Analysis) -> list[Failure]:
 def findings(analysis: Analysis) -> list[Finding]:
     if not (found := distinct_failures(analysis)):
         return []
-    first, trials = found[0], sum(len(one.hits) for one in found)
+    trials = sum(len(one.hits) for one in found)
     claim = f"{count(trials, 'trial')} failed"
     if found[1:]:
-        claim += f", with {len(found):,} distinct causes. The commonest, in "
-        claim += f"{count(len(first.hits), 'trial')} of "
+        claim += f", with {len(found):,} distinct causes"
+    elif trials > 1:
+        claim += ", all with the same cause"
+    if len(analysis.hosts) > 1:
+        hosts = (series.host.label for one in found for series in one.series)
+        claim += f", on {distinct(hosts, _MOST_HOSTS)}"
+    commonest = sentence(_short(found[0].cause.text))
+    if found[1:]:
+        commonest = f"The commonest, in {where_text(analysis, found[0].series)}: {commonest}"
     else:
-        claim += ", all with one cause, in " if trials > 1 else ", in "
-    claim += f"{where_text(analysis, first.series)}: {sentence(_short(first.cause.text))}"
+        commonest = f"In {cases_text(found[0].series)}: {commonest}"
     names = [one.series[-1] for one in found[:_MOST_OPEN_LOGS]]
-    return [Finding(claim, "", [Link("failures", TITLE)], names)]
+    return [Finding(f"{claim}.", commonest, [Link("failures", TITLE)], names)]
 
 
 def section(analysis: Analysis) -> Section:
@@ -142,10 +149,10 @@ def _log(
     # The cause may lie above the lines that are shown, or come from a launcher's summary.
     if not any(one.cause.text in text for text in (caption, *shown)):
         caption += f" The cause: {sentence(_short(one.cause.text))}"
-    if variants := [repr(_short(text)) for text in one.variants[:_MOST_VARIANTS]]:
-        more = len(one.variants) - len(variants)
-        caption += f" Others end in {' and '.join(variants)}"
-        caption += f", and {more:,} more like them." if more else "."
+    if variants := [repr(text) for text in one.variants if len(text) <= _LONGEST_VARIANT]:
+        caption += f" Other trials end in {listed(variants, _MOST_VARIANTS)}."
+    elif one.variants:
+        caption += " The trials' messages differ in details such as numbers and paths."
     if one.cause.log and one.cause.place:
         caption += f" The end of {'its log, in ' if _is_of_server(trial) else ''}{_place(one)}:"
     return CodeBlock("\n".join(shown), caption, folded)
@@ -156,7 +163,8 @@ def _extent(analysis: Analysis, one: Failure) -> str:
     total = sum(not (t.superseded or t.profiled) for series in one.series for t in series.trials)
     which = f"{len(one.hits):,} of {count(total, 'trial')}"
     verb = "timed out" if trial.record["status"] == "timeout" else "failed"
-    return f"{where_text(analysis, one.series)}: {'the profiled run' if trial.profiled else which} {verb}"
+    which = "the profiled run" if trial.profiled else which
+    return f"{where_text(analysis, one.series)}: {which} {verb}"
 
 
 def _place(one: Failure) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import mean_findings, nodes, scaling, serving_findings, sweeps
+from rigbench.report import failures, mean_findings, nodes, scaling, serving_findings, sweeps
 from rigbench.report.comparison_findings import comparison_findings
 from rigbench.report.document import Finding
 from rigbench.report.ranking import Conclusion, Rank, ranked
@@ -23,9 +23,11 @@ def conclusions(analysis: Analysis) -> list[Conclusion]:
         compared = news
     elif not news:
         compared += ranked(Rank.MEANS, mean_findings.findings(analysis))
-    of_hosts = Rank.SLOW_HOSTS if analysis.stragglers else Rank.NO_DIFFERENCE
+    hosts = straggler_findings(analysis)
+    of_hosts = Rank.SLOW_HOSTS if any(one.names for one in hosts) else Rank.NO_DIFFERENCE
     found = [
-        *ranked(of_hosts, straggler_findings(analysis)),
+        *ranked(Rank.FAILURES, failures.findings(analysis)),
+        *ranked(of_hosts, hosts),
         *ranked(Rank.SLOW_HOSTS, nodes.findings(analysis)),
         *ranked(Rank.LOADS, serving_findings.findings(analysis)),
         *compared,

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
-from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.evidence import WENT_WRONG
-from rigbench.analysis.like_hosts import Gap, energy_keys, gaps, peer_groups, speed_keys
+from rigbench.analysis.like_hosts import Gap, KeysOf, energy_keys, gaps, peer_groups, speed_keys
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.stragglers import Estimate, overall
 from rigbench.report import heat_map, numbers
@@ -32,6 +31,10 @@ from rigbench.report.stragglers import HEAT_MAP, HOST_TABLE, span_of_gaps
 _MOST_HOSTS, _MOST_CASES = 128, 100  # In the heat map.
 _LIKE = "the other hosts with the same hardware"
 _ANY = "the other hosts, whatever their hardware"
+_ENERGIES: dict[str, KeysOf] = {
+    "Energy": energy_keys,
+    "Node energy": partial(energy_keys, of_node=True),
+}
 
 
 class _View(NamedTuple):
@@ -76,15 +79,14 @@ def _in_order(analysis: Analysis) -> list[HostInRun]:
 
 def _views(analysis: Analysis) -> list[_View]:
     fleet = analysis.fleet
-    kinds = {"Energy": energy_keys, "Node energy": partial(energy_keys, of_node=True)}
     views = [_View("Time", _LIKE, fleet.gaps, fleet.overall)]
-    for what, keys in kinds.items():
+    for what, keys in _ENERGIES.items():
         found = gaps(fleet.groups, keys, fleet.slow_series)
         views.append(_View(what, _LIKE, found, overall(found)))
     mixed = peer_groups(analysis.series, any_hardware=True)
-    if any(len(kinds_ := set(map(hardware_used, one))) > 1 or None in kinds_ for one in mixed):
-        for what, keys_of in {"Time": speed_keys, **kinds}.items():
-            found = gaps(mixed, keys_of)
+    if set(map(frozenset, mixed)) != set(map(frozenset, fleet.groups)):
+        for what, keys in {"Time": speed_keys, **_ENERGIES}.items():
+            found = gaps(mixed, keys)
             views.append(_View(what, _ANY, found, overall(found)))
     return [view for view in views if view.gaps] or views[:1]
 
@@ -170,10 +172,7 @@ def _cell(series: Series | None, view: _View) -> Cell:
     if not series.counted:
         is_skipped = series.with_status("skipped")
         return Cell(None, "skipped", Mark.SKIPPED) if is_skipped else _cell(None, view)
-    of_node = view.what == "Node energy"
-    if series.is_work_untimed or not (
-        view.what == "Time" or energy_keys([series], of_node=of_node)
-    ):
+    if series.is_work_untimed or (view.what in _ENERGIES and not _ENERGIES[view.what]([series])):
         return Cell(None, "not measured", Mark.UNMEASURED)
     return Cell(None, "no other host has a figure like it", Mark.PEERLESS)
 

@@ -91,7 +91,7 @@ def _depth(percent: float | None) -> int | None:
     return bisect_left(_STEPS, abs(percent)) * (1 if percent > 0 else -1)
 
 
-def _mark(kind: str, tip: bool = False, **expressions: str | float) -> Figure:
+def _mark(kind: str, tip: bool = False, /, **expressions: object) -> Figure:
     look = {name: {"expr": str(expression)} for name, expression in expressions.items()}
     return {"mark": {"type": kind, **look}, "encoding": {"tooltip": plots.TOOLTIP} if tip else {}}
 

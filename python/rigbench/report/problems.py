@@ -179,8 +179,8 @@ def _unlike_meters(analysis: Analysis) -> list[str]:
     only_parts = [one for one in measured if one.energy_parts and not one.has_node_meter]
     if only_node and only_parts:
         found.append(
-            f"There is only the node's energy for {where_text(analysis, only_node)}, and only that of "
-            f"parts for {where_text(analysis, only_parts)}. The two are never compared."
+            f"There is only the node's energy for {where_text(analysis, only_node)}, and only "
+            f"that of parts for {where_text(analysis, only_parts)}. The two are never compared."
         )
     return found
 

@@ -40,10 +40,13 @@ def straggler_findings(analysis: Analysis) -> list[Finding]:
 
 
 def span_of_gaps(cases: list[Gap]) -> str:
-    spans = {None if case.series.load else case.key.phase for case in cases}
-    if len(spans) > 1:
-        return "each case's work"
-    return "the load window" if (span := spans.pop()) is None else span_text(span)
+    def span(case: Gap) -> str:
+        if case.key.reported:
+            return "the reported rates"
+        return "the load window" if case.series.load else span_text(case.key.phase)
+
+    first, *others = set(map(span, cases))
+    return "each case's work" if others else first
 
 
 def _straggler(straggler: Straggler) -> Finding:
@@ -76,9 +79,10 @@ def _straggler(straggler: Straggler) -> Finding:
 
 def _in_one_case(case: Gap, them: str) -> str:
     series, key = case.series, case.key
-    if series.load or not (key.name == WALL.name or _per_item(case)):
+    if series.load or key.reported:
         times = numbers.ratio(series.summaries[key].mean / case.reference)
-        what = "throughput" if key.name == series.judged.throughput else series.metric(key).label
+        is_served = series.load and key.name == series.judged.throughput
+        what = "throughput" if is_served else series.metric(key).label
         return f"{series.label} has {times}× the {what} that it has on {them}."
     text = f"in {span_text(key.phase)}, {series.label} takes {_times(case.size)} as long"
     text += f"{_per_item(case)} as on {them}."

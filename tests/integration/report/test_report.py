@@ -31,7 +31,7 @@ def test_the_terminal_and_summary_give_n_mean_and_interval(run):
     text = said(run)
     assert " w 3 10.0 7.5 to 12.5 " in text
     assert "w: 1 of 4 trials failed: exit status 3." in text
-    assert "| a | Boom Report: " in text
+    assert "| a | Boom Findings - 1 trial failed. Report: " in text
     (record,) = json.loads((run.folder / "summary.json").read_text())
     assert (record["n"], record["statuses"]) == (3, {"ok": 3, "failed": 1})
     assert record["metrics"]["wall_s"] == {

@@ -10,7 +10,6 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import WORKLOADS, Factor
 from rigbench.analysis.quantities import ENERGY
 from rigbench.analysis.statistics import excess_p
-from rigbench.analysis.stragglers import slowness
 from rigbench.report import contents, markdown, scaling, sweeps
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load, window
@@ -49,7 +48,7 @@ def test_a_host_with_a_slower_server_is_a_straggler(run, asked, usage):
         run.under_load("w", asked, Server(slowness=slow, usage=usage), n=5, host=host)
     (found,) = answers(run).stragglers
     assert found.host.name == "b"
-    assert slowness(found.slower[0]) == pytest.approx(1.25, abs=0.05)
+    assert found.slower.ratio == pytest.approx(1.25, abs=0.05)
 
 
 def test_a_host_that_sheds_load_or_has_less_makes_no_straggler_of_another(run):

@@ -9,7 +9,7 @@ import pytest
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.serving import curves
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
-from rigbench.report import contents, latex, markdown, problems, serving, terminal
+from rigbench.report import contents, failures, latex, markdown, problems, serving, terminal
 from rigbench.report.comparison_findings import comparison_findings
 from rigbench.report.serving_findings import findings
 from rigbench.report.summary import summary_records
@@ -215,7 +215,7 @@ def test_dead_servers_are_grouped_by_their_cause(run):
         log = "\n".join([*["GET /health"] * at, f"12:0{at} {end.format(at)}", "exiting"])
         error = f"the server died: the command exited with code 1\n{log}"
         run.trial("chat", 1, params={"n": at % 2}, repetition=at, status="failed", error=error)
-    first, second = problems.failures(analysed(run), 8)
+    first, second = failures.short_section(analysed(run)).blocks
     assert "3 of 4 trials" in first.caption
     assert "out of memory" in first.text
     assert "no such model" in second.text
@@ -224,7 +224,7 @@ def test_dead_servers_are_grouped_by_their_cause(run):
 def test_a_client_that_fails_shows_its_own_log(run):
     folder = run.trial("bench", 9, status="timeout", exit_code=None, error="late", stderr="stuck\n")
     (folder / "server").mkdir()
-    (block,) = problems.failures(analysed(run), 8)
+    (block,) = failures.short_section(analysed(run)).blocks
     assert block.text == "stuck"
 
 
