@@ -72,7 +72,8 @@ def _series(host, case, walls):
     """With its values filled in, since reading thousands of stored runs would take hours."""
     identity = {"case": str(case), "workload": MODELS[case % 5], "task": "train"}
     one = Series(host, {**identity, "params": params_of(case), "metrics": {}}, str(case))
-    known = {"counted": walls, "load": None, "span": "", "is_work_untimed": False}
+    counted = [SimpleNamespace(record={})] * len(walls)
+    known = {"counted": counted, "load": None, "span": "", "is_work_untimed": False}
     vars(one).update(known, compute_nodes=[], by_repetition={WALL: dict(enumerate(walls))})
     return one
 

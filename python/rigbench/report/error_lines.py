@@ -34,7 +34,7 @@ _KEPT = re.compile(r"No module named \S+|\b(?:code|status|signal|HTTP(?: Error)?
 _VARYING = re.compile(
     r"[^\s'\"]*/[^\s'\"]*"  # Paths and URLs.
     r"|(?<=directory: )'.*'"
-    r"|\b(?:0x)?(?=[a-f]*\d)[0-9a-f]{4,}\b|\btmp\w{6,}"
+    r"|\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{4,}\b|\btmp\w{6,}"
     r"|-?\d[\d.,:]*(?:e[-+]?\d+)?(?: ?(?:[KMGT]i?B|bytes)\b)?"
 )
 _SEVERAL = re.compile(r"#(?:[\W_]*#)+")
