@@ -12,7 +12,10 @@ def links_of(document):
             found += [link for one in block.items if isinstance(one, Finding) for link in one.links]
         elif isinstance(block, Chart) and block.link:
             marks = set(_values(list(block.views.values()), block.link.cells))
-            assert marks, f"no mark of {block.title} has the columns {block.link.cells}"
+            # The heat map computes its columns in the browser, and is tested there.
+            computed = {name for (name,) in _values(list(block.views.values()), ["as"])}
+            is_known = marks or computed >= set(block.link.cells)
+            assert is_known, f"no mark of {block.title} has the columns {block.link.cells}"
             found += [block.link._replace(cells=cells) for cells in sorted(marks)]
     return [link for link in found if link and link.text]
 
