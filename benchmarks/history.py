@@ -14,14 +14,18 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from benchmarks.table import Row, print_table
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
 from rigbench.analysis.history.change_points import segment, was_seen
-from rigbench.model.metrics import METRICS
+from rigbench.analysis.history.events import Event, events_of
+from rigbench.analysis.history.results import PastRun
+from rigbench.analysis.history.trends import Point, Trend
+from rigbench.analysis.quantities import WALL
+from rigbench.model.metrics import METRICS, metric
 from rigbench.report.writing import write_all
 from rigbench.store import layout
 from tests.support import step_series
@@ -31,7 +35,7 @@ from tests.support.step_series import KINDS, Shape, flat
 
 Detector = Callable[[Any], list[int]]
 
-SEED = 2026  # The detector's constants were chosen on other seeds.
+SEED = 4099  # The detector's constants were chosen on other seeds.
 SHAPES = {
     "outliers of +10% to +30%, steps 10 runs apart": Shape(),
     "outliers of ±6% to ±10%": Shape(outlier_sizes=(0.06, 0.1), outlier_signs=(1, -1)),
@@ -100,7 +104,7 @@ def failing_nights(values: Any, first: int) -> list[int]:
     for length in range(first, len(values) + 1):
         found = segment(values[:length], LEAST_DIFFERENCE).changes
         rises = (change for change in found if change.rose)
-        if any(not was_seen(values[:length], LEAST_DIFFERENCE, found, one) for one in rises):
+        if any(not was_seen(values[: length - 1], LEAST_DIFFERENCE, found, one) for one in rises):
             nights.append(length)
     return nights
 
@@ -123,16 +127,40 @@ def every_night(_: Path) -> Iterator[Row]:
         yield f"Runs to confirm a step of {step - 1:.0%}: median / 90%", own, peer, "", True
         counts = np.bincount([min(len(found), 2) for found in nights], minlength=3) / len(nights)
         yield "Such steps that fail no night, one, several", percents(counts), "", "", True
-    for noise in (0.02, 0.01):
-        early, late = [], []
-        for kind in KINDS:
-            series = [flat(generator, kind, Shape(100, noise)) for _ in range(150)]
-            failed = [n for values in series for n in failing_nights(values, 6)]
-            early.append(sum(n <= 30 for n in failed) / (25 * len(series)))
-            late.append(sum(n > 30 for n in failed) / (70 * len(series)))
-        for name, rates in (("6 to 30", early), ("31 to 100", late)):
-            title = f"False failures for each series and night, nights {name}, {noise:.0%} noise"
-            yield title, percents(rates, 2), "", "", True
+    early, late = [], []
+    for kind in KINDS:
+        series = [flat(generator, kind, Shape()) for _ in range(100)]
+        failed = [n for values in series for n in failing_nights(values, 6)]
+        early.append(sum(n <= 30 for n in failed) / (25 * len(series)))
+        late.append(sum(n > 30 for n in failed) / (70 * len(series)))
+    for name, rates in (("6 to 30", early), ("31 to 100", late)):
+        title = f"False failures for each flat series and night, in nights {name}"
+        yield title, percents(rates, 2), "", "", True
+
+
+def many_series(_: Path) -> Iterator[Row]:
+    """One commit slows 12 cases at once, and the job runs on each of the next 15 nights."""
+    generator, runs = np.random.default_rng(SEED), cast(list[PastRun], list(range(45)))
+
+    def events(series: list[Any], length: int) -> list[Event]:
+        trends = [
+            Trend(str(case), str(case), "a", WALL, "", "", metric(WALL.name), LEAST_DIFFERENCE)
+            for case in range(len(series))
+        ]
+        for trend, values in zip(trends, series):
+            trend.points = [Point(run, cast(Any, {}), v) for run, v in zip(runs[:length], values)]
+        return events_of(runs[:length], trends, runs[length - 1])
+
+    for step in (1.1, 1.05):
+        factor, failures, exact = np.where(np.arange(45) < 30, 1, step), [], 0
+        for _trial in range(25):
+            series = [flat(generator, kind, Shape(45)) * factor for kind in KINDS * 4]
+            nights = [events(series, length) for length in range(31, 46)]
+            failures.append(sum(any(one.is_new_regression for one in own) for own in nights))
+            exact += max(nights[-1], key=lambda event: len(event.shifts)).at == 30
+        counts = ", ".join(map(str, np.bincount(np.minimum(failures, 2), minlength=3)))
+        title = f"25 steps of {step - 1:.0%} in 12 series: fail no night, one, several; exact run"
+        yield title, f"{counts}; {exact}", "", "", True
 
 
 def public_series(_: Path) -> Iterator[Row]:
@@ -193,5 +221,5 @@ def speed(folder: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parts = (speed, accuracy, short_histories, public_series, every_night)
+    parts = (speed, accuracy, short_histories, public_series, many_series, every_night)
     sys.exit(not print_table(parts, "Kernel method"))

@@ -89,7 +89,7 @@ def test_each_step_is_new_once_even_where_detection_comes_and_goes():
     def new_at(values):
         for length in range(31, len(values) + 1):
             found = changes(values[:length])
-            if any(not was_seen(values[:length], 0.03, found, one) for one in found):
+            if any(not was_seen(values[: length - 1], 0.03, found, one) for one in found):
                 yield length
 
     assert list(new_at(levels((10, 30), (11, 4), (12, 6)))) == [33, 37]

@@ -100,6 +100,31 @@ def test_a_regression_fails_one_night_and_an_improvement_none(tmp_path):
     assert failed == [7]
 
 
+def test_regressions_of_two_cases_on_successive_nights_stay_apart(tmp_path):
+    failed = []
+    for number in range(9):
+        run = night(tmp_path, number)
+        run.trial("a", 10 + (number >= 3))
+        run.trial("b", 10 + (number >= 4))
+        failed += [number] * fails(tmp_path)
+    assert failed == [5, 6]
+    assert [one.claim[:16] for one in findings(tmp_path)] == [
+        "On 2026-01-05, b",
+        "On 2026-01-04, a",
+    ]
+
+
+def test_noisy_cases_that_moved_together_are_one_finding(tmp_path):
+    cases = [levels((10, 12), (10.7, 12), noise=0.02, seed=seed) for seed in range(8)]
+    for number, walls in enumerate(zip(*cases)):
+        run = night(tmp_path, number)
+        for case, wall in enumerate(walls):
+            run.trial(f"case{case}", wall)
+    assert len({tuple(runs) for *_, runs in found(tmp_path) if runs}) > 1
+    (finding,) = findings(tmp_path)
+    assert finding.claim.startswith("On 2026-01-13")
+
+
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_newest_run_without_values_does_not_repeat_the_failure(tmp_path, damaged):
     nights(tmp_path, STEP[:7])

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -22,10 +23,12 @@ _PROPOSAL_PENALTY = 4.0  # Penalties are in units of log likelihood.
 _PENALTY = 2.5  # For each change, on top of ln n.
 _CORRELATIONS = np.linspace(0, 0.7, 8)  # A higher one would explain a drift away.
 _CORRELATION_PRIOR = 2.0  # Keeps a short series from passing its one step off as correlation.
-_CHANCE_OF_OUTLIERS = 0.01  # That a series has enough of them in a row to pass for a level.
+_CHANCE_OF_OUTLIERS = 0.002  # That a series has enough of them in a row to pass for a level.
 _PLAUSIBLE = 3.0  # A place that fits worse than the best by less than this may be the true one.
 _DRIFT_ALLOWANCE = 4.0  # In variances: how much better each further step fits a line by chance.
 _SAME_PLACE = 5  # Runs.
+_REACH = 30  # How far from its proposed place a change is looked for.
+_SLACK = 40  # Times (noise / step)², the runs by which a place is rarely off.
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,8 @@ class ChangePoint:
     latest: int
     before: float
     after: float
-    gradual: bool = False  # A slope fits better than steps, so no one run is the cause.
+    gradual: bool  # A slope fits better than steps, so no one run is the cause.
+    slack: int  # How far `at` is off in the worst of many series that all moved at one run.
 
     @property
     def rose(self) -> bool:
@@ -83,10 +87,13 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
         return float(own[0] + np.mean(own - own[0]))
 
     places = _large_enough(places, len(raw), level, least)
+    # A new level must not borrow older values to seem long enough.
+    while places and _likeliest(y / sd, kept, [0, *places, len(y)][-3:]) > len(y) - LEAST_RUNS:
+        places = _large_enough(places[:-1], len(raw), level, least)
     ranges = []
     for number in range(len(places)):
-        start, at, end = [0, *places, len(raw)][number : number + 3]
-        places[number], *plausible = _place(y / sd, kept, (start, at, end), correlation)
+        around = [0, *places, len(raw)][number : number + 3]
+        places[number], *plausible = _place(y / sd, kept, around, correlation)
         ranges.append(plausible)
     edges = [0, *places, len(raw)]
     levels = [Level(start, end, level(start, end)) for start, end in pairwise(edges)]
@@ -97,29 +104,37 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
             earliest, latest = edges[first] + 1, edges[last + 2] - 1
         before, after = levels[first].value, levels[last + 1].value
         at = places[(first + last) // 2]
-        changes.append(ChangePoint(at, earliest, latest, before, after, gradual))
+        step = np.median(y[at : edges[last + 2]]) - np.median(y[edges[first] : at])
+        # An outlier just before a step looks like its first run.
+        slack = round(_SLACK / max((step / sd) ** 2, _SLACK / 8)) + (len(kept) < len(y))
+        if _size(before, after) >= least:  # Moving a place has moved the levels, too.
+            changes.append(ChangePoint(at, earliest, latest, before, after, gradual, slack))
     return Segmentation(levels, changes)
 
 
 def was_seen(
     values: Sequence[float], least: float, found: Sequence[ChangePoint], change: ChangePoint
 ) -> bool:
-    """Whether the series showed `change`, one of those `found`, before it had its last value.
+    """Whether `values`, the start of a series, showed one of the changes `found` in all of it.
 
-    Every earlier length counts, since a change near the threshold comes and goes.
+    Every shorter start counts too, since a change near the threshold comes and goes.
     """
+    lengths = range(len(values), max(change.earliest - _SAME_PLACE, 0), -1)
+    return any(_shows(values[:length], least, found, change) for length in lengths)
+
+
+def _shows(
+    start: Sequence[float], least: float, found: Sequence[ChangePoint], change: ChangePoint
+) -> bool:
+    """Its place may have shifted since, and its size have grown up to twofold."""
     alike = [other for other in found if other.rose == change.rose]
-    for length in range(len(values) - 1, max(change.earliest - _SAME_PLACE, 0), -1):
-        for old in segment(values[:length], least).changes:
-            gap = max(old.earliest - change.latest, change.earliest - old.latest)
-            if (
-                old.rose == change.rose
-                and gap <= _SAME_PLACE
-                and min(alike, key=lambda other: _distance(old, other)) is change
-                and 2 * abs(old.after - old.before) >= abs(change.after - change.before)
-            ):
-                return True
-    return False
+    return any(
+        old.rose == change.rose
+        and max(old.earliest - change.latest, change.earliest - old.latest) <= _SAME_PLACE
+        and min(alike, key=partial(_distance, old)) is change
+        and 2 * abs(old.after - old.before) >= abs(change.after - change.before)
+        for old in segment(start, least).changes
+    )
 
 
 def _distance(old: ChangePoint, new: ChangePoint) -> int:
@@ -226,6 +241,11 @@ def _fit(y: Floats, edges: NDArray[np.intp], floor: float) -> tuple[float, float
     return float(costs[at]), float(_CORRELATIONS[at]), np.diff(levels[at]) ** 2 / of_steps
 
 
+def _size(before: float, after: float) -> float:
+    """Rounded, so that 100 to 103 is 3%. Equal levels are below any least size."""
+    return round(abs(after - before) / (abs(before) or math.ulp(0)), 12) or -1
+
+
 def _large_enough(
     places: list[int], length: int, level: Callable[[int, int], float], least: float
 ) -> list[int]:
@@ -233,25 +253,41 @@ def _large_enough(
     places = list(places)
     while places:
         levels = [level(start, end) for start, end in pairwise([0, *places, length])]
-        sizes = [abs(b - a) / (abs(a) or math.ulp(0)) for a, b in pairwise(levels)]
-        if min(sizes) >= least * (1 - 1e-9) and min(sizes) > 0:
+        sizes = [_size(*pair) for pair in pairwise(levels)]
+        if min(sizes) >= least:
             break
         del places[sizes.index(min(sizes))]
     return places
 
 
-def _place(
-    z: Floats, kept: NDArray[np.intp], edges: tuple[int, int, int], correlation: float
-) -> tuple[int, int, int]:
-    """The best place of the middle edge between the others, and the first and last plausible."""
+def _costs_of_places(
+    z: Floats, kept: NDArray[np.intp], edges: Sequence[int]
+) -> tuple[NDArray[np.intp], Floats]:
+    """Other places for the middle of three edges, and the misfit of the two levels at each."""
     start, at, end = edges
-    before, after = (np.mean(z[_within(kept, *span)]) for span in pairwise(edges))
-    costs = np.cumsum(_misfit(z[start:end] - before) - _misfit(z[start:end] - after))[:-1]
-    places, own = np.arange(start + 1, end), _within(kept, start, end)
+    own = _within(kept, start, end)
+    places = np.arange(max(own[0] + 1, at - _REACH), min(own[-1], at + _REACH) + 1)
+    counts, sums = own.searchsorted(places), np.cumsum(z[own])
+    before = sums[counts - 1] / counts
+    after = (sums[-1] - sums[counts - 1]) / (len(own) - counts)
+    fitted = np.where(np.arange(start, end) < places[:, None], before[:, None], after[:, None])
+    return places, _misfit(z[start:end] - fitted).sum(axis=1)
+
+
+def _likeliest(z: Floats, kept: NDArray[np.intp], edges: Sequence[int]) -> int:
+    places, costs = _costs_of_places(z, kept, edges)
+    return int(places[costs.argmin()])
+
+
+def _place(
+    z: Floats, kept: NDArray[np.intp], edges: Sequence[int], correlation: float
+) -> tuple[int, int, int]:
+    """The best place that leaves both levels long enough, and the first and last plausible."""
+    places, costs = _costs_of_places(z, kept, edges)
+    own = _within(kept, edges[0], edges[2])
     allowed = (places > own[LEAST_RUNS - 1]) & (places <= own[-LEAST_RUNS])
-    at = int(places[allowed][costs[allowed].argmin()])
-    plausible = places[costs <= costs[at - start - 1] + _PLAUSIBLE * (1 + correlation)]
-    return at, int(plausible[0]), int(plausible[-1])
+    plausible = places[costs <= costs[allowed].min() + _PLAUSIBLE * (1 + correlation)]
+    return int(places[allowed][costs[allowed].argmin()]), int(plausible[0]), int(plausible[-1])
 
 
 def _stretches(

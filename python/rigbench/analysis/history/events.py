@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mode
 from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import Change
-from rigbench.analysis.history.change_points import LEAST_RUNS, ChangePoint, was_seen
+from rigbench.analysis.history.change_points import ChangePoint, was_seen
 from rigbench.analysis.history.differences import differences
 from rigbench.analysis.history.results import PastRun
 from rigbench.analysis.history.trends import Place, Trend
@@ -21,6 +23,7 @@ class Shift(NamedTuple):
 
     trend: Trend
     change: ChangePoint
+    previous: int  # The last run before it that has a value.
     at: int
     earliest: int
     latest: int
@@ -28,6 +31,16 @@ class Shift(NamedTuple):
     @property
     def is_worse(self) -> bool | None:
         return self.trend.is_worse(self.change)
+
+    def was_seen(self, among: Container[PastRun] | None = None) -> bool:
+        """Before the trend's last run; or already in `among`, which are the first of the runs."""
+        trend = self.trend
+        length = sum(p.run in among for p in trend.points) if among else len(trend.points) - 1
+        return was_seen(trend.values[:length], trend.least, trend.segmentation.changes, self.change)
+
+    def is_near(self, run: int) -> bool:
+        """It may also have happened in the runs just before it, if those have no value."""
+        return self.previous - self.change.slack < run <= self.at + self.change.slack
 
     @property
     def size(self) -> float:
@@ -43,30 +56,43 @@ class Difference(NamedTuple):
 @dataclass(eq=False)
 class Event:
     runs: Sequence[PastRun]
-    shifts: list[Shift]  # The first is the one whose place is surest.
-    earliest: int  # The runs at which it may have begun.
-    latest: int
+    shifts: list[Shift]
     newest: PastRun | None
 
     @property
-    def at(self) -> int:
-        """The run that most of its shifts name."""
-        named = [min(max(shift.at, self.earliest), self.latest) for shift in self.shifts]
-        return max(dict.fromkeys(named), key=named.count)
+    def gradual(self) -> bool:
+        return all(shift.change.gradual for shift in self.shifts)
+
+    @cached_property
+    def _possible(self) -> list[int]:
+        """The runs that are in the ranges of the most shifts."""
+        ranges = (range(shift.earliest, shift.latest + 1) for shift in self.shifts)
+        votes = Counter(run for own in ranges for run in own)
+        most = max(votes.values())
+        return sorted(run for run in votes if votes[run] == most)
 
     @property
-    def gradual(self) -> bool:
-        return self.shifts[0].change.gradual
+    def earliest(self) -> int:
+        return self._possible[0]
+
+    @property
+    def latest(self) -> int:
+        return self._possible[-1]
+
+    @cached_property
+    def at(self) -> int:
+        """The possible run that is nearest to those that its shifts name."""
+        return min(self._possible, key=lambda run: sum(abs(run - s.at) for s in self.shifts))
 
     @cached_property
     def is_new_regression(self) -> bool:
         """Whether the newest run is the first to confirm that any of its trends got worse."""
         worse = [shift for shift in self.shifts if shift.is_worse]
-        return bool(worse) and not any(
-            trend.points[-1].run is not self.newest
-            or was_seen(trend.values, trend.least, trend.segmentation.changes, change)
-            for trend, change, *_ in worse
-        )
+        known = [s for s in worse if s.trend.points[-1].run is not self.newest or s.was_seen()]
+        if len(known) == len(worse):
+            return False
+        # One trend's false alarm from before the event must not silence the others.
+        return all(shift.was_seen(set(self.runs[: self.at])) for shift in known)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -99,30 +125,31 @@ def events_of(
     for trend in trends:
         own = [numbers[point.run] for point in trend.points]
         shifts += [
-            Shift(trend, one, own[one.at], own[one.earliest - 1] + 1, own[one.latest])
+            Shift(
+                trend, one, own[one.at - 1], own[one.at], own[one.earliest - 1] + 1, own[one.latest]
+            )
             for one in trend.segmentation.changes
         ]
-    events: list[Event] = []
-    for shift in sorted(shifts, key=lambda one: (one.latest - one.earliest, -one.size)):
-        near = (event for event in events if _belongs(shift, event))
-        event = min(near, key=lambda event: abs(event.earliest - shift.at), default=None)
-        if event is None:
-            events.append(Event(runs, [shift], shift.earliest, shift.latest, newest))
-            continue
-        event.shifts.append(shift)
-        if not event.gradual and not shift.change.gradual:
-            event.earliest = max(event.earliest, shift.earliest)
-            event.latest = min(event.latest, shift.latest)
+    shifts.sort(key=lambda one: (one.change.slack, one.latest - one.earliest, -one.size))
+    events = []
+    while shifts:
+        steps = [shift for shift in shifts if not shift.change.gradual]
+        at = mode(shift.at for shift in steps or shifts)
+        together = _moved_at(at, shifts) if steps else _one_each(at, shifts, lambda _: True)
+        events.append(Event(runs, together, newest))
+        taken = set(together)
+        shifts = [shift for shift in shifts if shift not in taken]
     return sorted(events, key=lambda event: -event.at)
 
 
-def _belongs(shift: Shift, event: Event) -> bool:
-    if shift.latest < event.earliest or shift.earliest > event.latest:
-        return False
-    if any(other.trend is shift.trend for other in event.shifts):
-        return False
-    # A wide range overlaps much by chance, so another case must also have a near estimate.
-    if any(other.trend.place == shift.trend.place for other in event.shifts):
-        return True
-    is_near = event.earliest - 2 * LEAST_RUNS <= shift.at <= event.latest + 2 * LEAST_RUNS
-    return is_near and shift.change.gradual == event.gradual
+def _moved_at(at: int, shifts: list[Shift]) -> list[Shift]:
+    """A wide range holds many runs by chance, so it counts only beside a metric of its own case."""
+    places = {shift.trend.place for shift in shifts if shift.is_near(at)}
+    return _one_each(at, shifts, lambda shift: shift.trend.place in places)
+
+
+def _one_each(at: int, shifts: list[Shift], admits: Callable[[Shift], bool]) -> list[Shift]:
+    """Of each trend, the nearest of the shifts that may have happened at that run."""
+    found = (s for s in shifts if admits(s) and (s.is_near(at) or s.earliest <= at <= s.latest))
+    by_trend = grouped(found, lambda shift: shift.trend).values()
+    return [min(own, key=lambda shift: abs(shift.at - at)) for own in by_trend]

@@ -8,7 +8,7 @@ from typing import Any
 from rigbench.analysis.history.trends import Trend
 from rigbench.report import plots
 from rigbench.report.document import Figure
-from rigbench.report.history.words import VERDICTS, Names, quantity_text, scale_of, size_text
+from rigbench.report.history.words import Names, quantity_text, scale_of, size_text
 from rigbench.report.numbers import capital
 
 _MOST_LABELS = 4  # More would run into each other on a phone.
@@ -70,17 +70,19 @@ def _changes(trend: Trend, names: Names, times: list[int], x: Figure) -> list[Fi
         f"{'drift' if one.gradual else names.day(trend.points[one.at].run)}: {size_text(one)}"
         for one in changes
     ]
-    verdicts = [VERDICTS[trend.is_worse(one)] for one in changes]
+    steps = [(one, label) for one, label in zip(changes, labels) if not one.gradual]
     ranges: dict[str, Sequence[Any]] = {
         "time": [times[one.earliest] for one in changes],
         "end": [times[one.latest] for one in changes],
     }
     places: dict[str, Sequence[Any]] = {
-        "time": [times[one.at] for one in changes],
-        "tip": [f"{label} {verdict}".strip() for label, verdict in zip(labels, verdicts)],
+        "time": [times[one.at] for one, _ in steps],
+        "tip": [label for _, label in steps],
     }
     layers = [
-        plots.layer({"type": "rect", "color": plots.RULE}, ranges, x=x, x2={"field": "end"}),
+        plots.layer(
+            {"type": "rect", "color": plots.RULE, "opacity": 0.6}, ranges, x=x, x2={"field": "end"}
+        ),
         plots.layer({"type": "rule", "strokeDash": [5, 4]}, places, x=x, tooltip=plots.TOOLTIP),
     ]
     for number, (one, label) in enumerate(list(zip(changes, labels))[-_MOST_LABELS:]):
