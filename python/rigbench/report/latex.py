@@ -17,7 +17,7 @@ from rigbench.report.latex_text import escape
 _PREAMBLE = r"% Needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit."
 _MOST_LINES = 40  # Of a float, its caption's included.
 _CAPTION_LETTERS = 60  # In one of its lines.
-_MOST_LETTERS = 110  # Across a float, which then shrinks to about two thirds.
+_MOST_LETTERS = 135  # Across a float, which then shrinks to about 60%.
 _WRAPPED_LETTERS = 48  # A column of longer texts wraps.
 _LONGEST_CELL = 600
 _LONG_WORD = re.compile(r"\S{16}(?=\S{4})")

@@ -141,5 +141,5 @@ def _note(selections: list[_Selection], unseen: list[Dimension], omitted: int) -
     if omitted:
         sentences.append(f"Left out: {count(omitted, 'further view')}.")
     if len(sentences) > 1:
-        sentences.append("`rigbench plot` draws the others.")
+        sentences.append("With other options, the command draws those too.")
     return " ".join(sentences)
