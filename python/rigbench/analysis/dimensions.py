@@ -17,7 +17,7 @@ _PARAM_PREFIX = "params."  # As in trials.csv.
 _UNITS = "W|%|[kMG]?Hz|[mµu]?s|min|h|[kKMGT]i?B"
 _AMOUNT = re.compile(rf"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?({_UNITS})?")
 _LARGEST = 1e100  # An axis could not span more.
-_IMPLIED_UNITS = {"gpu_power_limit": "W", "gpu_clock": "MHz"}
+IMPLIED_UNITS = {"gpu_power_limit": "W", "gpu_clock": "MHz"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Dimension:
             if number is None or (isinstance(value, str) and not unit and "e" not in text):
                 return {}, ""
             numbers[text] = number
-            units.add(unit or _IMPLIED_UNITS.get(self.name, ""))
+            units.add(unit or IMPLIED_UNITS.get(self.name, ""))
         distinct = len(set(numbers.values())) == len(numbers)
         return (numbers, units.pop()) if len(units) == 1 and distinct else ({}, "")
 
@@ -114,7 +114,7 @@ def _meant(dimension: Dimension, value: str, known: list[str]) -> list[str]:
     if value in known:
         return [value]
     number, unit = _amount(value)
-    implied = _IMPLIED_UNITS.get(dimension.name, "")
+    implied = IMPLIED_UNITS.get(dimension.name, "")
     amounts = ((text, *_amount(text)) for text in known if number is not None)
     found = [text for text, own, of in amounts if own == number and unit in ("", of or implied)]
     if len(found) != 1:

@@ -14,6 +14,7 @@ from rigbench.report import (
     methods,
     nodes,
     parameter_chart,
+    parts_chart,
     problems,
     ranking,
     scaling,
@@ -61,7 +62,7 @@ def full_report(analysis: Analysis) -> Document:
         tables.other_table(analysis),
     ]
     energy: list[Block] = [
-        case_charts.energy_by_part(analysis),
+        parts_chart.energy_by_part(analysis),
         whole_machine.table(of_fixed_work(analysis.series), len(analysis.hosts)),
         tables.efficiency_table(analysis, by_node=True),
         tables.efficiency_table(analysis),

@@ -171,9 +171,9 @@ def fitted_axis(
         # An interval may reach zero. Its bar then runs to the edge of the plot.
         return logarithmic_axis(field, title, max(low, least / 10), high)
     start, end = (min(low, 0), max(high, 0)) if zero else (low, high)
-    margin = 0.08 * (end - start or abs(end) or 1)
+    margin = max(0.08 * (end - start or abs(end) or 1), 1e-5 * abs(end))  # See `rounded`.
     start = max(start - margin, 0) if low >= 0 else start - margin
-    return axis(field, title, domain=rounded([start, end + margin]), nice=False, zero=False)
+    return axis(field, title, domain=[start, end + margin], nice=False, zero=False)
 
 
 def logarithmic_axis(field: str, title: str, low: float, high: float) -> Figure:

@@ -30,14 +30,9 @@ def chart(lines: list[Line], titles: dict[bool, str]) -> Chart:
         pages = list(plots.pages(titles[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW, None))
         drawn |= {label: _figure(page) for label, page in pages[: plots.MOST_VIEWS]}
         wanted += len(pages)
-    note = _explanation(lines) + point_labels.note(drawn.values())
+    note = "Efficiency is the speed-up over the ideal one." + point_labels.note(drawn.values())
     note += views_left_out(wanted, len(drawn))
     return Chart("Speed-up", {label: one.figure for label, one in drawn.items()}, note)
-
-
-def _explanation(lines: list[Line]) -> str:
-    bases = numbers.distinct((line.basis for line in lines), 3)
-    return f"By {bases}. Labels give the efficiency. {BARS}"
 
 
 def _figure(lines: list[Line]) -> Labelled:
@@ -56,7 +51,9 @@ def _figure(lines: list[Line]) -> Labelled:
     y = line_chart.fitted_axis("y", "Speed-up (×)", drawn, [up for one in ideals for _, up in one])
     of = f" of {lines[0].name}" if len(lines) == 1 else ""
     title = f"Speed-up{of} against the number of {nouns}"
-    subtitle = f"{source(step.series for step in steps)} {_explanation(lines)}"
+    bases = numbers.distinct((line.basis for line in lines), 3)
+    subtitle = f"{source(step.series for step in steps)} By {bases}."
+    subtitle += f" Labels give the efficiency. {BARS}"
     return point_labels.figure(
         title, subtitle, Plot(drawn, x, y, [(_IDEAL, one) for one in ideals])
     )

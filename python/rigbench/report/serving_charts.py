@@ -80,7 +80,7 @@ def latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
                 for y in dict.fromkeys([keys[common[0]], keys["mean"]]):
                     name = f"{capital(metric(y.name).label)}, {page}"
                     views[name] = partial(_latency_figure, lines, x, y, latency)
-    note = f"A point for each load; bars are 95% intervals. {HOLLOW_MARKS}"
+    note = HOLLOW_MARKS
     if lacking:
         note += " A percentile has a view only if every trial had enough requests for it."
     return _chart("Latency against throughput", views, note)
@@ -134,8 +134,7 @@ def energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
         label = energy_view(key, parts)
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
             views[name] = partial(_energy_figure, lines, key, label)
-    note = f"The energy of the window, idle power included; bars are 95% intervals. {HOLLOW_MARKS}"
-    return _chart("Energy against load", views, note)
+    return _chart("Energy against load", views, HOLLOW_MARKS)
 
 
 def energy_view(key: Key, parts: str) -> str:

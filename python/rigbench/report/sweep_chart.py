@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from rigbench.analysis.cases import params_text, value_text
+from rigbench.analysis.dimensions import IMPLIED_UNITS
 from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.sweeps import Sweep
@@ -17,22 +18,14 @@ from rigbench.report.point_labels import Labelled, Plot
 from rigbench.report.serving_text import HOLLOW_ENTRY, HOLLOW_MARKS
 
 _ALL_LABELLED = 24  # Of more settings, only those on the front are.
-# The unit of a plain number, and what it sets.
-_TUNING = {
-    "gpu_power_limit": ("W", "power limit"),
-    "gpu_clock": ("MHz", "GPU clock"),
-    "governor": ("", "governor"),
-}
+_TUNING = {"gpu_power_limit": "power limit", "gpu_clock": "GPU clock", "governor": "governor"}
 
 
 def chart(named: list[tuple[str, Sweep]]) -> Chart:
     with_energy = [(name, sweep) for name, sweep in named if sweep.front]
     shown = dict(with_energy[: plots.MOST_VIEWS])
     drawn = {name: _figure(name, sweep) for name, sweep in shown.items()}
-    note = (
-        "The line joins the Pareto front: no other setting is both faster and cheaper than these. "
-        f"{BARS}"
-    )
+    note = "The line joins the Pareto front: no other setting is both faster and cheaper."
     if any(sweep.unfit for sweep in shown.values()):
         note += f" {HOLLOW_MARKS}"
     if any(sweep.too_slow for sweep in shown.values()):
@@ -95,6 +88,6 @@ def _setting(sweep: Sweep, series: Series) -> str:
 def _value(name: str, value: Scalar) -> str:
     if name not in _TUNING:
         return params_text({name: value})
-    unit, what = _TUNING[name]
     text = value_text(value)
-    return " ".join(filter(None, [text, unit if text[-1:].isdigit() else "", what]))
+    unit = IMPLIED_UNITS.get(name) if text[-1:].isdigit() else None
+    return " ".join(filter(None, [text, unit, _TUNING[name]]))

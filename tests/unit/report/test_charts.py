@@ -9,7 +9,15 @@ from pytest import approx
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import ENERGY, WALL
-from rigbench.report import case_charts, line_chart, plots, point_labels, vega
+from rigbench.report import (
+    case_charts,
+    case_rows,
+    line_chart,
+    parts_chart,
+    plots,
+    point_labels,
+    vega,
+)
 from rigbench.report.line_chart import Line, Point
 from rigbench.store.reader import read_run
 from rigbench.store.values import Key
@@ -185,14 +193,14 @@ def test_labels_with_no_room_are_counted(points):
 
 
 def test_rows_and_metrics_beyond_the_limits_are_told(run, monkeypatch):
-    monkeypatch.setattr(case_charts, "_ROWS", 1)
-    monkeypatch.setattr(case_charts, "_MOST_ROWS", plots.MOST_VIEWS)
+    monkeypatch.setattr(case_rows, "IN_A_VIEW", 1)
+    monkeypatch.setattr(case_rows, "MOST", plots.MOST_VIEWS)
     monkeypatch.setattr(case_charts, "_MOST_DOTS", 10)
     with run.saved_once():
         for number in range(30):
             run.series(f"w{number}", [1], watts=WATTS)
     analysis = Analysis([read_run(run.folder)])
-    trials, parts = case_charts.every_trial(analysis), case_charts.energy_by_part(analysis)
+    trials, parts = case_charts.every_trial(analysis), parts_chart.energy_by_part(analysis)
     assert len(trials.views) == len(parts.views) == 24
     assert "stop at 24 of 30 rows; the others are in trials.csv" in trials.note
     assert "1 more metric (Energy of the whole process)" in trials.note
