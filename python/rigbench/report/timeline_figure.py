@@ -1,7 +1,4 @@
-"""The figure of one trial over time: a row for each phase, and a panel for each quantity.
-
-A page may hold hundreds of these, so whatever the panels share is written once.
-"""
+"""The figure of one trial over time: a row for each phase, and a panel for each quantity."""
 
 from __future__ import annotations
 
@@ -55,7 +52,6 @@ _POINTED = {"name": "pointed", "value": False, "on": [{"events": "pointerover", 
 class Detail(NamedTuple):
     points: int  # Of all lines together.
     spans: int  # Of phases.
-    is_shaded: bool  # Whether the panels repeat the phases behind their lines.
 
 
 class _Span(NamedTuple):
@@ -73,8 +69,7 @@ def figure(
     ranges = {panel: _range(own) for panel, own in by_panel.items()}
     scales = {panel: _scale(panel, high) for panel, (_, high) in ranges.items()}
     phases, unnamed = _spans(trial["phases"], detail.spans)
-    is_shaded = detail.is_shaded and bool(phases)
-    panels = [_panel(at, p, scales[p], ranges[p], is_shaded) for at, p in enumerate(scales)]
+    panels = [_panel(at, p, scales[p], ranges[p], bool(phases)) for at, p in enumerate(scales)]
     panels[0]["layer"][-2]["encoding"] |= _looks([trace.name for trace in traces], trial)
     time = plots.axis("t", "Time (s)", domain=plots.rounded([0, end]), nice=False)
     panels[-1]["encoding"]["x"] = time | {"axis": {"grid": False}}
@@ -160,7 +155,7 @@ def _looks(names: list[str], trial: Trial) -> Figure:
 
 
 def _panel(
-    at: int, panel: Panel, scale: Scale, ends: tuple[float, float], is_shaded: bool
+    at: int, panel: Panel, scale: Scale, ends: tuple[float, float], has_phases: bool
 ) -> Figure:
     values = [one / scale.size for one in ends]
     values += [] if panel.unit == "°C" else [0]  # That also keeps the axis linear.
@@ -191,7 +186,7 @@ def _panel(
     return {
         "height": _PANEL_HEIGHT,
         "encoding": {"x": {"field": "t", "type": "quantitative", "axis": None}},
-        "layer": [*([shade] if is_shaded else []), line, point],
+        "layer": [*([shade] if has_phases else []), line, point],
     }
 
 

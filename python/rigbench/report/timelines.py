@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
@@ -21,13 +20,14 @@ _DETAILED_CASES = 48  # These are always drawn. The later ones are coarse, and d
 _SHARED_POINTS = 24_000
 _FEWEST_POINTS, _MOST_POINTS = 1_500, 4_000  # In a detailed figure.
 _DETAILED_SPANS = 200
-_COARSE = Detail(points=0, spans=20, is_shaded=False)
-# Of all figures. Beyond so many cases the rest of the report needs the room and the time.
-_MOST_BYTES, _FEWEST_BYTES, _ROOMY_CASES = 5_500_000, 1_500_000, 600
+_COARSE = Detail(points=360, spans=40)
+# The more cases a run has, the more time the rest of its report takes, and the fewer are drawn.
+_DRAWN_TIMES_ALL_CASES, _FEWEST_CASES = 600_000, 100
+_MOST_POINTS_IN_ALL = 520_000  # Some 5 bytes each in the page.
 _MOST_BYTES_READ = 50_000_000  # Of samples, since long trials take time to read.
 _MOST_NODES = 16
 _NOTE = (
-    "The trial nearest its case's median time. Any bars at the top are the workload's phases. "
+    "The trial nearest its case's median time. Any phases are named at the top, and shaded. "
     "Point at a line to read its values, and click a name in the legend to single it out. "
     "Hold Ctrl and scroll to zoom, drag to move, and double-click to see the whole trial again."
 )
@@ -36,22 +36,23 @@ _NOTE = (
 def timelines_section(analysis: Analysis) -> Section:
     timed = [series for series in analysis.measured if WALL in series.summaries]
     points = min(max(_SHARED_POINTS // max(1, len(timed)), _FEWEST_POINTS), _MOST_POINTS)
-    detailed = Detail(points, _DETAILED_SPANS, is_shaded=True)
-    room = max(_MOST_BYTES * _ROOMY_CASES // max(len(timed), _ROOMY_CASES), _FEWEST_BYTES)
+    detailed = Detail(points, _DETAILED_SPANS)
+    most = max(_DRAWN_TIMES_ALL_CASES // max(1, len(timed)), _FEWEST_CASES)
     views: dict[str, Figure] = {}
     tried: list[Series] = []
-    size = read = 0
+    drawn_points = read = 0
     for series in timed:
         trial = _typical(series)
         nodes = _shown_nodes(analysis, series, trial)
         read += sum(map(_samples_size, nodes or [trial]))
-        if len(views) >= _DETAILED_CASES and (size > room or read > _MOST_BYTES_READ):
+        is_full = len(views) >= most or drawn_points > _MOST_POINTS_IN_ALL
+        if len(views) >= _DETAILED_CASES and (is_full or read > _MOST_BYTES_READ):
             break
         tried.append(series)
         detail = detailed if len(views) < _DETAILED_CASES else _COARSE
         if figure := _figure(series, trial, nodes, detail):
             views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
-            size += len(json.dumps(figure, separators=(",", ":")))
+            drawn_points += sum(len(row["t"]) for row in figure["data"]["values"])
     note = _note(timed, tried, len(views))
     return Section("Over time", [Chart("A typical trial", views, note)])
 
@@ -63,7 +64,9 @@ def _note(timed: list[Series], tried: list[Series], drawn: int) -> str:
     if any(series.nodes > 1 for series in tried):
         notes.append("A job has a line for each node, with its parts' power summed.")
     if drawn > _DETAILED_CASES:
-        notes.append(f"After the first {_DETAILED_CASES} cases, lines keep little but their peaks.")
+        notes.append(
+            f"After the first {_DETAILED_CASES} cases, lines are coarser but keep their peaks."
+        )
     if unsampled := len(tried) - drawn:
         notes.append(f"Not drawn, for lack of samples in that trial: {count(unsampled, 'case')}.")
     if left_out := len(timed) - len(tried):

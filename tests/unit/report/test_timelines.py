@@ -1,6 +1,6 @@
 """The charts over time, and the profiles' call graphs."""
 
-import json
+import itertools
 import random
 import re
 from html import unescape
@@ -132,9 +132,11 @@ def test_phases_beyond_the_limit_are_counted_and_the_longest_stay(run):
     assert "Not drawn: 4 shorter phases; see trial.json." in figure["title"]["subtitle"]
 
 
-@pytest.mark.parametrize("limit", ["_MOST_BYTES", "_MOST_BYTES_READ"])
+@pytest.mark.parametrize(
+    "limit", ["_DRAWN_TIMES_ALL_CASES", "_MOST_POINTS_IN_ALL", "_MOST_BYTES_READ"]
+)
 def test_cases_beyond_the_room_are_counted_and_named_ones_stay(run, monkeypatch, limit):
-    for name, value in {"_DETAILED_CASES": 2, "_FEWEST_BYTES": 0, limit: 1}.items():
+    for name, value in {"_DETAILED_CASES": 2, "_FEWEST_CASES": 0, limit: 1}.items():
         monkeypatch.setattr(timelines, name, value)
     run.trial("unsampled", 1)
     for name in "abcde":
@@ -148,14 +150,15 @@ def test_cases_beyond_the_room_are_counted_and_named_ones_stay(run, monkeypatch,
     assert "no room for 3 of the 6 cases" in shown.note and "samples.csv" in shown.note
 
 
-def test_a_coarse_figure_is_small_enough_for_twenty_hosts_with_thirty_cases(run, monkeypatch):
-    monkeypatch.setattr(timelines, "_DETAILED_CASES", 0)
-    phases = [phase("load", 0, 2), phase("train", 2, 7)]
-    write_samples(run.trial("w", 10, watts={**CPU, "gpu": 200.0}, phases=phases), 10)
+def test_twenty_hosts_with_thirty_cases_are_all_drawn(run):
+    with run.saved_once():
+        for host, case in itertools.product(range(20), range(30)):
+            folder = run.trial(f"w{case}", 1, host=f"h{host}", watts=CPU)
+            write(folder, time_s=[0, 1], cpu_power_w=[50, 60])
 
-    size = len(json.dumps(only_figure(run), separators=(",", ":")))
+    shown = chart(run)
 
-    assert 20 * 30 * size < timelines._MOST_BYTES
+    assert len(shown.views) == 600 and "no room" not in shown.note
 
 
 def test_a_slow_node_is_drawn_however_many_nodes_the_job_has(run):
