@@ -81,7 +81,8 @@ def _between_hosts(
         return bool(hardware[base]) and hardware[base] == hardware[new] and same_work
 
     def is_news(found: Contrast) -> bool:
-        is_told = measure_of(found).kind == SPEED or {found.base.host, found.new.host} & slow
+        is_speed = measure_of(found).kind == SPEED and not _times_itself(found)
+        is_told = is_speed or {found.base.host, found.new.host} & slow
         return not are_alike(found) or (is_clear(found) and not is_told)
 
     family = list(filter(is_news, family))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import params_text
@@ -20,7 +20,7 @@ from rigbench.analysis.quantities import parts_text
 from rigbench.analysis.series import EARLIER_MARK, Series, same_versions
 from rigbench.model.serving import BY_REQUEST, CLIENT_LAG, PREFIX_CACHED
 from rigbench.report import numbers
-from rigbench.report.document import MOST_ROWS, Block, Link, Section, Table, columns_of
+from rigbench.report.document import ABSENT, MOST_ROWS, Block, Link, Section, Table, columns_of
 from rigbench.report.numbers import Scale
 from rigbench.report.rows import heading
 from rigbench.text import listed
@@ -31,30 +31,37 @@ MODELS = Factor("model")
 LOAD_WINDOW = "load window"
 _TASKS = {"train": "training", "infer": "inference"}
 _TEXTS = ("For", "Host", "A", "B", "Metric", "Span", "Verdict")
+_OVER_HOSTS = (
+    "A row of hosts together has the geometric means of like hosts, and tests their ratios. It can "
+    "show a difference for which each host alone has too few trials."
+)
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
     "chance that a trial of A gives a larger value than a trial of B."
 )
 
 
-def section(analysis: Analysis, cited: Collection[Contrast] = ()) -> Section:
+def section(analysis: Analysis, cited: Sequence[tuple[Factor, Contrast]] = ()) -> Section:
     """The tests that findings cite are kept, however many others a table has to leave out."""
     sizes = [len(tests) for tests in (*analysis.comparisons.values(), *analysis.beside.values())]
     room = _MOST_ROWS_OF_A_FLEET if len(analysis.series) <= MOST_ROWS else _MOST_ROWS_IN_ALL
     most = room if sum(sizes) <= room else room // sum(map(bool, sizes))
+    kept = {one for _, one in cited}
 
-    def table(name: str, factor: Factor, family: list[Contrast], folded: bool) -> Table:
+    def table(factor: Factor, family: list[Contrast], whole: bool) -> Table:
         shown = family
         if len(family) > most:
-            shown = [one for one in family if one in cited]
-            shown += [one for one in family if one not in cited][: max(0, most - len(shown))]
-        columns = columns_of([_row(analysis, factor, found) for found in shown], _TEXTS)
-        return Table(name, columns, "", len(family) - len(shown), folded or len(shown) > 24)
+            shown = [one for one in family if one in kept]
+            shown += [one for one in family if one not in kept][: max(0, most - len(shown))]
+        over_hosts = [one for by, one in cited if by == factor and one.geometric and not whole]
+        columns = columns_of([_row(analysis, factor, one) for one in over_hosts + shown], _TEXTS)
+        note, folded = _OVER_HOSTS * bool(over_hosts), whole or len(shown) > 24
+        return Table(title(factor, whole=whole), columns, note, len(family) - len(shown), folded)
 
     blocks: list[Block] = []
     for factor, family in in_order(analysis):
-        blocks.append(table(title(factor), factor, family, False))
-        blocks.append(table(title(factor, whole=True), factor, analysis.beside[factor], True))
+        blocks.append(table(factor, family, False))
+        blocks.append(table(factor, analysis.beside[factor], True))
     return Section("Comparisons", [_HOW_TO_READ, *blocks] if blocks else [])
 
 
@@ -148,9 +155,10 @@ def shared_label(group: list[Series]) -> str:
 
 def _place(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
     prefix = f"{factor.name}=" if factor.is_param else ""
+    host = f"{found.counts[0]} together" if found.geometric else found.base.host.label
     return {
         "For": context(factor, found),
-        "Host": found.base.host.label if factor != HOSTS and len(analysis.hosts) > 1 else "",
+        "Host": host if factor != HOSTS and len(analysis.hosts) > 1 else "",
         "A": factor.side(found.new).removeprefix(prefix),
         "B": factor.side(found.base).removeprefix(prefix),
     }
@@ -179,6 +187,6 @@ def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
         "Ratio": numbers.ratio(difference.ratio),
         "95% interval": "unbounded" if unbounded else numbers.ratio_interval(difference.ci95),
         "p": numbers.p_value(found.p),
-        "A12": f"{difference.a12:.2f}",
+        "A12": ABSENT if found.geometric else f"{difference.a12:.2f}",
         "Verdict": verdict,
     }

@@ -85,7 +85,7 @@ def full_report(analysis: Analysis) -> Document:
         Section("Results", results),
         Section("Energy", energy),
         nodes.section(analysis),
-        comparisons.section(analysis, {test for one in shown for test in one.tests}),
+        comparisons.section(analysis, [test for one in shown for test in one.tests]),
         scaling.section(analysis),
         sweeps.section(analysis),
         timelines_section(analysis),

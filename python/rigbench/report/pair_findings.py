@@ -75,9 +75,8 @@ class PairFindings:
         first = tests[0]
         to = [comparisons.link(self.analysis, self.factor, tests)]
         to.append(finding_links.trials(first.base, first.key))
-        return Conclusion(
-            rank, Finding(claim, figures, to, pair_of(first)), None, tests[:_MOST_CITED]
-        )
+        cited = [(self.factor, one) for one in tests[:_MOST_CITED]]
+        return Conclusion(rank, Finding(claim, figures, to, pair_of(first)), None, cited)
 
     def _too_few(self, open_: list[Contrast]) -> Conclusion:
         open_ = sorted(open_, key=size_of, reverse=True)

@@ -7,6 +7,7 @@ from enum import IntEnum, auto
 from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
+from rigbench.analysis.comparisons import Factor
 from rigbench.analysis.contrast import Contrast
 from rigbench.report.document import Block, Bullets, Finding, Table
 
@@ -33,7 +34,7 @@ class Conclusion(NamedTuple):
     rank: Rank
     finding: Finding
     table: Table | None = None  # Shown below the finding.
-    tests: Sequence[Contrast] = ()  # Those whose rows it links to.
+    tests: Sequence[tuple[Factor, Contrast]] = ()  # Those whose rows it links to.
 
 
 def ranked(rank: Rank, findings: Iterable[Finding]) -> list[Conclusion]:

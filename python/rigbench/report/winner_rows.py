@@ -54,6 +54,12 @@ class Row:
     def tests(self) -> list[Contrast]:
         return [test for one in self.standings for test in one.tests]
 
+    @property
+    def tests_over_hosts(self) -> list[Contrast]:
+        together = (one for one in self.standings if len(one.groups) > 1)
+        leads = (lead for one in together for lead in one.leads.values())
+        return [test for lead in leads for test in lead.tests[:MOST_NAMED]]
+
     @cached_property
     def sides(self) -> frozenset[str]:
         return frozenset(map(self.factor.side, self.groups[0]))

@@ -63,7 +63,8 @@ class Winners:
         named = [side for row in shown for side in row.decisive]
         rank = Rank.REVERSALS if changing or trading else Rank.DIFFERENCES
         finding = Finding(claim + self._caveats(), "", to, named)
-        return Conclusion(rank, finding, self._table(shown), tests)
+        tests += [one for row in shown for one in row.tests_over_hosts]
+        return Conclusion(rank, finding, self._table(shown), [(self.factor, one) for one in tests])
 
     def _changes(self, measure: Measure) -> bool:
         """Whether one side wins in one row, and clearly loses in another that it takes part in."""

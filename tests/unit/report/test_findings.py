@@ -216,7 +216,9 @@ def test_a_fleet_has_a_small_table_and_keeps_the_rows_that_it_links_to(run):
     assert Counter(row[1][0] for row in table.rows) == {"x": 11, "y": 1}
     assert "all 20 hosts" in table.note
     tests = next(one for one in document.tables if one.title == "By framework")
-    assert Counter(row[0] for row in tests.rows)["m14 training"] == 20 * 2
+    rows = [row for row in tests.rows if row[0] == "m14 training"]
+    assert [(row[1], row[-1]) for row in rows[:2]] == [("20 together", "A is better")] * 2
+    assert len(rows[2:]) == 20 * 2
 
 
 def test_a_host_that_contradicts_its_fleet_is_not_averaged_away(run):
@@ -296,6 +298,16 @@ def test_a_benchmark_that_times_itself_is_told_by_its_rates(run):
         "memory reports 100 GB/s (memory_rate), over 10 trials.",
     ]
     assert_linked(analysed(run))
+
+
+def test_a_host_whose_own_rate_is_low_is_named(run):
+    for host, rate in (("a", 100), ("b", 70)):
+        rates = iter(noisy(rate))
+        said = {"each": lambda _, rates=rates: {"reported": {"copy": next(rates)}}}
+        run.series("memory", noisy(3), host=host, work_phase="none", **said)
+    state(run, copy={"unit": "GB/s", "better": "higher"})
+    first = found(run)[0]
+    assert first.rank < Rank.UNDECIDED and re.search(r"\bb\b", first.finding.claim)
 
 
 def test_many_findings_of_one_kind_hide_no_other_kind():
