@@ -51,6 +51,10 @@ class Factor:
             return value if self.name in _NAMED_BY_VALUE else f"{self.name}={value}"
         return series.host.label if self == HOSTS else series.label
 
+    def short_side(self, series: Series) -> str:
+        """For a place where what the sides share is said already."""
+        return series.case["workload"] if self == WORKLOADS else self.side(series)
+
 
 HOSTS = Factor("host", is_param=False)
 WORKLOADS = Factor("workload", is_param=False)

@@ -161,7 +161,7 @@ def _lead(factor: Factor, tests: list[Contrast], family_size: int) -> Lead:
         elif found:
             level.append(found)
     winners = [best, *(one.base for one in level)] if over else []
-    return Lead(level, over, frozenset(map(factor.side, winners)))
+    return Lead(level, over, frozenset(map(factor.short_side, winners)))
 
 
 def _corrected(found: Contrast, tests: int) -> Contrast:

@@ -7,7 +7,15 @@ import re
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
-from rigbench.analysis.comparisons import HOSTS, WORK_PARAMS, Factor, is_clear, new_is_better
+from rigbench.analysis.comparisons import (
+    HOSTS,
+    SIZE,
+    WORK_PARAMS,
+    WORKLOADS,
+    Factor,
+    is_clear,
+    new_is_better,
+)
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series, same_versions
@@ -21,6 +29,7 @@ from rigbench.report.ranking import Conclusion, Rank
 from rigbench.report.winners import Winners
 
 _MOST_PAIRS = 3
+_MOST_RIVALS = 4
 _MOST_TABLES = 2  # A further factor keeps its sentence, and its table only for a reversal.
 _AMOUNT = re.compile("batch|size|len|layers|steps|epochs|iterations|samples|tokens")
 
@@ -101,10 +110,21 @@ def _between_hosts(
 
 def _is_expected(factor: Factor, family: list[Contrast]) -> bool:
     """That two models differ is no news, nor that more work costs more."""
+    if factor == WORKLOADS:
+        return _is_suite(family)
     if not factor.is_param or factor.name in WORK_PARAMS:
         return factor.is_param
     clear = list(filter(is_clear, family)) if _AMOUNT.search(factor.name) else []
     return bool(clear) and all(_more_costs_more(factor.name, one) for one in clear)
+
+
+def _is_suite(family: list[Contrast]) -> bool:
+    """Many workloads that name no model in common are different work, and not rivals."""
+    series = {side for one in family for side in pair_of(one)}
+    named = set(WORK_PARAMS) - {SIZE}
+    if any(one.load or named & one.params.keys() for one in series):
+        return False
+    return len({one.case["workload"] for one in series}) > _MOST_RIVALS
 
 
 def _more_costs_more(param: str, found: Contrast) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rigbench.analysis.cases import grouped
@@ -30,13 +30,13 @@ class Row:
     factor: Factor
     standings: list[Standing]
     outcome: Outcome
-    has_all_hosts: bool
+    is_alone: bool = True  # No other row has its name.
 
     @cached_property
     def groups(self) -> list[list[Series]]:
         return [group for one in self.standings for group in one.groups]
 
-    @property
+    @cached_property
     def name(self) -> str:
         group = self.groups[0]
         return (group[0].label if self.factor == HOSTS else shared_label(group)) or "all cases"
@@ -48,7 +48,7 @@ class Row:
 
     @property
     def where(self) -> str:
-        return self.name if self.has_all_hosts else f"{self.name} on {self.hosts}"
+        return self.name if self.is_alone else f"{self.name} on {self.hosts}"
 
     @property
     def tests(self) -> list[Contrast]:
@@ -62,7 +62,7 @@ class Row:
 
     @cached_property
     def sides(self) -> frozenset[str]:
-        return frozenset(map(self.factor.side, self.groups[0]))
+        return frozenset(map(self.factor.short_side, self.groups[0]))
 
     @property
     def decisive(self) -> tuple[Series, Series]:
@@ -95,16 +95,30 @@ class Row:
             found = caveats(self.factor, one) | found
         return found
 
+    @property
+    def is_pooled(self) -> bool:
+        return any(len(one.groups) > 1 for one in self.standings)
+
+    def adds_nothing_to(self, full: Row) -> bool:
+        """Whether its hosts lack a side, as after a failure, and show no other winner for that."""
+        if self.is_pooled or not self.sides < full.sides:
+            return False
+        pairs = zip(self.outcome, full.outcome)
+        return all(
+            not ours or (theirs and (ours & theirs or theirs.isdisjoint(self.sides)))
+            for ours, theirs in pairs
+        )
+
     def cell(self, measure: Measure) -> str:
         if not (leads := self.leads(measure)):
             return ABSENT
         if not (wins := self.wins(measure)):
             return _undecided([one for lead in leads for one in lead.level])
-        best = self.factor.side(wins[0].new)
+        best = self.factor.short_side(wins[0].new)
         text = either([best, *sorted(self.winners(measure) - {best})])
         text += f" {by(wins)}{_interval(wins)}" if by(wins) else f": {_against(wins[0])}"
         if len(self.sides) > 2:
-            text += f" over {distinct((self.factor.side(one.base) for one in wins), 1)}"
+            text += f" over {distinct((self.factor.short_side(one.base) for one in wins), 1)}"
         return f"but {text}" if self.trades_off and measure == self.main(ENERGY_USE) else text
 
 
@@ -112,10 +126,13 @@ def rows_of(factor: Factor, standings: list[Standing], measures: list[Measure]) 
     def outcome(one: Standing) -> Outcome:
         return tuple(one.leads[at].winners if at in one.leads else None for at in measures)
 
+    agreeing = grouped(standings, lambda one: (one.rivals, outcome(one)))
+    every = [Row(factor, some, won) for (_, won), some in agreeing.items()]
     rows = []
-    for same in grouped(standings, lambda one: one.rivals).values():
-        agreeing = grouped(same, outcome)
-        rows += [Row(factor, some, won, len(agreeing) == 1) for won, some in agreeing.items()]
+    for named in grouped(every, lambda row: row.name).values():
+        pooled = [row for row in named if row.is_pooled]
+        kept = [row for row in named if not any(row.adds_nothing_to(full) for full in pooled)]
+        rows += [replace(row, is_alone=len(kept) == 1) for row in kept]
     return rows
 
 

@@ -33,6 +33,7 @@ _MOST_CITED = 150  # Tests for each row.
 _HOW_TO_READ = "Each cell names the better side, with the ratio of the means and its 95% interval."
 _EITHER = ' With "or", the trials cannot tell which is best, and the ratio is the first one\'s.'
 _RANGE = " Hosts that agree share a row, with the range of their ratios and intervals."
+_INCOMPLETE = " A host that lacks one of the sides has a row only if it shows another winner."
 _POOLED = f" The ratios of {LEAST_HOSTS} or more like hosts are averaged, and tested together."
 
 
@@ -168,7 +169,8 @@ class Winners:
         columns.append(Column("Caution", notes if len(set(notes)) > 1 else []))
         note += _EITHER * any(len(row.winners(one)) > 1 for row in shown for one in measures)
         note += _RANGE * any(len(row.standings) > 1 for row in shown)
-        note += _POOLED * any(len(one.groups) > 1 for row in shown for one in row.standings)
+        note += _POOLED * any(row.is_pooled for row in shown)
+        note += _INCOMPLETE * (sum(len(row.standings) for row in self.rows) < len(self.standings))
         if any(TOO_FEW in column.cells for column in columns[1:]):
             note += " Where the trials are too few, run more with -r."
         if more := [self._title(one) for one in self.measures[_MOST_MEASURES:]]:

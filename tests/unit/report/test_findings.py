@@ -231,6 +231,26 @@ def test_a_host_that_contradicts_its_fleet_is_not_averaged_away(run):
     ]
 
 
+def test_a_host_that_lacks_a_side_has_a_row_only_if_it_shows_another_winner(run):
+    partial = {"h5": {"x": 10, "z": 20}, "h6": {"y": 15, "z": 20}, "h7": {"x": 30, "y": 15}}
+    for host in (f"h{number}" for number in range(8)):
+        for framework, seconds in partial.get(host, {"x": 10, "y": 15, "z": 20}).items():
+            case(run, framework, "m", seconds, host=host)
+    (only,) = (one for one in found(run) if one.table)
+    assert [row[1] for row in only.table.rows] == ["5 hosts", "h7"]
+    assert "for m training on h7" in only.finding.claim and "lacks one" in only.table.note
+
+
+@pytest.mark.parametrize(("names", "is_news"), [("ab", True), ("abcde", False)])
+def test_a_few_workloads_are_rivals_and_many_are_a_suite(run, names, is_news):
+    for at, name in enumerate(names, 1):
+        for threads in (1, 2):
+            run.series(name, noisy(at / threads), params={"threads": threads})
+    claims = " ".join(one.finding.claim for one in found(run))
+    assert "threads=2 is faster" in claims
+    assert ("a is faster than b throughout" in claims, len(found(run))) == (is_news, 1 + is_news)
+
+
 def test_like_hosts_that_differ_in_energy_alone_get_one_finding(run):
     for host, power in enumerate((1, 1, 1.1, 1.3, 1, 1)):
         case(run, "x", "m", 10, host=f"h{host}", power=power)
