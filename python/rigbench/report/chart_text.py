@@ -15,8 +15,8 @@ def source(series: Iterable[Series]) -> str:
     """The experiment and the hosts, which the page around a figure would otherwise tell."""
     hosts = list(dict.fromkeys(one.host for one in series))
     experiment = distinct((host.run.record["experiment"] for host in hosts), 3)
-    names = distinct((host.label for host in hosts), 3)
-    return f"Experiment {experiment}, on host{'s' * (len(hosts) > 1)} {names}."
+    names = dict.fromkeys(n for one in hosts for n in (one.members if one.is_job else [one.label]))
+    return f"Experiment {experiment}, on host{'s' * (len(names) > 1)} {distinct(names, 3)}."
 
 
 def mean_text(summary: Summary, scale: Scale) -> str:

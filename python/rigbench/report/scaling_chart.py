@@ -61,6 +61,8 @@ def _figure(lines: list[Line]) -> Labelled:
 
 def _drawn(line: Line) -> line_chart.Line:
     base = line.scaling.steps[0]
+    steps = [base, *(step for step in line.scaling.steps if step.workers > base.workers)]
+    is_line = len({step.workers for step in steps}) == len(steps)
 
     def point(step: Step) -> line_chart.Point:
         efficiency = "" if step is base else f"{step.efficiency:.0%}"
@@ -69,8 +71,7 @@ def _drawn(line: Line) -> line_chart.Line:
         tip += f"\nSpeed-up: {numbers.ratio(step.speedup)}×"
         tip += f" ({numbers.ratio_interval(step.ci95)})" if step.ci95 else ""
         tip += f"\nEfficiency: {efficiency}" if efficiency else ""
-        return line_chart.Point(step.workers, step.speedup, step.ci95, None, tip, efficiency)
+        label = efficiency + host if efficiency and not is_line else efficiency
+        return line_chart.Point(step.workers, step.speedup, step.ci95, None, tip, label)
 
-    steps = [base, *(step for step in line.scaling.steps if step.workers > base.workers)]
-    is_line = len({step.workers for step in steps}) == len(steps)
     return line_chart.Line(line.name, [point(step) for step in steps], joined=is_line)

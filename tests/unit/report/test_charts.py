@@ -102,6 +102,16 @@ def test_hosts_with_the_same_speed_up_share_its_labels(run):
     assert "no room" not in chart.note
 
 
+def test_jobs_of_one_size_are_not_joined_and_each_is_named(run):
+    for members, seconds in {"a": 20, "b": 20, "c": 20, "d": 20, "ab": 10, "cd": 16}.items():
+        watts = dict.fromkeys(members, WATTS)
+        run.jobs("ddp", [seconds] * 2, watts, params={"nodes": len(members)})
+    drawing = Drawing(first_view(charts_of(run)["Speed-up"]))
+    assert drawing.texts() == ["100% on a+b", "62% on c+d"]
+    assert places(drawing, "line", "y", "") == near([1, 2])
+    assert "on hosts a, b, c and d." in drawing.texts("title-subtitle")[0]
+
+
 def test_latency_has_its_limit_and_a_hollow_mark_where_it_was_missed(run):
     charts = charts_of(served(run))
     drawing = Drawing(charts["Latency against throughput"].views["Mean TTFT, by number of users"])
