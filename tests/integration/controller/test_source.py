@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import tempfile
@@ -17,6 +18,7 @@ from rigbench.agent.workspace import Workspace
 from rigbench.controller import git as git_module
 from rigbench.controller import opening, planning, repositories, shipping
 from rigbench.errors import InputError
+from tests.support.docs import follow, repeated
 from tests.support.git import commit, git, needs_git, needs_lfs, serving, write
 
 pytestmark = needs_git
@@ -365,36 +367,50 @@ def test_git_ignored_files_that_would_be_shipped_are_named(bench):
     assert not bench.plan(None, files=["repo"], ignore=[".env", "out"]).notes
 
 
+# It prints as nanoGPT does. The first line says which revision it is.
+NANOGPT = """
+import pathlib, time, tiny
+print({revision}, pathlib.Path("train.bin").read_text())
+print("iter 0: loss 4.2")
+time.sleep(0.02 + 0.3 * {revision})
+print("iter 60: loss 2.6")
+"""
+
+
 @pytest.mark.slow
-def test_revisions_and_a_package_behind_a_login_run_on_a_host_over_ssh(lab):
+def test_the_recipe_compares_revisions_with_a_package_behind_a_login_on_a_host_over_ssh(lab):
     lab.add_host("a", unprivileged=True)
     repo = lab.folder / "server/repo"
-    commits = {commit(repo, {"train.py": f"import tiny; print({n})"}): f"{n}\n" for n in (1, 2)}
+    write(repo, {"data/shakespeare_char/prepare.py": "open('train.bin', 'w').write('prepared')"})
+    commits = [commit(repo, {"train.py": NANOGPT.format(revision=n)}) for n in (0, 1)]
+    git(repo, "branch", "-m", "master")
     (repo.parent / "files").mkdir()
     with zipfile.ZipFile(repo.parent / "files/tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "")
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
-    workload = {
-        "name": "w",
-        "matrix": {"rev": ["main", "main~1"]},
-        "source": {"git": "{{ vars.server }}/repo", "rev": "{{ rev }}"},
-        "pip": ["--no-index", "{{ vars.server }}/files/tiny-1-py3-none-any.whl"],
-        "command": "python train.py",
-    }
+    package = "{{ vars.server }}/files/tiny-1-py3-none-any.whl"
     with serving(repo.parent) as url:
-        lab.spec(workload, vars={"server": url})
-        process, commands = lab.start(lab.rigbench_command("run", "spec.yml")), set()
-        while process.poll() is None:
-            commands |= {str(each.info) for each in psutil.process_iter(["cmdline"])}
-            time.sleep(0.2)
-        output = lab.finish(process)
+        ours = {
+            "repetitions: 5": f"{repeated(3)}\nvars: {{server: '{url}'}}",
+            "https://github.com/karpathy/nanoGPT": "{{ vars.server }}/repo",
+            "7fe4a099": "master~1",
+            "torch, numpy, requests": f"--no-index, '{package}'",
+            "run gpt.yml": "run gpt.yml -i lab.yml",
+        }
+        with follow("two-revisions", lab, ours) as recipe:
+            process, commands = recipe.start("rigbench run"), set()
+            while process.poll() is None:
+                commands |= {str(each.info) for each in psutil.process_iter(["cmdline"])}
+                time.sleep(0.2)
+            output = lab.finish(process)
+            compared = recipe.run("rigbench compare")
+    recipe.shows(compared, "train/wall_s")
+    assert re.search(r"train/wall_s .* worse", compared)
     commit(repo)
     output += lab.rigbench("run", "--resume", "latest")
-    printed = {
-        json.loads(file.read_text())["source"]["commit"]: file.with_name("stdout.log").read_text()
-        for file in lab.latest.glob("hosts/a/trials/*/trial.json")
-    }
-    assert printed == commits
+    printed = {(t["source"]["commit"], lab.stdout(t).splitlines()[0]) for t in lab.trials()}
+    assert printed == {(commits[0], "0 prepared"), (commits[1], "1 prepared")}
+    assert [trial["declared"] for trial in lab.trials()] == [["samples"]] * 6
     assert url not in str(commands) and "s3cret" not in str([output, contents(lab.latest)])

@@ -12,7 +12,7 @@ from rigbench.spec.experiment import load
 from tests.support.docs import blocks
 from tests.support.lab import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def each(name, find):
@@ -43,17 +43,6 @@ def paths(page):
     return [tops[top] / top / rest for top, rest in named if top in tops and "NAME" not in rest]
 
 
-@pytest.mark.slow
-def test_the_first_experiment_runs_as_written(lab):
-    page = ROOT / "docs/first-experiment.md"
-    lab.write("sort.py", *blocks(page, "python"))
-    lab.write("sorting.yml", *blocks(page, "yaml"))
-    lab.env["PATH"] = f"{lab.bin}:{lab.env['PATH']}"
-    output = lab.run(["sh", "-ec", "\n".join(blocks(page, "sh"))])
-    assert [trial["status"] for trial in lab.trials()] == ["ok"] * 10
-    assert float(output.splitlines()[-1]) > 0
-
-
 @each("line", command_lines)
 def test_a_command_has_the_options_that_the_page_gives_it(page, line):
     name, *words = shlex.split(line, comments=True)
@@ -65,7 +54,8 @@ def test_a_command_has_the_options_that_the_page_gives_it(page, line):
 
 @each("spec", whole_specs)
 def test_a_whole_spec_loads(page, spec, tmp_path):
-    for name in re.findall(r"[\w/]+\.(?:py|txt|sh)\b", spec):
+    images = [f"{folder}/Dockerfile" for folder in re.findall(r"build: (\w+)$", spec, re.MULTILINE)]
+    for name in re.findall(r"[\w/]+\.(?:py|txt|sh)\b", spec) + images:
         file = tmp_path / name.lstrip("/")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.touch()

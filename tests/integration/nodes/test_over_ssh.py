@@ -11,6 +11,7 @@ import sys
 import pytest
 from pytest import approx
 
+from tests.support.docs import follow, repeated
 from tests.support.netns import Network
 from tests.support.rapl import SimulatedRapl, server
 from tests.support.waiting import is_alive, wait_until
@@ -20,22 +21,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.cluster]
 WATTS = {"a": 90, "b": 190}  # With their DRAM, 300 W in all.
 HELD = """cd {{ host.marks }}; echo $$ > new-$$; mv new-$$ $RIGBENCH_NODE_RANK
 until [ -e gate ]; do sleep 0.1; done"""
-TRAIN = """
-import time, torch, torch.distributed as dist, rigbench
-dist.init_process_group("gloo")
-torch.manual_seed(dist.get_rank())
-model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 1))
-optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-with rigbench.phase("train"):
-    for _ in range(50):
-        batch = torch.randn(32, 8)
-        loss = (model(batch) - batch.sum(1, keepdim=True)).square().mean()
-        optimizer.zero_grad(), loss.backward(), optimizer.step(), time.sleep(0.04)
-    rigbench.metric("samples", 50 * 32)
-rigbench.metric("loss", loss.item())
-rigbench.metric("weights", model.module.weight.sum().item())
-rigbench.metric("clock", time.monotonic())
-dist.destroy_process_group()
+# What the recipe's script also reports here, to show where and how its ranks ran.
+EVIDENCE = """
+import time
+metric("weights", model.module.weight.sum().item())
+metric("clock", time.monotonic())
 """
 
 
@@ -61,19 +51,22 @@ def rows(lab):
         return list(csv.DictReader(file))
 
 
-def test_torchrun_trains_over_two_hosts_whose_clocks_differ(lab, network):
+def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, network):
     environment = lab.folder / "torch"
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     install = [environment / "bin/pip", "install", "-q", "--no-compile", "torch==2.13.0"]
     subprocess.run(install, check=True, capture_output=True)
     network.add_hosts(metered=True)
-    lab.write("train.py", TRAIN)
-    command = """torchrun --nnodes $RIGBENCH_NODES --node-rank $RIGBENCH_NODE_RANK \
-      --master-addr $RIGBENCH_MASTER_ADDR --master-port $RIGBENCH_MASTER_PORT train.py"""
-    keys = {"nodes": 2, "files": ["train.py"], "python": str(environment), "timeout": "4m"}
-    lab.spec({"name": "ddp", "command": command, **keys})
-    assert "Jobs of 2 nodes run on a+b." in lab.playbook()
-    job, a, b = rows(lab)
+    ours = {
+        "repetitions: 5": f"{repeated(1)}\ntimeout: 4m",
+        "pip: [torch]": f"python: {environment}\n    env: {{OMP_NUM_THREADS: 1}}",
+        "8192": "4096",
+        "dist.destroy_process_group()": f"{EVIDENCE}dist.destroy_process_group()",
+    }
+    with follow("torchrun", lab, ours) as recipe:
+        output = recipe.run("rigbench run")
+    recipe.shows(output, r"Jobs of 2 nodes run on a\+b\.", "Speed-up", "Efficiency")
+    job, a, b = (row for row in rows(lab) if row["group"])
     assert [(row["host"], row["counted"].lower(), row["rank"]) for row in (job, a, b)] == [
         ("a+b", "true", ""),
         ("a", "false", "0"),
@@ -82,7 +75,9 @@ def test_torchrun_trains_over_two_hosts_whose_clocks_differ(lab, network):
     assert float(b["reported.clock"]) - float(a["reported.clock"]) == approx(100_000, abs=10)
     # The ranks had different data, so their weights agree only if they trained together.
     assert a["reported.weights"] == b["reported.weights"] and float(job["reported.loss"]) < 1e-3
-    assert float(job["train/reported.samples"]) == 2 * 50 * 32
+    counted = [row for row in rows(lab) if row["counted"].lower() == "true"]
+    samples = {row["host"]: float(row["train/reported.samples"]) for row in counted}
+    assert samples == dict.fromkeys(("a", "b", "a+b"), 200 * 4096)
     for span in ("", "train/"):
         truth_j = 300 * float(job[f"{span}wall_s"])
         assert float(job[f"{span}energy_j"]) == approx(truth_j, rel=0.01)
@@ -108,7 +103,7 @@ def test_mpirun_starts_its_ranks_from_the_first_node_and_leaves_none_after_a_tim
         {"name": "ends", "command": f"{mpirun} rank.sh", "samples": 10, **keys},
         {"name": "stays", "command": f"{mpirun} stay.sh", "timeout": 15, **keys},
     )
-    lab.rigbench("run", "spec.yml", expect=1)
+    assert "Jobs of 2 nodes run on a+b." in lab.playbook(expect=2)
     ends, stays = sorted(lab.trials(), key=lambda trial: trial["workload"])
     output = (lab.latest / "hosts/a/trials" / ends["id"] / "stdout.log").read_text()
     assert (ends["status"], sorted(output.splitlines())) == ("ok", ["0 a", "1 b"])

@@ -10,6 +10,8 @@ import pytest
 import yaml
 
 from rigbench.paths import project_root
+from tests.support.docs import Recipe, follow
+from tests.support.git import commit
 from tests.support.sshd import find_python
 
 EXAMPLES = project_root() / "examples/ci"
@@ -24,10 +26,6 @@ GITLAB = yaml.safe_load((EXAMPLES / "gitlab-ci.yml").read_text())["benchmark"]
 def github_steps():
     installing = ("Check Python", "Install rigbench")
     return [step["run"] for step in GITHUB if "run" in step and step["name"] not in installing]
-
-
-def gitlab_steps():
-    return GITLAB["script"]
 
 
 @pytest.fixture
@@ -62,31 +60,45 @@ def test_gitlab_says_which_python_it_needs_and_takes_the_one_named(tmp_path, old
     assert (tmp_path / ".rigbench/bin/python").samefile(sys.executable)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("steps", [github_steps, gitlab_steps])
-def test_a_slower_commit_fails_the_pipeline(tmp_path, steps):
-    repository = tmp_path / "repository"
-    repository.mkdir()
-    env = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "RIGBENCH_HOME": str(tmp_path / "home"),
-        "RIGBENCH_LOCK": str(tmp_path / "lock"),
-        "CI_MERGE_REQUEST_DIFF_BASE_SHA": "HEAD^",
-        "GIT_CONFIG_GLOBAL": os.devnull,
-    }
+def test_githubs_job_runs_the_recipes_spec_and_commands():
+    recipe = Recipe("pull-request")
+    spec = yaml.safe_load((EXAMPLES / "benchmark.yml").read_text())
+    assert yaml.safe_load(recipe.files["benchmark.yml"]) == spec
+    measure, judge = recipe.commands
+    assert [step.splitlines()[-1] for step in github_steps()] == [
+        f"{measure} || test $? -eq 1",
+        judge,
+    ]
 
-    def shell(script):
-        command = ["bash", "-e", "-c", script]
-        return subprocess.run(command, cwd=repository, env=env, capture_output=True, text=True)
 
-    shutil.copy(EXAMPLES / "benchmark.yml", repository)
+@pytest.fixture
+def repository(lab):
+    """The lab's folder, whose last commit is slower than the one before."""
+    lab.env["GIT_CONFIG_GLOBAL"] = os.devnull
     for seconds in (0, 0.6):
-        (repository / "train.py").write_text(f"import time; time.sleep({seconds})\n")
-        commit = "git -c user.name=test -c user.email=test@localhost commit -qm change"
-        shell(f"git init -q && git add . && {commit}").check_returncode()
+        commit(lab.cwd, {"train.py": f"import time; time.sleep({seconds})\n"})
+    return lab.cwd
 
-    result = shell("\n".join(steps()))
-    assert result.returncode == 1, result.stdout + result.stderr
+
+def assert_regressed(repository, output):
     assert (repository / "verdict.md").read_text().startswith("# Failed, with ")
     assert "| train | wall_s | 10 |" in (repository / "verdict.md").read_text()
-    assert "REGRESSED" in result.stdout
+    assert "REGRESSED" in output
+
+
+@pytest.mark.slow
+def test_a_slower_commit_fails_the_recipes_check(lab, repository):
+    with follow("pull-request", lab) as recipe:
+        recipe.run("rigbench run")
+        output = recipe.run("rigbench compare", expect=1)
+    recipe.shows(output, "Failed, with", "REGRESSED")
+    assert_regressed(repository, output)
+
+
+@pytest.mark.slow
+def test_a_slower_commit_fails_gitlabs_pipeline(lab, repository):
+    shutil.copy(EXAMPLES / "benchmark.yml", repository)
+    lab.env["PATH"] = f"{lab.bin}{os.pathsep}{lab.env['PATH']}"
+    lab.env["CI_MERGE_REQUEST_DIFF_BASE_SHA"] = "HEAD^"
+    output = lab.run(["bash", "-e", "-c", "\n".join(GITLAB["script"])], expect=1)
+    assert_regressed(repository, output)

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from tests.support.docs import Recipe, follow, repeated
 from tests.support.marks import exhaustive
 from tests.support.nvml import SimulatedNvml
 from tests.support.rapl import SimulatedRapl, server
@@ -132,15 +133,37 @@ def test_a_shared_node_gives_only_the_energy_of_our_gpus(slurm, counters, settin
         assert not any(batch["exclusive"] for batch in facts["slurm_jobs"].values())
 
 
-def test_the_doctor_examines_a_compute_node(slurm, counters):
-    with slurm.lab(partition="single", time="4h") as lab:
-        report = json.loads(lab.rigbench("doctor", "-i", "lab.yml", "--json"))[LOGIN]
-        findings = {finding["topic"]: finding for finding in report["findings"]}
-        assert report["facts"]["energy_parts"] == ["cpu", "dram"]
-        assert "ran on n2" in findings["Slurm"]["detail"]
-        assert findings["Slurm partition"]["state"] == "missing"
-        assert "accounting is off" in findings["Slurm version"]["detail"]
-        assert not list(lab.home.glob("hosts/*/runs/*"))
+def test_the_recipes_doctor_examines_a_compute_node_and_its_run_is_collected(slurm, counters):
+    ours = {
+        "partition: gpu": "partition: single",
+        "--gpus-per-node=4": "--gpus-per-node=2",
+        "module load cuda": "export LOADED=cuda",
+        "doctor -i cluster.yml": "doctor -i cluster.yml --json",
+    }
+    with slurm.lab() as lab:
+        del lab.hosts[LOGIN]["rigbench_slurm"]  # The recipe's inventory gives it.
+        Recipe("first-experiment", {"repetitions: 5": repeated(1)}).save(lab)
+        with follow("slurm", lab, ours) as recipe:
+            report = json.loads(recipe.run("rigbench doctor"))[LOGIN]
+            findings = {finding["topic"]: finding for finding in report["findings"]}
+            assert report["facts"]["energy_parts"] == ["cpu", "dram"]
+            assert "ran on n2" in findings["Slurm"]["detail"]
+            assert findings["Slurm partition"]["state"] == "missing"
+            assert "accounting is off" in findings["Slurm version"]["detail"]
+            assert not list(lab.home.glob("hosts/*/runs/*"))
+
+            # The partition allows only ten minutes, as the doctor said.
+            inventory = lab.cwd / "cluster.yml"
+            inventory.write_text(inventory.read_text().replace("time: 4h", "time: 5m"))
+            other = slurm.occupy("--partition=single")
+            recipe.run("rigbench run")
+            recipe.shows(recipe.run("rigbench status"), r"Slurm job \d+ is PENDING")
+            slurm.run("scancel", other)
+            recipe.shows(recipe.run("rigbench run --resume"), "J/sample")
+
+        assert [(trial["status"], trial["node"]) for trial in lab.trials()] == [("ok", "n2")] * 2
+        for trial in lab.trials():
+            assert power_w(trial) == pytest.approx(WATTS["n2"], rel=0.05)
 
 
 @pytest.mark.parametrize(

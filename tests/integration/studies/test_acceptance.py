@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.docs import follow
 from tests.support.fleet import Verdicts
 from tests.support.nvml import UNCORRECTED, SimulatedNvml
 
@@ -19,19 +20,28 @@ echo "rate {{ host.rate }}"
 """
 
 
-def test_a_slow_host_and_a_new_ecc_error_are_rejected_and_the_rest_accepted(lab):
+def test_the_recipe_rejects_a_slow_host_and_a_new_ecc_error_and_accepts_the_rest(lab):
     rates = {"sound1": 100, "sound2": 101, "slow": 94, "faulty": 100}
     gpus = {name: SimulatedNvml(lab.folder / name, watts=[250, 250]) for name in rates}
     for name, rate in rates.items():
         lab.add_host(name, env=gpus[name].env, rate=rate)
     metrics = {"samples_per_second": r"rate (\d+)"}
-    lab.spec({"name": "work", "command": WORK, "metrics": metrics}, repetitions=2)
+    lab.spec(
+        {"name": "work", "command": WORK, "metrics": metrics}, name="acceptance", repetitions=2
+    )
 
-    running = lab.start(lab.rigbench_command("run", "spec.yml"))
-    lab.wait_for_mark("faulty")
-    gpus["faulty"].gpus[1].ecc_errors[UNCORRECTED] += 1
-    (lab.marks / "go").touch()
-    lab.finish(running)
+    # The study's full size needs real GPUs, so it is only planned.
+    ours = {"acceptance -i lab.yml --set size=full\n": "spec.yml -i lab.yml\n"}
+    with follow("new-nodes", lab, ours) as recipe:
+        plan = recipe.run("rigbench run acceptance")
+        assert all(word in plan for word in (*rates, "matmul", "all-reduce", "sustained"))
+        running = recipe.start("rigbench run")
+        lab.wait_for_mark("faulty")
+        gpus["faulty"].gpus[1].ecc_errors[UNCORRECTED] += 1
+        (lab.marks / "go").touch()
+        lab.finish(running)
+        verdicts = recipe.run("rigbench accept", expect=1)
+    recipe.shows(verdicts, "2 rejected, 2 accepted", "REJECTED slow", "REJECTED gpu_ecc_error")
 
     found = Verdicts(lab.latest)
     assert found.unsound == {"slow": "slow", "faulty": "gpu_ecc_error"}
