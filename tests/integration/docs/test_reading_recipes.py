@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.docs import follow
-from tests.support.nightly import levels, nights, run_id
+from tests.support.nightly import levels, nights, run_id, summarise
 from tests.support.runs import RunBuilder, noisy, training
 
 SECONDS = {"pytorch": (52, 31, 21, 17), "jax": (61, 33, 18, 12)}
@@ -31,7 +31,8 @@ def forty_nights(experiment):
     def host(night):
         return {"name": "gpu1", "software": {"nvidia_driver": "550.90" if night < 25 else "570.86"}}
 
-    nights(experiment, levels((60, 10), (69, 1), (60, 14), (64.8, 15)), host=host)
+    for run in nights(experiment, levels((60, 10), (69, 1), (60, 14), (64.8, 15)), host=host):
+        summarise(run)
 
 
 @pytest.mark.slow

@@ -65,7 +65,7 @@ def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, netw
     }
     with follow("torchrun", lab, ours) as recipe:
         output = recipe.run("rigbench run")
-    recipe.shows(output, r"Jobs of 2 nodes run on a\+b\.", "Speed-up", "Efficiency")
+    recipe.shows(output, "Speed-up", "Efficiency", "Energy ratio")
     job, a, b = (row for row in rows(lab) if row["group"])
     assert [(row["host"], row["counted"].lower(), row["rank"]) for row in (job, a, b)] == [
         ("a+b", "true", ""),

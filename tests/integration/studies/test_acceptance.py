@@ -41,7 +41,7 @@ def test_the_recipe_rejects_a_slow_host_and_a_new_ecc_error_and_accepts_the_rest
         (lab.marks / "go").touch()
         lab.finish(running)
         verdicts = recipe.run("rigbench accept", expect=1)
-    recipe.shows(verdicts, "2 rejected, 2 accepted", "REJECTED slow", "REJECTED gpu_ecc_error")
+    recipe.shows(verdicts, "2 rejected, 2 accepted", "REJECTED slow", "worse than the median")
 
     found = Verdicts(lab.latest)
     assert found.unsound == {"slow": "slow", "faulty": "gpu_ecc_error"}
