@@ -91,6 +91,7 @@ class Table:
     folded: bool = False
     rest_in: str = "summary.json"  # Where the rows that are left out can be found.
     links: Sequence[Link] = ()  # One for each row, if any.
+    row_names: Sequence[str] = ()  # Not shown. Links and filters take each as a cell of its row.
 
     def __post_init__(self) -> None:
         self.columns = [c for c in self.columns if any(x not in ("", ABSENT) for x in c.cells)]

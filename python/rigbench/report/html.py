@@ -7,6 +7,7 @@ import json
 import re
 import zlib
 from functools import cache
+from itertools import repeat
 from pathlib import Path
 
 import jinja2
@@ -77,7 +78,8 @@ def _rows(table: Table, links: list[Markup]) -> Markup:
     if links:
         padded = [*links, *[""] * (len(columns[0]) - len(links))]
         columns.append([f'<td class="t links">{link}' for link in padded])
-    return Markup("\n".join("<tr>" + "".join(row) for row in zip(*columns)))
+    starts = [f'<tr data-name="{text(name)}">' for name in table.row_names] or repeat("<tr>")
+    return Markup("\n".join(map("".join, zip(starts, *columns))))
 
 
 def _with_commands(text: str) -> Markup:

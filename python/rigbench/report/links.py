@@ -61,8 +61,8 @@ class Anchors:
             return False
         if id(part) not in self._rows_by_cell:
             index = self._rows_by_cell[id(part)] = defaultdict(set)
-            for column in part.columns:
-                for row, cell in enumerate(column.cells):
+            for column in (part.row_names, *(column.cells for column in part.columns)):
+                for row, cell in enumerate(column):
                     index[cell].add(row)
         return bool(set.intersection(*(self._rows_by_cell[id(part)][cell] for cell in cells)))
 

@@ -111,7 +111,8 @@ def throughput_table(analysis: Analysis) -> Table:
     derived = [rows.derived_rates(item) for item in PER_COUNT]
     covers = [cell if any(keys) else "" for cell, *keys in zip(rows.span().cells, *derived)]
     columns += [*map(rows.of_keys, derived), Column("Counted over", covers)]
-    return Table("Throughput", columns, f"{AS_REPORTED} {PLUS_MINUS}", rows.left_out)
+    note, cases = f"{AS_REPORTED} {PLUS_MINUS}", [one.label for one in rows.series]
+    return Table("Throughput", columns, note, rows.left_out, row_names=cases)
 
 
 def stated_table(analysis: Analysis, title: str = "", *, short: bool = False) -> Table:

@@ -84,6 +84,7 @@ def small_document():
     results = [
         Table("Times", names, folded=True),
         Table("Phases", names),
+        Table("Rates", [Column("Rate", ["1", "2"], True)], row_names=["gpu10", "gpu1"]),
         Table("Mixed", mixed),
         Table("Wide", wide, folded=True),
     ]
@@ -203,6 +204,7 @@ def test_links_lead_to_their_evidence_and_back(open_page, small):
     wait_at_top(page, "#times")
     assert shown(page, "#times") == shown(page, "#phases") == [["gpu1", case] for case in "abcd"]
     assert page.inner_text("#times [role=status]") == "Showing 4 of 48 rows, with “gpu1”"
+    assert shown(page, "#rates") == [["2"]]
     page.click("#times .filter button")
     assert page.locator(".filtered").count() == 0
 

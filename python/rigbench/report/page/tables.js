@@ -31,7 +31,8 @@ class Table {
   }
 
   get texts() {
-    const read = (row) => [...row.cells].slice(0, this.headings.length).map((cell) => cell.textContent.trim());
+    const shown = (row) => [...row.cells].slice(0, this.headings.length).map((cell) => cell.textContent);
+    const read = (row) => shown(row).concat(row.dataset.name ?? []).map((text) => text.trim());
     return (this.#texts ??= this.rows.map(read));
   }
 
