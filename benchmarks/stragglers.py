@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
+from functools import cache
 
 from tests.support.fleets import Simulation
 
@@ -42,13 +43,13 @@ FLEETS = {
 }
 
 
-def main(runs: int = 400, first_seed: int = 1000) -> None:
-    seeds = range(first_seed, first_seed + runs)
+def main(runs: int = 100, first_seed: int = 1000) -> None:
+    seeds, rates = range(first_seed, first_seed + runs), cache(Simulation.rates)
     print("| Fleet | Slow host named | A healthy one beside it | A host named with none slow |")
     print("|---|---:|---:|---:|")
     for name, fleet in FLEETS.items():
-        found, beside = replace(fleet, slow_hosts=fleet.slow_hosts or 1).rates(seeds)
-        _, false = replace(fleet, slow_hosts=0).rates(seeds)
+        found, beside = rates(replace(fleet, slow_hosts=fleet.slow_hosts or 1), seeds)
+        _, false = rates(replace(fleet, slow_hosts=0, slower=0, slow_cases=()), seeds)
         print(f"| {name} | {found:.1%} | {beside:.1%} | {false:.1%} |", flush=True)
 
 

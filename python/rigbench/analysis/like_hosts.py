@@ -14,7 +14,7 @@ from rigbench.analysis.loads import by_load, deciding_keys, judged_by, shedding
 from rigbench.analysis.quantities import ENERGY, WALL, node_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import own_rates, per_item, rate_keys, spans_of, unequal_count
-from rigbench.analysis.statistics import variance
+from rigbench.analysis.statistics import mean, variance
 from rigbench.store.values import Key
 
 _NEVER_AN_OUTLIER = 0.15
@@ -106,7 +106,7 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
         return
     first = next(iter(logs))
     sign = -1 if first.metric(keys[first]).better == "higher" else 1
-    level = {one: sign * math.log(one.summaries[keys[one]].mean) for one in logs}
+    level = {one: sign * math.log(mean(values[one])) for one in logs}
     flattered = shedding(list(logs)) if first.load else []
     honest = [one for one in logs if one not in flattered]
     peers = sorted([one for one in honest if one not in slow] or honest, key=level.__getitem__)

@@ -23,16 +23,17 @@ _ERROR = re.compile(
     r"|cannot|can't|could not|unable to|segmentation fault|what\(\):",
     re.IGNORECASE,
 )
-# Warnings, and launchers that only say that their child ended.
+# Warnings, stack frames, and launchers that only say that their child ended.
 _NO_CAUSE = re.compile(
     r"(?i:warn(ing)?\b)|^\[?W\d{3,4} |\bINFO\b|elastic[./]multiprocessing|^make.*\*\*\* \["
     r"|^srun: error: .*task|^(mpirun|mpiexec|prterun) (detected|noticed)|^Abort(ed|ing)\b"
-    r"|^note: run with|^ERROR conda\.cli"
+    r"|^note: run with|^ERROR conda\.cli|Unable to register cu\w+ factory"
+    r"|^(File \"|frame #|Exception raised from |Extension modules: )"
 )
 _OUT_OF_GPU_MEMORY = re.compile(r"(CUDA|HIP)( error:)? out of memory")
 _KEPT = re.compile(r"No module named \S+|\b(?:code|status|signal|HTTP(?: Error)?) -?\d+")
 _VARYING = re.compile(
-    r"[^\s'\"]*/[^\s'\"]*"  # Paths and URLs.
+    r"(?<![^\s'\"])[^\s'\"]*/[^\s'\"]*"  # Paths and URLs.
     r"|(?<=directory: )'.*'"
     r"|\b0x[0-9a-f]+|\b(?=[a-f]*\d)[0-9a-f]{4,}\b|\btmp\w{6,}"
     r"|-?\d[\d.,:]*(?:e[-+]?\d+)?(?: ?(?:[KMGT]i?B|bytes)\b)?"

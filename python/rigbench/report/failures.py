@@ -92,6 +92,10 @@ def findings(analysis: Analysis) -> list[Finding]:
     if len(analysis.hosts) > 1:
         hosts = (series.host.label for one in found for series in one.series)
         claim += f", on {distinct(hosts, _MOST_HOSTS)}"
+        sound = {series.host for series in analysis.measured}
+        broken = (s.host.label for one in found for s in one.series if s.host not in sound)
+        if sound and (named := distinct(broken, _MOST_HOSTS)):
+            claim += f". No trial succeeded on {named}"
     commonest = sentence(_short(found[0].cause.text))
     if found[1:]:
         commonest = f"The commonest, in {where_text(analysis, found[0].series)}: {commonest}"

@@ -141,7 +141,7 @@ class _Grid:
         if self.slow:
             subtitle += " Stragglers are in bold"
             subtitle += ", and left out of the median." if view.against == _LIKE else "."
-        ends = ("faster", "slower") if view.what == "Time" else ("less energy", "more energy")
+        ends = ("less time", "more time") if view.what == "Time" else ("less energy", "more energy")
         labels = [self.labels[case] for case in self.cases]
         return heat_map.figure(f"{view.what} by host and case", subtitle, labels, rows, ends)
 

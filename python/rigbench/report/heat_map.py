@@ -16,6 +16,7 @@ _BETTER, _WORSE = 0, 4  # Blue and vermilion, among the series' colours.
 _LEAST_COLUMN = 10  # Pixels that a column needs for its label.
 _MOST_WRAPPED_ROWS = 90
 _OVERALL = 50  # The width of that column.
+_BOLD_LETTER = 0.7  # Its width, as a share of the font's size.
 _SWATCH = 34
 _LINE = 18
 _LONGEST_CASE, _LONGEST_HOST = 44, 28
@@ -52,7 +53,7 @@ def figure(
     marks = [mark for mark in Mark if any(cell.mark is mark for row in rows for cell in row.cells)]
     step = 24 if len(rows) <= 10 else 18 if len(rows) <= 40 else 12 if len(rows) <= 70 else 9
     font = min(12, step)
-    host = min(max(len(row.host) for row in rows), _LONGEST_HOST) * plots.LETTER * font / 11 + 10
+    host = min(max(len(row.host) for row in rows), _LONGEST_HOST) * _BOLD_LETTER * font + 9
     longest = min(max(map(len, cases)), _LONGEST_CASE)
     needed = f"ceil({len(cases) * _LEAST_COLUMN} / space)"
     sizes = {
@@ -64,7 +65,7 @@ def figure(
         "cell": "min(space / across, 180)",
         "level": f"cell >= {longest * plots.LETTER + 6:.0f}",
         "size": "clamp(floor(cell), 9, 11)",
-        "head": f"level ? 20 : {longest} * size * 0.53 + 12",
+        "head": f"level ? 20 : {longest} * size * 0.57 + 14",
         "band": f"head + {len(rows) * step + 10}",
         "keys": "max(1, floor((room - 14) / 165))",
         "top": f"44 + ceil({len(marks)} / keys) * {_LINE}",
@@ -138,8 +139,8 @@ def _glyph() -> str:
 
 def _scale(ends: tuple[str, str]) -> list[Figure]:
     depths = range(-len(_STEPS), len(_STEPS) + 1)
-    bounds = [*(f"−{step}%" for step in reversed(_STEPS)), *(f"+{step}%" for step in _STEPS), ""]
-    names = [ends[0], *[""] * (len(depths) - 2), ends[1]]
+    bounds = [*(f"−{step}" for step in reversed(_STEPS)), *(f"+{step}" for step in _STEPS), ""]
+    names = [f"% {ends[0]}", *[""] * (len(depths) - 2), f"% {ends[1]}"]
     small = {"fontSize": 11, "fill": "muted"}
     end = {"x": f"datum.depth < 0 ? 0 : {len(depths) * _SWATCH}", "y": 4}
     layers = [
@@ -192,12 +193,11 @@ def _hosts(rows: list[Row], cases: int, step: int, font: int) -> Figure:
     name = _mark(
         "text",
         True,
-        text="datum.host",
+        # Hosts' names tend to differ at their ends.
+        text=f"truncate(datum.host, floor((left - 8) / {_BOLD_LETTER * font}), 'center')",
         x="left - 6",
         y=f"datum.y + {step / 2}",
         align="'right'",
-        limit="left - 6",
-        ellipsis="'…'",
         fontSize=font,
         fontWeight="datum.slow ? 'bold' : 'normal'",
     )

@@ -70,7 +70,9 @@ def _straggler(straggler: Straggler) -> Finding:
     peer = next(one for one in worst.peers if one.host is straggler.peer)
     claim += load_caveat((peer, worst.series), lambda one: one.host.label)
 
-    evidence = f"Slowness: {_with_interval(slower)}, {numbers.p_clause(straggler.p)}."
+    evidence = (
+        f"The ratio of its time is {_with_interval(slower)}, {numbers.p_clause(straggler.p)}."
+    )
     if len(peers) > 1 and changes:
         evidence += f" Settings are compared with those of {straggler.peer.label}."
     rows = Link(f"results of {host}", "Serving" if worst.series.load else "Results", cells=(host,))
@@ -111,7 +113,8 @@ def _in_several(straggler: Straggler, them: str) -> str:
         named = [f"{case.series.label} ({_times(case.size)})" for case in cases]
         return f"{text}, in {count(len(cases), 'case')}: {listed(named, _MOST_CASES)}."
     behind = sum(case.size > 0 for case in cases)
-    text += f", and is slower in {behind:,} of its {len(cases):,} cases"
+    text += f", and is slower in {'all' if behind == len(cases) else f'{behind:,}'} of its "
+    text += f"{len(cases):,} cases"
     worst = cases[0]
     if worst.size - slower.size > max(_STANDS_OUT * math.sqrt(worst.variance), LEAST_DIFFERENCE):
         text += f", most of all in {worst.series.label} ({_times(worst.size)})"
@@ -137,7 +140,9 @@ def _ahead(fleet: Fleet) -> Finding:
         claim += f", and {distinct(host.label for host in hosts[1:])} "
         claim += f"{'are' if hosts[2:] else 'is'} ahead too"
     claim += ". Most of those hosts may be slower than they should be."
-    return Finding(claim, f"Slowness: {_with_interval(best)}.", _LINKS, [best.cases[0].series])
+    return Finding(
+        claim, f"The ratio of its time is {_with_interval(best)}.", _LINKS, [best.cases[0].series]
+    )
 
 
 def _none_is_slow(fleet: Fleet) -> Finding:

@@ -1,5 +1,8 @@
 """Failures are grouped by their cause, and none is hidden."""
 
+import subprocess
+import sys
+
 import pytest
 
 from rigbench.analysis.analysis import Analysis
@@ -72,6 +75,10 @@ CAUSES = {
     "the command was killed by SIGSEGV": [ended("step 1\n", -11), ended("loading\n", 139)],
     "a worker was killed by SIGSEGV": [ended(torchrun(log, code=-11)) for log in ("", NOISE)],
     "std::bad_alloc": [ended("terminate called\n  what():  std::bad_alloc\nAborted\n", -6)],
+    "what():  CUDA error": [
+        ended(f"  what():  CUDA error: x\nException raised from {f}\nframe #0: c10::Error\n", -6)
+        for f in ("check", "free")
+    ],
     "SIGKILL": [ended("step 1\n", -9), ended(traceback("OSError: retrying"), -9)],
     "the kernel killed": [{**ended("step 1\n", 137), "flags": ["out_of_memory"]}],
     "ran past": [late("step 1\n"), late("error: retrying\n")],
@@ -125,3 +132,21 @@ def test_the_table_has_every_cause_and_leads_to_its_log(run, monkeypatch, causes
     short = failures.short_section(analysis).blocks
     said = [b.text if isinstance(b, CodeBlock) else " ".join(b.items) for b in short]
     assert " ".join(said).count("No module named") == causes
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("raise ExceptionGroup('both', [KeyError('a'), OSError('no disk')])", "OSError: no disk"),
+        ("def f(:", "SyntaxError: invalid syntax"),
+        ("try: {}['a']\nexcept KeyError: 1 / 0", "division by zero; caused by KeyError: 'a'"),
+        ("import logging\ntry: {}['a']\nexcept KeyError: logging.exception('')\n1 / 0", "by zero"),
+    ],
+)
+def test_the_cause_is_found_in_what_python_really_prints(run, code, cause):
+    done = subprocess.run(
+        [sys.executable, "-ISc", code], capture_output=True, text=True, check=False
+    )
+    run.trial("w", 1, **ended(done.stderr, done.returncode))
+    (found,) = failures.distinct_failures(analysed(run))
+    assert found.cause.text.endswith(cause)

@@ -41,6 +41,7 @@ def test_the_slow_host_and_every_failure_are_found_among_20_hosts_and_30_cases(t
     top = text.partition("\n## Hosts compared")[0]
 
     assert "115 trials failed, with 7 distinct causes" in top
+    assert "No trial succeeded on node13." in top
     assert re.findall(r"(\w+) is a straggler", top) == ["node07"]
     assert re.search(r"takes 1\.0[45]\d× as long .* of its 30 cases. It differs in governor", top)
     assert "no significant difference by host" not in text.lower()
