@@ -122,6 +122,8 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
         at = place.get(one, len(ranked))
         others = ranked[:at] + ranked[at + 1 :] or ranked
         middle, share = median(others), (math.pi / 2 if len(others) > 2 else 1) / len(others)
+        if one in flattered and level[one] <= middle:  # It may be quick only for what it drops.
+            continue
         # Its own scatter counts where it is larger, so that one disturbed trial proves nothing.
         spread = max(usual[one], variance(own) / len(own) if df and len(own) > 1 else 0)
         spreads = spread + share * of_a_peer, usual[one] + share * of_a_peer

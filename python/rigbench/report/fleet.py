@@ -11,6 +11,7 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import case_labels, cases_of, chosen_params, grouped
 from rigbench.analysis.evidence import WENT_WRONG
 from rigbench.analysis.like_hosts import Gap, KeysOf, energy_keys, gaps, peer_groups, speed_keys
+from rigbench.analysis.loads import FEW_FAILURES, failed_share
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.stragglers import Estimate, overall
 from rigbench.report import heat_map, numbers
@@ -174,6 +175,8 @@ def _cell(series: Series | None, view: _View) -> Cell:
         return Cell(None, "skipped", Mark.SKIPPED) if is_skipped else _cell(None, view)
     if series.is_work_untimed or (view.what in _ENERGIES and not _ENERGIES[view.what]([series])):
         return Cell(None, "not measured", Mark.UNMEASURED)
+    if series.load and (share := failed_share(series)) > FEW_FAILURES:
+        return Cell(None, f"{numbers.percent(share)} of its requests failed", Mark.FAILED)
     return Cell(None, "no other host has a figure like it", Mark.PEERLESS)
 
 
@@ -191,7 +194,7 @@ def _table(analysis: Analysis, hosts: list[HostInRun], views: list[_View], rows_
         elif not any(one.counted for one in series):
             verdict = "no results"
         elif time is None:
-            verdict = "no like host"
+            verdict = "not compared"
         elif all(gap.is_the_standard for gap in time.cases):
             verdict = "the reference"
         else:

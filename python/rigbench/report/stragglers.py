@@ -36,7 +36,8 @@ def straggler_findings(analysis: Analysis) -> list[Finding]:
         found.append(_more_stragglers(others))
     if fleet.ahead:
         found.append(_ahead(fleet))
-    return found or ([_none_is_slow(fleet)] if fleet.overall else [])
+    is_compared = not all(case.is_the_standard for case in fleet.gaps.values())
+    return found or ([_none_is_slow(fleet)] if is_compared else [])
 
 
 def span_of_gaps(cases: list[Gap]) -> str:

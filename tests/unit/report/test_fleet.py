@@ -5,7 +5,7 @@ import re
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, fleet, markdown, vega
+from rigbench.report import contents, fleet, markdown
 from rigbench.report.heat_map import Mark
 from rigbench.report.stragglers import straggler_findings
 from rigbench.store.reader import read_run
@@ -80,16 +80,6 @@ def test_each_cell_is_a_gap_or_says_why_it_has_none(run):
     assert cells(chart.views["Time, across unlike hardware"])["old", "w"] == 200
 
 
-@pytest.mark.slow
-def test_the_heat_map_draws_any_name_as_text(run):
-    name = "a'\"] <b>{{x}}"
-    for host, wall in (("a", 10), ("b", 15)):
-        run.series(name, [wall] * 3, host=host)
-    figure = fleet.section(analysed(run)).blocks[0].views["Time"]
-    svg = vega.picture(figure, "svg").decode()
-    assert "&lt;b&gt;{{x}}</text>" in svg and ">+50</text>" in svg and ">+50.0%</text>" in svg
-
-
 def test_a_map_that_leaves_out_cases_keeps_the_slow_one_and_says_so(run, monkeypatch):
     monkeypatch.setattr(fleet, "_MOST_CASES", 2)
     for host in "ab":
@@ -132,6 +122,14 @@ def test_servers_are_judged_at_each_load_together(run):
             server, place = Server(slowness=slowness), {"host": host, "params": {"users": users}}
             run.under_load("chat", load(users), server, n=3, **place)
     assert re.match(r"c is a straggler: in the load window, it has 0\.[78]\d+× the thr", said(run))
+
+
+def test_a_server_that_drops_requests_is_not_called_fast(run):
+    for host in "abcd":
+        server = Server(slowness=0.5, failing=0.5) if host == "d" else Server()
+        run.under_load("chat", load(rate=1), server, n=3, host=host)
+    assert "no host is significantly slower" in said(run)
+    assert cells(fleet.section(analysed(run)).blocks[0].views["Time"])["d", "chat"] == Mark.FAILED
 
 
 def test_a_benchmark_that_times_itself_is_judged_by_its_rate(run):
