@@ -30,7 +30,7 @@ def frameworks(folder):
                 model,
                 noisy(seconds + 5, noise=0.015),
                 host="gpu1",
-                params={"framework": framework},
+                params={"model": model, "framework": framework},
                 watts=watts,
                 each=lambda wall, watts=watts: {
                     "phases": [phase("train", 5, wall - 5, watts, samples=64_000)]
