@@ -15,13 +15,11 @@ import re
 from tests.support.lab import ROOT
 
 RECIPES = ROOT / "docs/recipes"
-_BLOCK = re.compile(r"(.*?)^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def blocks(page, language):
-    return [
-        text for _, kind, text in _BLOCK.findall(page.read_text()) if re.fullmatch(language, kind)
-    ]
+    return [text for kind, text in _BLOCK.findall(page.read_text()) if re.fullmatch(language, kind)]
 
 
 def repeated(count):
@@ -33,7 +31,8 @@ class Recipe:
     def __init__(self, name, replacements=None):
         self.files, self.commands, self.sample = {}, [], ""
         unused = set(replacements := replacements or {})
-        for prose, language, written in _BLOCK.findall((RECIPES / f"{name}.md").read_text()):
+        parts = _BLOCK.split((RECIPES / f"{name}.md").read_text())
+        for prose, language, written in zip(parts[::3], parts[1::3], parts[2::3]):
             if language == "text":
                 self.sample += written
                 continue
