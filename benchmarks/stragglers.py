@@ -38,12 +38,13 @@ FLEETS = {
     "30% of the series are missing": Simulation(missing=0.3),
     "4 models of hardware": Simulation(models=4),
     "20% slower in 1 case of 30": Simulation(slower=0.2, slow_cases=(0,)),
+    "50% slower in 1 case, outliers": Simulation(slower=0.5, slow_cases=(0,), outliers=0.02),
     "8% slower in the 10 GPU cases": Simulation(slower=0.08, slow_cases=GPU_CASES),
     "20% slower in those, 1 trial": Simulation(slower=0.2, slow_cases=GPU_CASES, trials=1),
 }
 
 
-def main(runs: int = 100, first_seed: int = 1000) -> None:
+def main(runs: int = 100, first_seed: int = 2000) -> None:
     seeds, rates = range(first_seed, first_seed + runs), cache(Simulation.rates)
     print("| Fleet | Slow host named | A healthy one beside it | A host named with none slow |")
     print("|---|---:|---:|---:|")

@@ -37,11 +37,13 @@ class Gap(NamedTuple):
     usual_variance: float  # The same, had its trials scattered no more than its peers'.
     df: float  # 0 where nothing tells the noise.
     reference_share: float  # The variance of the reference, in units of one host's.
+    trials: int
+    outliers: int  # Among its trials.
 
     @property
     def is_repeated(self) -> bool:
         """One trial cannot tell a slow host from a passing disturbance."""
-        return self.df > 0 and len(self.series.by_repetition[self.key]) > 1
+        return self.df > 0 and self.trials > 1
 
     @property
     def is_the_standard(self) -> bool:
@@ -115,6 +117,7 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
     noise = noise_of(list(logs.values()), _NEVER_AN_OUTLIER)
     scatter, scatter_df = _scatter(ranked)
     df = noise.df if noise else scatter_df
+    far = max(_NEVER_AN_OUTLIER, noise.outlier if noise else 0)
     usual = {one: max(noise.sd**2 / len(logs[one]) if noise else 0, scatter) for one in logs}
     of_a_peer = sum(usual[one] for one in peers) / len(peers)
     for one, own in logs.items():
@@ -128,7 +131,10 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
         spread = max(usual[one], variance(own) / len(own) if df and len(own) > 1 else 0)
         spreads = spread + share * of_a_peer, usual[one] + share * of_a_peer
         reference = math.exp(sign * middle)
-        yield Gap(one, keys[one], level[one] - middle, reference, peers, *spreads, df, share)
+        best = min(sign * log for log in own)
+        counts = len(own), sum(sign * log - best > far for log in own)
+        size = level[one] - middle
+        yield Gap(one, keys[one], size, reference, peers, *spreads, df, share, *counts)
 
 
 def _scatter(ranked: list[float]) -> tuple[float, int]:

@@ -109,10 +109,12 @@ class Fleet:
         self.gaps = gaps(self.groups, speed_keys, slow)
         self.overall = overall(self.gaps)
         families = {host: _families(own.cases) for host, own in self.overall.items()}
+        repeated = [gap for gap in self.gaps.values() if gap.is_repeated]
         tests = _Tests(
             len(self.overall) / _OVERALL,
             sum(map(len, families.values())) / _FAMILIES,
-            len(self.gaps) / _CASES,
+            len(self.gaps),
+            sum(gap.outliers for gap in repeated) / max(1, sum(gap.trials for gap in repeated)),
         )
         found = (_straggler(host, own, families[host], tests) for host, own in self.overall.items())
         self.stragglers = sorted(
@@ -121,11 +123,15 @@ class Fleet:
 
 
 class _Tests(NamedTuple):
-    """What the p-values of each kind are multiplied by."""
-
-    overall: float
+    overall: float  # What the p-values of this kind are multiplied by.
     families: float
-    cases: float
+    series: int
+    outlier_share: float  # Of the run's trials.
+
+    def p(self, own: Estimate, factor: float) -> float:
+        """It adds the chance that so few trials were all disturbed, somewhere in the run."""
+        trials = sum(case.trials for case in own.cases)
+        return own.p(factor) + self.series * self.outlier_share**trials
 
 
 def overall(found: dict[Series, Gap]) -> dict[HostInRun, Estimate]:
@@ -181,8 +187,9 @@ def _straggler(
 ) -> Straggler | None:
     alone = [estimate([case]) for case in whole.cases if case.size > _LEAST]
     together = {name: estimate(cases) for name, cases in families.items()}
-    family_p = {name: own.p(tests.families) for name, own in together.items()}
-    p = min([whole.p(tests.overall), *family_p.values(), *(own.p(tests.cases) for own in alone)])
+    family_p = {name: tests.p(own, tests.families) for name, own in together.items()}
+    case_p = (tests.p(own, tests.series / _CASES) for own in alone)
+    p = min([tests.p(whole, tests.overall), *family_p.values(), *case_p])
     if not significant(p):
         return None
 

@@ -24,6 +24,7 @@ def test_a_host_that_is_5_percent_slower_in_30_cases_is_named_and_no_other():
         Simulation(hosts=3, cases=3, trials=2),
         replace(SMALL, trials=1, outliers=0.02),
         replace(SMALL, outliers=0.02, unequal=4),
+        replace(SMALL, outliers=0.08, trials=2),
         replace(SMALL, steady=0.01, noise=0.002),
         replace(SMALL, models=2, missing=0.3),
     ],
