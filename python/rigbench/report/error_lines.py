@@ -20,7 +20,7 @@ _TORCHRUN = "errors.ChildFailedError"
 _ROOT_CAUSE = re.compile(r"Root Cause.*?rank\s*: (\d+).*?exitcode\s*: (-?\d+)", re.DOTALL)
 _ERROR = re.compile(
     r"error(?!s\b)|exception|fatal|fail|abort|panic|out of memory|not found|no such|denied"
-    r"|cannot|can't|could not|unable to|segmentation fault|what\(\):",
+    r"|cannot|can't|could not|unable to|what\(\):",
     re.IGNORECASE,
 )
 # Warnings, stack frames, and launchers that only say that their child ended.

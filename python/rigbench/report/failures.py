@@ -39,6 +39,7 @@ _MOST_LOGS, _MOST_OPEN_LOGS, _MOST_TERMINAL_LOGS = 100, 10, 8
 _MOST_HOSTS = 12
 _MOST_VARIANTS, _LONGEST_VARIANT = 2, 60
 _LONGEST_CAUSE = 160
+_CAUSED_BY = "caused by "
 _ENDED = re.compile(r"exited with|exit (status|code)|killed by")
 _SIGNAL = re.compile(r"killed by (SIG\w+|signal \d+)")
 _FROM_OUTSIDE = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
@@ -47,9 +48,13 @@ _BY_SHELL = re.compile(r"the command exited with code (129|13\d|14[0-3])$")
 
 class Cause(NamedTuple):
     key: tuple[object, ...]  # Equal for trials that failed alike.
-    text: str
+    parts: list[str]
     log: str
     place: Path | None  # Of the log, unless the trial's error only quotes one.
+
+    @property
+    def text(self) -> str:
+        return ("; " if self.parts[-1].startswith(_CAUSED_BY) else ": ").join(self.parts)
 
 
 class Failure(NamedTuple):
@@ -151,7 +156,8 @@ def _log(
     trial, shown = one.hits[-1][1], one.cause.log.split("\n")[-lines:]
     caption = f"{number}{_extent(analysis, one)}: {sentence(_said(trial)[0])}"
     # The cause may lie above the lines that are shown, or come from a launcher's summary.
-    if not any(one.cause.text in text for text in (caption, *shown)):
+    visible = "\n".join([caption, *shown])
+    if any(part.removeprefix(_CAUSED_BY) not in visible for part in one.cause.parts):
         caption += f" The cause: {sentence(_short(one.cause.text))}"
     if variants := [repr(text) for text in one.variants if len(text) <= _LONGEST_VARIANT]:
         caption += f" Other trials end in {listed(variants, _MOST_VARIANTS)}."
@@ -195,7 +201,7 @@ def _cause(trial: StoredTrial, run: StoredRun) -> Cause:
     texts = _texts(trial, how, reading, is_quoted=place is None or _is_of_server(trial))
     hosts = _host_names(run)
     key = (error_lines.essence(hosts.sub("0", text)) for text in texts)
-    return Cause((trial.profiled, trial.record["status"], *key), _joined(texts), reading.log, place)
+    return Cause((trial.profiled, trial.record["status"], *key), texts, reading.log, place)
 
 
 def _texts(
@@ -217,11 +223,7 @@ def _texts(
         return [how, reading.last_line] if is_last_word else [how]
     if signal or is_quoted:
         return [how, *reading.errors[-1:]]
-    return [reading.errors[0], *(f"caused by {root}" for root in reading.errors[1:])]
-
-
-def _joined(texts: list[str]) -> str:
-    return "; ".join(texts) if texts[-1].startswith("caused by ") else ": ".join(texts)
+    return [reading.errors[0], *(_CAUSED_BY + root for root in reading.errors[1:])]
 
 
 @lru_cache(maxsize=1)

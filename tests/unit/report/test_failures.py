@@ -72,7 +72,10 @@ CAUSES = {
     "the licence has expired": [ended("the licence has expired\n")],
     "code 3": [ended("", 3)],
     "code 4": [ended("", 4)],
-    "the command was killed by SIGSEGV": [ended("step 1\n", -11), ended("loading\n", 139)],
+    "the command was killed by SIGSEGV": [
+        ended("step 1\n", -11),
+        ended("Segmentation fault\n", 139),
+    ],
     "a worker was killed by SIGSEGV": [ended(torchrun(log, code=-11)) for log in ("", NOISE)],
     "std::bad_alloc": [ended("terminate called\n  what():  std::bad_alloc\nAborted\n", -6)],
     "what():  CUDA error": [
