@@ -85,6 +85,13 @@ def test_a_drift_is_called_gradual(noise):
     assert 0.1 < drift.share <= 0.2
 
 
+@pytest.mark.parametrize(("runs", "total"), [(16, 0.15), (30, 0.08), (200, 0.08)])
+def test_a_smooth_drift_is_not_taken_for_correlated_noise(runs, total):
+    (drift,) = changes(np.linspace(1, 1 + total, runs) * levels((1, runs), noise=0.002))
+    assert drift.gradual
+    assert drift.rose
+
+
 def test_each_step_is_new_once_even_where_detection_comes_and_goes():
     def new_at(values):
         for length in range(31, len(values) + 1):

@@ -125,6 +125,16 @@ def test_noisy_cases_that_moved_together_are_one_finding(tmp_path):
     assert finding.claim.startswith("On 2026-01-13")
 
 
+def test_a_drift_is_not_blamed_on_the_night_of_another_cases_step(tmp_path):
+    for number in range(30):
+        run = night(tmp_path, number)
+        run.trial("drifts", 10 + number / 20)
+        run.trial("steps", 10 + (number >= 15))
+    step, drift = sorted((one.claim for one in findings(tmp_path)), reverse=True)
+    assert step.startswith("On 2026-01-16, steps got worse")
+    assert "drifts got worse: wall time of the whole process rose gradually" in drift
+
+
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_newest_run_without_values_does_not_repeat_the_failure(tmp_path, damaged):
     nights(tmp_path, STEP[:7])

@@ -26,6 +26,7 @@ _CORRELATION_PRIOR = 2.0  # Keeps a short series from passing its one step off a
 _CHANCE_OF_OUTLIERS = 0.002  # That a series has enough of them in a row to pass for a level.
 _PLAUSIBLE = 3.0  # A place that fits worse than the best by less than this may be the true one.
 _DRIFT_ALLOWANCE = 4.0  # In variances: how much better each further step fits a line by chance.
+_SLOPE_ERRORS = 8  # How many standard errors a slope needs to be a drift.
 _SAME_PLACE = 5  # Runs.
 _REACH = 30  # How far from its proposed place a change is looked for.
 _SLACK = 40  # Times (noise / step)², the runs by which a place is rarely off.
@@ -81,6 +82,7 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
         places, residuals = _propose(y / sd, shortest)
     kept = np.flatnonzero(np.abs(residuals) < _OUTLIER_SDS)
     places, correlation = _confirm(y, kept, places, shortest, floor)
+    places = sorted([*places, *_middles_of_slopes(y, kept, places, floor)])
 
     def level(start: int, end: int) -> float:
         own = raw[_within(kept, start, end)]
@@ -239,6 +241,24 @@ def _fit(y: Floats, edges: NDArray[np.intp], floor: float) -> tuple[float, float
     variances = np.diag(inverse[at])
     of_steps = variances[1:] + variances[:-1] - 2 * np.diag(inverse[at], 1)
     return float(costs[at]), float(_CORRELATIONS[at]), np.diff(levels[at]) ** 2 / of_steps
+
+
+def _middles_of_slopes(
+    y: Floats, kept: NDArray[np.intp], places: list[int], floor: float
+) -> Iterator[int]:
+    """A smooth drift has no jump, so it passes for correlated noise within one level."""
+    for start, end in pairwise([0, *places, len(y)]):
+        own = _within(kept, start, end)
+        if len(own) < 4 * LEAST_RUNS:
+            continue
+        x = own - own.mean()
+        slope = x @ y[own] / (x @ x)
+        rest = y[own] - y[own].mean() - slope * x
+        squares = rest @ rest + len(own) * floor**2
+        rho = max(rest[1:] @ rest[:-1] / squares, 0)
+        variance = squares / (len(own) - 2) / (x @ x) * (1 + rho) / (1 - rho)
+        if slope**2 > _SLOPE_ERRORS**2 * variance:
+            yield int(own[len(own) // 2])
 
 
 def _size(before: float, after: float) -> float:

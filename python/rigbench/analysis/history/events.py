@@ -17,6 +17,8 @@ from rigbench.analysis.history.differences import differences
 from rigbench.analysis.history.results import PastRun
 from rigbench.analysis.history.trends import Place, Trend
 
+_SEVERAL = 3
+
 
 class Shift(NamedTuple):
     """One trend's change. The numbers count all runs, also those in which it has no value."""
@@ -144,8 +146,18 @@ def events_of(
 
 def _moved_at(at: int, shifts: list[Shift]) -> list[Shift]:
     """A wide range holds many runs by chance, so it counts only beside a metric of its own case."""
-    places = {shift.trend.place for shift in shifts if shift.is_near(at)}
-    return _one_each(at, shifts, lambda shift: shift.trend.place in places)
+    near = [shift for shift in shifts if shift.is_near(at) and not shift.change.gradual]
+    places = {shift.trend.place for shift in near}
+    # One faint step can pass for a drift. Among several cases that stepped alike, it is a step.
+    alike = Counter(worse for worse, _ in {(s.is_worse, s.trend.place) for s in near})
+
+    def admits(shift: Shift) -> bool:
+        own, levels = shift.change, shift.trend.segmentation.levels
+        is_one_step = sum(own.earliest <= level.start <= own.latest for level in levels) == 1
+        is_like_others = is_one_step and shift.is_near(at) and alike[shift.is_worse] >= _SEVERAL
+        return shift.trend.place in places or is_like_others
+
+    return _one_each(at, shifts, admits)
 
 
 def _one_each(at: int, shifts: list[Shift], admits: Callable[[Shift], bool]) -> list[Shift]:

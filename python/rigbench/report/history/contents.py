@@ -111,7 +111,7 @@ def _finding(event: Event, names: Names, views: dict[Trend, str]) -> Finding:
     shifts, run = _by_weight(event), event.runs[event.at]
     first, last = (names.day(event.runs[at]) for at in (event.earliest, event.latest))
     if event.gradual:
-        when = f"Gradually between {first} and {last}"
+        when = f"Between {first} and {last}"
         place = "A slope fits better than a step, so no one run is the cause."
     elif event.earliest == event.latest:
         when, place = f"On {names.day(run)}", f"It began with the run {run.id}."
@@ -158,6 +158,7 @@ def _moved(shifts: list[Shift], names: Names) -> str:
 
 def _move(quantity: str, rose: bool, shifts: list[Shift], cases: int) -> str:
     text, change = f"{quantity} {'rose' if rose else 'fell'}", shifts[0].change
+    text += " gradually" * all(one.change.gradual for one in shifts)
     sizes = sorted(abs(one.change.share) for one in shifts if one.change.share is not None)
     if sizes:
         low, high = percent(sizes[0]), percent(sizes[-1])
