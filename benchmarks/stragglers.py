@@ -51,7 +51,7 @@ def main(runs: int = 100, first_seed: int = 2000) -> None:
     for name, fleet in FLEETS.items():
         found, beside = rates(replace(fleet, slow_hosts=fleet.slow_hosts or 1), seeds)
         _, false = rates(replace(fleet, slow_hosts=0, slower=0, slow_cases=()), seeds)
-        print(f"| {name} | {found:.1%} | {beside:.1%} | {false:.1%} |", flush=True)
+        print(f"| {name} | {found:.0%} | {beside:.0%} | {false:.0%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def figure(
         "cell": "min(space / across, 180)",
         "level": f"cell >= {longest * plots.LETTER + 6:.0f}",
         "size": "clamp(floor(cell), 9, 11)",
-        "head": f"level ? 20 : {longest} * size * 0.57 + 14",
+        "head": f"level ? 20 : {longest} * size * 0.6 + 12",
         "band": f"head + {len(rows) * step + 10}",
         "keys": "max(1, floor((room - 14) / 165))",
         "top": f"44 + ceil({len(marks)} / keys) * {_LINE}",

@@ -128,7 +128,7 @@ def _more_stragglers(others: list[Straggler]) -> Finding:
         for one in others
     ]
     claim = f"{len(others):,} more hosts are slower than like hosts: {listed(named, _MOST_HOSTS)}."
-    evidence = f"Each has {numbers.p_clause(max(one.p for one in others))} or less."
+    evidence = f"The least certain of them has {numbers.p_clause(max(one.p for one in others))}."
     return Finding(claim, evidence, _LINKS, [one.slower.cases[0].series for one in others])
 
 
