@@ -12,6 +12,7 @@ import pytest
 from pytest import approx
 
 from tests.support.docs import follow, repeated
+from tests.support.marks import exhaustive
 from tests.support.netns import Network
 from tests.support.rapl import SimulatedRapl, server
 from tests.support.waiting import is_alive, wait_until
@@ -51,7 +52,8 @@ def rows(lab):
         return list(csv.DictReader(file))
 
 
-def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, network):
+@pytest.mark.parametrize("sizes", [[2], exhaustive([1, 2])], ids=str)
+def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, network, sizes):
     environment = lab.folder / "torch"
     subprocess.run([sys.executable, "-m", "venv", environment], check=True)
     install = [environment / "bin/pip", "install", "-q", "--no-compile", "torch==2.13.0"]
@@ -60,12 +62,13 @@ def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, netw
     ours = {
         "repetitions: 5": f"{repeated(1)}\ntimeout: 4m",
         "pip: [torch]": f"python: {environment}\n    env: {{OMP_NUM_THREADS: 1}}",
-        "8192": "4096",
+        "[1, 2]": str(sizes),
         "dist.destroy_process_group()": f"{EVIDENCE}dist.destroy_process_group()",
     }
     with follow("torchrun", lab, ours) as recipe:
         output = recipe.run("rigbench run")
-    recipe.shows(output, "Speed-up", "Efficiency", "Energy ratio")
+    if 1 in sizes:
+        recipe.shows(output, "Speed-up", "Efficiency", "Energy ratio")
     job, a, b = (row for row in rows(lab) if row["group"])
     assert [(row["host"], row["counted"].lower(), row["rank"]) for row in (job, a, b)] == [
         ("a+b", "true", ""),
@@ -77,7 +80,7 @@ def test_the_torchrun_recipe_trains_over_two_hosts_whose_clocks_differ(lab, netw
     assert a["reported.weights"] == b["reported.weights"] and float(job["reported.loss"]) < 1e-3
     counted = [row for row in rows(lab) if row["counted"].lower() == "true"]
     samples = {row["host"]: float(row["train/reported.samples"]) for row in counted}
-    assert samples == dict.fromkeys(("a", "b", "a+b"), 200 * 4096)
+    assert samples == dict.fromkeys(("a", "b", "a+b") if 1 in sizes else ["a+b"], 200 * 8192)
     for span in ("", "train/"):
         truth_j = 300 * float(job[f"{span}wall_s"])
         assert float(job[f"{span}energy_j"]) == approx(truth_j, rel=0.01)
