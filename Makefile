@@ -43,7 +43,7 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/lint-imports
 	$(BIN)/ansible-lint
 
-BENCHMARKS ?= measuring serving nodes fleet parsing reporting
+BENCHMARKS ?= measuring serving nodes fleet parsing reporting stragglers history
 bench: $(VENV)/.test
 	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; \
 	exit $$missed

@@ -5,7 +5,8 @@ from collections import defaultdict
 import vl_convert
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, plots, vega
+from rigbench.report import contents
+from rigbench.report.charts import plots, vega
 from rigbench.report.document import Chart
 from rigbench.store.reader import read_run
 

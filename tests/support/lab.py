@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from rigbench.paths import cache_folder
-from rigbench.report import vega
+from rigbench.report.charts import vega
 from tests.support.sshd import IS_ROOT, UID, USER, Sshd, find_python
 from tests.support.waiting import is_alive, wait_until
 

@@ -1,7 +1,7 @@
 """The page leaves out a link that leads nowhere, so only a test can notice one."""
 
 from rigbench.report.document import Bullets, Chart, Finding
-from rigbench.report.links import Anchors
+from rigbench.report.formats.links import Anchors
 
 
 def links_of(document):

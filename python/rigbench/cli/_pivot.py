@@ -11,7 +11,7 @@ from rigbench.cli._pairs import named_values
 from rigbench.errors import InputError
 
 if TYPE_CHECKING:
-    from rigbench.report.pivot_values import PivotValues
+    from rigbench.report.pivot.values import PivotValues
 
 Option = tuple[str, str]  # Its name, for messages, and what was given.
 
@@ -36,7 +36,7 @@ def read_values(
     from rigbench.analysis.series import hosts_of, series_of
     from rigbench.report.document import one_line
     from rigbench.report.numbers import distinct
-    from rigbench.report.pivot_values import PivotValues
+    from rigbench.report.pivot.values import PivotValues
     from rigbench.store.reader import find_run, read_run
 
     wanted: dict[str, list[str]] = {}

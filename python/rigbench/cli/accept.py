@@ -33,8 +33,8 @@ def command(run: str, within: str, baseline: str | None, as_json: bool) -> None:
     """
     from rigbench.analysis.acceptance.verdicts import judge
     from rigbench.analysis.limits import percentage
-    from rigbench.report import terminal
     from rigbench.report.acceptance import acceptance_document, to_json
+    from rigbench.report.formats import terminal
     from rigbench.store.reader import read_run
 
     sign, share = percentage(within, "--within")

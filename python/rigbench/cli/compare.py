@@ -63,7 +63,7 @@ def command(
     from rigbench.analysis.gate import judge
     from rigbench.analysis.limits import parse_limits
     from rigbench.analysis.pairing import across_runs, within_run
-    from rigbench.report import markdown, terminal
+    from rigbench.report.formats import markdown, terminal
     from rigbench.report.verdict import gate_document
     from rigbench.report.verdict_exports import to_json, to_junit
     from rigbench.store.reader import read_run

@@ -64,7 +64,7 @@ def command(
     """
     from rigbench.analysis.history.history import History
     from rigbench.analysis.limits import parse_limits
-    from rigbench.report import terminal
+    from rigbench.report.formats import terminal
     from rigbench.report.history.as_json import to_json
     from rigbench.report.history.contents import short_history
     from rigbench.report.history.reading import read_history
@@ -98,7 +98,7 @@ def command(
 
 
 def _page(history: History) -> str:
-    from rigbench.report import html
+    from rigbench.report.formats import html
     from rigbench.report.history.contents import full_history
 
     return html.render(full_history(history))

@@ -12,8 +12,8 @@ from rigbench.cli.main import EXIT_BAD_INPUT
 from rigbench.errors import InputError
 from rigbench.logs.format import format_ids
 from rigbench.report.document import Table, one_line
+from rigbench.report.formats.markdown import render_table
 from rigbench.report.log_tables.files import LogFiles, logs_under
-from rigbench.report.markdown import render_table
 
 
 @click.command("parse")

@@ -54,7 +54,8 @@ def command(
       rigbench plot results/fcn --x batch --y work/energy_j --by framework -o energy.pdf
       rigbench plot results/chat --x concurrency --y ttft_p95_s --width 320 -o ttft.svg
     """
-    from rigbench.report import pivot_figure, vega
+    from rigbench.report.charts import vega
+    from rigbench.report.pivot.figure import figure
 
     kind = output.suffix.lower().removeprefix(".")
     if kind not in vega.FORMATS:
@@ -62,4 +63,4 @@ def command(
     if not output.parent.is_dir():
         raise InputError(f"-o: the folder {output.parent} does not exist; create it first")
     values = read_values(runs, ("--x", x), None if by is None else ("--by", by), ("--y", y), where)
-    write(output, vega.picture(pivot_figure.figure(values, title, width), kind, width))
+    write(output, vega.picture(figure(values, title, width), kind, width))

@@ -39,7 +39,7 @@ def command(
       rigbench runs fcn --label pr=123
     """
     from rigbench.report.document import columns_of
-    from rigbench.report.terminal import grid
+    from rigbench.report.formats.terminal import grid
     from rigbench.store.listing import listed, run_folders
 
     wanted = named_values("--label", labels, example="pr=123")

@@ -42,16 +42,17 @@ def command(
       rigbench table results/fcn --rows model --columns framework --metric work/wall_s
       rigbench table results/fcn --rows case --columns host --metric energy_j --format latex
     """
-    from rigbench.report import latex, markdown, pivot_table
+    from rigbench.report.formats import latex, markdown
+    from rigbench.report.pivot.table import table, to_csv
 
     across, down = ("--columns", columns), ("--rows", rows)
     values = read_values(runs, across, down, ("--metric", metric), where)
     if kind == "csv":
-        text = pivot_table.to_csv(values)
+        text = to_csv(values)
     elif kind == "latex":
         experiment = values.pivot.series[0].host.run.record["experiment"]
         label = " ".join([experiment, metric, rows, columns, *where])
-        text = latex.render_tables([(label, pivot_table.table(values, title))])
+        text = latex.render_tables([(label, table(values, title))])
     else:
-        text = markdown.render_table(pivot_table.table(values, title)) + "\n"
+        text = markdown.render_table(table(values, title)) + "\n"
     click.echo(text.encode(errors="backslashreplace"), nl=False)

@@ -6,31 +6,29 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.serving import of_fixed_work
 from rigbench.report import (
-    case_charts,
     comparisons,
     failures,
     fleet,
     gpu_health,
     methods,
     nodes,
-    parameter_chart,
-    parts_chart,
     problems,
-    ranking,
     scaling,
     serving,
-    serving_findings,
     sweeps,
     tables,
     versions,
     whole_machine,
 )
+from rigbench.report.charts import case_charts, parts_chart
 from rigbench.report.document import Block, Bullets, Document, Section
-from rigbench.report.findings import conclusions
+from rigbench.report.findings import ranking, serving_findings
+from rigbench.report.findings.conclusions import conclusions
+from rigbench.report.findings.ranking import Rank, shown_and_rest
 from rigbench.report.numbers import count, distinct
 from rigbench.report.overview import overview
+from rigbench.report.pivot import parameter_chart
 from rigbench.report.profiles import profiles_section
-from rigbench.report.ranking import Rank, shown_and_rest
 from rigbench.report.timelines import timelines_section
 from rigbench.store import layout
 from rigbench.text import listed

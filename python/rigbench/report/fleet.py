@@ -14,7 +14,9 @@ from rigbench.analysis.like_hosts import Gap, KeysOf, energy_keys, gaps, peer_gr
 from rigbench.analysis.loads import FEW_FAILURES, failed_share
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.stragglers import Estimate, overall
-from rigbench.report import heat_map, numbers
+from rigbench.report import numbers
+from rigbench.report.charts import heat_map
+from rigbench.report.charts.heat_map import Cell, Mark, Row
 from rigbench.report.document import (
     ABSENT,
     MOST_ROWS,
@@ -25,9 +27,8 @@ from rigbench.report.document import (
     Table,
     columns_of,
 )
-from rigbench.report.heat_map import Cell, Mark, Row
+from rigbench.report.findings.stragglers import HEAT_MAP, HOST_TABLE, span_of_gaps
 from rigbench.report.numbers import amount, count, distinct
-from rigbench.report.stragglers import HEAT_MAP, HOST_TABLE, span_of_gaps
 
 _MOST_HOSTS, _MOST_CASES = 128, 100  # In the heat map.
 _LIKE = "the other hosts with the same hardware"

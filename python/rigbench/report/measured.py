@@ -22,8 +22,9 @@ from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import mean, variance
 from rigbench.model.metrics import PER_COUNT, RESOURCES, Metric, of_node
 from rigbench.model.records import Case, Trial
-from rigbench.report import causes, gpu_health, terminal
+from rigbench.report import causes, gpu_health
 from rigbench.report.document import ABSENT, Bullets, CodeBlock, Column, Document, Section, Table
+from rigbench.report.formats import terminal
 from rigbench.report.numbers import REST_HOLDS, Scale, count, sentence, span_text
 from rigbench.store.stored_run import NO_RUN, StoredTrial
 from rigbench.store.values import Key

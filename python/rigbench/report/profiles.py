@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.series import Series
 from rigbench.model.records import Profile
-from rigbench.report import plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Chart, Column, Figure, Section, Table, one_line
 from rigbench.report.numbers import Scale, count
 from rigbench.store import layout

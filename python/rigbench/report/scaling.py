@@ -11,7 +11,8 @@ from rigbench.analysis.nodes import several_report_a_rate
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, is_of_machine, node_key
 from rigbench.analysis.scaling import WORKER_PARAMS, Scaling, Step
 from rigbench.model.nodes import PARTIAL_COUNT
-from rigbench.report import numbers, scaling_chart, versions
+from rigbench.report import numbers, versions
+from rigbench.report.charts import scaling_chart
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
 from rigbench.report.document import ABSENT, MOST_ROWS, Block, Column, Finding, Link, Section, Table
 from rigbench.report.rows import PLUS_MINUS, CaseRows

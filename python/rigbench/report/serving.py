@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import serving_charts, serving_tables
+from rigbench.report import serving_tables
+from rigbench.report.charts import serving_charts
 from rigbench.report.document import Block, Section
 
 

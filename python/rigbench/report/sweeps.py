@@ -21,9 +21,11 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import unequal_count
 from rigbench.analysis.sweeps import ENERGY_DELAY, Sweep, has_doubtful_clock, limited_clock_mhz
 from rigbench.model.metrics import of_node
-from rigbench.report import finding_links, sweep_chart, versions, whole_machine
+from rigbench.report import versions, whole_machine
+from rigbench.report.charts import sweep_chart
 from rigbench.report.comparisons import load_caveat, shared_label, span_label
 from rigbench.report.document import MOST_ROWS, Bullets, Column, Finding, Link, Section, Table
+from rigbench.report.findings import finding_links
 from rigbench.report.numbers import amount, percent, span_text
 from rigbench.report.rows import PLUS_MINUS, CaseRows
 from rigbench.report.serving_text import shortfall

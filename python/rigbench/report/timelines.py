@@ -8,10 +8,10 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import part_label
-from rigbench.report import timeline_figure, traces
+from rigbench.report.charts import timeline_figure, traces
+from rigbench.report.charts.timeline_figure import Detail
 from rigbench.report.document import Chart, Figure, Section
 from rigbench.report.numbers import count
-from rigbench.report.timeline_figure import Detail
 from rigbench.store import layout
 from rigbench.store.stored_run import StoredTrial
 from rigbench.store.values import Key

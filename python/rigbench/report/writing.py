@@ -6,7 +6,8 @@ import json
 from pathlib import Path
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, html, latex, markdown, terminal
+from rigbench.report import contents
+from rigbench.report.formats import html, latex, markdown, terminal
 from rigbench.report.summary import summary_records
 from rigbench.store import layout
 from rigbench.store.files import write_text

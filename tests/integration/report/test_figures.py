@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rigbench.report import vega
+from rigbench.report.charts import vega
 from tests.support.chart_runs import awkward, hostile
 from tests.support.figures import FAULTY, charts_of
 from tests.support.runs import everything

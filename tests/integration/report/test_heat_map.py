@@ -3,8 +3,9 @@
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import fleet, html, tables
+from rigbench.report import fleet, tables
 from rigbench.report.document import Document, Section
+from rigbench.report.formats import html
 from rigbench.store.reader import read_run
 from tests.support import screenshot
 

@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, html, plots, vega
+from rigbench.report import contents
+from rigbench.report.charts import plots, vega
 from rigbench.report.document import (
     ABSENT,
     Bullets,
@@ -21,6 +22,7 @@ from rigbench.report.document import (
     Section,
     Table,
 )
+from rigbench.report.formats import html
 from rigbench.store.reader import read_run
 from tests.support import screenshot
 from tests.support.links import dead_links, links_of

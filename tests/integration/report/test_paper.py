@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 from rigbench.cli.main import main
-from rigbench.report import latex
 from rigbench.report.document import Column, Table
-from rigbench.report.latex_text import escape
+from rigbench.report.formats import latex
+from rigbench.report.formats.latex_text import escape
 from tests.support.runs import RunBuilder, training
 
 NAMES = [

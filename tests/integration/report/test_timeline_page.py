@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import html
 from rigbench.report.document import Document
+from rigbench.report.formats import html
 from rigbench.report.timelines import timelines_section
 from rigbench.store.reader import read_run
 from tests.support import screenshot

@@ -6,7 +6,8 @@ import pytest
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import ENERGY
-from rigbench.report import serving_findings, sweeps
+from rigbench.report import sweeps
+from rigbench.report.findings import serving_findings
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load
 from tests.support.node_runs import TOO_SHORT, meter, on_node

@@ -10,7 +10,8 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.comparisons import WORKLOADS, Factor
 from rigbench.analysis.quantities import ENERGY
 from rigbench.analysis.statistics import excess_p
-from rigbench.report import contents, markdown, scaling, sweeps
+from rigbench.report import contents, scaling, sweeps
+from rigbench.report.formats import markdown
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load, window
 from tests.support.runs import noisy

@@ -1,8 +1,9 @@
 """Totals of unequal work must not pass for speed or thrift."""
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import case_charts, sweeps, tables
-from rigbench.report.stragglers import straggler_findings
+from rigbench.report import sweeps, tables
+from rigbench.report.charts import case_charts
+from rigbench.report.findings.stragglers import straggler_findings
 from rigbench.store.reader import read_run
 from tests.support.runs import RunBuilder, noisy
 

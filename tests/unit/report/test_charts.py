@@ -9,7 +9,7 @@ from pytest import approx
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import ENERGY, WALL
-from rigbench.report import (
+from rigbench.report.charts import (
     case_charts,
     case_rows,
     line_chart,
@@ -18,7 +18,7 @@ from rigbench.report import (
     point_labels,
     vega,
 )
-from rigbench.report.line_chart import Line, Point
+from rigbench.report.charts.line_chart import Line, Point
 from rigbench.store.reader import read_run
 from rigbench.store.values import Key
 from tests.support.chart_runs import HOSTILE, WATTS, hostile, scaled, served, swept

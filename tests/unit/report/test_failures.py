@@ -7,8 +7,9 @@ import pytest
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.measuring.outcome import failure
-from rigbench.report import contents, failures, terminal
+from rigbench.report import contents, failures
 from rigbench.report.document import CodeBlock
+from rigbench.report.formats import terminal
 from rigbench.store.reader import read_run
 from tests.support.error_logs import CAUSED, DURING, ECC, cuda_out_of_memory, torchrun, traceback
 

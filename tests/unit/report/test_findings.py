@@ -7,10 +7,11 @@ from collections import Counter
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, markdown, terminal
+from rigbench.report import contents
 from rigbench.report.document import Bullets, Finding, Table
-from rigbench.report.findings import conclusions
-from rigbench.report.ranking import Conclusion, Rank, blocks, shown_and_rest
+from rigbench.report.findings.conclusions import conclusions
+from rigbench.report.findings.ranking import Conclusion, Rank, blocks, shown_and_rest
+from rigbench.report.formats import markdown, terminal
 from rigbench.report.summary import summary_records
 from rigbench.store import layout
 from rigbench.store.reader import read_run

@@ -5,9 +5,10 @@ import re
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, fleet, markdown
-from rigbench.report.heat_map import Mark
-from rigbench.report.stragglers import straggler_findings
+from rigbench.report import contents, fleet
+from rigbench.report.charts.heat_map import Mark
+from rigbench.report.findings.stragglers import straggler_findings
+from rigbench.report.formats import markdown
 from rigbench.store.reader import read_run
 from tests.support.fleets import troubled_fleet
 from tests.support.links import dead_links

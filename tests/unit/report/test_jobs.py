@@ -8,7 +8,8 @@ import pytest
 
 import rigbench
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import contents, markdown, terminal
+from rigbench.report import contents
+from rigbench.report.formats import markdown, terminal
 from rigbench.report.timelines import timelines_section
 from rigbench.store.reader import read_run
 from tests.support.gate import invoke

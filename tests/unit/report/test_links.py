@@ -5,7 +5,8 @@ import re
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import html, latex, markdown, methods, rows, tables, vega
+from rigbench.report import methods, rows, tables
+from rigbench.report.charts import vega
 from rigbench.report.document import (
     Bullets,
     Chart,
@@ -17,7 +18,8 @@ from rigbench.report.document import (
     Section,
     Table,
 )
-from rigbench.report.links import Anchors, Target
+from rigbench.report.formats import html, latex, markdown
+from rigbench.report.formats.links import Anchors, Target
 from rigbench.store.reader import read_run
 from tests.support.links import dead_links
 from tests.support.runs import RunBuilder, training

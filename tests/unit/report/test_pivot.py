@@ -16,7 +16,8 @@ from rigbench.analysis import dimensions
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.pivot import pivot
 from rigbench.cli.main import main
-from rigbench.report import parameter_chart, vega
+from rigbench.report.charts import vega
+from rigbench.report.pivot import parameter_chart
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load
 from tests.support.runs import NO_RAPL, RunBuilder, phase, training

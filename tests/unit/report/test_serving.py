@@ -9,9 +9,10 @@ import pytest
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.serving import curves
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS
-from rigbench.report import contents, failures, latex, markdown, problems, serving, terminal
-from rigbench.report.comparison_findings import comparison_findings
-from rigbench.report.serving_findings import findings
+from rigbench.report import contents, failures, problems, serving
+from rigbench.report.findings.comparison_findings import comparison_findings
+from rigbench.report.findings.serving_findings import findings
+from rigbench.report.formats import latex, markdown, terminal
 from rigbench.report.summary import summary_records
 from rigbench.store.reader import read_run
 from tests.support.load_trials import Server, load

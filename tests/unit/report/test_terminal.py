@@ -1,7 +1,7 @@
 import pytest
 
-from rigbench.report import terminal
 from rigbench.report.document import Column, Document, Section, Table
+from rigbench.report.formats import terminal
 
 LONG = "x" * 150
 

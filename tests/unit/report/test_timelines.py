@@ -8,8 +8,9 @@ from html import unescape
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import profiles, timelines, vega
-from rigbench.report.traces import pieces, thinned
+from rigbench.report import profiles, timelines
+from rigbench.report.charts import vega
+from rigbench.report.charts.traces import pieces, thinned
 from rigbench.store.reader import read_run
 from rigbench.store.timeseries import read_columns
 from tests.support.runs import PROFILE, phase, write_samples

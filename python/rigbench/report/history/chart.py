@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rigbench.analysis.history.trends import Trend
-from rigbench.report import plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Figure
 from rigbench.report.history.words import Names, quantity_text, scale_of, size_text
 from rigbench.report.numbers import capital

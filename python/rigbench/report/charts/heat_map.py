@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from rigbench.report import plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Figure, one_line
 
 _STEPS = (3, 6, 12, 25)  # Percent, at which the colour deepens.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import failures, mean_findings, nodes, scaling, serving_findings, sweeps
-from rigbench.report.comparison_findings import comparison_findings
+from rigbench.report import failures, nodes, scaling, sweeps
 from rigbench.report.document import Finding
-from rigbench.report.ranking import Conclusion, Rank, ranked
-from rigbench.report.stragglers import straggler_findings
+from rigbench.report.findings import mean_findings, serving_findings
+from rigbench.report.findings.comparison_findings import comparison_findings
+from rigbench.report.findings.ranking import Conclusion, Rank, ranked
+from rigbench.report.findings.stragglers import straggler_findings
 
 _NOTHING = Finding("No trial ended well, so there is nothing to conclude.", "")
 

@@ -14,8 +14,15 @@ from rigbench.analysis.standings import ENERGY_USE, SPEED, Lead, Measure, Standi
 from rigbench.report import numbers
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT
+from rigbench.report.findings.phrases import (
+    caveats,
+    is_positive,
+    largest_gap,
+    pair_of,
+    rising,
+    size_of,
+)
 from rigbench.report.numbers import amount, count, distinct, percent
-from rigbench.report.phrases import caveats, is_positive, largest_gap, pair_of, rising, size_of
 from rigbench.text import listed
 
 MOST_NAMED = 3  # Of places, or of sides, in one phrase.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import WALL
 from rigbench.model.records import Phase, Trial
-from rigbench.report import plots
+from rigbench.report.charts import plots
+from rigbench.report.charts.traces import WORKLOAD, Panel, Trace, in_order, pieces
 from rigbench.report.document import Figure, one_line
 from rigbench.report.numbers import Scale, count
-from rigbench.report.traces import WORKLOAD, Panel, Trace, in_order, pieces
 from rigbench.store import layout
 
 _PANEL_HEIGHT = 108

@@ -18,13 +18,22 @@ from rigbench.analysis.standings import (
     Standing,
     standings,
 )
-from rigbench.report import comparisons, finding_links
+from rigbench.report import comparisons
 from rigbench.report.comparisons import LOAD_WINDOW
 from rigbench.report.document import Column, Finding, Table
+from rigbench.report.findings import finding_links
+from rigbench.report.findings.phrases import label_of
+from rigbench.report.findings.ranking import Conclusion, Rank
+from rigbench.report.findings.winner_rows import (
+    MOST_NAMED,
+    TOO_FEW,
+    Row,
+    by,
+    either,
+    places,
+    rows_of,
+)
 from rigbench.report.numbers import capital, count, span_text
-from rigbench.report.phrases import label_of
-from rigbench.report.ranking import Conclusion, Rank
-from rigbench.report.winner_rows import MOST_NAMED, TOO_FEW, Row, by, either, places, rows_of
 from rigbench.text import listed
 
 _MOST_ROWS = 12

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rigbench.analysis.statistics import Interval
-from rigbench.report import plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Figure, one_line, printable
 from rigbench.report.numbers import Scale
 

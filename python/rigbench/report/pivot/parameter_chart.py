@@ -19,10 +19,11 @@ from rigbench.analysis.series import Series
 from rigbench.analysis.spans import spans_of
 from rigbench.errors import InputError
 from rigbench.model.metrics import PER_COUNT, of_node
-from rigbench.report import pivot_figure, plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Chart, Figure
 from rigbench.report.numbers import count, distinct
-from rigbench.report.pivot_values import PivotValues
+from rigbench.report.pivot import figure as pivot_figure
+from rigbench.report.pivot.values import PivotValues
 from rigbench.store.values import Key
 
 _MOST_PARAMETERS = 16

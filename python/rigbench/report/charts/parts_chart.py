@@ -14,8 +14,8 @@ from rigbench.analysis.quantities import (
 )
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import metric, part_label
-from rigbench.report import case_rows, plots, row_chart
-from rigbench.report.chart_text import mean_text
+from rigbench.report.charts import case_rows, plots, row_chart
+from rigbench.report.charts.chart_text import mean_text
 from rigbench.report.document import Chart, Figure, one_line
 from rigbench.report.numbers import REST_HOLDS, Scale, span_text
 from rigbench.report.whole_machine import has_node_energy

@@ -6,8 +6,8 @@ from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.quantities import ENERGY, WALL, energy_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.spans import own_rates
-from rigbench.report import finding_links
 from rigbench.report.document import Finding
+from rigbench.report.findings import finding_links
 from rigbench.report.numbers import Scale, count, span_text
 from rigbench.report.rows import counting_span
 from rigbench.store.values import Key

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.series import Series
-from rigbench.report import plots
-from rigbench.report.chart_text import source
+from rigbench.report.charts import plots
+from rigbench.report.charts.chart_text import source
 from rigbench.store.values import Key
 
 IN_A_VIEW = 40

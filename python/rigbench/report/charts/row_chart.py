@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rigbench.report import plots
+from rigbench.report.charts import plots
 from rigbench.report.document import Figure, one_line
 
 _LINE = 14  # Pixels from one line of a label to the next.

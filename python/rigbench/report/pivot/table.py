@@ -10,7 +10,7 @@ from rigbench.analysis.pivot import Place
 from rigbench.analysis.series import Series
 from rigbench.report.document import ABSENT, Column, Table
 from rigbench.report.numbers import count, distinct
-from rigbench.report.pivot_values import PivotValues, value_name
+from rigbench.report.pivot.values import PivotValues, value_name
 from rigbench.store.cells import text_cell
 
 _CAVEAT_MARK = "*"

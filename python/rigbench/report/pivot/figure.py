@@ -12,12 +12,12 @@ from rigbench.analysis.dimensions import Dimension
 from rigbench.analysis.pivot import Pivot, Place
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
-from rigbench.report import line_chart, plots
+from rigbench.report.charts import line_chart, plots
+from rigbench.report.charts.line_chart import Line, Point
+from rigbench.report.charts.vega import WIDTH
 from rigbench.report.document import Figure, one_line
-from rigbench.report.line_chart import Line, Point
 from rigbench.report.numbers import count, distinct
-from rigbench.report.pivot_values import PivotValues, case_name, value_name
-from rigbench.report.vega import WIDTH
+from rigbench.report.pivot.values import PivotValues, case_name, value_name
 from rigbench.text import listed
 
 MOST_PANELS = 24

@@ -12,8 +12,8 @@ from typing import Any
 import vl_convert
 
 from rigbench.paths import cache_folder
+from rigbench.report.charts.plots import COLOURS, INK, MUTED, PAPER, RULE
 from rigbench.report.document import Figure
-from rigbench.report.plots import COLOURS, INK, MUTED, PAPER, RULE
 from rigbench.store.files import write_text
 
 FORMATS = ("svg", "pdf", "png")

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rigbench.report.document import Column, Document, Table, one_line
-from rigbench.report.latex_text import escape
+from rigbench.report.formats.latex_text import escape
 
 _PREAMBLE = r"% Needs \usepackage{booktabs}; with graphicx, a wide table shrinks to fit."
 _MOST_LINES = 40  # Of a float, its caption's included.

@@ -17,11 +17,11 @@ from rigbench.analysis.comparisons import (
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.quantities import ENERGY, WALL, WHOLE_MACHINE
 from rigbench.analysis.standings import ENERGY_USE, SPEED, measure_of
-from rigbench.report import comparisons, finding_links, versions
+from rigbench.report import comparisons, versions
 from rigbench.report.comparisons import context, load_caveat
 from rigbench.report.document import Finding
-from rigbench.report.numbers import amount, capital, count, percent, span_text
-from rigbench.report.phrases import (
+from rigbench.report.findings import finding_links
+from rigbench.report.findings.phrases import (
     caveats,
     evidence,
     is_positive,
@@ -34,7 +34,8 @@ from rigbench.report.phrases import (
     span_of,
     unequal_work,
 )
-from rigbench.report.ranking import Conclusion, Rank
+from rigbench.report.findings.ranking import Conclusion, Rank
+from rigbench.report.numbers import amount, capital, count, percent, span_text
 from rigbench.store.values import Key
 from rigbench.text import listed
 

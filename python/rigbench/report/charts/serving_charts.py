@@ -11,13 +11,13 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.quantities import node_key
 from rigbench.analysis.serving import Curve, Point, judged_in_common
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, metric
-from rigbench.report import line_chart, plots, point_labels
-from rigbench.report.chart_text import BARS, mean_text, source, views_left_out
+from rigbench.report.charts import line_chart, plots, point_labels
+from rigbench.report.charts.chart_text import BARS, mean_text, source, views_left_out
+from rigbench.report.charts.line_chart import scaled
+from rigbench.report.charts.point_labels import Labelled, Plot
 from rigbench.report.comparisons import LOAD_WINDOW
 from rigbench.report.document import Chart
-from rigbench.report.line_chart import scaled
 from rigbench.report.numbers import Scale, capital
-from rigbench.report.point_labels import Labelled, Plot
 from rigbench.report.serving_tables import in_every_trial
 from rigbench.report.serving_text import (
     HOLLOW_ENTRY,

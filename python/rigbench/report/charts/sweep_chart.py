@@ -8,13 +8,13 @@ from rigbench.analysis.quantities import ENERGY, WALL
 from rigbench.analysis.series import Series
 from rigbench.analysis.sweeps import Sweep
 from rigbench.model.records import Scalar
-from rigbench.report import line_chart, plots, point_labels
-from rigbench.report.chart_text import BARS, mean_text, source, views_left_out
+from rigbench.report.charts import line_chart, plots, point_labels
+from rigbench.report.charts.chart_text import BARS, mean_text, source, views_left_out
+from rigbench.report.charts.line_chart import Line, Point, scaled
+from rigbench.report.charts.point_labels import Labelled, Plot
 from rigbench.report.comparisons import LOAD_WINDOW
 from rigbench.report.document import Chart
-from rigbench.report.line_chart import Line, Point, scaled
 from rigbench.report.numbers import Scale, capital, span_text
-from rigbench.report.point_labels import Labelled, Plot
 from rigbench.report.serving_text import HOLLOW_ENTRY, HOLLOW_MARKS
 
 _ALL_LABELLED = 24  # Of more settings, only those on the front are.

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.scaling import Scaling, Step
-from rigbench.report import line_chart, numbers, plots, point_labels
-from rigbench.report.chart_text import BARS, source, views_left_out
+from rigbench.report import numbers
+from rigbench.report.charts import line_chart, plots, point_labels
+from rigbench.report.charts.chart_text import BARS, source, views_left_out
+from rigbench.report.charts.point_labels import Labelled, Plot
 from rigbench.report.document import Chart
-from rigbench.report.point_labels import Labelled, Plot
 
 _LINES_IN_A_VIEW = 6
 _IDEAL = "Ideal"

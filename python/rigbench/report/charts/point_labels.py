@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from rigbench.report import line_chart, plots
+from rigbench.report.charts import line_chart, plots
+from rigbench.report.charts.line_chart import Line, Point
 from rigbench.report.document import Figure
-from rigbench.report.line_chart import Line, Point
 from rigbench.report.numbers import count
 
 _PLOT_WIDTHS = {"narrow": (280, 380, 490), "wide": (490, 650, 850, 1080)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.series import Series
-from rigbench.report import case_charts
+from rigbench.report.charts import case_charts
 from rigbench.report.document import Link
 from rigbench.store.values import Key
 

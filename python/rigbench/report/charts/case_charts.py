@@ -17,9 +17,9 @@ from rigbench.analysis.quantities import (
 from rigbench.analysis.series import Series
 from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, of_node
 from rigbench.model.serving import BY_TOKEN
-from rigbench.report import case_rows, plots, row_chart
-from rigbench.report.case_rows import Row
-from rigbench.report.chart_text import mean_text
+from rigbench.report.charts import case_rows, plots, row_chart
+from rigbench.report.charts.case_rows import Row
+from rigbench.report.charts.chart_text import mean_text
 from rigbench.report.document import Chart, Figure, one_line
 from rigbench.report.numbers import Scale, count, distinct, span_text
 from rigbench.report.rows import CaseRows, counting_span, heading

@@ -23,10 +23,10 @@ from rigbench.analysis.spans import own_rates
 from rigbench.analysis.standings import LEAST_HOSTS, SPEED, measure_of
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report.comparisons import in_order
-from rigbench.report.pair_findings import PairFindings
-from rigbench.report.phrases import pair_of
-from rigbench.report.ranking import Conclusion, Rank
-from rigbench.report.winners import Winners
+from rigbench.report.findings.pair_findings import PairFindings
+from rigbench.report.findings.phrases import pair_of
+from rigbench.report.findings.ranking import Conclusion, Rank
+from rigbench.report.findings.winners import Winners
 
 _MOST_PAIRS = 3
 _MOST_RIVALS = 4

@@ -14,9 +14,9 @@ import jinja2
 from markupsafe import Markup, escape
 
 from rigbench._version import __version__
-from rigbench.report import vega
+from rigbench.report.charts import vega
 from rigbench.report.document import ABSENT, Chart, Document, Figure, Link, Table, printable
-from rigbench.report.links import Anchors
+from rigbench.report.formats.links import Anchors
 from rigbench.report.numbers import UNIT_SIZES
 
 _PAGE = Path(__file__).with_name("page")

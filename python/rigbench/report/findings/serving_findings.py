@@ -19,10 +19,10 @@ from rigbench.model import serving
 from rigbench.model.metrics import metric
 from rigbench.model.records import Load
 from rigbench.report import versions, whole_machine
+from rigbench.report.charts.serving_charts import energy_view
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import Finding, Link
 from rigbench.report.numbers import Scale, amount, capital, count, percent
-from rigbench.report.serving_charts import energy_view
 from rigbench.report.serving_tables import load_table_title
 from rigbench.report.serving_text import (
     curve_label,

@@ -1,0 +1,1 @@
+"""What a report concludes, in sentences and small tables, and in which order."""
