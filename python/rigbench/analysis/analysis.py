@@ -8,31 +8,57 @@ from functools import cached_property
 from typing import TypeVar
 
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.comparisons import compare_all
+from rigbench.analysis.comparisons import Families, compare_all
 from rigbench.analysis.node_scaling import node_scalings
 from rigbench.analysis.nodes import Node, OddNode, nodes_of, odd_nodes
-from rigbench.analysis.scaling import scalings
+from rigbench.analysis.scaling import Scaling, scalings
 from rigbench.analysis.series import Series, hosts_of, series_of
 from rigbench.analysis.serving import Curve, curves
-from rigbench.analysis.stragglers import Fleet
-from rigbench.analysis.sweeps import sweeps
+from rigbench.analysis.stragglers import Fleet, Straggler
+from rigbench.analysis.sweeps import Sweep, sweeps
 from rigbench.store.stored_run import StoredRun
 
 T = TypeVar("T")
 
 
 class Analysis:
-    def __init__(self, runs: list[StoredRun]) -> None:
-        self.runs, self.hosts = runs, hosts_of(runs)
-        by_case = grouped(series_of(self.hosts), lambda one: one.case["case"])
+    def __init__(self, runs: list[StoredRun], only: list[Series] | None = None) -> None:
+        """Of all the runs' series, or `only` some."""
+        self.runs = runs
+        self.hosts = list(dict.fromkeys(one.host for one in only)) if only else hosts_of(runs)
+        by_case = grouped(only or series_of(self.hosts), lambda one: one.case["case"])
         self.series = [one for on_hosts in by_case.values() for one in on_hosts]
-        judged = [one for one in self.series if not one.is_work_untimed]
-        # Of the work; and of the whole process, where the work phase decides.
-        self.comparisons, self.beside = compare_all(judged)
-        self.fleet = Fleet(judged)
-        self.stragglers = self.fleet.stragglers
-        self.scalings = [*scalings(judged), *node_scalings(judged)]
-        self.sweeps = sweeps(judged)
+        self._judged = [one for one in self.series if not one.is_work_untimed]
+
+    @cached_property
+    def _tests(self) -> tuple[Families, Families]:
+        return compare_all(self._judged)
+
+    @cached_property
+    def comparisons(self) -> Families:
+        """Of the work."""
+        return self._tests[0]
+
+    @cached_property
+    def beside(self) -> Families:
+        """Of the whole process, where the work phase decides."""
+        return self._tests[1]
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet(self._judged)
+
+    @property
+    def stragglers(self) -> list[Straggler]:
+        return self.fleet.stragglers
+
+    @cached_property
+    def scalings(self) -> list[Scaling]:
+        return [*scalings(self._judged), *node_scalings(self._judged)]
+
+    @cached_property
+    def sweeps(self) -> list[Sweep]:
+        return sweeps(self._judged)
 
     def with_first(self, named: Collection[Series]) -> Analysis:
         """The same, with `named` at the head of each list, where no limit of a page cuts it off."""
@@ -47,6 +73,7 @@ class Analysis:
             return sorted(items, key=place)
 
         first = copy.copy(self)
+        first.fleet = self.fleet
         first.series = order(self.series, lambda one: [one])
         first.comparisons, first.beside = (
             {factor: order(family, lambda c: (c.base, c.new)) for factor, family in tests.items()}

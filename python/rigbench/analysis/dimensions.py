@@ -12,6 +12,7 @@ from rigbench.errors import InputError
 from rigbench.text import listed
 
 UNSET = "unset"
+_EMPTY = "(empty)"  # As in `flags: ["", --amp]`. A blank would leave a series or row with no name.
 MOST_CHOICES = 40  # In a message.
 _PARAM_PREFIX = "params."  # As in trials.csv.
 _UNITS = "W|%|[kMG]?Hz|[mµu]?s|min|h|[kKMGT]i?B"
@@ -26,7 +27,7 @@ class Dimension:
     value: Callable[[Series], object] = field(compare=False)  # UNSET where a series has none.
 
     def text(self, series: Series) -> str:
-        return value_text(self.value(series))
+        return value_text(self.value(series)) or _EMPTY
 
     def texts(self, series: Iterable[Series]) -> list[str]:
         return list(dict.fromkeys(map(self.text, series)))
@@ -111,8 +112,8 @@ def select(series: Sequence[Series], where: Mapping[str, Sequence[str]]) -> list
 
 def _meant(dimension: Dimension, value: str, known: list[str]) -> list[str]:
     """A number may be written in any way, and without its unit."""
-    if value in known:
-        return [value]
+    if (text := value or _EMPTY) in known:
+        return [text]
     number, unit = _amount(value)
     implied = IMPLIED_UNITS.get(dimension.name, "")
     amounts = ((text, *_amount(text)) for text in known if number is not None)

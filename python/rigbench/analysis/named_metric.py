@@ -14,10 +14,17 @@ from rigbench.analysis.quantities import RATES
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
 from rigbench.errors import InputError
+from rigbench.model.metrics import CLOCK_NOT_HELD
+from rigbench.model.nodes import PARTIAL_COUNT
 from rigbench.store.values import Key
 from rigbench.text import listed
 
 WORK = "work"  # In place of a phase's name: each case's work phase, whatever it is called.
+# With one of these, a trial did not run as its case says, or its figures are not of its work.
+_MISLEADING_FLAGS = (
+    *(CLOCK_NOT_HELD, "governor_changed", "gpu_limit_changed", "no_gpu_driver"),
+    *("held_up", "work_outside", "same_machine", PARTIAL_COUNT),
+)
 
 
 class Cell(NamedTuple):
@@ -30,12 +37,14 @@ class Cell(NamedTuple):
     def caveats(self) -> list[str]:
         """What a reader must know before taking the value like the others."""
         one = self.series
+        flags = {flag for trial in one.counted for flag in trial.record["flags"]}
         found = {
             "some trials failed": failures(one),
             "some trials have no value": self.summary and self.summary.n < len(one.counted),
             "the server fell behind": one.load and fell_behind(one),
             f"over {FEW_FAILURES:.0%} of requests failed": failed_share(one) > FEW_FAILURES,
             "it ran an earlier version of its files": one.earlier,
+            **{f"trials are flagged {flag}": flag in flags for flag in _MISLEADING_FLAGS},
         }
         return [text for text, applies in found.items() if applies and self.summary]
 
@@ -91,10 +100,11 @@ def no_value(option: str, metric: str, cells: Sequence[Cell]) -> InputError:
     """Why none of the cells has a value."""
     ran = [cell for cell in cells if cell.series.counted]
     reasons = [cell for cell in ran if cell.key] if ran else list(cells)
-    if means_work(metric, (cell.series for cell in ran)) and not any(c.series.span for c in ran):
-        reasons = reasons or ran
     if reasons:
         return InputError(f"{option} {metric}: no case has a value, since {reasons[0].why_missing}")
+    if means_work(metric, (cell.series for cell in ran)) and not any(c.series.span for c in ran):
+        whole = metric.removeprefix(f"{WORK}/")
+        return InputError(f"{option} {metric}: no case has a timed work phase; name {whole} alone")
     keys = dict.fromkeys(key for cell in ran for key in cell.series.by_repetition)
     near = difflib.get_close_matches(metric, list(map(str, keys)), n=1)
     names = listed(dict.fromkeys(str(key._replace(phase="")) for key in keys), 2 * MOST_CHOICES)

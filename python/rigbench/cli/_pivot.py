@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from rigbench.report.pivot.values import PivotValues
 
 Option = tuple[str, str]  # Its name, for messages, and what was given.
+_MOST_WARNINGS = 12
 
 runs_argument = click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 where_option = click.option(
@@ -30,11 +31,13 @@ title_option = click.option(
 def read_values(
     runs: tuple[str, ...], across: Option, by: Option | None, metric: Option, where: tuple[str, ...]
 ) -> PivotValues:
-    """What the numbers do not show goes to standard error."""
+    """Gaps, and the report's warnings about the chosen cases, go to standard error."""
     from rigbench.analysis import dimensions
+    from rigbench.analysis.analysis import Analysis
     from rigbench.analysis.pivot import pivot
     from rigbench.analysis.series import hosts_of, series_of
-    from rigbench.report.document import one_line
+    from rigbench.report import gpu_health, problems
+    from rigbench.report.document import Bullets, one_line
     from rigbench.report.numbers import distinct
     from rigbench.report.pivot.values import PivotValues
     from rigbench.store.reader import find_run, read_run
@@ -63,9 +66,12 @@ def read_values(
 
     ran = {(one.host, one.case["case"]) for one in every}
     unstarted = [host.label for host in hosts for c in host.planned if (host, c["case"]) not in ran]
-    notes = [line for run in stored for line in run.damaged]
+    notes = list(values.notes())
     if unstarted:
         notes.append(f"The run has no trial of some planned cases, on {distinct(unstarted)}.")
-    for note in (*notes, *values.notes()):
+    shown = arranged.series
+    warnings = problems.warnings(Analysis(stored, shown)) + gpu_health.problems(shown)
+    notes += (f"Warning: {text}" for text in Bullets(warnings, _MOST_WARNINGS, "the report").shown)
+    for note in notes:
         click.echo(one_line(note), err=True)
     return values

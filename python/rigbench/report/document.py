@@ -133,6 +133,10 @@ class Section:
     def __post_init__(self) -> None:
         self.blocks = [block for block in self.blocks if not _empty(block)]
 
+    @property
+    def tables(self) -> list[Table]:
+        return [table for block in self.blocks for table in tables_of(block)]
+
 
 @dataclass
 class Document:
@@ -145,8 +149,7 @@ class Document:
 
     @property
     def tables(self) -> list[Table]:
-        blocks = (block for section in self.sections for block in section.blocks)
-        return [table for block in blocks for table in tables_of(block)]
+        return [table for section in self.sections for table in section.tables]
 
 
 def tables_of(block: Block) -> list[Table]:

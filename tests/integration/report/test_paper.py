@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from rigbench.cli.main import main
-from rigbench.report.document import Column, Table
+from rigbench.report.document import Column, Document, Section, Table
 from rigbench.report.formats import latex
 from rigbench.report.formats.latex_text import escape
 from tests.support.runs import RunBuilder, training
@@ -86,7 +86,8 @@ def test_a_paper_takes_a_figure_and_the_reports_tables(run, tmp_path):
     rigbench("report", run.folder, "--latex", tmp_path / "tables.tex")
     tables = (tmp_path / "tables.tex").read_text()
     labels = re.findall(r"\\label\{(.*)\}", tables)
-    assert len(set(labels)) == tables.count(r"\begin{table}") > 5
+    assert len(set(labels)) == tables.count(r"\begin{tabular}") > 5
+    assert r"\begin{table}" in tables and r"\begin{table*}" in tables  # Wide ones span the page.
     body = r"\noindent\includegraphics[width=\columnwidth]{figure.pdf}\input{tables}"
     text = compiled(tmp_path, body, options="twocolumn")
     assert "Energy of the train phase by batch" in text
@@ -115,6 +116,13 @@ def test_long_and_wide_tables_are_continued_and_lose_no_cell(tmp_path):
     body = latex.render_tables(("same", one) for one in tables)
     cells = {cell for one in tables for row in one.rows for cell in row}
     assert cells <= set(compiled(tmp_path, body).split())
+
+
+def test_a_table_with_no_title_is_named_after_its_section():
+    table = Table("", [Column("Cost (€)", ["-1.5 (-2 to a-1)"])], "A note.")
+    text = latex.render(Document("study", "", [Section("Findings", [table])]))
+    assert "\\caption{Findings. A note.}\n  \\label{tab:study-findings}" in text
+    assert r"Cost (\texteuro{})" in text and "$-$1.5 ($-$2 to a-1)" in text
 
 
 @needs_latex

@@ -120,7 +120,7 @@ def test_metrics_are_named_as_for_the_gate(study, metric, mean, span):
 
 def test_a_bare_name_points_to_the_work_phase(study):
     assert "name work/wall_s" in table(study, "batch", "model", "wall_s").stderr
-    assert not table(study, "batch", "model", "train/wall_s").stderr
+    assert "work/" not in table(study, "batch", "model", "train/wall_s").stderr
 
 
 def test_work_is_each_cases_own_phase_unless_one_has_that_name(run):
@@ -128,9 +128,11 @@ def test_work_is_each_cases_own_phase_unless_one_has_that_name(run):
         run.series(task, [9, 9], task=task, phases=[phase(task, 0, len(task) + (task == "infer"))])
     run.series("plain", [3, 3])
     result = table(run, "workload", "host", "work/wall_s")
-    assert "Wall time of the train and infer phases" in result.stdout
+    assert "Wall time of the work phase (train or infer)" in result.stdout
     assert "| infer | 6 |\n| plain | – |" in result.stdout
     assert "plain on a: no value, since it has no work phase" in result.stderr
+    nothing = table(run, "workload", "host", "work/wall_s", "--where", "workload=plain")
+    assert "no case has a timed work phase; name wall_s alone" in nothing.stderr
     run.series("own", [9, 9], phases=[phase("work", 0, 2), phase("fit", 2, 7, samples=1)])
     assert [row["a"] for row in records(run, "workload", "host", "work/wall_s")][-2:] == ["", "2.0"]
 
@@ -163,6 +165,39 @@ def test_a_mean_of_the_trials_that_were_left_is_marked(run):
     text = table(run, "batch", "host", "wall_s").stdout
     assert r"| 3 | 5\* (n = 2) |" in text
     assert r"Where marked \*, some trials failed." in text
+    caveats = [row["a caveats"] for row in records(run, "batch", "host", "wall_s")]
+    assert caveats == ["", "", "some trials failed"]
+
+
+def test_the_reports_warnings_about_the_chosen_cases_are_passed_on(run):
+    for clock, flag in ((900, "cpu_busy"), (1200, "gpu_clock_not_held"), (1500, "held_up")):
+        flagged = {"flags": [flag], "flag_details": {flag: f"detail {clock}"}}
+        run.series("w", [4, 4], params={"gpu_clock": clock}, **flagged)
+    result = table(run, "gpu_clock", "host", "wall_s")
+    assert "| 900 | 4 |\n| 1200 | 4\\* |" in result.stdout
+    assert r"flagged gpu_clock_not_held, or trials are flagged held_up." in result.stdout
+    said = table(run, "gpu_clock", "host", "wall_s", "--where", "gpu_clock=900").stderr
+    assert said == "Warning: Detail 900. (In 2 trials of w gpu_clock=900; flag cpu_busy.)\n"
+
+
+def test_the_caption_says_between_which_cases_the_work_and_the_device_differ(run, plot):
+    for framework, task, samples in product(("torch", "jax"), ("train", "infer"), (8, 16)):
+        said = {"samples": samples, "device": "cpu" if framework == "jax" else "cuda"}
+        params = {"framework": framework, "batch": samples}
+        run.trial(task, 1, task=task, params=params, reported=said)
+    figure = plot(run, "batch", "wall_s", "--by", "framework")
+    assert figure["title"]["subtitle"] == (
+        "On host a. The number of samples differs by batch. The device differs by framework: "
+        "cuda and cpu. Means of n = 1 trial, with no intervals."
+    )
+    assert list(lines(figure)) == ["torch, train", "jax, train", "torch, infer", "jax, infer"]
+
+
+def test_an_empty_value_has_a_name(run, plot):
+    for flags, batch in product(("", "--amp"), (1, 2)):
+        run.trial("w", 1, params={"flags": flags, "batch": batch})
+    assert list(lines(plot(run, "batch", "wall_s"))) == ["(empty)", "--amp"]
+    assert "with flags=(empty)" in table(run, "batch", "host", "wall_s", "--where=flags=").stdout
 
 
 def test_unlike_coverage_shares_no_line_and_no_column_unmarked(run, plot):
@@ -290,7 +325,11 @@ def test_many_series_go_into_panels_and_too_many_are_refused(run, plot, tmp_path
             if (seed, model) != (1, "u"):
                 run.trial("w", 1, params={"batch": batch, "model": model, "seed": seed})
     where = [word for seed in range(5) for word in ("--where", f"seed={seed}")]
-    panels = plot(run, "batch", "wall_s", "--by", "model", *where)["vconcat"]
+    figure = plot(run, "batch", "wall_s", "--by", "model", *where)
+    panels = figure["vconcat"]
+    assert figure["resolve"]["scale"]["shape"] == "independent"  # One legend says "no value".
+    alike = plot(run, "batch", "wall_s", *where[4:], "--where=seed=0", "--where=seed=5")
+    assert alike["resolve"]["scale"]["shape"] == "shared"
     assert [one["title"]["text"] for one in panels] == [f"seed={seed}" for seed in range(5)]
     assert list(lines(panels[1])) == ["u (no value)", "v"]
     result = invoke("plot", run.folder, "--x", "batch", "--y", "wall_s", "-o", tmp_path / "f.svg")

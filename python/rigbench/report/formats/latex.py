@@ -10,6 +10,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rigbench.report.document import Column, Document, Table, one_line
 from rigbench.report.formats.latex_text import escape
@@ -18,14 +19,22 @@ _PREAMBLE = r"% Needs \usepackage{booktabs}; with graphicx, a wide table shrinks
 _MOST_LINES = 40  # Of a float, its caption's included.
 _CAPTION_LETTERS = 60  # In one of its lines.
 _MOST_LETTERS = 135  # Across a float, which then shrinks to about 60%.
+_COLUMN_LETTERS = 75  # A wider float spans both columns of a two-column paper.
 _WRAPPED_LETTERS = 48  # A column of longer texts wraps.
+_LINE_LETTERS = 32  # In a line of such a column, even of the widest letters.
 _LONGEST_CELL = 600
 _LONG_WORD = re.compile(r"\S{16}(?=\S{4})")
 _MOST_WAITING = 12  # LaTeX fails once too many floats wait for a page.
 
 
 def render(document: Document) -> str:
-    return render_tables((f"{document.title} {table.title}", table) for table in document.tables)
+    """A table with no title of its own takes its section's."""
+    tables = (
+        table if table.title else replace(table, title=section.title)
+        for section in document.sections
+        for table in section.tables
+    )
+    return render_tables((f"{document.title} {table.title}", table) for table in tables)
 
 
 def render_tables(tables: Iterable[tuple[str, Table]]) -> str:
@@ -57,7 +66,8 @@ def _pieces(columns: list[Column], caption_letters: int) -> Iterator[list[Column
     for group in _side_by_side(columns):
         start = lines = 0
         for at, row in enumerate(zip(*(column.cells for column in group))):
-            height = math.ceil(min(max(1, *map(len, row)), _LONGEST_CELL) / _WRAPPED_LETTERS)
+            longest = min(max(map(len, row)), _LONGEST_CELL)
+            height = math.ceil(longest / _LINE_LETTERS) if longest > _WRAPPED_LETTERS else 1
             if lines + height > room:
                 yield [column._replace(cells=column.cells[start:at]) for column in group]
                 start, lines = at, 0
@@ -106,8 +116,9 @@ def _float(columns: list[Column], caption: str, label: str) -> str:
         "    " + " & ".join(map(_cell, row)) + r" \\"
         for row in zip(*([column.title, *column.cells] for column in columns))
     )
+    environment = "table*" if sum(map(_letters, columns)) > _COLUMN_LETTERS else "table"
     lines = [
-        r"\begin{table}[htbp]",
+        rf"\begin{{{environment}}}[htbp]",
         r"  \centering\small",
         rf"  \caption{{{escape(caption)}}}",
         rf"  \label{{{label}}}",
@@ -121,6 +132,6 @@ def _float(columns: list[Column], caption: str, label: str) -> str:
         *body,
         r"    \bottomrule",
         r"  \end{tabular}}",
-        r"\end{table}",
+        rf"\end{{{environment}}}",
     ]
     return "\n".join(lines)

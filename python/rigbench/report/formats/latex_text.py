@@ -39,6 +39,9 @@ _ESCAPES = {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "€": r"\texteuro{}",
+    "£": r"\pounds{}",
+    "¥": r"\textyen{}",
     "°": r"$^\circ$",
     "²": r"$^2$",
     "³": r"$^3$",
@@ -59,13 +62,15 @@ _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER ([A-Z]+)")
 _GREEK_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 # Pairs that TeX would join into one sign, as it makes a dash of --flag.
 _LIGATURE = re.compile(r"(?<=-)(?=-)|(?<=[!?`])(?=`)|(?<=')(?=')|(?<=,)(?=,)")
+_MINUS = re.compile(r"(?<![^ (=])-(?=\d)")  # TeX would set it as a short hyphen.
 _PLAIN = re.compile(r"[0-9A-Za-z .=()/+:;]*")
 
 
 def escape(text: str) -> str:
     if _PLAIN.fullmatch(text):
         return text
-    pieces = _LIGATURE.split(unicodedata.normalize("NFC", one_line(text)))
+    text = _MINUS.sub("\N{MINUS SIGN}", unicodedata.normalize("NFC", one_line(text)))
+    pieces = _LIGATURE.split(text)
     return "{}".join("".join(map(_character, piece)) for piece in pieces)
 
 

@@ -16,7 +16,7 @@ from rigbench.report.charts import line_chart, plots
 from rigbench.report.charts.line_chart import Line, Point
 from rigbench.report.charts.vega import WIDTH
 from rigbench.report.document import Figure, one_line
-from rigbench.report.numbers import count, distinct
+from rigbench.report.numbers import count
 from rigbench.report.pivot.values import PivotValues, case_name, value_name
 from rigbench.text import listed
 
@@ -24,6 +24,7 @@ MOST_PANELS = 24
 _HEIGHT, _PANEL_HEIGHT = 260, 170
 _LOGARITHMIC_FROM = 4  # The ratio of the largest x to the smallest.
 _MARGIN = 0.05  # Of the x axis, at each end.
+_POINT = 0.04  # About the height of a point, as a share of the y axis.
 
 
 class _Row(NamedTuple):
@@ -36,10 +37,14 @@ class _Row(NamedTuple):
 def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
     """`width` only keeps a narrow picture from being tall."""
     pivot = values.pivot
+    by_place = pivot.rows()
+    # The series that differ only in `--by` are the ones to compare, so they stand side by side.
+    others = grouped(by_place, lambda place: place[1:])
+    places = [place for rest in pivot.ordered(others, pivot.down[1:]) for place in others[rest]]
     rows = [
-        _Row(place, mark, own, set(map(pivot.across.text, row)))
-        for place, row in pivot.rows().items()
-        for mark, own in values.split(row).items()
+        _Row(place, mark, own, set(map(pivot.across.text, by_place[place])))
+        for place in places
+        for mark, own in values.split(by_place[place]).items()
     ]
     named, panels = _panels(pivot, rows)
     numbers, unit = pivot.across.numbers(pivot.series)
@@ -54,8 +59,7 @@ def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
     x_title = f"{pivot.across.name} ({unit})" if unit else pivot.across.name
     x = _number_axis(x_title, numbers) if numbers else _category_axis(x_title, positions)
     y = line_chart.fitted_axis("y", plots.text(values.axis_title), every)
-    caveats = distinct(text for cell in values.cells.values() for text in cell.caveats)
-    also = {f"hollow: {caveats}": line_chart.HOLLOW}
+    also = {f"hollow: {values.caveats}": line_chart.HOLLOW}
     legend_title = ", ".join(one.name for one in pivot.down[:named])
     layers = {}
     for name, own in lines.items():
@@ -70,10 +74,16 @@ def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
     title = title or values.title
     if len(layers) == 1:
         return plots.figure(title, subtitle, list(layers.values()), min(_HEIGHT, width * 9 // 16))
+    # Panels with the same series share one legend.
+    symbols = [one["layer"][-1]["encoding"] for one in layers.values()]
+    resolve = "shared" if all(one == symbols[0] for one in symbols) else "independent"
     return {
         "title": plots.heading(title, subtitle),
         "vconcat": [_panel(name, one) for name, one in layers.items()],
-        "resolve": {"scale": dict.fromkeys(("stroke", "fill", "shape", "xOffset"), "independent")},
+        "resolve": {
+            "scale": dict.fromkeys(("stroke", "fill", "shape"), resolve)
+            | {"xOffset": "independent"}
+        },
     }
 
 
@@ -84,8 +94,13 @@ def _panel(name: str, layer: Figure) -> Figure:
 
 
 def _caption(values: PivotValues) -> list[str]:
-    bars = "; bars are 95% intervals" if values.has_intervals else ", with no intervals"
-    sentences = [*values.caption(), f"Means of {values.trials()}{bars}."]
+    summaries = values.summaries.values()
+    means = values.means(min(one.n for one in summaries), max(one.n for one in summaries))
+    if widths := [one.ci95[1] - one.ci95[0] for one in summaries if one.ci95]:
+        means += "; bars are 95% intervals"
+        if min(widths) < _POINT * max(abs(one.mean) for one in summaries):
+            means += ", and may hide behind their points"
+    sentences = [*values.caption(), f"{means}."]
     if missing := len(values.cells) - len(values.summaries):
         sentences.append(f"No value for {count(missing, 'case')}.")
     return sentences

@@ -9,13 +9,12 @@ from collections import Counter
 from rigbench.analysis.pivot import Place
 from rigbench.analysis.series import Series
 from rigbench.report.document import ABSENT, Column, Table
-from rigbench.report.numbers import count, distinct
 from rigbench.report.pivot.values import PivotValues, value_name
 from rigbench.store.cells import text_cell
 
 _CAVEAT_MARK = "*"
 _MARK_TITLE = "scope"
-_STATISTICS = ("ci95_low", "ci95_high", "n")
+_DETAILS = ("ci95_low", "ci95_high", "n", "caveats")
 
 
 class _Grid:
@@ -55,12 +54,11 @@ def table(values: PivotValues, title: str = "") -> Table:
     unit = f", in {values.scale.unit}," if values.scale.unit else ""
     own = f"{values.name}{unit} by {pivot.down[0].name} and {pivot.across.name}"
     shown = [text for column in columns if column.numeric for text in column.cells]
-    means = f"Means of n = {count(usual, 'trial')}"
+    means = values.means(usual, usual)
     means += "; ± is half the 95% interval" if any("±" in text for text in shown) else ""
     means += "; a range is the 95% interval" if any(" to " in text for text in shown) else ""
-    caveats = distinct(text for one in values.cells.values() for text in one.caveats)
     sentences = [f"{own}." if title else "", *values.caption(), f"{means}."]
-    sentences += [f"Where marked {_CAVEAT_MARK}, {caveats}." if caveats else ""]
+    sentences += [f"Where marked {_CAVEAT_MARK}, {values.caveats}." if values.caveats else ""]
     sentences += ["A dash is a missing value." if ABSENT in shown else ""]
     made = Table(title or own, [], " ".join(filter(None, sentences)))
     made.columns = columns  # A new table drops its empty columns, and here they are news.
@@ -68,25 +66,28 @@ def table(values: PivotValues, title: str = "") -> Table:
 
 
 def to_csv(values: PivotValues) -> str:
-    """The means, then each column's interval and n, then what the numbers are."""
+    """The means, then each column's interval, n and caveats, then what the numbers are."""
     grid = _Grid(values)
     about = {"metric": values.metric, "unit": values.unit}
     about |= {"span": values.common.span, "covers": values.common.covers}
     titles = [_marked(text, mark) for text, mark in grid.columns.items()]
     if not {*about, *grid.names}.isdisjoint(titles):
         titles = [f"{values.pivot.across.name}={title}" for title in titles]
-    details = [f"{title} {name}" for title in titles for name in _STATISTICS]
+    details = [f"{title} {name}" for title in titles for name in _DETAILS]
     lines: list[list[object]] = [[*grid.names, *titles, *details, *about]]
     for place, row in grid.rows.items():
-        found = [values.summaries.get(row[text]) if text in row else None for text in grid.columns]
+        cells = [values.cells[row[text]] if text in row else None for text in grid.columns]
         first = next(iter(row.values()))
         # A negative number is no formula, and must stay a number.
         given = [one.value(first) for one in values.pivot.down]
         line: list[object] = list(place)
         line[: len(given)] = [v if type(v) in (int, float) else t for v, t in zip(given, place)]
-        line += [one and one.mean for one in found]
-        for one in found:
-            line += [*(one.ci95 or (None, None)), one.n] if one else [None] * len(_STATISTICS)
+        line += [cell.summary.mean if cell and cell.summary else None for cell in cells]
+        for cell in cells:
+            if cell and (one := cell.summary):
+                line += [*(one.ci95 or (None, None)), one.n, "; ".join(cell.caveats)]
+            else:
+                line += [None] * len(_DETAILS)
         lines.append([*line, *about.values()])
     text = io.StringIO()
     csv.writer(text).writerows(map(text_cell, line) for line in lines)

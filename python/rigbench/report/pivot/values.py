@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.dimensions import HOST, NODES, UNSET, WORKLOAD, Dimension
 from rigbench.analysis.evidence import null_reason
 from rigbench.analysis.named_metric import WORK, Cell, cells_of, means_work, no_value
-from rigbench.analysis.pivot import Pivot
+from rigbench.analysis.pivot import FIRST_NODE, Pivot
 from rigbench.analysis.quantities import SPEEDS
 from rigbench.analysis.series import Series
 from rigbench.analysis.serving import has_client
@@ -20,6 +20,7 @@ from rigbench.store.values import Key
 from rigbench.text import listed
 
 _MOST_TIED_VALUES = 6
+_MOST_PHASES = 3
 _REPORTED = "as reported"
 
 
@@ -50,8 +51,11 @@ class PivotValues:
         self.unit = units.pop()
         self.scale = Scale.fitting(self.unit, (one.mean for one in self.summaries.values()))
         # Work phases compare, whatever each is named.
-        phases = [key.phase for key in self._keys.values()]
-        work = span_text(*phases) if means_work(metric, pivot.series) else ""
+        phases = dict.fromkeys(key.phase for key in self._keys.values())
+        work = ""
+        if len(phases) > 1 and means_work(metric, pivot.series):
+            names = f" ({' or '.join(phases)})" if len(phases) <= _MOST_PHASES else ""
+            work = f"the work phase{names}"
         self.scopes = {one: _scope(self.cells[one], key, work) for one, key in self._keys.items()}
         shared = (set(texts) for texts in zip(*self.scopes.values()))
         self.common = Scope(*(texts.pop() if len(texts) == 1 else "" for texts in shared))
@@ -105,18 +109,40 @@ class PivotValues:
             is_few = len(along) <= _MOST_TIED_VALUES and one.follows([axis], pivot.series)
             told = f" ({', '.join(along)})" if is_few else ""
             sentences.append(f"With {axis.name}, {one.name} changes too{told}.")
-        totals = {one: key.phase for one, key in self._keys.items() if self.cells[one].is_total}
-        if item := unequal_count(totals, fixed=True):
-            sentences.append(f"The cases did different numbers of {item}.")
+        shown = list(self.summaries)
+        if item := self._unequal_count(shown):
+            sentences.append(f"The number of {item} differs by {self._where(self._unequal_count)}.")
+        # As when one framework fell back to the CPU.
+        if (devices := _unlike_devices(shown)) and (by := self._where(_unlike_devices)) != "device":
+            sentences.append(f"The device differs by {by}: {devices}.")
         return list(filter(None, sentences))
 
-    def trials(self) -> str:
-        least, most = (end(one.n for one in self.summaries.values()) for end in (min, max))
-        return f"n = {count(most, 'trial')}" if least == most else f"n = {least} to {most} trials"
+    def _unequal_count(self, series: list[Series]) -> str | None:
+        totals = {one: self._keys[one].phase for one in series if self.cells[one].is_total}
+        return unequal_count(totals, fixed=True)
+
+    def _where(self, differ: Callable[[list[Series]], object]) -> str:
+        """The dimensions along which series `differ`, so that a reader knows which ones compare."""
+        axes = [self.pivot.across, *self.pivot.down]
+
+        def along(axis: Dimension) -> bool:
+            others = [one for one in axes if one != axis]
+            groups = grouped(self.summaries, lambda one: tuple(d.text(one) for d in others))
+            return any(map(differ, groups.values()))
+
+        return listed(one.name for one in axes if along(one)) or "case"
 
     @property
-    def has_intervals(self) -> bool:
-        return any(one.ci95 for one in self.summaries.values())
+    def caveats(self) -> str:
+        """What the mark on a doubtful value may mean."""
+        texts = (text for cell in self.cells.values() for text in cell.caveats)
+        return ", or ".join(dict.fromkeys(texts))
+
+    def means(self, least: int, most: int) -> str:
+        """Of so many trials. What the intervals look like is for the caller to add."""
+        n = count(most, "trial") if least == most else f"{least} to {most} trials"
+        has_intervals = any(one.ci95 for one in self.summaries.values())
+        return f"Means of n = {n}{'' if has_intervals else ', with no intervals'}"
 
     def notes(self) -> Iterator[str]:
         """For the person who asked: why values are missing, and what else they should know."""
@@ -129,11 +155,15 @@ class PivotValues:
         for why, cells in grouped(self.cells.values(), self._remark).items():
             if why:
                 yield f"{distinct(case_name(cell.series) for cell in cells)}: {why}"
-        if empty := list(_empty_places(pivot)):
+        # Most nodes are the first of no larger job, and that is no gap.
+        if FIRST_NODE not in pivot.down and (empty := list(_empty_places(pivot))):
             yield f"No case ran with {listed(empty, 3)}."
         of_process = [s for s, key in self._keys.items() if not key.phase and not key.reported]
         if any(Key(self._keys[s].name, s.span) in s.summaries for s in of_process if s.span):
-            yield f"This is of the whole process. For the work phase, name {WORK}/{self.metric}."
+            yield (
+                f"{self.metric} covers the whole process, start-up included. For the work phase, "
+                f"which the report's findings use, name {WORK}/{self.metric}."
+            )
 
     def _remark(self, cell: Cell) -> str:
         if not cell.summary or not cell.key:
@@ -142,6 +172,11 @@ class PivotValues:
         if cell.summary.n < len(cell.series.counted):
             said += f" ({null_reason(cell.series, cell.key)})"
         return said
+
+
+def _unlike_devices(series: list[Series]) -> str:
+    devices = [device for one in series if (device := one.said("device"))]
+    return distinct(devices, 3) if len(set(devices)) > 1 else ""
 
 
 def _empty_places(pivot: Pivot) -> Iterator[str]:
