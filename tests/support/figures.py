@@ -14,7 +14,7 @@ FAULTY = plots.layer("point", {"a": [1]}, x=plots.axis("a", "a", type="log", zer
 
 
 def charts_of(run):
-    """The charts of a `RunBuilder`'s report, by title."""
+    """The charts of the report of `run.folder`, by title."""
     report = contents.full_report(Analysis([read_run(run.folder)]))
     blocks = (block for section in report.sections for block in section.blocks)
     return {block.title: block for block in blocks if isinstance(block, Chart)}

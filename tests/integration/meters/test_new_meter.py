@@ -10,6 +10,7 @@ from rigbench.agent.idle_power import UNTUNED, Baselines
 from rigbench.measuring import doctor, facts
 from rigbench.measuring.bench import Bench
 from tests.support.docs import blocks
+from tests.support.figures import Drawing, charts_of, first_view
 from tests.support.lab import ROOT
 from tests.support.meters import constant_meter
 from tests.support.repository import copy_tree
@@ -55,7 +56,8 @@ def test_the_docs_file_is_shipped_to_a_host_and_its_energy_is_reported(lab):
     assert summary["metrics"]["fpga_energy_j"]["mean"] == trial["metrics"]["fpga_energy_j"]
     assert "fpga" in said
     assert "(sysfs for the fpga)" in (lab.latest / "report.md").read_text()
-    assert re.search('"legendgroup": ?"fpga"', (lab.latest / "report.html").read_text())
+    over_time = first_view(charts_of(results)["A typical trial"])
+    assert "fpga" in Drawing(over_time).texts("legend-label")
     assert re.search("fpga energy.*card0, card1", lab.rigbench("doctor", "-i", "lab.yml"), re.I)
 
 

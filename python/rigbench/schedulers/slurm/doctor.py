@@ -25,6 +25,7 @@ from rigbench.schedulers.slurm.allocation import Allocation
 from rigbench.schedulers.slurm.journal import SlurmJournal
 from rigbench.schedulers.slurm.scheduler import SlurmScheduler
 from rigbench.store.files import write_json
+from rigbench.text import plural
 
 _PATIENCE_S = 120
 _NEEDS_ROOT = ("sudo ", "rigbench ")  # Those of rigbench provision a host, or use become.
@@ -89,8 +90,8 @@ def _cluster(settings: Settings) -> Iterator[Diagnosis]:
     for each in chosen or [p for p in partitions if p.get("Default") == "YES"]:
         limit_s, wanted = commands.seconds(each["MaxTime"]), settings["minutes"]
         detail = (
-            f"{each['PartitionName']} has {each['TotalNodes']} nodes and allows {each['MaxTime']} "
-            f"for a job; preemption is {each.get('PreemptMode', 'OFF')}"
+            f"{each['PartitionName']} has {plural(int(each['TotalNodes']), 'node')} and allows "
+            f"{each['MaxTime']} for a job; preemption is {each.get('PreemptMode', 'OFF')}"
         )
         if limit_s and wanted is not None and not 0 < 60 * wanted <= limit_s:
             yield _finding(
