@@ -9,12 +9,13 @@ from typing import TypeVar
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import Families, compare_all
+from rigbench.analysis.like_hosts import LEAST_HOSTS, deciding_energy_keys
 from rigbench.analysis.node_scaling import node_scalings
 from rigbench.analysis.nodes import Node, OddNode, nodes_of, odd_nodes
 from rigbench.analysis.scaling import Scaling, scalings
-from rigbench.analysis.series import Series, hosts_of, series_of
+from rigbench.analysis.series import HostInRun, Series, hosts_of, series_of
 from rigbench.analysis.serving import Curve, curves
-from rigbench.analysis.stragglers import Fleet, Straggler
+from rigbench.analysis.stragglers import Estimate, Fleet, Straggler
 from rigbench.analysis.sweeps import Sweep, sweeps
 from rigbench.store.stored_run import StoredRun
 
@@ -84,6 +85,15 @@ class Analysis:
         first.curves = order(self.curves, lambda one: (point.series for point in one.points))
         first.nodes = {one: self.nodes[one] for one in first.series if one in self.nodes}
         return first
+
+    @cached_property
+    def odd_in_energy(self) -> dict[HostInRun, Estimate]:
+        """The hosts of a fleet that use more or less than like hosts, and not for their speed."""
+        if len(self.hosts) < LEAST_HOSTS:
+            return {}
+        named = self.fleet.named
+        fleet = Fleet([one for one in self.series if one.host not in named], deciding_energy_keys)
+        return fleet.named
 
     @cached_property
     def too_slow(self) -> set[Series]:

@@ -12,11 +12,12 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.loads import by_load, deciding_keys, judged_by, shedding
 from rigbench.analysis.quantities import ENERGY, WALL, node_key
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.spans import own_rates, per_item, rate_keys, spans_of, unequal_count
 from rigbench.analysis.statistics import mean, variance
 from rigbench.store.values import Key
 
+LEAST_HOSTS = 5  # For a fleet. With fewer, each host's own trials say more than their ratios do.
 _NEVER_AN_OUTLIER = 0.15
 _LEAST_FOR_SCATTER = 8  # Hosts.
 _FAR_AHEAD = 7  # Times the usual lead of the faster hosts.
@@ -92,16 +93,24 @@ def energy_keys(peers: list[Series], *, of_node: bool = False) -> list[Keys]:
     return [{one: keys[one] for one in group} for group in alike.values()]
 
 
+def deciding_energy_keys(peers: list[Series]) -> list[Keys]:
+    """The whole node's if all have it, or else the total of the parts."""
+    of_node = energy_keys(peers, of_node=True)
+    return of_node if sum(map(len, of_node)) == len(peers) else energy_keys(peers)
+
+
 def gaps(
     groups: list[list[Series]],
     keys_of: KeysOf,
     slow: Collection[Series] = (),
 ) -> dict[Series, Gap]:
     """Those in `slow` set no standard for the others."""
-    return {gap.series: gap for one in groups for keys in keys_of(one) for gap in _gaps(keys, slow)}
+    hosts = {one.host for one in slow}
+    found = (gap for one in groups for keys in keys_of(one) for gap in _gaps(keys, slow, hosts))
+    return {gap.series: gap for gap in found}
 
 
-def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
+def _gaps(keys: Keys, slow: Collection[Series], slow_hosts: set[HostInRun]) -> Iterator[Gap]:
     values = {one: one.values(key) for one, key in keys.items()}
     logs = {one: list(map(math.log, own)) for one, own in values.items() if min(own or [0]) > 0}
     if len(logs) < 2:
@@ -123,7 +132,11 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
     for one, own in logs.items():
         # A host in its own reference would hide a part of its gap, and of two hosts half.
         at = place.get(one, len(ranked))
-        others = ranked[:at] + ranked[at + 1 :] or ranked
+        others, among = ranked[:at] + ranked[at + 1 :], peers
+        # A host that is slow elsewhere is not the run's standard, so its lead here counts.
+        if not others and one.host in slow_hosts:
+            others, among = [level[peer] for peer in honest if peer is not one], honest
+        others = others or ranked
         middle, share = median(others), (math.pi / 2 if len(others) > 2 else 1) / len(others)
         if one in flattered and level[one] <= middle:  # It may be quick only for what it drops.
             continue
@@ -134,7 +147,7 @@ def _gaps(keys: Keys, slow: Collection[Series]) -> Iterator[Gap]:
         best = min(sign * log for log in own)
         counts = len(own), sum(sign * log - best > far for log in own)
         size = level[one] - middle
-        yield Gap(one, keys[one], size, reference, peers, *spreads, df, share, *counts)
+        yield Gap(one, keys[one], size, reference, among, *spreads, df, share, *counts)
 
 
 def _scatter(ranked: list[float]) -> tuple[float, int]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median_low
 
 from rigbench.analysis.cases import grouped
+from rigbench.analysis.contrast import LEAST_DIFFERENCE
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, WHOLE_MACHINE, is_energy
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import Difference, difference, holm, significant
@@ -16,7 +17,6 @@ from rigbench.store.values import Key
 
 COMMAND = Key(COMMAND_TIME)
 _LEAST_TRIALS = 3
-_ABOVE_BY = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def several_report_a_rate(job: Series) -> bool:
 
 
 def odd_nodes(jobs: list[list[Node]]) -> list[OddNode]:
-    """Over 5% above the median node in every trial, and significantly so. The worst come first."""
+    """Over 3% above the median node in every trial, and significantly so. The worst come first."""
     tested = [
         (node, key, peers, *_against_median(node, key, medians))
         for nodes in jobs
@@ -114,6 +114,6 @@ def _against_median(
 ) -> tuple[Difference, int, bool]:
     own = node.series.by_repetition[key]
     pairs = [(medians[at], value) for at, value in own.items() if at in medians]
-    is_always = all(value > typical * (1 + _ABOVE_BY) for typical, value in pairs)
+    is_always = all(value > typical * (1 + LEAST_DIFFERENCE) for typical, value in pairs)
     typical, values = zip(*pairs)
     return difference(typical, values, paired=True), len(pairs), is_always

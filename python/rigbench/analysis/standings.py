@@ -12,6 +12,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import hardware_used
 from rigbench.analysis.comparisons import HOSTS, Factor, is_clear
 from rigbench.analysis.contrast import LEAST_DIFFERENCE, Contrast, contrast
+from rigbench.analysis.like_hosts import LEAST_HOSTS
 from rigbench.analysis.loads import LATENCY, TPOT, TTFT
 from rigbench.analysis.quantities import (
     SPEEDS,
@@ -27,7 +28,6 @@ from rigbench.model.serving import BY_REQUEST
 from rigbench.store.values import Key
 
 SPEED, ENERGY_USE, OTHER = "speed", "energy", "other"
-LEAST_HOSTS = 5  # With fewer, each host's own trials say more than the hosts' ratios do.
 _MOST_NEW_TESTS = 20
 _SPEEDS = (*SPEEDS, BY_REQUEST.throughput, *(key.name for key in (WALL, LATENCY, TPOT, TTFT)))
 
@@ -82,7 +82,8 @@ def measure_of(found: Contrast) -> Measure:
     return Measure(key.name, key.reported, of_phase, found.shared_parts, kind)
 
 
-def standings(factor: Factor, family: list[Contrast]) -> list[Standing]:
+def standings(factor: Factor, family: list[Contrast], slow: set[Series]) -> list[Standing]:
+    """`slow` has the cases in which a host is a straggler."""
     alone = [_on_one_host(factor, tests, len(family)) for tests in _by_rivals(family)]
     if factor == HOSTS or len({one.groups[0][0].host for one in alone}) < LEAST_HOSTS:
         return alone
@@ -92,7 +93,10 @@ def standings(factor: Factor, family: list[Contrast]) -> list[Standing]:
         tested = frozenset(
             (measure_of(c), c.base.case["case"], c.new.case["case"]) for c in one.tests
         )
-        return one.rivals, tested, hardware_used(group[0]) or one, group[0].host.run
+        # Being slow on only some sides changes a host's ratios.
+        is_skewed = 0 < len(slow.intersection(group)) < len(group)
+        hardware = None if is_skewed else hardware_used(group[0])
+        return one.rivals, tested, hardware or one, group[0].host.run
 
     fleets = grouped(alone, likeness).values()
     size = sum(len(fleet[0].tests) for fleet in fleets)
@@ -155,7 +159,7 @@ def _lead(factor: Factor, tests: list[Contrast], family_size: int) -> Lead:
         # Of many values each was tested only against the first, which need not be the best.
         if not found and not over and (at < _MOST_NEW_TESTS or rival is others[-1]):
             found = contrast(rival, best, sides[rival][0], sides[best][0])
-            found = found and _corrected(found, family_size)
+            found = found and corrected(found, family_size)
         if found and is_clear(found):
             over = over or found
         elif found:
@@ -164,7 +168,7 @@ def _lead(factor: Factor, tests: list[Contrast], family_size: int) -> Lead:
     return Lead(level, over, frozenset(map(factor.short_side, winners)))
 
 
-def _corrected(found: Contrast, tests: int) -> Contrast:
+def corrected(found: Contrast, tests: int) -> Contrast:
     """By Bonferroni, which needs only the number of the other tests."""
     p = found.difference.p
     return replace(found, p=None if p is None else min(1.0, p * tests))
@@ -198,6 +202,10 @@ def _together(factor: Factor, fleet: list[Standing], family_size: int) -> list[S
         measure: _over_hosts(factor, own, measure, on_hosts, family_size)
         for measure, own in grouped(alike[0].tests, measure_of).items()
     }
+    # One odd host can widen the test so far that it loses a win which most hosts show alone.
+    lost = (measure for measure, lead in leads.items() if not lead.over)
+    if any(2 * sum(bool(one.leads[at].over) for one in alike) > len(alike) for at in lost):
+        return fleet
     pooled = Standing(
         [one.groups[0] for one in alike],
         {measure: leads[measure] for measure in alike[0].leads},
@@ -239,4 +247,4 @@ def _over_hosts(
         )
         for rival in others
     ]
-    return _lead(factor, [_corrected(one, family_size) for one in found], family_size)
+    return _lead(factor, [corrected(one, family_size) for one in found], family_size)

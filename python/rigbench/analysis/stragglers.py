@@ -15,7 +15,7 @@ from typing import NamedTuple
 from rigbench.analysis.cases import grouped, params_text
 from rigbench.analysis.changes import Change, host_changes, most_usual
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
-from rigbench.analysis.like_hosts import Gap, gaps, peer_groups, speed_keys
+from rigbench.analysis.like_hosts import Gap, KeysOf, gaps, peer_groups, speed_keys
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import (
     Interval,
@@ -76,9 +76,7 @@ class Straggler:
 
     @cached_property
     def peer(self) -> HostInRun:
-        """The like host whose settings are the most usual."""
-        peers = (one.host for one in self.slower.cases[0].peers)
-        return most_usual([host for host in peers if host is not self.host])
+        return usual_peer(self.slower.cases[0])
 
     @cached_property
     def differences(self) -> list[Change]:
@@ -86,10 +84,10 @@ class Straggler:
 
 
 class Fleet:
-    """How fast each host is beside its like hosts."""
+    """Each host beside its like hosts: in speed, or in whatever else `keys_of` chooses."""
 
-    def __init__(self, series: list[Series]) -> None:
-        self.groups = peer_groups(series)
+    def __init__(self, series: list[Series], keys_of: KeysOf = speed_keys) -> None:
+        self.groups, self._keys_of = peer_groups(series), keys_of
         self._judge(())
         # Slow hosts raise the median, which understates their gaps and flatters the others.
         if slow := self.slow_series:
@@ -105,8 +103,18 @@ class Fleet:
         tests = len(self.overall) / _AHEAD
         return [host for host, own in self.overall.items() if significant(own.p(tests, -1))]
 
+    @property
+    def named(self) -> dict[HostInRun, Estimate]:
+        """The stragglers and then those that are ahead, each with the gap that it is named for."""
+        slow = {one.host: one.slower for one in self.stragglers}
+        return slow | {host: self.overall[host] for host in self.ahead if host not in slow}
+
+    def needs_trials(self, own: Estimate) -> bool:
+        """Whether a gap of this size would be significant, if only the trials were enough."""
+        return significant(own._replace(error=0, df=math.inf).p(len(self.overall) / _OVERALL))
+
     def _judge(self, slow: Collection[Series]) -> None:
-        self.gaps = gaps(self.groups, speed_keys, slow)
+        self.gaps = gaps(self.groups, self._keys_of, slow)
         self.overall = overall(self.gaps)
         families = {host: _families(own.cases) for host, own in self.overall.items()}
         repeated = [gap for gap in self.gaps.values() if gap.is_repeated]
@@ -132,6 +140,11 @@ class _Tests(NamedTuple):
         """It adds the chance that so few trials were all disturbed, somewhere in the run."""
         trials = sum(case.trials for case in own.cases)
         return own.p(factor) + self.series * self.outlier_share**trials
+
+
+def usual_peer(case: Gap) -> HostInRun:
+    """The like host whose settings are the most usual."""
+    return most_usual([one.host for one in case.peers if one is not case.series])
 
 
 def overall(found: dict[Series, Gap]) -> dict[HostInRun, Estimate]:

@@ -32,8 +32,8 @@ LOAD_WINDOW = "load window"
 _TASKS = {"train": "training", "infer": "inference"}
 _TEXTS = ("For", "Host", "A", "B", "Metric", "Span", "Verdict")
 _OVER_HOSTS = (
-    "A row of hosts together has the geometric means of like hosts, and tests their ratios. It can "
-    "show a difference for which each host alone has too few trials."
+    "A row of hosts together has the geometric means of hosts with the same hardware, and tests "
+    "their ratios. It can show a difference for which each host alone has too few trials."
 )
 _HOW_TO_READ = (
     "The ratio is A's mean over B's. p is corrected for all the tests of its table. A12 is the "
@@ -42,8 +42,12 @@ _HOW_TO_READ = (
 
 
 def section(analysis: Analysis, cited: Sequence[tuple[Factor, Contrast]] = ()) -> Section:
-    """The tests that findings cite are kept, however many others a table has to leave out."""
-    sizes = [len(tests) for tests in (*analysis.comparisons.values(), *analysis.beside.values())]
+    """The tests that findings cite are kept, however many others a table has to leave out.
+
+    Those that were made only for a finding come first.
+    """
+    families = [*analysis.comparisons.values(), *analysis.beside.values()]
+    sizes, known = list(map(len, families)), {one for tests in families for one in tests}
     room = _MOST_ROWS_OF_A_FLEET if len(analysis.series) <= MOST_ROWS else _MOST_ROWS_IN_ALL
     most = room if sum(sizes) <= room else room // sum(map(bool, sizes))
     kept = {one for _, one in cited}
@@ -53,9 +57,10 @@ def section(analysis: Analysis, cited: Sequence[tuple[Factor, Contrast]] = ()) -
         if len(family) > most:
             shown = [one for one in family if one in kept]
             shown += [one for one in family if one not in kept][: max(0, most - len(shown))]
-        over_hosts = [one for by, one in cited if by == factor and one.geometric and not whole]
-        columns = columns_of([_row(analysis, factor, one) for one in over_hosts + shown], _TEXTS)
-        note, folded = _OVER_HOSTS * bool(over_hosts), whole or len(shown) > 24
+        further = [] if whole else [one for by, one in cited if by == factor and one not in known]
+        further = list(dict.fromkeys(further))
+        columns = columns_of([_row(analysis, factor, one) for one in further + shown], _TEXTS)
+        note, folded = _OVER_HOSTS * any(one.geometric for one in further), whole or len(shown) > 24
         return Table(title(factor, whole=whole), columns, note, len(family) - len(shown), folded)
 
     blocks: list[Block] = []
@@ -184,7 +189,7 @@ def _row(analysis: Analysis, factor: Factor, found: Contrast) -> dict[str, str]:
         "Span": phases or ("as reported" if found.key.reported else span_label(found.base, "")),
         "Mean of A": scale.with_unit(difference.new_mean, 3),
         "Mean of B": scale.with_unit(difference.base_mean, 3),
-        "Ratio": numbers.ratio(difference.ratio),
+        "Ratio": numbers.ratio(difference.ratio, difference.ci95),
         "95% interval": "unbounded" if unbounded else numbers.ratio_interval(difference.ci95),
         "p": numbers.p_value(found.p),
         "A12": ABSENT if found.geometric else f"{difference.a12:.2f}",

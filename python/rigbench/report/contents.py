@@ -22,7 +22,7 @@ from rigbench.report import (
 )
 from rigbench.report.charts import case_charts, parts_chart
 from rigbench.report.document import Block, Bullets, Document, Section
-from rigbench.report.findings import ranking, serving_findings
+from rigbench.report.findings import ranking
 from rigbench.report.findings.conclusions import conclusions
 from rigbench.report.findings.ranking import Rank, shown_and_rest
 from rigbench.report.numbers import count, distinct
@@ -97,10 +97,12 @@ def full_report(analysis: Analysis) -> Document:
 def short_report(analysis: Analysis) -> Document:
     """For the terminal, where the last lines stay visible, so the conclusions come last."""
     by_host = grouped(analysis.attempted, lambda series: series.host)
-    told = (one for one in conclusions(analysis) if one.rank not in _TOLD_APART)
+    found = conclusions(analysis)
+    told = (one for one in found if one.rank not in _TOLD_APART)
     rows = max(_TERMINAL_ROWS // max(1, len(by_host)), _TERMINAL_ROWS_A_HOST)
     hosts = (host for host in analysis.hosts if host in by_host)
-    served = [finding.claim for finding in serving_findings.findings(analysis)]
+    best = [one.finding for one in found if one.rank == Rank.BEST_SETTINGS]
+    served = [one.finding.claim for one in found if one.rank == Rank.LOADS]
     sections = [
         *(Section(host.label, overview(by_host[host], rows)) for host in hosts),
         Section("Metrics", [tables.stated_table(analysis, short=True)]),
@@ -113,7 +115,7 @@ def short_report(analysis: Analysis) -> Document:
         Section("GPU health", [Bullets(gpu_health.problems(analysis.series))]),
         failures.short_section(analysis),
         Section("Hosts", [Bullets(problems.host_outcomes(analysis))]),
-        Section("Sweeps", [Bullets(sweeps.findings(analysis))]),
+        Section("Sweeps", [Bullets(best)]),
         Section("Under load", [Bullets(served, 2 * _TERMINAL_ITEMS)]),
         Section("Findings", ranking.blocks(*shown_and_rest(told), short=True)),
     ]

@@ -19,8 +19,9 @@ _FRAME = re.compile(r'File "(?:.*/)?(.*)", line \d+, in (.*)')
 _TORCHRUN = "errors.ChildFailedError"
 _ROOT_CAUSE = re.compile(r"Root Cause.*?rank\s*: (\d+).*?exitcode\s*: (-?\d+)", re.DOTALL)
 _ERROR = re.compile(
-    r"error(?!s\b)|exception|fatal|fail|abort|panic|out of memory|not found|no such|denied"
-    r"|cannot|can't|could not|unable to|what\(\):",
+    # An error with a decimal number after it is a model's metric.
+    r"error(?!s\b|\w*[ :=]+\d*\.\d+(?![.:]))|exception|fatal|fail|abort|panic|out of memory"
+    r"|not found|no such|denied|cannot|can't|could not|unable to|what\(\):",
     re.IGNORECASE,
 )
 # Warnings, stack frames, and launchers that only say that their child ended.
@@ -31,7 +32,12 @@ _NO_CAUSE = re.compile(
     r"|^(File \"|frame #|Exception raised from |Extension modules: )"
 )
 _OUT_OF_GPU_MEMORY = re.compile(r"(CUDA|HIP)( error:)? out of memory")
-_KEPT = re.compile(r"No module named \S+|\b(?:code|status|signal|HTTP(?: Error)?) -?\d+")
+_KEPT = re.compile(r"No module named \S+|\b(?:code|status|signal|Xid|[Ee]rror|HTTP)[ =]-?\d+")
+# The folder of a missing file may differ from host to host, but its name tells what is missing.
+_MISSING_FILE = re.compile(
+    r"(?<=No such file or directory: )'(?:[^']*/)?([^'/]+)/?'"
+    r"|([^\s'/]+)'?: (?:No such file or directory|(?:command )?not found)"
+)
 _VARYING = re.compile(
     r"(?<![^\s'\"])[^\s'\"]*/[^\s'\"]*"  # Paths and URLs.
     r"|(?<=directory: )'.*'"
@@ -44,8 +50,12 @@ _SEVERAL = re.compile(r"#(?:[\W_]*#)+")
 class Reading(NamedTuple):
     log: str  # Without what a launcher added after it.
     errors: tuple[str, ...]  # The last one, and the first of its chain if it has one.
-    last_line: str
+    last_line: str  # Other than a warning.
     worker_exit: int | None  # Of the first worker to fail, if torchrun says so.
+
+    @property
+    def has_traceback(self) -> bool:
+        return _TRACEBACK in self.log
 
 
 def read(log: str) -> Reading:
@@ -59,14 +69,17 @@ def read(log: str) -> Reading:
         own = [line for line in shown if line.startswith(f"[rank{rank}]:")]
         shown = own or [line for line in shown if "elastic" not in line or line[0] == " "]
     lines = [bare for line in shown if (bare := _WORKER.sub("", line)).strip()]
-    return Reading("\n".join(shown), _errors(lines), "".join(lines[-1:]).strip(), worker_exit)
+    last = next((line for line in reversed(lines) if not _NO_CAUSE.search(line.strip())), "")
+    return Reading("\n".join(shown), _errors(lines), last.strip(), worker_exit)
 
 
 def essence(line: str) -> str:
     """Without the numbers, sizes, addresses and paths that differ from one time to the next."""
     if found := _OUT_OF_GPU_MEMORY.search(line):  # The advice that follows it varies too.
         return f"{found[1]} out of memory"
-    return " ".join([_SEVERAL.sub("#", _VARYING.sub("#", line)), *_KEPT.findall(line)])
+    missing = ["".join(names) for names in _MISSING_FILE.findall(line)]
+    plain = (_SEVERAL.sub("#", _VARYING.sub("#", text)) for text in (line, *missing))
+    return " ".join([*plain, *_KEPT.findall(line)])
 
 
 def _without_torchrun(log: str) -> tuple[str, str, int | None]:

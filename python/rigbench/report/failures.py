@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.series import Series
+from rigbench.analysis.series import HostInRun, Series
 from rigbench.measuring.outcome import failure
 from rigbench.report import error_lines
 from rigbench.report.document import (
@@ -95,10 +95,10 @@ def findings(analysis: Analysis) -> list[Finding]:
     elif trials > 1:
         claim += ", all with the same cause"
     if len(analysis.hosts) > 1:
-        hosts = (series.host.label for one in found for series in one.series)
-        claim += f", on {distinct(hosts, _MOST_HOSTS)}"
+        hosts = _hosts(analysis, found)
+        claim += f", on {distinct((host.label for host in hosts), _MOST_HOSTS)}"
         sound = {series.host for series in analysis.measured}
-        broken = (s.host.label for one in found for s in one.series if s.host not in sound)
+        broken = (host.label for host in hosts if host not in sound)
         if sound and (named := distinct(broken, _MOST_HOSTS)):
             claim += f". No trial succeeded on {named}"
     commonest = sentence(_short(found[0].cause.text))
@@ -107,7 +107,7 @@ def findings(analysis: Analysis) -> list[Finding]:
     else:
         commonest = f"In {cases_text(found[0].series)}: {commonest}"
     names = [one.series[-1] for one in found[:_MOST_OPEN_LOGS]]
-    return [Finding(f"{claim}.", commonest, [Link("failures", TITLE)], names)]
+    return [Finding(f"{claim}.", commonest, [Link("Failures", TITLE)], names)]
 
 
 def section(analysis: Analysis) -> Section:
@@ -121,7 +121,7 @@ def section(analysis: Analysis) -> Section:
             "No.": str(at),
             "Cause": _short(one.cause.text),
             "Trials": f"{len(one.hits):,}",
-            "Hosts": distinct(sorted(s.host.label for s in one.series), _MOST_HOSTS),
+            "Hosts": distinct((host.label for host in _hosts(analysis, [one])), _MOST_HOSTS),
             "Cases": cases_text(one.series),
             "Log": _place(one) if len(found) > len(logs) else "",
         }
@@ -133,7 +133,7 @@ def section(analysis: Analysis) -> Section:
         f"The ends of the first {len(logs)} logs follow." if len(found) > len(logs) else "",
         left_out=len(found) - len(rows),
         rest_in=layout.TRIALS_TABLE,
-        links=[Link("log", logs[at].caption if at < len(logs) else "") for at in range(len(rows))],
+        links=[Link("Log", logs[at].caption if at < len(logs) else "") for at in range(len(rows))],
     )
     return Section(TITLE, [table, *logs])
 
@@ -148,6 +148,12 @@ def short_section(analysis: Analysis) -> Section:
         for one in found[_MOST_TERMINAL_LOGS:]
     ]
     return Section(TITLE, [*blocks, Bullets(rest)])
+
+
+def _hosts(analysis: Analysis, found: list[Failure]) -> list[HostInRun]:
+    """In the inventory's order."""
+    hit = {series.host for one in found for series, _ in one.hits}
+    return [host for host in analysis.hosts if host in hit]
 
 
 def _log(
@@ -196,6 +202,11 @@ def _cause(trial: StoredTrial, run: StoredRun) -> Cause:
         place = _stderr(trial)
         quoted = read_end(place, _LOG_BYTES)
     reading = error_lines.read(quoted)
+    if place and place.name == layout.STDERR and not reading.errors:
+        # Some programs print their errors to stdout, and `2>&1` sends them there.
+        printed = error_lines.read(read_end(stdout := place.with_name(layout.STDOUT), _LOG_BYTES))
+        if printed.errors and (printed.has_traceback or not reading.last_line):
+            place, reading = stdout, printed
     for node in trial.nodes:
         how = how.removeprefix(f"on {node.record['host']}: ")
     texts = _texts(trial, how, reading, is_quoted=place is None or _is_of_server(trial))

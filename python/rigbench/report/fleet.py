@@ -27,15 +27,21 @@ from rigbench.report.document import (
     Table,
     columns_of,
 )
-from rigbench.report.findings.stragglers import HEAT_MAP, HOST_TABLE, span_of_gaps
+from rigbench.report.findings.stragglers import (
+    ENERGY_VIEW,
+    HEAT_MAP,
+    HOST_TABLE,
+    NODE_ENERGY_VIEW,
+    span_of_gaps,
+)
 from rigbench.report.numbers import amount, count, distinct
 
 _MOST_HOSTS, _MOST_CASES = 128, 100  # In the heat map.
 _LIKE = "the other hosts with the same hardware"
 _ANY = "the other hosts, whatever their hardware"
 _ENERGIES: dict[str, KeysOf] = {
-    "Energy": energy_keys,
-    "Node energy": partial(energy_keys, of_node=True),
+    ENERGY_VIEW: energy_keys,
+    NODE_ENERGY_VIEW: partial(energy_keys, of_node=True),
 }
 
 
@@ -152,7 +158,7 @@ def _overall_cell(own: Estimate | None) -> Cell:
     if own is None:
         return Cell(None, "no case could be compared")
     interval = f" (95% interval {numbers.ratio_interval(own.ci95)})" if own.ci95 else ""
-    tip = f"{numbers.ratio(own.ratio)}×{interval} over {count(len(own.cases), 'case')}"
+    tip = f"{numbers.ratio(own.ratio, own.ci95)}×{interval} over {count(len(own.cases), 'case')}"
     return Cell(100 * (own.ratio - 1), tip)
 
 
@@ -169,7 +175,7 @@ def _cell(series: Series | None, view: _View) -> Cell:
         if failed:
             return Cell(100 * (ratio - 1), f"{tip}; {trouble}", Mark.SOME_FAILED)
         return Cell(100 * (ratio - 1), tip)
-    if failed:
+    if failed and not series.counted:
         return Cell(None, trouble, Mark.FAILED)
     if not series.counted:
         is_skipped = series.with_status("skipped")
@@ -192,6 +198,8 @@ def _table(analysis: Analysis, hosts: list[HostInRun], views: list[_View], rows_
         if straggler := slow.get(host):
             cases = count(len(straggler.slower.cases), "case")
             verdict = f"straggler in {cases}" if straggler.rest else "straggler"
+        elif energy := analysis.odd_in_energy.get(host):
+            verdict = f"uses {'more' if energy.size > 0 else 'less'} energy"
         elif not any(one.counted for one in series):
             verdict = "no results"
         elif time is None:
@@ -204,7 +212,7 @@ def _table(analysis: Analysis, hosts: list[HostInRun], views: list[_View], rows_
         return {
             "Host": host.label,
             "Verdict": verdict,
-            "Time ratio": numbers.ratio(time.ratio if time else None),
+            "Time ratio": numbers.ratio(time.ratio, time.ci95) if time else ABSENT,
             "95% interval": numbers.ratio_interval(time.ci95 if time else None),
             **{f"{w} ratio": numbers.ratio(e.ratio if e else None) for w, e in energies.items()},
             "Cases compared": f"{len(time.cases) if time else 0:,}",
@@ -222,5 +230,5 @@ def _table(analysis: Analysis, hosts: list[HostInRun], views: list[_View], rows_
         columns_of(list(map(row, shown)), ("Host", "Verdict", "Slowest case")),
         note,
         left_out=len(hosts) - len(shown),
-        links=[Link("results", rows_in, cells=(host.label,)) for host in shown],
+        links=[Link("Results", rows_in, cells=(host.label,)) for host in shown],
     )

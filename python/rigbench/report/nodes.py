@@ -86,7 +86,7 @@ def findings(analysis: Analysis) -> list[Finding]:
 
 def _finding(analysis: Analysis, odd: OddNode, *others: OddNode) -> Finding:
     node, change = odd.node, odd.difference
-    times = f"{numbers.ratio(change.ratio)}×"
+    times = f"{numbers.ratio(change.ratio, change.ci95)}×"
     peer = odd.peers[0].name if len(odd.peers) == 1 else "the median node"
     if odd.is_hungry:
         claim = f"{node.name} is a hungry node: in {analysis.name(node.job)}, it uses {times} the "

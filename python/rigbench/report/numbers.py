@@ -122,14 +122,16 @@ def amount(value: float, quantity: Metric) -> str:
     return Scale.fitting(quantity.unit, [value]).with_unit(value, 3)
 
 
-def ratio(value: float | None) -> str:
+def ratio(value: float | None, interval: Interval | None = None) -> str:
+    """With as many digits as the ends of its interval: one more where that is narrow and near 1."""
     if value is None:
         return ABSENT
-    return f"{value:.3f}" if 0.9 < value < 1.1 else number(value, 3)
+    low, high = interval or (value, value)
+    return f"{value:.3f}" if 0.8 < low < 1.1 and 0.9 < high < 1.2 else number(value, 3)
 
 
 def ratio_interval(interval: Interval | None) -> str:
-    return ABSENT if interval is None else f"{ratio(interval[0])} to {ratio(interval[1])}"
+    return ABSENT if interval is None else " to ".join(ratio(end, interval) for end in interval)
 
 
 def percent(share: float, sign: str = "") -> str:

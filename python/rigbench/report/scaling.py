@@ -33,7 +33,7 @@ def findings(analysis: Analysis) -> list[Finding]:
         name = _name(analysis, scaling)
         name = analysis.on_host(name, last.series) if scaling.over_nodes else name
         claim = (
-            f"{name} runs {numbers.ratio(last.speedup)}× as fast with "
+            f"{name} runs {numbers.ratio(last.speedup, last.ci95)}× as fast with "
             f"{last.workers} {_noun(scaling)} as with {first.workers}{interval}: "
             f"{last.efficiency:.0%} efficiency, by {_basis(scaling)}."
             + (_of_job(last, largest) + _job_caveats([last]) if scaling.over_nodes else "")

@@ -49,7 +49,14 @@ CAUSES = {
     ],
     "'apex'": [ended(traceback(NO_MODULE.format("apex"), file=f)) for f in ("a.py", "/b/c.py")],
     "'h5py'": [ended(traceback(NO_MODULE.format("h5py")) + "srun: error: a: task 0: Exited\n")],
-    "No such file": [ended(traceback(NO_FILE.format(f))) for f in ("/data/a b/x.bin", "y.json")],
+    ".bin": [
+        ended(traceback(NO_FILE.format(f))) for f in ("/data/a/x1.bin", "/a b/x27.bin", "x3.bin")
+    ],
+    "'nvcc'": [ended(traceback(NO_FILE.format("nvcc")))],
+    "ninja": [ended(f"sh: 1: {folder}/ninja: not found\n", 127) for folder in ("/opt", "/a/b")],
+    "cmake": [ended("sh: 1: /opt/cmake: not found\n", 127)],
+    "CUDA error 2": [ended("CUDA error 2 at main.cu:44\n")],
+    "CUDA error 700": [ended("CUDA error 700 at main.cu:44\n")],
     "cannot reach": [
         ended(traceback(f"OSError: cannot reach {where}"))
         for where in ("alpha:80 from 0x7f3a", "beta:29500 from 0xdead1", "10.0.0.1:1 from 0x1")
@@ -118,6 +125,21 @@ def test_two_hosts_that_fail_one_case_differently_show_both_errors(run):
     assert "2 trials failed, with 2 distinct causes, on a and b." in text
     assert "ECC error" in text and "No module named 'x'" in text
     assert "ChildFailedError" not in text
+
+
+@pytest.mark.parametrize(
+    ("stderr", "stdout", "cause", "log"),
+    [
+        ("UserWarning: old\n", "step 1\nError: no licence\n", "Error: no licence", "stdout"),
+        ("step 1\n", traceback("KeyError: 'a'"), "KeyError: 'a'", "stdout"),
+        ("bad option\n", "retry failed\n", "the command exited with code 1: bad option", "stderr"),
+        ("", "top-1 error 0.23\n", "the command exited with code 1", "stderr"),
+    ],
+)
+def test_stdout_is_read_if_stderr_gives_no_cause(run, stderr, stdout, cause, log):
+    (run.trial("w", 1, **ended(stderr)) / "stdout.log").write_text(stdout)
+    (only,) = failures.distinct_failures(analysed(run))
+    assert (only.cause.text, only.cause.place.stem) == (cause, log)
 
 
 @pytest.mark.parametrize("causes", [3, 12])

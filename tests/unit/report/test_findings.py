@@ -25,7 +25,7 @@ STUDY = {
     ("fcn", "train"): (1.3, 1),
     ("fcn", "infer"): (1.5, 1),
     ("lstm", "train"): (0.8, 1),
-    ("lstm", "infer"): (1.15, 0.7),
+    ("lstm", "infer"): (1.15, 0.713),
     ("resnet", "train"): (1, 1),
     ("resnet", "infer"): (1.015, 1),
 }
@@ -105,21 +105,26 @@ def test_two_frameworks_over_three_models_and_two_tasks(run):
     titles = [column.title for column in only.table.columns]
     assert titles == ["For", "Time in the work phase", "Energy in the work phase"]
     assert plain(only.table) == [
-        ("fcn training", "pytorch by 1.30×", "pytorch by 1.30×"),
-        ("fcn inference", "pytorch by 1.50×", "pytorch by 1.50×"),
-        ("lstm training", "tensorflow by 1.25×", "tensorflow by 1.25×"),
-        ("lstm inference", "pytorch by 1.15×", "but tensorflow by 1.24×"),
+        ("fcn training", "pytorch is 1.30× as fast", "pytorch uses 23% less"),
+        ("fcn inference", "pytorch is 1.50× as fast", "pytorch uses 33% less"),
+        ("lstm training", "tensorflow is 1.25× as fast", "tensorflow uses 20% less"),
+        ("lstm inference", "pytorch is 1.15× as fast", "but tensorflow uses 18% less"),
         ("resnet training", "no clear difference", "no clear difference"),
         ("resnet inference", "within 1.7%", "within 1.7%"),
     ]
-    assert only.table.rows[2][1] == "tensorflow by 1.25× (1.25 to 1.25)"
+    assert only.table.rows[2][1:] == (
+        "tensorflow is 1.25× as fast (1.25 to 1.25)",
+        "tensorflow uses 20% less (20% to 20%)",
+    )
     assert [link.cells for link in only.table.links][2][0] == "lstm training"
 
     analysis = analysed(run)
     page = markdown.render(assert_linked(analysis))
     assert "## Sweeps" not in page and "| A is slightly worse |" in page
-    for text in (page.split("## ")[1], terminal.render(contents.short_report(analysis))[-1200:]):
-        assert "but tensorflow by 1.24×" in text and "loss" not in text
+    printed = terminal.render(contents.short_report(analysis)).partition("\nFindings\n")[2]
+    for text in (page.split("## ")[1], printed):
+        assert "but tensorflow uses 18% less" in text and "loss" not in text
+    assert max(map(len, printed.splitlines())) <= 100
     records = summary_records(analysis)
     assert not any(record["best_for"] for record in records)
     tests = [test for record in records for test in record["comparisons"]]
@@ -132,9 +137,10 @@ def test_of_three_the_best_is_set_against_the_nearest_that_it_beats(run):
         for framework, seconds in zip("xyz", times):
             case(run, framework, model, seconds)
     assert [row[1] for row in plain(table_of(run))] == [
-        "x by 1.20× over y",
-        "x or z by 1.50× over y",
+        "x is 1.20× as fast as y",
+        "x is 1.50× as fast as y; no clear lead over z",
     ]
+    assert found(run)[0].finding.claim.endswith("by 1.20×; x or z is fastest for b training.")
     assert found(run)[0].rank == Rank.DIFFERENCES
 
 
@@ -142,7 +148,9 @@ def test_the_best_of_many_values_is_tested_against_its_rivals_and_not_only_the_f
     for threads, seconds in ((1, 40), (2, 20), (4, 12), (8, 8), (16, 8.02), (32, 11)):
         walls = [0.99 * seconds, seconds, seconds, 1.01 * seconds]
         run.series("w", walls, params={"threads": threads})
-    assert plain(table_of(run)) == [("w", "threads=8 or threads=16 by 1.38× over threads=32")]
+    assert plain(table_of(run)) == [
+        ("w", "threads=8 is 1.38× as fast as threads=32; no clear lead over threads=16")
+    ]
 
 
 def test_a_row_with_too_few_trials_says_so(run):
@@ -191,8 +199,8 @@ def test_hosts_that_agree_share_a_row_and_one_that_does_not_has_its_own(run):
         case(run, "x", "m", 10, host=host)
         case(run, "y", "m", seconds, host=host)
     assert [row[:3] for row in plain(table_of(run))] == [
-        ("m training", "a and b", "x by 1.30× to 1.50×"),
-        ("m training", "c", "y by 1.25×"),
+        ("m training", "a and b", "x is 1.30× to 1.50× as fast"),
+        ("m training", "c", "y is 1.25× as fast"),
     ]
 
 
@@ -213,7 +221,12 @@ def test_a_fleet_has_a_small_table_and_keeps_the_rows_that_it_links_to(run):
     document = assert_linked(analysed(run))
     table = next(block for block in document.sections[0].blocks if isinstance(block, Table))
     assert (len(table.rows), table.left_out) == (12, 3)
-    assert [row[1][:8] for row in table.rows] == [row[2][:8] for row in table.rows]
+    for _, time, energy in (map(str.split, row) for row in table.rows):
+        saved = 1 - 1 / float(time[2].rstrip("×"))
+        assert (energy[0], float(energy[2].rstrip("%"))) == (
+            time[0],
+            pytest.approx(100 * saved, abs=1),
+        )
     assert Counter(row[1][0] for row in table.rows) == {"x": 11, "y": 1}
     assert "all 20 hosts" in table.note
     tests = next(one for one in document.tables if one.title == "By framework")
@@ -227,8 +240,8 @@ def test_a_host_that_contradicts_its_fleet_is_not_averaged_away(run):
         case(run, "x", "m", 10, host=f"h{host}")
         case(run, "y", "m", 5 if host == 3 else 12 + host / 100, host=f"h{host}")
     assert [row[1:3] for row in plain(table_of(run))] == [
-        ("6 hosts", "x by 1.20×"),
-        ("h3", "y by 2.00×"),
+        ("6 hosts", "x is 1.20× as fast"),
+        ("h3", "y is 2.00× as fast"),
     ]
 
 
@@ -253,11 +266,67 @@ def test_a_few_workloads_are_rivals_and_many_are_a_suite(run, names, is_news):
 
 
 def test_like_hosts_that_differ_in_energy_alone_get_one_finding(run):
-    for host, power in enumerate((1, 1, 1.1, 1.3, 1, 1)):
-        case(run, "x", "m", 10, host=f"h{host}", power=power)
-    (only,) = (one.finding.claim for one in found(run) if one.tests)
-    assert only.startswith("In the train phase, h3 uses 1.30× the energy of h0")
-    assert only.endswith("the largest difference of 2 such pairs.")
+    for host, power in enumerate((1.3, 1, 1.15, 1, 0.8, 1, 1)):
+        for model in "mn":
+            case(run, "x", model, 10, host=f"h{host}", power=power)
+    (only,) = (one.finding.claim for one in found(run) if "energy" in one.finding.claim)
+    assert only == (
+        "In the train phase, h0 uses 1.30× the energy (CPU) of the median host with the same "
+        "hardware, in 2 cases. The energy also differs on h2 (1.15× in 2 cases) and h4 (0.800× in "
+        "2 cases)."
+    )
+    assert_linked(analysed(run))
+
+
+def test_a_straggler_does_not_stand_for_its_hardware(run):
+    for host, seconds in enumerate((15, 10, 10, 12, 12, 12)):
+        run.host(f"h{host}", cpu="EPYC" if host > 2 else "Xeon")
+        for model in "mn":
+            case(run, "x", model, seconds, host=f"h{host}")
+    assert "h1 is faster than h3 throughout, by 1.20×." in found(run)[1].finding.claim
+    assert_linked(analysed(run))
+
+
+def test_a_straggler_that_is_also_less_accurate_is_named_for_both(run):
+    case(run, "x", "m", 12, host="a", said={"accuracy": 0.5})
+    case(run, "x", "m", 10, host="b", said={"accuracy": 0.9})
+    state(run, accuracy={"unit": None, "better": "higher"})
+    slow, wrong = (one.finding.claim for one in found(run))
+    assert slow.startswith("a is a straggler") and wrong.startswith("b has 1.80× the accuracy of a")
+
+
+@pytest.mark.parametrize("odd", [{"x": 12.1}, {"y": 10.1}], ids=["slow", "fast"])
+def test_one_odd_host_does_not_hide_a_win_on_the_others(run, odd):
+    for host in range(5):
+        for model in "mn":
+            for framework, seconds in ({"x": 10, "y": 12} | ({} if host else odd)).items():
+                case(run, framework, model, seconds, host=f"h{host}")
+    assert ("m training", "4 hosts", "x is 1.20× as fast") in [r[:3] for r in plain(table_of(run))]
+
+
+def test_no_side_wins_throughout_if_it_failed_somewhere(run):
+    for model in "abc":
+        case(run, "x", model, 10, status="failed" if model == "c" else "ok")
+        case(run, "y", model, 20)
+    assert found(run)[1].finding.claim == (
+        "In the train phase, x is faster than y for a training and b training, by 2.00×. There is "
+        "no result for x-train model=c."
+    )
+
+
+def test_hosts_together_rule_out_what_each_leaves_open(run):
+    for host in range(5):
+        for framework in "xy":
+            case(
+                run,
+                framework,
+                "m",
+                0,
+                times=[7, 10 + host / 50 * (framework == "x"), 13],
+                host=f"h{host}",
+            )
+    (claim,) = (one.finding.claim for one in found(run) if one.tests)
+    assert claim.endswith("by framework in the train phase; one of up to 0.3% could be hidden.")
 
 
 @pytest.mark.parametrize("seed", range(3))

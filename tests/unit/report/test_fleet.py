@@ -47,7 +47,7 @@ def test_the_slow_host_and_every_failure_are_found_among_20_hosts_and_30_cases(t
     assert re.search(r"takes 1\.0[45]\d× as long .* of its 30 cases. It differs in governor", top)
     assert "no significant difference by host" not in text.lower()
     tables = {table.title: table.rows for table in report.tables}
-    assert [row[:2] for row in tables["Hosts against like hosts"][:2]] == [
+    assert [row[:2] for row in tables["Each host against the same hardware"][:2]] == [
         ("node07", "straggler"),
         ("node13", "no results"),
     ]
@@ -56,6 +56,36 @@ def test_the_slow_host_and_every_failure_are_found_among_20_hosts_and_30_cases(t
         ("9", "node02, node11 and node19"),
     ]
     assert not dead_links(report)
+
+
+def test_a_case_is_marked_as_failed_only_if_no_trial_succeeded(run):
+    run.host("old", cpu="Pentium")
+    for host in ("a", "b", "old"):
+        run.series("w", [10] * 2, host=host)
+    run.trial("w", 1, host="old", repetition=3, status="failed")
+    chart, _ = fleet.section(analysed(run)).blocks
+    assert cells(chart.views["Time"])["old", "w"] == Mark.PEERLESS
+
+
+def test_two_hosts_that_are_slow_in_different_cases_each_keep_their_lead(run):
+    for host, walls in (("a", (12, 10)), ("b", (10, 15))):
+        for workload, wall in zip("vw", walls):
+            run.series(workload, [0.999 * wall, wall, 1.001 * wall], host=host)
+    assert re.findall(r"other case the ratio is (\S+)\.", said(run)) == ["0.833", "0.667"]
+
+
+def test_more_trials_are_not_advised_where_they_cannot_help(run):
+    for host, wall in (("a", 10), ("b", 10.31)):
+        run.series("w", [0.9999 * wall, wall, 1.0001 * wall], host=host)
+    assert "an overall difference of up to 3.1% could be hidden" in said(run)
+
+
+def test_a_stragglers_cases_keep_the_order_of_the_spec(run):
+    for workload, slower in zip("uvw", (1.2, 1.22, 1.21)):
+        run.series(workload, noisy(10, 3, 0.01), host="a")
+        run.series(workload, [slower * wall for wall in noisy(10, 3, 0.01)], host="b")
+    (only,) = straggler_findings(analysed(run))
+    assert [one.label for one in only.names] == ["u", "v", "w"]
 
 
 def test_each_cell_is_a_gap_or_says_why_it_has_none(run):

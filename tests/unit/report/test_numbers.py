@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rigbench.analysis.statistics import summarize
-from rigbench.report.numbers import Scale, number
+from rigbench.report.numbers import Scale, number, ratio, ratio_interval
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,15 @@ def test_a_mean_is_shown_as_precisely_as_it_is_known(unit, values, shown):
 @given(st.floats(-1e100, 1e100, allow_subnormal=False))
 def test_a_number_reads_back_within_its_digits(value):
     assert float(number(value).replace(",", "")) == pytest.approx(value, rel=5.01e-4, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("value", "interval", "text"),
+    [
+        (1.099, (1.085, 1.11), "1.099 (1.085 to 1.110)"),
+        (1.11, (1.085, 1.135), "1.110 (1.085 to 1.135)"),
+        (1.09, (1.02, 1.4), "1.09 (1.02 to 1.40)"),
+    ],
+)
+def test_a_ratio_has_the_digits_of_its_interval(value, interval, text):
+    assert f"{ratio(value, interval)} ({ratio_interval(interval)})" == text

@@ -16,17 +16,19 @@ from rigbench.analysis.comparisons import (
     is_clear,
     new_is_better,
 )
-from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.contrast import Contrast, contrast
+from rigbench.analysis.like_hosts import LEAST_HOSTS
 from rigbench.analysis.scaling import WORKER_PARAMS
 from rigbench.analysis.series import Series, same_versions
 from rigbench.analysis.spans import own_rates
-from rigbench.analysis.standings import LEAST_HOSTS, SPEED, measure_of
+from rigbench.analysis.standings import ENERGY_USE, OTHER, SPEED, corrected, measure_of
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report.comparisons import in_order
 from rigbench.report.findings.pair_findings import PairFindings
 from rigbench.report.findings.phrases import pair_of
 from rigbench.report.findings.ranking import Conclusion, Rank
 from rigbench.report.findings.winners import Winners
+from rigbench.store.values import Key
 
 _MOST_PAIRS = 3
 _MOST_RIVALS = 4
@@ -52,22 +54,27 @@ def _of_factor(analysis: Analysis, factor: Factor, family: list[Contrast]) -> li
     family = [one for one in family if one.key.reported or not _times_itself(one)]
     family, of_peers = _between_hosts(analysis, family) if factor == HOSTS else (family, [])
     sentences = PairFindings(analysis, factor)
-    found = _as_table(analysis, factor, family) or sentences.findings(family)
+    found = _of_rivals(sentences, family)
     found += [sentences.largest(of_peers)] if of_peers else []
     if _is_expected(factor, family):
         return [one._replace(rank=Rank.EXPECTED) for one in found]
     return found
 
 
-def _as_table(analysis: Analysis, factor: Factor, family: list[Contrast]) -> list[Conclusion]:
-    """Empty where nobody wins, or sentences are as clear: a few pairs in one place."""
+def _of_rivals(sentences: PairFindings, family: list[Contrast]) -> list[Conclusion]:
+    """A table, unless nobody wins or sentences are as clear: a few pairs in one place."""
     # Hosts that are judged together may show a win that none of them shows alone.
-    if not any(map(is_clear, family)) and len(analysis.hosts) < LEAST_HOSTS:
-        return []
-    winners = Winners(analysis, factor, family)
+    if not any(map(is_clear, family)) and len(sentences.analysis.hosts) < LEAST_HOSTS:
+        return sentences.findings(family)
+    winners = Winners(sentences.analysis, sentences.factor, family)
     is_many = len(winners.rows) > 1 or len(winners.standings) > 2
     is_many |= len(set(map(pair_of, family))) > _MOST_PAIRS
-    return [winners.conclusion()] if is_many and winners.won else []
+    if is_many and winners.won:
+        return [winners.conclusion()]
+    # Together they may also rule out a difference that each of them leaves open.
+    if any(row.is_pooled for row in winners.rows):
+        family = [test for row in winners.rows for test in row.deciding_tests]
+    return sentences.findings(family)
 
 
 def _times_itself(found: Contrast) -> bool:
@@ -79,10 +86,12 @@ def _between_hosts(
 ) -> tuple[list[Contrast], list[Contrast]]:
     """The tests to tell of, and the clear ones between a fleet's like hosts, which get one finding.
 
-    The speed of like hosts is judged over all their cases, by the search for stragglers.
+    The speed of like hosts, and in a fleet their energy, is judged over all their cases by the
+    search for stragglers. A host that it names is not named for either again.
     """
     hardware = {one: hardware_used(one) for one in analysis.measured}
-    slow = {one.host for one in analysis.stragglers}
+    odd = {*analysis.fleet.named, *analysis.odd_in_energy}
+    is_fleet = len(analysis.hosts) >= LEAST_HOSTS
 
     def are_alike(found: Contrast) -> bool:
         base, new = pair_of(found)
@@ -90,12 +99,14 @@ def _between_hosts(
         return bool(hardware[base]) and hardware[base] == hardware[new] and same_work
 
     def is_news(found: Contrast) -> bool:
-        is_speed = measure_of(found).kind == SPEED and not _times_itself(found)
-        is_told = is_speed or {found.base.host, found.new.host} & slow
+        of_what = measure_of(found).kind
+        is_told = of_what == SPEED and not _times_itself(found)
+        is_told |= of_what == ENERGY_USE and is_fleet
+        is_told |= of_what != OTHER and not odd.isdisjoint(one.host for one in pair_of(found))
         return not are_alike(found) or (is_clear(found) and not is_told)
 
-    family = list(filter(is_news, family))
-    if len(analysis.hosts) < LEAST_HOSTS:
+    tests, family = len(family), list(filter(is_news, family))
+    if not is_fleet:
         return family, []
 
     def kind(one: Series) -> object:
@@ -103,8 +114,19 @@ def _between_hosts(
 
     # In a fleet, the first sound host of each kind stands for it.
     kinds = grouped(analysis.measured, kind).values()
-    chosen = {min(own, key=lambda one: one.host in slow) for own in kinds}
-    unlike = [one for one in family if one.new in chosen and not are_alike(one)]
+    chosen = {kind(own[0]): min(own, key=lambda one: one.host in odd) for own in kinds}
+
+    def between_chosen(found: Contrast) -> tuple[Series, Series, Key]:
+        return chosen[kind(found.base)], chosen[kind(found.new)], found.key
+
+    unlike = []
+    apart = (one for one in family if not are_alike(one))
+    for (base, new, key), own in grouped(apart, between_chosen).items():
+        # Of many hosts each was tested only against the first, which need not be sound.
+        known = [one for one in own if pair_of(one) == (base, new)]
+        if not known and (found := contrast(base, new, key, own[0].new_key)):
+            known = [corrected(found, tests)]
+        unlike += known
     return unlike, list(filter(are_alike, family))
 
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from rigbench.analysis.analysis import Analysis
 from rigbench.report import failures, nodes, scaling, sweeps
 from rigbench.report.document import Finding
 from rigbench.report.findings import mean_findings, serving_findings
 from rigbench.report.findings.comparison_findings import comparison_findings
 from rigbench.report.findings.ranking import Conclusion, Rank, ranked
-from rigbench.report.findings.stragglers import straggler_findings
+from rigbench.report.findings.stragglers import energy_findings, straggler_findings
 
 _NOTHING = Finding("No trial ended well, so there is nothing to conclude.", "")
 
 
+@lru_cache(maxsize=1)  # The page and the terminal both tell them.
 def conclusions(analysis: Analysis) -> list[Conclusion]:
     compared = [
         *ranked(Rank.BEST_SETTINGS, sweeps.findings(analysis)),
@@ -29,6 +32,7 @@ def conclusions(analysis: Analysis) -> list[Conclusion]:
     found = [
         *ranked(Rank.FAILURES, failures.findings(analysis)),
         *ranked(of_hosts, hosts),
+        *ranked(Rank.SLOW_HOSTS, energy_findings(analysis)),
         *ranked(Rank.SLOW_HOSTS, nodes.findings(analysis)),
         *ranked(Rank.LOADS, serving_findings.findings(analysis)),
         *compared,

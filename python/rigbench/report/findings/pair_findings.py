@@ -86,14 +86,16 @@ class PairFindings:
         new, base = self._sides(widest)
         means = amount(difference.new_mean, what), amount(difference.base_mean, what)
         span = "" if widest.key.reported or widest.base.load else f" of {span_of(widest)}"
+        counts = " and ".join(map(str, widest.counts[::-1]))
+        trials = "" if widest.geometric else f", from {counts} trials"
         claim = (
             f"Too few trials to tell {new} from {base}{self._where(widest)}: the mean "
-            f"{label_of(widest)}{span} is "
-            f"{' against '.join(means)}, from {' and '.join(map(str, widest.counts[::-1]))} trials."
+            f"{label_of(widest)}{span} is {' against '.join(means)}{trials}."
         )
         if others := len(set(map(pair_of, open_))) - 1:
             claim += f" The same holds for {count(others, 'other pair')} by {self.factor.name}."
-        claim += f" Run more, as with -r {max(5, 2 * min(widest.counts))}.{_mixed(open_)}"
+        least = min(len(one.counted) for one in pair_of(widest))
+        claim += f" Run more, as with -r {max(5, 2 * least)}.{_mixed(open_)}"
         return self._conclusion(Rank.UNDECIDED, claim, evidence(widest), open_)
 
     def _no_difference(self, tested: list[Contrast], *, is_all: bool) -> Conclusion:
@@ -118,7 +120,8 @@ class PairFindings:
         else:
             claim = f"These trials show no significant difference {between}"
             claim += f"; one of up to {percent(most)} could be hidden." if most else "."
-        whole = [one for pair in pairs for one in self.beside.get(pair, ()) if one.key == WALL]
+        both_ways = (way for pair in pairs for way in (pair, pair[::-1]))
+        whole = [one for pair in both_ways for one in self.beside.get(pair, ()) if one.key == WALL]
         if slower := [one for one in whole if is_clear(one) and is_positive(one)]:
             widest = rising(max(slower, key=size_of))
             new, base = self._sides(widest)
@@ -192,6 +195,7 @@ class PairFindings:
         is_named = self.factor == WORKLOADS and found.base.load
         shared = "" if is_named else context(self.factor, found)
         host = f" on {found.base.host.label}" if self.several_hosts else ""
+        host = f" on {found.counts[0]} hosts together" if found.geometric else host
         return (f" for {shared}" if shared else "") + host
 
 

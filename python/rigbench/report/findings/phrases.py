@@ -21,7 +21,7 @@ _UNDER_LOAD = {
 
 
 def predicate(found: Contrast) -> str:
-    times = f"{numbers.ratio(found.difference.ratio)}×"
+    times = f"{numbers.ratio(found.difference.ratio, found.difference.ci95)}×"
     if found.key.name == WALL.name and not found.key.reported:
         return f"takes {times} as long"
     return f"{'uses' if is_energy(found.key) else 'has'} {times} the {label_of(found)}"

@@ -6,10 +6,13 @@ import math
 from statistics import median
 
 from rigbench.analysis.analysis import Analysis
+from rigbench.analysis.changes import Change, host_changes
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
 from rigbench.analysis.like_hosts import Gap
-from rigbench.analysis.quantities import WALL, derived_rate
-from rigbench.analysis.stragglers import Estimate, Fleet, Straggler
+from rigbench.analysis.quantities import WALL, derived_rate, is_of_machine
+from rigbench.analysis.series import HostInRun
+from rigbench.analysis.statistics import Interval
+from rigbench.analysis.stragglers import Estimate, Fleet, Straggler, usual_peer
 from rigbench.model.metrics import PER_COUNT
 from rigbench.report import numbers
 from rigbench.report.comparisons import load_caveat
@@ -18,26 +21,48 @@ from rigbench.report.numbers import count, distinct, percent, span_text
 from rigbench.text import listed
 
 HEAT_MAP = "Hosts by case"
-HOST_TABLE = "Hosts against like hosts"
+HOST_TABLE = "Each host against the same hardware"
+ENERGY_VIEW, NODE_ENERGY_VIEW = "Energy", "Node energy"
 _MOST_FINDINGS = 3
 _MOST_CASES = 3
 _MOST_DIFFERENCES = 5
 _MOST_HOSTS = 12
 _STANDS_OUT = 4  # Standard errors above the host's other cases.
-_LINKS = (Link("heat map", HEAT_MAP), Link("all hosts", HOST_TABLE))
+_LINKS = (Link("Heat map", HEAT_MAP), Link("All hosts", HOST_TABLE))
 
 
 def straggler_findings(analysis: Analysis) -> list[Finding]:
     """Only a finding that names a host has `names`."""
     fleet = analysis.fleet
     told = _MOST_FINDINGS - (len(fleet.stragglers) > _MOST_FINDINGS)
-    found = [_straggler(one) for one in fleet.stragglers[:told]]
+    found = [_straggler(analysis, one) for one in fleet.stragglers[:told]]
     if others := fleet.stragglers[told:]:
         found.append(_more_stragglers(others))
     if fleet.ahead:
         found.append(_ahead(fleet))
     is_compared = not all(case.is_the_standard for case in fleet.gaps.values())
     return found or ([_none_is_slow(fleet)] if is_compared else [])
+
+
+def energy_findings(analysis: Analysis) -> list[Finding]:
+    if not (odd := analysis.odd_in_energy):
+        return []
+    (host, own), *others = odd.items()
+    case = next(one for one in own.cases if not one.is_the_standard)
+    where = f"in {len(own.cases):,} cases" if own.cases[1:] else f"for {case.series.label}"
+    covers = distinct((one.series.covers(one.key) for one in own.cases), 3)
+    claim = (
+        f"In {span_of_gaps(own.cases)}, {host.label} uses {_times(own.size, own.ci95)} the "
+        f"{case.series.metric(case.key).label} ({covers}) of the median host with the same "
+        f"hardware, {where}."
+    )
+    claim += _differences(host_changes(usual_peer(case), host))
+    if others:
+        claim += f" The energy also differs on {_with_gaps(dict(others))}."
+    view = NODE_ENERGY_VIEW if is_of_machine(case.key) else ENERGY_VIEW
+    to = [_LINKS[0]._replace(view=view), _LINKS[1]]
+    named = [one.cases[0].series for one in odd.values()]
+    return [Finding(claim, f"The ratio is {_with_interval(own)}.", to, named)]
 
 
 def span_of_gaps(cases: list[Gap]) -> str:
@@ -50,7 +75,7 @@ def span_of_gaps(cases: list[Gap]) -> str:
     return "each case's work" if others else first
 
 
-def _straggler(straggler: Straggler) -> Finding:
+def _straggler(analysis: Analysis, straggler: Straggler) -> Finding:
     slower, rest, host = straggler.slower, straggler.rest, straggler.host.label
     worst, is_one = slower.cases[0], len(slower.cases) == 1
     peers = {one.host for case in slower.cases for one in case.peers} - {straggler.host}
@@ -63,8 +88,8 @@ def _straggler(straggler: Straggler) -> Finding:
     if rest:
         where = "other case" if len(rest.cases) == 1 else f"other {len(rest.cases):,} cases"
         claim += f" In its {where} the ratio is {numbers.ratio(rest.ratio)}."
-    if changes := [f"{d.what} ({d.after}, against {d.before})" for d in straggler.differences]:
-        claim += f" It differs in {listed(changes, _MOST_DIFFERENCES)}."
+    if changes := _differences(straggler.differences):
+        claim += changes
     else:
         network = "the network, " if worst.series.nodes > 1 else ""
         claim += f" No recorded setting differs; look at {network}cooling and other load."
@@ -76,8 +101,18 @@ def _straggler(straggler: Straggler) -> Finding:
     )
     if len(peers) > 1 and changes:
         evidence += f" Settings are compared with those of {straggler.peer.label}."
-    rows = Link(f"results of {host}", "Serving" if worst.series.load else "Results", cells=(host,))
-    return Finding(claim, evidence, [*_LINKS, rows], [case.series for case in slower.cases])
+    rows = Link(f"Results of {host}", "Serving" if worst.series.load else "Results", cells=(host,))
+    # The cases that the claim names come first, and the others keep the spec's order.
+    slow = {case.series for case in slower.cases}
+    named = [case.series for case in slower.cases[: _MOST_CASES + 1]]
+    named = [one for one in named if f"{one.label} (" in claim]
+    names = dict.fromkeys([*named, *(one for one in analysis.series if one in slow)])
+    return Finding(claim, evidence, [*_LINKS, rows], list(names))
+
+
+def _differences(found: list[Change]) -> str:
+    changes = [f"{d.what} ({d.after}, against {d.before})" for d in found]
+    return f" It differs in {listed(changes, _MOST_DIFFERENCES)}." if changes else ""
 
 
 def _in_one_case(case: Gap, them: str) -> str:
@@ -100,7 +135,7 @@ def _in_several(straggler: Straggler, them: str) -> str:
     slower, cases = straggler.slower, straggler.slower.cases
     text = f"in {span_of_gaps(cases)}, it "
     if all(case.key.name == WALL.name for case in cases):
-        text += f"takes {_times(slower.size)} as long as {them}"
+        text += f"takes {_times(slower.size, slower.ci95)} as long as {them}"
     elif len({case.key.name for case in cases}) == 1 and cases[0].series.load:
         key, series = cases[0].key, cases[0].series
         is_rate = key.name == series.judged.throughput
@@ -122,12 +157,17 @@ def _in_several(straggler: Straggler, them: str) -> str:
     return f"{text}."
 
 
-def _more_stragglers(others: list[Straggler]) -> Finding:
+def _with_gaps(hosts: dict[HostInRun, Estimate]) -> str:
     named = [
-        f"{one.host.label} ({_times(one.slower.size)} in {count(len(one.slower.cases), 'case')})"
-        for one in others
+        f"{host.label} ({_times(own.size)} in {count(len(own.cases), 'case')})"
+        for host, own in hosts.items()
     ]
-    claim = f"{len(others):,} more hosts are slower than like hosts: {listed(named, _MOST_HOSTS)}."
+    return listed(named, _MOST_HOSTS)
+
+
+def _more_stragglers(others: list[Straggler]) -> Finding:
+    named = _with_gaps({one.host: one.slower for one in others})
+    claim = f"{len(others):,} more hosts are stragglers: {named}."
     evidence = f"The least certain of them has {numbers.p_clause(max(one.p for one in others))}."
     return Finding(claim, evidence, _LINKS, [one.slower.cases[0].series for one in others])
 
@@ -152,7 +192,7 @@ def _none_is_slow(fleet: Fleet) -> Finding:
     host, slowest = max(fleet.overall.items(), key=lambda item: item[1].size)
     ends = [interval[1] for own in fleet.overall.values() if (interval := own.ci95)]
     span = span_of_gaps(cases)
-    if slowest.ratio > 1 + LEAST_DIFFERENCE or not ends:
+    if fleet.needs_trials(slowest) or not ends:
         more = max(5, 2 * min(len(case.series.counted) for case in slowest.cases))
         claim = (
             f"Too few trials to tell whether a host is slower than others with the same hardware. "
@@ -179,10 +219,10 @@ def _per_item(case: Gap) -> str:
     return next((f" per {item.removesuffix('s')}" for item in items), "")
 
 
-def _times(gap: float) -> str:
-    return f"{numbers.ratio(math.exp(gap))}×"
+def _times(gap: float, interval: Interval | None = None) -> str:
+    return f"{numbers.ratio(math.exp(gap), interval)}×"
 
 
 def _with_interval(own: Estimate) -> str:
     interval = f", 95% interval {numbers.ratio_interval(own.ci95)}" if own.ci95 else ""
-    return _times(own.size) + interval
+    return _times(own.size, own.ci95) + interval

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import HOSTS, Factor, too_few_trials
 from rigbench.analysis.contrast import Contrast
 from rigbench.analysis.series import Series
-from rigbench.analysis.standings import ENERGY_USE, SPEED, Lead, Measure, Standing
+from rigbench.analysis.standings import ENERGY_USE, OTHER, SPEED, Lead, Measure, Standing
 from rigbench.report import numbers
 from rigbench.report.comparisons import shared_label
 from rigbench.report.document import ABSENT
@@ -27,6 +28,11 @@ from rigbench.text import listed
 
 MOST_NAMED = 3  # Of places, or of sides, in one phrase.
 TOO_FEW = "too few trials"
+_WINS = {
+    SPEED: ("is {} as fast", "as"),
+    ENERGY_USE: ("uses {} less", "than"),
+    OTHER: ("is better by {}", "than"),
+}
 Outcome = tuple[frozenset[str] | None, ...]  # The winners by each measure.
 
 
@@ -62,19 +68,20 @@ class Row:
         return [test for one in self.standings for test in one.tests]
 
     @property
-    def tests_over_hosts(self) -> list[Contrast]:
-        together = (one for one in self.standings if len(one.groups) > 1)
-        leads = (lead for one in together for lead in one.leads.values())
-        return [test for lead in leads for test in lead.tests[:MOST_NAMED]]
+    def deciding_tests(self) -> list[Contrast]:
+        """Those behind its cells, which may have been made for them alone."""
+        leads = (lead for one in self.standings for lead in one.leads.values())
+        return [test for lead in leads for test in lead.tests]
 
     @cached_property
     def sides(self) -> frozenset[str]:
         return frozenset(map(self.factor.short_side, self.groups[0]))
 
     @property
-    def decisive(self) -> tuple[Series, Series]:
-        """The best and its nearest rival, on the first host."""
-        return pair_of(next(iter(self.standings[0].leads.values())).tests[0])
+    def decisive(self) -> list[Series]:
+        """The best and its nearest rival, on the first host and in the spec's order."""
+        pair = pair_of(next(iter(self.standings[0].leads.values())).tests[0])
+        return [one for one in self.groups[0] if one in pair]
 
     def main(self, kind: str) -> Measure | None:
         return self.standings[0].main(kind)
@@ -121,12 +128,24 @@ class Row:
             return ABSENT
         if not (wins := self.wins(measure)):
             return _undecided([one for lead in leads for one in lead.level])
-        best = self.factor.short_side(wins[0].new)
-        text = either([best, *sorted(self.winners(measure) - {best})])
-        text += f" {by(wins)}{_interval(wins)}" if by(wins) else f": {_against(wins[0])}"
-        if len(self.sides) > 2:
-            text += f" over {distinct((self.factor.short_side(one.base) for one in wins), 1)}"
+        side = self.factor.short_side
+        best, *level = self.best_first(measure)
+        # Hosts that agree about the winners need not agree about the best of them.
+        wins = [one for one in wins if side(one.new) == best]
+        beaten = distinct((side(one.base) for one in wins), 1) if len(self.sides) > 2 else ""
+        size, interval = lead_of(wins, measure)
+        if not size:
+            text = f"{best}: {_against(wins[0])}" + (f" for {beaten}" if beaten else "")
+        else:
+            verb, than = _WINS[measure.kind]
+            text = f"{best} {verb.format(size)}{f' {than} {beaten}' if beaten else ''} ({interval})"
+        if level:
+            text += f"; no clear lead over {listed(level, MOST_NAMED - 1)}"
         return f"but {text}" if self.trades_off and measure == self.main(ENERGY_USE) else text
+
+    def best_first(self, measure: Measure) -> list[str]:
+        best = self.factor.short_side(self.wins(measure)[0].new)
+        return [best, *sorted(self.winners(measure) - {best})]
 
 
 def rows_of(factor: Factor, standings: list[Standing], measures: list[Measure]) -> list[Row]:
@@ -151,30 +170,35 @@ def places(rows: Iterable[Row]) -> str:
 
 
 def either(sides: list[str]) -> str:
-    """The best is one of these, and the trials cannot tell which."""
+    """The best is one of these, and none has a clear lead."""
     if len(sides) > MOST_NAMED:
         return f"{sides[0]} or one of {len(sides) - 1:,} others"
     return " or ".join(filter(None, [", ".join(sides[:-1]), sides[-1]]))
 
 
-def by(wins: list[Contrast]) -> str:
-    """Empty where a ratio has no meaning."""
+def lead_of(wins: list[Contrast], measure: Measure) -> tuple[str, str]:
+    """The range of their sizes, and that of their intervals. Empty where a ratio has no meaning."""
     if not all(map(is_positive, wins)):
-        return ""
-    ends = (f"{numbers.ratio(end(map(size_of, wins)))}×" for end in (min, max))
-    return f"by {' to '.join(dict.fromkeys(ends))}"
+        return "", ""
+    sizes = list(map(size_of, wins))
+    ends = [end for one in wins for end in rising(one).difference.ci95 or ()]
+    widest = min(sizes + ends), max(sizes + ends)
+
+    def shown(ratio: float, times: str = "") -> str:
+        if measure.kind != ENERGY_USE:
+            return numbers.ratio(ratio, widest) + times
+        # "Times less" has no plain meaning, so a saving is a share of the larger amount.
+        decimals = 1 if widest[0] < 1.05 else 0
+        return f"{1 - 1 / ratio:.{max(decimals, math.ceil(math.log10(widest[1])) - 1)}%}"
+
+    is_bounded = len(ends) == 2 * len(wins) and widest[0] > 0
+    size = " to ".join(dict.fromkeys(shown(end(sizes), "×") for end in (min, max)))
+    return size, " to ".join(map(shown, widest)) if is_bounded else "unbounded"
 
 
 def _against(found: Contrast) -> str:
     means = found.difference.new_mean, found.difference.base_mean
     return " against ".join(amount(mean, found.base.metric(found.key)) for mean in means)
-
-
-def _interval(wins: list[Contrast]) -> str:
-    ends = [end for one in wins for end in rising(one).difference.ci95 or ()]
-    if len(ends) < 2 * len(wins):
-        return " (unbounded)"
-    return f" ({numbers.ratio_interval((min(ends), max(ends)))})"
 
 
 def _undecided(tests: list[Contrast]) -> str:

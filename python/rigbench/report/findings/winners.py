@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from itertools import chain, zip_longest
+from operator import attrgetter
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.comparisons import HOSTS, Factor, is_clear, new_is_better
 from rigbench.analysis.contrast import Contrast
+from rigbench.analysis.like_hosts import LEAST_HOSTS
 from rigbench.analysis.quantities import WALL
 from rigbench.analysis.standings import (
     ENERGY_USE,
-    LEAST_HOSTS,
     OTHER,
     SPEED,
     Measure,
@@ -28,8 +30,8 @@ from rigbench.report.findings.winner_rows import (
     MOST_NAMED,
     TOO_FEW,
     Row,
-    by,
     either,
+    lead_of,
     places,
     rows_of,
 )
@@ -39,20 +41,28 @@ from rigbench.text import listed
 _MOST_ROWS = 12
 _MOST_MEASURES = 5
 _MOST_CITED = 150  # Tests for each row.
-_HOW_TO_READ = "Each cell names the better side, with the ratio of the means and its 95% interval."
-_EITHER = ' With "or", the trials cannot tell which is best, and the ratio is the first one\'s.'
+_HOW_TO_READ = "Each cell names the better side and compares the means, with a 95% interval."
 _RANGE = " Hosts that agree share a row, with the range of their ratios and intervals."
 _INCOMPLETE = " A host that lacks one of the sides has a row only if it shows another winner."
-_POOLED = f" The ratios of {LEAST_HOSTS} or more like hosts are averaged, and tested together."
+_POOLED = f" The ratios of {LEAST_HOSTS} or more hosts with the same hardware are averaged."
 
 
 class Winners:
     def __init__(self, analysis: Analysis, factor: Factor, family: list[Contrast]) -> None:
         self.analysis, self.factor = analysis, factor
-        self.standings = standings(factor, family)
+        self.standings = standings(factor, family, analysis.fleet.slow_series)
         self.measures = _worth_a_column(self.standings)
         self.rows = rows_of(factor, self.standings, self.measures)
         self.won = [one for one in self.measures if any(row.wins(one) for row in self.rows)]
+
+    @cached_property
+    def absent(self) -> list[str]:
+        """The cases on one of its sides that have no result, and so cannot win."""
+        sides = frozenset().union(*(row.sides for row in self.rows))
+        name = self.analysis.name if self.factor == HOSTS else attrgetter("label")
+        judged = {name(one) for one in self.analysis.measured if not one.is_work_untimed}
+        rivals = (one for one in self.analysis.series if self.factor.short_side(one) in sides)
+        return [one for one in dict.fromkeys(map(name, rivals)) if one not in judged]
 
     def conclusion(self) -> Conclusion:
         changing = list(filter(self._changes, self.won))
@@ -70,10 +80,12 @@ class Winners:
             claim += f"the slower for {places(undone)}."
             tests += (cited := list(undone.values())[:_MOST_ROWS])
             to.append(comparisons.link(self.analysis, self.factor, cited, whole=True))
+        if self.absent:
+            claim += f" There is no result for {listed(self.absent, MOST_NAMED)}."
         named = [side for row in shown for side in row.decisive]
         rank = Rank.REVERSALS if changing or trading else Rank.DIFFERENCES
         finding = Finding(claim + self._caveats(), "", to, named)
-        tests += [one for row in shown for one in row.tests_over_hosts]
+        tests += [one for row in shown for one in row.deciding_tests[:_MOST_CITED]]
         return Conclusion(rank, finding, self._table(shown), [(self.factor, one) for one in tests])
 
     def _changes(self, measure: Measure) -> bool:
@@ -131,9 +143,11 @@ class Winners:
         where = f"for {places(rows)}"
         if len(rows) == len(self.rows):
             verb += f" than {min(losers)}" if of_two else ""
-            where = "throughout" if len(rows) > 1 else where
-        times = by([win for row in rows for win in row.wins(measure)])
-        return f"{either(sorted(winners))} {verb} {where}" + (f", {times}" if times else "")
+            where = "throughout" if len(rows) > 1 and not self.absent else where
+        size, _ = lead_of([win for row in rows for win in row.wins(measure)], measure)
+        # Of several winners, the size would hold for only one.
+        by = f", by {size}" if size and len(winners) == 1 else ""
+        return f"{either(rows[0].best_first(measure))} {verb} {where}{by}"
 
     def _label_and_span(self, measure: Measure) -> tuple[str, str]:
         """What a workload reports covers no span of ours."""
@@ -176,7 +190,6 @@ class Winners:
         # What holds for every row is in the sentence.
         notes = ["; ".join(row.caveats) for row in shown]
         columns.append(Column("Caution", notes if len(set(notes)) > 1 else []))
-        note += _EITHER * any(len(row.winners(one)) > 1 for row in shown for one in measures)
         note += _RANGE * any(len(row.standings) > 1 for row in shown)
         note += _POOLED * any(row.is_pooled for row in shown)
         note += _INCOMPLETE * (sum(len(row.standings) for row in self.rows) < len(self.standings))

@@ -64,10 +64,11 @@ def _split(table: Table) -> list[list[Column]]:
     """Columns that would not fit go into a further table, if its rows have names to repeat."""
     names = [column for column in table.columns if column.names_row]
     parts = [list(names)]
+    # Beside very long names, a table for each column would be harder to read than long lines.
+    least = len(names) + (1 if sum(map(_width, names)) <= _WIDTH / 2 else 2)
     for column in (column for column in table.columns if not column.names_row):
         width = sum(_width(one) + _GAP for one in [*parts[-1], column])
-        # Beside very long names, a table for each column would be harder to read than long lines.
-        if names and len(parts[-1]) > len(names) + 1 and width > _WIDTH:
+        if names and len(parts[-1]) >= least and width > _WIDTH:
             parts.append(list(names))
         parts[-1].append(column)
     return parts
