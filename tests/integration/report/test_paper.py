@@ -118,6 +118,12 @@ def test_long_and_wide_tables_are_continued_and_lose_no_cell(tmp_path):
     assert cells <= set(compiled(tmp_path, body).split())
 
 
+def test_a_continued_table_repeats_the_texts_before_its_numbers():
+    names = [Column("For", ["fcn5"]), Column("Metric", ["Energy"])]
+    table = Table("Tests", [*names, *[Column("Mean", ["1" * 20], True)] * 6])
+    assert latex.render_tables([("tests", table)]).count("fcn5 & Energy & 1") == 2
+
+
 def test_a_table_with_no_title_is_named_after_its_section():
     table = Table("", [Column("Cost (€)", ["-1.5 (-2 to a-1)"])], "A note.")
     text = latex.render(Document("study", "", [Section("Findings", [table])]))

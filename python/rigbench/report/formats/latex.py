@@ -77,7 +77,8 @@ def _pieces(columns: list[Column], caption_letters: int) -> Iterator[list[Column
 
 def _side_by_side(columns: list[Column]) -> Iterator[list[Column]]:
     """Groups that fit across a page, each with the columns that name the rows."""
-    names = [column for column in columns if column.names_row] or columns[:1]
+    first_number = next((at for at, column in enumerate(columns) if column.numeric), 0)
+    names = [column for column in columns if column.names_row] or columns[: first_number or 1]
     group: list[Column] = []
     for column in columns:
         is_full = sum(map(_letters, [*group, column])) > _MOST_LETTERS
