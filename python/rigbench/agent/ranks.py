@@ -21,7 +21,7 @@ from rigbench.agent.users import acting_as
 from rigbench.agent.workspace import Workspace
 from rigbench.linux.orphans import end_marked
 from rigbench.linux.ports import free_port
-from rigbench.measuring.outcome import Outcome
+from rigbench.model.outcome import Outcome
 from rigbench.model.plan import PlannedCase
 from rigbench.model.reading import NOT_MEASURED, Value
 from rigbench.model.records import Measurement

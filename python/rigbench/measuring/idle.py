@@ -15,8 +15,8 @@ from rigbench.linux.pipes import Latch, Watch
 from rigbench.measuring.disturbance import Disturbance
 from rigbench.measuring.energy import Energy, Marks
 from rigbench.measuring.hardware import Hardware
-from rigbench.measuring.outcome import CANCELLED
 from rigbench.meters.base import GPU
+from rigbench.model.outcome import CANCELLED
 from rigbench.model.reading import Value, ratio, split, total
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import IdlePower, TrialIdle

@@ -15,11 +15,11 @@ from rigbench.masking.redaction import check_lengths, mask_record
 from rigbench.measuring.declared import declare
 from rigbench.measuring.launching import Launches
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import CANCELLED, Outcome, exited
 from rigbench.measuring.output import Output
 from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.watchdog import Watchdog
+from rigbench.model.outcome import CANCELLED, Outcome, exited
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Measurement
 from rigbench.runtimes.request import TrialRequest

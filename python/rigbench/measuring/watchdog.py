@@ -6,7 +6,7 @@ import threading
 import time
 
 from rigbench.linux.pipes import Latch, Watch
-from rigbench.measuring.outcome import CANCELLED, Outcome
+from rigbench.model.outcome import CANCELLED, Outcome
 from rigbench.runtimes.runtime import Launcher
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from rigbench.measuring.declared import declare
-from rigbench.measuring.outcome import Outcome
 from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.model.flags import add_flag
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.nodes import PARTIAL_COUNT, WINDOW_ERROR
+from rigbench.model.outcome import Outcome
 from rigbench.model.plan import MetricRule, reductions_of
 from rigbench.model.reading import Value
 from rigbench.model.reason import gaps

@@ -18,12 +18,12 @@ from rigbench.linux.pipes import Latch, Watch
 from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import CANCELLED, Outcome, exited
 from rigbench.measuring.output import Output
 from rigbench.measuring.trial import TrialRun
 from rigbench.model.flags import add_flag
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.nodes import COMMAND_TIME, PARTIAL_COUNT
+from rigbench.model.outcome import CANCELLED, Outcome, exited
 from rigbench.model.reading import set_value
 from rigbench.model.records import Measurement
 from rigbench.nodes.link import Clock, Link, NodeGone, replies

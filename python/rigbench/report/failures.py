@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.series import HostInRun, Series
-from rigbench.measuring.outcome import failure
+from rigbench.model.outcome import failure
 from rigbench.report import error_lines
 from rigbench.report.document import (
     MOST_ROWS,

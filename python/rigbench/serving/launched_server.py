@@ -20,12 +20,12 @@ from rigbench.masking.redaction import check_lengths
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.launching import Launches
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import CANCELLED, failure
 from rigbench.measuring.probe_folder import ProbeFolder
 from rigbench.measuring.sampler import WindowSetup
 from rigbench.measuring.watchdog import Watchdog
 from rigbench.model import plan
 from rigbench.model.metrics import metric
+from rigbench.model.outcome import CANCELLED, failure
 from rigbench.model.reason import gaps, reason_of
 from rigbench.model.records import Measurement, Startup
 from rigbench.runtimes.request import TrialRequest

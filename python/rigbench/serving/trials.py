@@ -15,12 +15,12 @@ from rigbench.logs.trial_metrics import TrialLogs
 from rigbench.measuring.bench import Bench
 from rigbench.measuring.disturbance import is_busy
 from rigbench.measuring.observation import Observation
-from rigbench.measuring.outcome import Outcome
 from rigbench.measuring.output import Output
 from rigbench.measuring.reported import apply_rules, broken_limit
 from rigbench.measuring.trial import TrialRun
 from rigbench.measuring.watchdog import Watchdog
 from rigbench.model.flags import add_flag
+from rigbench.model.outcome import Outcome
 from rigbench.model.reading import Value, ratio, set_value, value_of
 from rigbench.model.reason import Reason, set_reason
 from rigbench.model.records import Load, Measurement

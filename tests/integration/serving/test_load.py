@@ -194,7 +194,7 @@ def test_a_client_that_is_held_up_times_from_the_due_time_and_says_so(serving):
     serving.rig.perform("started", detach=True)
     said = serving.rig.journal.steps.partial / "stdout.log"
     wait_until(lambda: said.exists() and "measuring" in said.read_text())
-    children = psutil.Process().children()
+    children = [one for one in psutil.Process().children() if one.status() != psutil.STATUS_ZOMBIE]
     [client] = (child for child in children if "loadgen" in " ".join(child.cmdline()))
     client.suspend()
     time.sleep(0.5)

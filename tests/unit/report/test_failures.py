@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.measuring.outcome import failure
+from rigbench.model.outcome import failure
 from rigbench.report import contents, failures
 from rigbench.report.document import CodeBlock
 from rigbench.report.formats import terminal

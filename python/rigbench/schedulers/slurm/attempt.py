@@ -16,7 +16,7 @@ from rigbench.agent.main import Agent
 from rigbench.agent.schedule import read_finished
 from rigbench.agent.steps import Activity
 from rigbench.errors import RigbenchError
-from rigbench.measuring.outcome import CANCELLED
+from rigbench.model.outcome import CANCELLED
 from rigbench.model.reading import Value, split
 from rigbench.model.reason import Reason, gaps
 from rigbench.model.records import SlurmJob, Trial
