@@ -12,7 +12,9 @@ import resource
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,7 +22,8 @@ import numpy as np
 
 from benchmarks.table import Row, print_table
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
-from rigbench.analysis.history.change_points import segment, was_seen
+from rigbench.analysis.history.alarms import Alarms
+from rigbench.analysis.history.change_points import segment
 from rigbench.analysis.history.events import Event, events_of
 from rigbench.analysis.history.results import PastRun
 from rigbench.analysis.history.trends import Point, Trend
@@ -98,23 +101,24 @@ def short_histories(_: Path) -> Iterator[Row]:
         yield title, texts[0], texts[1], "", True
 
 
-def failing_nights(values: Any, first: int) -> list[int]:
+def failing_nights(values: Any, first: int, cases: int) -> list[int]:
     """The lengths at which `--fail-on-change` would fail, were a rise worse."""
-    nights = []
-    for length in range(first, len(values) + 1):
-        found = segment(values[:length], LEAST_DIFFERENCE).changes
-        rises = (change for change in found if change.rose)
-        if any(not was_seen(values[: length - 1], LEAST_DIFFERENCE, found, one) for one in rises):
-            nights.append(length)
-    return nights
+    alarms = Alarms(values, LEAST_DIFFERENCE, [cases] * len(values))
+    return [
+        length
+        for length in range(first, len(values) + 1)
+        if any(
+            change.rose and alarms.is_raised([length], length, change)
+            for change in alarms.segmentation(length).changes
+        )
+    ]
 
 
 def every_night(_: Path) -> Iterator[Row]:
-    generator = np.random.default_rng(SEED)
-    for step in (1.1, 1.05):
-        factor = np.where(np.arange(70) < 40, 1, step)
+    for step, cases in product((1.1, 1.05), (1, 40)):
+        generator, factor = np.random.default_rng(SEED), np.where(np.arange(70) < 40, 1, step)
         series = [flat(generator, kind, Shape(70)) * factor for kind in KINDS for _ in range(50)]
-        nights = [failing_nights(values, 41) for values in series]
+        nights = [failing_nights(values, 41, cases) for values in series]
         delays = [found[0] - 40 if found else math.inf for found in nights]
         of_peer = [
             next((n - 40 for n in range(41, 71) if max(kernel(v[:n]), default=0) >= 35), math.inf)
@@ -124,18 +128,24 @@ def every_night(_: Path) -> Iterator[Row]:
             " / ".join(f"{q:g}" for q in np.quantile(one, (0.5, 0.9), method="higher"))
             for one in (delays, of_peer)
         )
-        yield f"Runs to confirm a step of {step - 1:.0%}: median / 90%", own, peer, "", True
+        title = f"Runs to confirm a step of {step - 1:.0%} in 1 case of {cases}: median / 90%"
+        yield title, own, peer, "", True
         counts = np.bincount([min(len(found), 2) for found in nights], minlength=3) / len(nights)
         yield "Such steps that fail no night, one, several", percents(counts), "", "", True
-    early, late = [], []
-    for kind in KINDS:
-        series = [flat(generator, kind, Shape()) for _ in range(100)]
-        failed = [n for values in series for n in failing_nights(values, 6)]
-        early.append(sum(n <= 30 for n in failed) / (25 * len(series)))
-        late.append(sum(n > 30 for n in failed) / (70 * len(series)))
-    for name, rates in (("6 to 30", early), ("31 to 100", late)):
-        title = f"False failures for each flat series and night, in nights {name}"
-        yield title, percents(rates, 2), "", "", True
+
+
+def false_failures(_: Path) -> Iterator[Row]:
+    """As if no two cases failed on one night, so these are upper bounds."""
+    for cases in (1, 40):
+        generator, early, late = np.random.default_rng(SEED), [], []
+        for kind in KINDS:
+            series = [flat(generator, kind, Shape(90)) for _ in range(200)]
+            failed = [n for values in series for n in failing_nights(values, 6, cases)]
+            early.append(cases * sum(n <= 30 for n in failed) / len(series))
+            late.append(cases * sum(n > 30 for n in failed) / (2 * len(series)))
+        for name, rates in (("the first 30 nights", early), ("30 later nights", late)):
+            title = f"False failures of a job with {cases} flat series in {name}"
+            yield title, ", ".join(f"{rate:.2f}" for rate in rates), "", "", True
 
 
 def many_series(_: Path) -> Iterator[Row]:
@@ -149,6 +159,7 @@ def many_series(_: Path) -> Iterator[Row]:
         ]
         for trend, values in zip(trends, series):
             trend.points = [Point(run, cast(Any, {}), v) for run, v in zip(runs[:length], values)]
+            trend.cases = Counter(dict.fromkeys(runs, len(series)))
         return events_of(runs[:length], trends, runs[length - 1])
 
     for step in (1.1, 1.05):
@@ -222,4 +233,4 @@ def speed(folder: Path) -> Iterator[Row]:
 
 if __name__ == "__main__":
     parts = (speed, accuracy, short_histories, public_series, many_series, every_night)
-    sys.exit(not print_table(parts, "Kernel method"))
+    sys.exit(not print_table((*parts, false_failures), "Kernel method"))

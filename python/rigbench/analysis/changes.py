@@ -13,6 +13,20 @@ from rigbench.model.same_host import describe_pair, describe_resume, hardware_cl
 
 _Class = tuple[str, ...] | None
 
+# The keys of host.json that do not read as words.
+FACT_LABELS = {
+    "nvidia_driver": "NVIDIA driver",
+    "cuda_driver": "CUDA",
+    "amdgpu_driver": "AMD driver",
+    "cpu_model": "CPU",
+    "cpu_sockets": "CPU sockets",
+    "cpu_cores": "CPU cores",
+    "cpu_threads": "CPU threads",
+    "power_limit_w": "power limit (W)",
+    "default_power_limit_w": "default power limit (W)",
+    **{name: name.upper() for name in ("os", "smt", "ecc", "mig")},
+}
+
 
 @dataclass(frozen=True)
 class Change:

@@ -11,6 +11,7 @@ from typing import cast
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
+from rigbench.analysis.changes import FACT_LABELS
 from rigbench.analysis.quantities import ENERGY, WHOLE_MACHINE, parts_text
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.model.metrics import MODULE, NODE, part_energy, part_label
@@ -37,7 +38,6 @@ _TOTAL_ENERGY = (
     "the idle reading."
 )
 _FIRST_SOURCES = {"cpu": "RAPL", "dram": "RAPL", "gpu": "NVML"}  # Version 0.1 stored none.
-_DRIVERS = {"nvidia_driver": "NVIDIA driver", "cuda_driver": "CUDA", "amdgpu_driver": "AMD driver"}
 _LONGEST_SPEC = 100_000
 _MOST_SPANS = 12
 _MOST_ENVIRONMENTS = 100
@@ -100,7 +100,7 @@ def _software(host: Facts) -> dict[str, object]:
         "System": software.get("os"),
         "Kernel": software.get("kernel"),
         "Python": software.get("python"),
-        **{_DRIVERS.get(k, k): v for k, v in software.items() if k.endswith("_driver")},
+        **{FACT_LABELS.get(k, k): v for k, v in software.items() if k.endswith("_driver")},
         "Governor": settings.get("governor"),
         "Turbo": settings.get("turbo"),
         "SMT": settings.get("smt"),

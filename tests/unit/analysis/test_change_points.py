@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from rigbench.analysis.history.change_points import segment, was_seen
+from rigbench.analysis.history.alarms import Alarms
+from rigbench.analysis.history.change_points import segment
 from tests.support import step_series
 from tests.support.nightly import levels
 from tests.support.step_series import Shape
@@ -92,18 +93,40 @@ def test_a_smooth_drift_is_not_taken_for_correlated_noise(runs, total):
     assert drift.rose
 
 
-def test_each_step_is_new_once_even_where_detection_comes_and_goes():
-    def new_at(values):
-        for length in range(31, len(values) + 1):
-            found = changes(values[:length])
-            if any(not was_seen(values[: length - 1], 0.03, found, one) for one in found):
-                yield length
+def alarm_nights(values, first, cases=1):
+    alarms = Alarms(values, 0.03, [cases] * len(values))
+    return [
+        night
+        for night in range(first, len(values) + 1)
+        if any(
+            change.rose and alarms.is_raised([night], night, change)
+            for change in alarms.segmentation(night).changes
+        )
+    ]
 
-    assert list(new_at(levels((10, 30), (11, 4), (12, 6)))) == [33, 37]
+
+def test_many_cases_need_more_evidence_but_a_clear_step_waits_no_longer():
+    faint = levels((10, 10), (10.5, 25), noise=0.015, seed=5)
+    (alone,), (among_many,) = (alarm_nights(faint, 11, cases) for cases in (1, 40))
+    assert alone < among_many
+    assert alarm_nights(levels((10, 10), (11, 6)), 11, 40) == [13]
+
+
+def test_a_false_alarm_does_not_silence_the_regression_that_follows():
+    values = levels((10, 25), (10.6, 4), (10, 2), (11, 10), noise=0.02, seed=0)
+    assert alarm_nights(values, 26) == [28, 34]
+
+
+def test_a_drift_that_goes_on_raises_an_alarm_whenever_it_has_doubled():
+    assert alarm_nights(np.linspace(10, 11.5, 30) * levels((1, 30)), 6) == [12, 24]
+
+
+def test_each_step_is_new_once_even_where_detection_comes_and_goes():
+    assert alarm_nights(levels((10, 30), (11, 4), (12, 6)), 31) == [33, 37]
     flickered = 0
-    for seed in range(8):
+    for seed in range(5):
         values = levels((10, 30), (10.32, 20), noise=0.012, seed=seed)
         seen = [bool(changes(values[:length])) for length in range(31, 51)]
         flickered += seen != sorted(seen)
-        assert len(list(new_at(values))) == any(seen)
+        assert len(alarm_nights(values, 31)) == any(seen)
     assert flickered

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from rigbench.cli.main import main
+from tests.support.load_trials import Server
 from tests.support.runs import NO_RAPL, phase
 
 RELEASED = Path(__file__).parents[1] / "store/format1-energy"
@@ -128,6 +129,13 @@ def test_openmetrics_spells_units_out_and_counts_failures(mixed):
         "rigbench_reported",
     }
     assert {one.timestamp for one in found} == {None}
+
+
+def test_failed_requests_are_told_since_they_improve_the_latencies(run):
+    run.under_load("sound", n=1)
+    run.under_load("chat", server=Server(failing=0.5), n=1)
+    (line,) = (one for one in export(run.folder, "bencher").stderr.split("\n") if "failed" in one)
+    assert line == "In chat on a, over 1% of requests failed."
 
 
 def test_a_load_window_exports_rates_and_latencies_but_no_totals(run):

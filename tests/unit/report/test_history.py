@@ -5,15 +5,18 @@ import pytest
 from click.testing import CliRunner
 
 from rigbench.analysis.history.history import History
+from rigbench.analysis.named_metric import cells_of
+from rigbench.analysis.series import hosts_of, series_of
 from rigbench.cli.main import main
 from rigbench.paths import project_root
 from rigbench.report.document import Chart, Table
 from rigbench.report.history.contents import full_history
 from rigbench.report.history.reading import read_history
 from rigbench.store.listing import run_folders
-from rigbench.store.reader import find_run
-from tests.support.load_trials import load
+from rigbench.store.reader import find_run, read_run
+from tests.support.load_trials import Server, load
 from tests.support.nightly import WATTS, levels, night, nights, run_id, summarise, train
+from tests.support.runs import training
 
 STEP = levels((10, 4), (11, 4))
 
@@ -204,6 +207,45 @@ def test_a_server_is_followed_by_its_speed_and_each_load_apart(tmp_path):
     assert "wall_s" not in dict(series)
 
 
+def test_a_server_that_refuses_requests_under_a_fixed_rate_got_worse(tmp_path):
+    for number in range(6):
+        server = Server(failing=0.25 * (number >= 3), noise=0.002)
+        night(tmp_path, number).under_load("llm", load(rate=20), server, n=1)
+    assert fails(tmp_path) == 1
+    claim = findings(tmp_path)[0].claim
+    assert "llm got worse: tokens/s under load fell" in claim
+    assert "What changed: failed requests 0 → " in claim
+
+
+def test_a_reported_throughput_is_followed_where_the_time_is_fixed(tmp_path):
+    for number in range(6):
+        night(tmp_path, number).trial("a", 60, reported={"samples_per_second": 9 - (number >= 3)})
+    assert found(tmp_path) == [("wall_s", 6, []), ("reported.samples_per_second", 6, [run_id(3)])]
+    assert fails(tmp_path) == 1
+
+
+def test_a_faint_change_among_many_cases_is_shown_but_fails_no_job(tmp_path):
+    for number, wall in enumerate([10, 10.2, 9.8, 10.1, 9.9, 10.6, 10.5, 10.7]):
+        run = night(tmp_path, number)
+        run.trial("a", wall)
+    assert fails(tmp_path) == 1
+    for case in range(30):
+        run.trial(f"other{case}", 1)
+    assert fails(tmp_path) == 0
+    assert not as_json(tmp_path)["series"][0]["changes"][0]["confirmed"]
+    assert findings(tmp_path)[0].claim.startswith("Not yet confirmed. ")
+
+
+def test_a_name_means_the_same_metric_as_in_a_table(tmp_path):
+    run = night(tmp_path, 0)
+    run.trial("a", 10, **training(10, WATTS) | {"reported": {"wall_s": 3, "eval/loss": 1}})
+    series = series_of(hosts_of([read_run(run.folder)]))
+    names = "wall_s reported.wall_s work/wall_s work/samples samples_per_second eval/loss"
+    for name in [*names.split(), "work/samples_per_second", "load/energy_j"]:
+        (cell,) = cells_of(series, name)
+        assert found(tmp_path, "--metric", name) == [(str(cell.key), 1, [])]
+
+
 def test_metrics_of_the_spec_and_of_the_command_line(tmp_path):
     for number in range(6):
         run = night(tmp_path, number)
@@ -226,9 +268,19 @@ def test_runners_with_a_new_name_every_night(tmp_path):
 
 def test_jobs_on_several_hosts(tmp_path):
     for number in range(6):
-        run = night(tmp_path, number).host("a").host("b", kernel="6.1" if number < 3 else "6.8")
-        run.job("ddp", 10 if number < 3 else 12, {"a": WATTS, "b": WATTS})
-    assert "What changed: kernel on b 6.1 → 6.8." in findings(tmp_path)[0].claim
+        run = night(tmp_path, number).host("a")
+        run.host("b_1", software={"nvidia_driver": "550" if number < 3 else "570"})
+        run.job("ddp", 10 if number < 3 else 12, {"a": WATTS, "b_1": WATTS})
+    assert "What changed: NVIDIA driver on b_1 550 → 570." in findings(tmp_path)[0].claim
+
+
+def test_under_slurm_other_compute_nodes_are_named(tmp_path):
+    facts = {"hardware": {}, "software": {}, "settings": {}, "energy_parts": [], "missing": {}}
+    for number in range(6):
+        nodes = ["n1", "n2"] if number < 3 else ["n1", "n3"]
+        run = night(tmp_path, number).host("login", nodes=dict.fromkeys(nodes, facts))
+        run.job("ddp", 10 if number < 3 else 12, dict.fromkeys(nodes, WATTS), login="login")
+    assert "What changed: Slurm nodes n1 n2 → n1 n3." in findings(tmp_path)[0].claim
 
 
 def test_runs_are_ordered_by_their_start_and_counted_once(tmp_path):

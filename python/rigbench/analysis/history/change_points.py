@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -27,7 +26,6 @@ _CHANCE_OF_OUTLIERS = 0.002  # That a series has enough of them in a row to pass
 _PLAUSIBLE = 3.0  # A place that fits worse than the best by less than this may be the true one.
 _DRIFT_ALLOWANCE = 4.0  # In variances: how much better each further step fits a line by chance.
 _SLOPE_ERRORS = 8  # How many standard errors a slope needs to be a drift.
-_SAME_PLACE = 5  # Runs.
 _REACH = 30  # How far from its proposed place a change is looked for.
 _SLACK = 40  # Times (noise / step)², the runs by which a place is rarely off.
 
@@ -41,6 +39,7 @@ class ChangePoint:
     after: float
     gradual: bool  # A slope fits better than steps, so no one run is the cause.
     slack: int  # How far `at` is off in the worst of many series that all moved at one run.
+    margin: float  # By how much its gain in log likelihood exceeds the penalty for a change.
 
     @property
     def rose(self) -> bool:
@@ -82,7 +81,10 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
         places, residuals = _propose(y / sd, shortest)
     kept = np.flatnonzero(np.abs(residuals) < _OUTLIER_SDS)
     places, correlation = _confirm(y, kept, places, shortest, floor)
-    places = sorted([*places, *_middles_of_slopes(y, kept, places, floor)])
+    # A smooth drift has no jump, so it passes for correlated noise within one level.
+    parts = (_within(kept, *ends) for ends in pairwise([0, *places, len(y)]))
+    middles = [int(part[len(part) // 2]) for part in parts if _has_slope(y, part, floor)]
+    places = sorted([*places, *middles])
 
     def level(start: int, end: int) -> float:
         own = raw[_within(kept, start, end)]
@@ -99,6 +101,10 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
         ranges.append(plausible)
     edges = [0, *places, len(raw)]
     levels = [Level(start, end, level(start, end)) for start, end in pairwise(edges)]
+
+    def cost(edges: list[int]) -> float:
+        return _fit(y[kept], kept.searchsorted(edges), floor)[0]
+
     changes = []
     for first, last, gradual in _stretches(y / sd, kept, levels):
         earliest, latest = ranges[first][0], ranges[last][1]
@@ -109,38 +115,13 @@ def segment(values: Sequence[float], least: float) -> Segmentation:
         step = np.median(y[at : edges[last + 2]]) - np.median(y[edges[first] : at])
         # An outlier just before a step looks like its first run.
         slack = round(_SLACK / max((step / sd) ** 2, _SLACK / 8)) + (len(kept) < len(y))
+        gain = cost(edges[: first + 1] + edges[last + 2 :]) - cost(edges)
+        margin = max(gain - (last + 1 - first) * _penalty(y), 0)
+        if gradual and _has_slope(y, _within(kept, edges[first], edges[last + 2]), floor):
+            margin = math.inf
         if _size(before, after) >= least:  # Moving a place has moved the levels, too.
-            changes.append(ChangePoint(at, earliest, latest, before, after, gradual, slack))
+            changes.append(ChangePoint(at, earliest, latest, before, after, gradual, slack, margin))
     return Segmentation(levels, changes)
-
-
-def was_seen(
-    values: Sequence[float], least: float, found: Sequence[ChangePoint], change: ChangePoint
-) -> bool:
-    """Whether `values`, the start of a series, showed one of the changes `found` in all of it.
-
-    Every shorter start counts too, since a change near the threshold comes and goes.
-    """
-    lengths = range(len(values), max(change.earliest - _SAME_PLACE, 0), -1)
-    return any(_shows(values[:length], least, found, change) for length in lengths)
-
-
-def _shows(
-    start: Sequence[float], least: float, found: Sequence[ChangePoint], change: ChangePoint
-) -> bool:
-    """Its place may have shifted since, and its size have grown up to twofold."""
-    alike = [other for other in found if other.rose == change.rose]
-    return any(
-        old.rose == change.rose
-        and max(old.earliest - change.latest, change.earliest - old.latest) <= _SAME_PLACE
-        and min(alike, key=partial(_distance, old)) is change
-        and 2 * abs(old.after - old.before) >= abs(change.after - change.before)
-        for old in segment(start, least).changes
-    )
-
-
-def _distance(old: ChangePoint, new: ChangePoint) -> int:
-    return 0 if new.gradual and new.earliest <= old.at <= new.latest else abs(old.at - new.at)
 
 
 def _within(kept: NDArray[np.intp], start: int, end: int) -> NDArray[np.intp]:
@@ -194,11 +175,15 @@ def _shortest_level(residuals: Floats) -> int:
     return max(LEAST_RUNS, math.ceil(math.log(_CHANCE_OF_OUTLIERS / len(residuals), rate)))
 
 
+def _penalty(y: Floats) -> float:
+    return math.log(len(y)) + _PENALTY
+
+
 def _confirm(
     y: Floats, kept: NDArray[np.intp], proposed: list[int], shortest: int, floor: float
 ) -> tuple[list[int], float]:
     """Drops the weakest place in turn. Gives the best set on the way, and its correlation."""
-    penalty, places = math.log(len(y)) + _PENALTY, list(proposed)
+    penalty, places = _penalty(y), list(proposed)
     best: tuple[float, list[int], float] = (math.inf, [], 0.0)
     while True:
         edges = kept.searchsorted([0, *places, len(y)])
@@ -243,22 +228,16 @@ def _fit(y: Floats, edges: NDArray[np.intp], floor: float) -> tuple[float, float
     return float(costs[at]), float(_CORRELATIONS[at]), np.diff(levels[at]) ** 2 / of_steps
 
 
-def _middles_of_slopes(
-    y: Floats, kept: NDArray[np.intp], places: list[int], floor: float
-) -> Iterator[int]:
-    """A smooth drift has no jump, so it passes for correlated noise within one level."""
-    for start, end in pairwise([0, *places, len(y)]):
-        own = _within(kept, start, end)
-        if len(own) < 4 * LEAST_RUNS:
-            continue
-        x = own - own.mean()
-        slope = x @ y[own] / (x @ x)
-        rest = y[own] - y[own].mean() - slope * x
-        squares = rest @ rest + len(own) * floor**2
-        rho = max(rest[1:] @ rest[:-1] / squares, 0)
-        variance = squares / (len(own) - 2) / (x @ x) * (1 + rho) / (1 - rho)
-        if slope**2 > _SLOPE_ERRORS**2 * variance:
-            yield int(own[len(own) // 2])
+def _has_slope(y: Floats, own: NDArray[np.intp], floor: float) -> bool:
+    if len(own) < 4 * LEAST_RUNS:
+        return False
+    x = own - own.mean()
+    slope = x @ y[own] / (x @ x)
+    rest = y[own] - y[own].mean() - slope * x
+    squares = rest @ rest + len(own) * floor**2
+    rho = max(rest[1:] @ rest[:-1] / squares, 0)
+    variance = squares / (len(own) - 2) / (x @ x) * (1 + rho) / (1 - rho)
+    return bool(slope**2 > _SLOPE_ERRORS**2 * variance)
 
 
 def _size(before: float, after: float) -> float:

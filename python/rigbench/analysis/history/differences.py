@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-from rigbench.analysis.changes import Change, changes, host_changes
+from rigbench.analysis.changes import FACT_LABELS, Change, changes, host_changes
 from rigbench.analysis.history.keys import SAME_AMOUNT, counts
 from rigbench.analysis.history.results import statistics_of
 from rigbench.analysis.history.trends import Point
@@ -22,33 +24,49 @@ _NOT_OF_A_CASE = ("workloads", "description", "name")
 
 
 def differences(points: Sequence[Point], before: int, after: int) -> dict[Change, bool]:
-    """Between two of the points, each with whether it also differs between most nearby runs."""
-    near = (at for edge in (before, after - 1) for at in range(edge - _NEARBY, edge + _NEARBY + 1))
-    nearby = [points[at : at + 2] for at in set(near) if 0 <= at < len(points) - 1]
-    seen = Counter(what for pair in nearby for what in {one.what for one in _between(*pair)})
-    found = _between(points[before], points[after])
-    return {one: 2 * seen[one.what] > len(nearby) for one in found}
+    """Between two of the points, each with whether it often differs both before and after."""
+    earlier = _often_differing(points[max(before - _NEARBY, 0) : before + 2])
+    later = _often_differing(points[max(after - 1, 0) : after + _NEARBY + 1])
+    return {one: one.what in earlier & later for one in _between(points[before], points[after])}
+
+
+def _often_differing(points: Sequence[Point]) -> set[str]:
+    pairs = list(pairwise(points))
+    seen = Counter(what for pair in pairs for what in {one.what for one in _between(*pair)})
+    return {what for what, times in seen.items() if 2 * times >= len(pairs)}
 
 
 def _between(before: Point, after: Point) -> list[Change]:
     return [
         *_amounts(before, after),
         *changes(_code(before), _code(after)),
-        *host_changes(_host(before), _host(after)),
+        *map(_in_words, host_changes(_host(before), _host(after))),
         *changes(_setup(before), _setup(after)),
     ]
+
+
+def _in_words(change: Change) -> Change:
+    """A fact's name is a key of host.json. A package's and a node's are left as they are."""
+    fact, on, node = change.what.partition(" on ")
+    if fact.startswith("package "):
+        return change
+    words = (FACT_LABELS.get(word) or word.replace("_", " ") for word in fact.split(" "))
+    return replace(change, what=" ".join(words) + on + node)
 
 
 def _code(point: Point) -> dict[str, Any]:
     record, git = point.run.record, point.run.record.get("git")
     case = point.run.cases.get(point.result["case"])
     source = case.get("source", {}).get("commit") if case else None
+    facts = point.run.hosts.get(point.result["host"])
+    nodes = sorted(facts.get("nodes", ())) if facts else []
     return {
         "commit": git and git["commit"][:SHORT_COMMIT] + " with uncommitted changes" * git["dirty"],
         "source commit": source and source[:SHORT_COMMIT],
         "image": [_short(digest) for digest in point.result.get("images", ())] or None,
         "label": record.get("labels", {}),
         "host": point.result["host"],
+        "Slurm nodes": nodes or None,
     }
 
 
@@ -81,7 +99,7 @@ def _amounts(before: Point, after: Point) -> list[Change]:
         for point in (before, after)
     )
     return [
-        Change(what, f"{old[what]:,.10g}", f"{new[what]:,.10g}")
+        Change(what, *(f"{round(side[what], 2):,.12g}" for side in (old, new)))
         for what in old
         if what in new and not math.isclose(old[what], new[what], rel_tol=SAME_AMOUNT)
     ]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from rigbench.analysis.cases import grouped
 from rigbench.analysis.changes import Change
-from rigbench.analysis.history.change_points import ChangePoint, was_seen
+from rigbench.analysis.history.change_points import ChangePoint
 from rigbench.analysis.history.differences import differences
 from rigbench.analysis.history.results import PastRun
 from rigbench.analysis.history.trends import Place, Trend
@@ -34,11 +34,15 @@ class Shift(NamedTuple):
     def is_worse(self) -> bool | None:
         return self.trend.is_worse(self.change)
 
-    def was_seen(self, among: Container[PastRun] | None = None) -> bool:
-        """Before the trend's last run; or already in `among`, which are the first of the runs."""
-        trend = self.trend
-        length = sum(p.run in among for p in trend.points) if among else len(trend.points) - 1
-        return was_seen(trend.values[:length], trend.least, trend.segmentation.changes, self.change)
+    @property
+    def is_confirmed(self) -> bool:
+        return self.trend.alarms.is_confirmed(len(self.trend.points), self.change)
+
+    def is_raised_by(self, runs: Container[PastRun | None]) -> bool:
+        """Whether one of these runs was the first to confirm it."""
+        points = self.trend.points
+        nights = (night for night, point in enumerate(points, 1) if point.run in runs)
+        return self.trend.alarms.is_raised(nights, len(points), self.change)
 
     def is_near(self, run: int) -> bool:
         """It may also have happened in the runs just before it, if those have no value."""
@@ -65,6 +69,10 @@ class Event:
     def gradual(self) -> bool:
         return all(shift.change.gradual for shift in self.shifts)
 
+    @property
+    def is_confirmed(self) -> bool:
+        return any(shift.is_confirmed for shift in self.shifts)
+
     @cached_property
     def _possible(self) -> list[int]:
         """The runs that are in the ranges of the most shifts."""
@@ -90,11 +98,10 @@ class Event:
     def is_new_regression(self) -> bool:
         """Whether the newest run is the first to confirm that any of its trends got worse."""
         worse = [shift for shift in self.shifts if shift.is_worse]
-        known = [s for s in worse if s.trend.points[-1].run is not self.newest or s.was_seen()]
-        if len(known) == len(worse):
+        if not any(shift.is_raised_by({self.newest}) for shift in worse):
             return False
-        # One trend's false alarm from before the event must not silence the others.
-        return all(shift.was_seen(set(self.runs[: self.at])) for shift in known)
+        earlier = set(self.runs[self.at : -1])
+        return not any(shift.is_raised_by(earlier) for shift in worse)
 
     @cached_property
     def differences(self) -> list[Difference]:

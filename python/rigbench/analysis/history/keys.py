@@ -7,7 +7,18 @@ from collections.abc import Iterator, Sequence
 
 from rigbench.analysis.cases import params_text
 from rigbench.analysis.history.results import Result, Statistics, statistics_of
-from rigbench.analysis.loads import GOODPUT, LATENCY, SLO_MET, TPOT, TTFT, is_total
+from rigbench.analysis.loads import (
+    FAILED,
+    FEW_FAILURES,
+    GOODPUT,
+    LATENCY,
+    REQUESTS,
+    SLO_MET,
+    TPOT,
+    TTFT,
+    is_total,
+)
+from rigbench.analysis.named_metric import WORK
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, node_key
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.records import Scalar
@@ -37,20 +48,27 @@ def varying_item(results: Sequence[Result]) -> str | None:
 
 
 def default_keys(results: Sequence[Result]) -> Iterator[list[Key]]:
-    """For each of a case's results, its speed and its energy, as the gate would judge them."""
+    """For each of a case's results, the speed and the energy of its work."""
     item = varying_item(results)
-    fell_behind = any(OVERLOADED in result["flags"] for result in results)
+    fell_short = any(map(_falls_short, results))
     for result in results:
         if result.get("load"):
-            speeds, energies = _under_load(result, fell_behind)
+            speeds, energies = _under_load(result, fell_short)
         else:
             speeds, energies = _of_work(result, item)
         yield [*speeds, *(energies if result["energy_parts"] else map(node_key, energies))]
 
 
-def _under_load(result: Result, fell_behind: bool) -> tuple[list[Key], list[Key]]:
+def _falls_short(result: Result) -> bool:
+    """Of the rate that was offered. A server that refuses requests answers the rest sooner."""
+    failed, requests = (statistics_of(result, key) for key in (FAILED, REQUESTS))
+    refuses = failed and requests and failed["mean"] > FEW_FAILURES * requests["mean"]
+    return bool(refuses) or OVERLOADED in result["flags"]
+
+
+def _under_load(result: Result, fell_short: bool) -> tuple[list[Key], list[Key]]:
     judged = BY_TOKEN if statistics_of(result, Key(BY_TOKEN.throughput)) else BY_REQUEST
-    is_offered = (result.get("load") or {}).get("rate") and not fell_behind
+    is_offered = (result.get("load") or {}).get("rate") and not fell_short
     throughput = [] if is_offered else [Key(judged.throughput)]
     return [*throughput, LATENCY, TPOT, TTFT, SLO_MET], [Key(judged.energy)]
 
@@ -70,6 +88,9 @@ def _of_work(result: Result, item: str | None) -> tuple[list[Key], list[Key]]:
 
 def named_key(result: Result, text: str) -> Key | None:
     """As in the gate, a measurement goes before a reported value, but a derived rate does not."""
+    work = result.get("work_phase")
+    if work and text.startswith(f"{WORK}/") and WORK not in result["phases"]:
+        text = work + text.removeprefix(WORK)
     phase, _, name = text.rpartition("/")
     measured = Key(name, phase)
     if name in RATES and not result.get("load") and (said := reported_key(result, name, phase)):
@@ -88,6 +109,13 @@ def reported_key(result: Result, name: str, phase: str = "") -> Key | None:
         return key
     phases = [at for at, span in result["phases"].items() if span["reported"].get(name)]
     return Key(name, phases[0], True) if len(phases) == 1 and not phase else None
+
+
+def reported_rate(result: Result, name: str) -> Key | None:
+    """In a benchmark that runs for a fixed time, nothing else may show a slowdown."""
+    if result.get("load"):
+        return None
+    return reported_key(result, name, result.get("work_phase") or "") or reported_key(result, name)
 
 
 def conditions(result: Result, key: Key, unit: str | None) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,10 +13,11 @@ from typing import NamedTuple
 from rigbench.analysis.cases import case_labels, grouped
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
 from rigbench.analysis.history import keys
-from rigbench.analysis.history.change_points import ChangePoint, Segmentation, segment
+from rigbench.analysis.history.alarms import Alarms
+from rigbench.analysis.history.change_points import ChangePoint, Segmentation
 from rigbench.analysis.history.results import PastRun, Result, statistics_of
 from rigbench.analysis.limits import Limit
-from rigbench.analysis.quantities import quantity, split_statistic
+from rigbench.analysis.quantities import RATES, quantity, split_statistic
 from rigbench.errors import InputError
 from rigbench.model.metrics import Metric
 from rigbench.model.records import Case, MetricMeaning
@@ -45,6 +47,7 @@ class Trend:
     metric: Metric
     least: float
     points: list[Point] = field(default_factory=list)
+    cases: Counter[PastRun] = field(default_factory=Counter)  # How many each run followed in all.
 
     @property
     def place(self) -> Place:
@@ -55,8 +58,12 @@ class Trend:
         return [point.value for point in self.points]
 
     @cached_property
+    def alarms(self) -> Alarms:
+        return Alarms(self.values, self.least, [self.cases[point.run] for point in self.points])
+
+    @property
     def segmentation(self) -> Segmentation:
-        return segment(self.values, self.least)
+        return self.alarms.segmentation(len(self.points))
 
     def is_worse(self, change: ChangePoint) -> bool | None:
         """None where nothing says which way is better."""
@@ -79,6 +86,10 @@ def trends_of(runs: Sequence[PastRun], named: Sequence[Limit], by_hardware: bool
         for (case, host), group in groups.items()
         for trend in _of_case(labels[case], host, group, named)
     ]
+    followed = {(point.run, trend.place) for trend in trends for point in trend.points}
+    cases_by_run = Counter(run for run, _ in followed)
+    for trend in trends:
+        trend.cases = cases_by_run
     for limit in named:
         if found and not any(_has(result, limit.metric) for _, result in reversed(found)):
             raise _unknown(limit.metric, list(cases.values()))
@@ -140,8 +151,10 @@ def _followed(group: list[_Found], named: Sequence[Limit]) -> Iterator[dict[Key,
     cases = (run.cases.get(result["case"]) for run, result in group)
     stated = {name: one for case in cases if case for name, one in case["metrics"].items()}
     names = [name for name, meaning in stated.items() if meaning["better"]]
+    rates = [name for name in RATES if name not in names]
     for result, defaults in zip(results, keys.default_keys(results)):
-        own = (keys.reported_key(result, name) for name in names)
+        own = [keys.reported_key(result, name) for name in names]
+        own += [keys.reported_rate(result, name) for name in rates]
         yield dict.fromkeys([*defaults, *filter(None, own)])
 
 

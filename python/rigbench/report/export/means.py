@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.loads import is_total
+from rigbench.analysis.named_metric import Cell
 from rigbench.analysis.quantities import RATES, WALL, energy_key
 from rigbench.analysis.series import Series
 from rigbench.analysis.statistics import Summary
 from rigbench.model.metrics import LATENCIES, LATENCY_STATISTICS, PER_COUNT, Metric, of_node
 from rigbench.report import problems
 from rigbench.store.values import Key
-from rigbench.text import plural
+from rigbench.text import listed, plural
 
 _PER_ITEM = (*PER_COUNT.values(), "energy_per_request_j")
 _OF_A_SPAN = (WALL.name, "energy_j", *RATES, *_PER_ITEM, *map(of_node, _PER_ITEM))
@@ -72,4 +73,11 @@ def gaps(analysis: Analysis) -> list[str]:
         *([f"{plural(failed, 'trial')} failed; the means leave that out."] if failed else []),
         *(f"Not run: {text}" for text in problems.skipped(analysis)),
         *(f"Not measured: {text}" for text in problems.not_measured(analysis)),
+        *filter(None, map(_caveats, analysis.series)),
     ]
+
+
+def _caveats(series: Series) -> str | None:
+    """The formats have no place for them. Failed requests, for one, improve the latencies."""
+    found = Cell(series, WALL, series.summaries.get(WALL)).caveats
+    return f"In {series.label} on {series.host.name}, {listed(found)}." if found else None

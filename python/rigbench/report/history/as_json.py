@@ -42,6 +42,7 @@ def _change(shift: Shift, event: Event) -> dict[str, Any]:
         "before": change.before,
         "after": change.after,
         "worse": shift.is_worse,
+        "confirmed": event.is_confirmed,
         "new_regression": bool(shift.is_worse) and event.is_new_regression,
         "gradual": change.gradual,
         "earliest_run": runs[shift.earliest].id,

@@ -85,7 +85,7 @@ def _head(history: History, names: Names, views: dict[Trend, str], most: int) ->
 
 
 def _ranked(history: History) -> list[Event]:
-    return sorted(history.events, key=lambda event: not event.is_new_regression)
+    return sorted(history.events, key=lambda one: (not one.is_new_regression, not one.is_confirmed))
 
 
 def _by_weight(event: Event) -> list[Shift]:
@@ -121,6 +121,9 @@ def _finding(event: Event, names: Names, views: dict[Trend, str]) -> Finding:
     claim = f"{when}, {_moved(shifts, names)}."
     if event.is_new_regression:
         claim = f"New regression. {claim}"
+    elif not event.is_confirmed:
+        claim = f"Not yet confirmed. {claim}"
+        place += " Among this many cases it may be chance, and further runs will tell."
     rare = [one for one in event.differences if not one.is_routine]
     routine = [one for one in event.differences if one.is_routine]
     if rare:
@@ -150,13 +153,13 @@ def _moved(shifts: list[Shift], names: Names) -> str:
         cases = list(dict.fromkeys(names.case(shift.trend) for shift in alike))
         who = distinct(cases, _MOST_NAMED - 1)
         kinds = grouped(alike, lambda shift: (quantity_text(shift.trend), shift.change.rose))
-        moves = [_move(*kind, own, len(cases)) for kind, own in kinds.items()]
+        moves = [_move(*kind, own, len(cases), names) for kind, own in kinds.items()]
         verb = "changed" if is_worse is None else f"got {VERDICTS[is_worse]}"
         clauses.append(f"{who} {verb}: {distinct(moves, _MOST_NAMED - 1)}")
     return "; ".join(clauses)
 
 
-def _move(quantity: str, rose: bool, shifts: list[Shift], cases: int) -> str:
+def _move(quantity: str, rose: bool, shifts: list[Shift], cases: int, names: Names) -> str:
     text, change = f"{quantity} {'rose' if rose else 'fell'}", shifts[0].change
     text += " gradually" * all(one.change.gradual for one in shifts)
     sizes = sorted(abs(one.change.share) for one in shifts if one.change.share is not None)
@@ -164,7 +167,8 @@ def _move(quantity: str, rose: bool, shifts: list[Shift], cases: int) -> str:
         low, high = percent(sizes[0]), percent(sizes[-1])
         text += f" by {low}" if low == high else f" by between {low} and {high}"
     if cases > 1:
-        return text + f" in {len(shifts):,} of them" * (len(shifts) < cases)
+        some = names.case(shifts[0].trend) if len(shifts) == 1 else f"{len(shifts):,} of them"
+        return text + f" in {some}" * (len(shifts) < cases)
     scale = scale_of(shifts[0].trend)
     return f"{text} (from {scale.plain(change.before, 3)} to {scale.with_unit(change.after, 3)})"
 
@@ -207,7 +211,9 @@ def _changes(history: History, names: Names, views: dict[Trend, str]) -> Table:
                     "Before": scale.with_unit(change.before),
                     "After": scale.with_unit(change.after),
                     "Change": size_text(change),
-                    "Verdict": VERDICTS[shift.is_worse] + " (drift)" * change.gradual,
+                    "Verdict": VERDICTS[shift.is_worse]
+                    + " (drift)" * change.gradual
+                    + " (not yet confirmed)" * (not event.is_confirmed),
                 }
             )
     texts = ("Case", "Host", "Metric", "Run", "Verdict")
