@@ -30,6 +30,7 @@ FLEETS = {
     "Outliers, 2 trials": Simulation(outliers=0.02, trials=2),
     "Outliers, 1 trial": Simulation(outliers=0.02, trials=1),
     "Outliers, 3 cases, 15% slower": Simulation(outliers=0.02, cases=3, slower=0.15),
+    "Exponential noise": Simulation(skewed=True),
     "Noise from 1% to 16% by case": Simulation(unequal=4),
     "Healthy hosts differ by 1%": Simulation(steady=0.01),
     "The same, with 0.5% noise": Simulation(steady=0.01, noise=0.005),

@@ -3,7 +3,7 @@
 import math
 import random
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 from rigbench.analysis.quantities import WALL
@@ -36,6 +36,8 @@ class Simulation:
     by_case: float = 0  # The same, but drawn anew for each case.
     missing: float = 0  # The share of series that are absent.
     models: int = 1  # Of hardware, each half as fast as the last.
+    # Whether the noise is exponential. It is left out of the repr, which seeds each fleet.
+    skewed: bool = field(default=False, repr=False)
 
     def judged(self, seed):
         draw = random.Random(f"{self} {seed}")
@@ -57,7 +59,8 @@ class Simulation:
 
     def _luck(self, draw, noise):
         disturbed = draw.uniform(1.2, 2) if draw.random() < self.outliers else 1
-        return draw.lognormvariate(0, noise) * disturbed
+        usual = 1 + draw.expovariate(1 / noise) if self.skewed else draw.lognormvariate(0, noise)
+        return usual * disturbed
 
     def rates(self, seeds):
         """The share of the slow hosts that are named, and of runs that name a healthy one."""

@@ -27,8 +27,9 @@ from rigbench.analysis.statistics import (
 
 HEALTHY_SPREAD = 0.01  # The standard deviation of the steady differences between healthy hosts.
 _LEAST = math.log1p(LEAST_DIFFERENCE)
-# The shares of a run's 5% of false alarms that each kind of test may spend.
-_OVERALL, _FAMILIES, _CASES, _AHEAD = 0.5, 0.2, 0.2, 0.1
+# The shares of a run's 5% of false alarms that each kind of test may spend. Single cases get
+# little, because skewed noise makes a t-test of so few trials err more often than it says.
+_OVERALL, _FAMILIES, _CASES, _AHEAD = 0.65, 0.2, 0.05, 0.1
 _LEAST_FAMILY = 4
 _CLIP = 2.5  # Standard deviations.
 _MAD_TO_SD = 1.4826
