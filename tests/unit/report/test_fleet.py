@@ -75,8 +75,8 @@ def test_two_hosts_that_are_slow_in_different_cases_each_keep_their_lead(run):
 
 
 def test_more_trials_are_not_advised_where_they_cannot_help(run):
-    for host, wall in (("a", 10), ("b", 10.31)):
-        run.series("w", [0.9999 * wall, wall, 1.0001 * wall], host=host)
+    for host, wall in enumerate([10.31] + [10] * 39):
+        run.series("w", [0.9999 * wall, 1.0001 * wall], host=f"h{host}")
     assert "an overall difference of up to 3.1% could be hidden" in said(run)
 
 
