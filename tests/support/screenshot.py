@@ -12,6 +12,19 @@ from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 _WIDTH = 1200
+_UNUSED_FEATURES = (
+    # Chromium would start processes for these in each window, which costs more than the page.
+    "SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI,"
+    # This list replaces Playwright's own, which has these.
+    "AimEnabled,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch"
+)
+_OPTIONS = [
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--disable-gpu",
+    f"--disable-features={_UNUSED_FEATURES}",
+]
 _DRAW_ALL = """async () => {
     const [x, y] = [scrollX, scrollY];
     const frame = () => new Promise(requestAnimationFrame);
@@ -31,9 +44,8 @@ _LAY_OUT_ALL = ".long { content-visibility: visible !important }"
 
 @contextmanager
 def chromium():
-    quiet = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_OPTIONS)
         try:
             yield browser
         finally:
