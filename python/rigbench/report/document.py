@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from rigbench.analysis.series import Series
 
-Figure = dict[str, Any]  # A Vega-Lite spec, or a piece of one: see plots.py.
+Figure = dict[str, Any]  # A Vega-Lite spec, or a piece of one: see charts/plots.py.
 
 ABSENT = "–"
 MOST_ROWS = 1_000
@@ -119,6 +119,9 @@ class Chart(NamedTuple):
     # Followed by a click on a mark. Its `cells` name the columns of the mark's data that hold them.
     link: Link | None = None
     commands: Mapping[str, str] = {}  # By view: the command that draws it into a file.
+    # By view. A finding's link chooses the view that has the series which the finding names.
+    series: Mapping[str, Collection[Series]] = {}
+    hint: str = ""  # What the pointer can do. It is not printed.
 
 
 Block = str | Bullets | CodeBlock | Table | Chart  # Text alone is a paragraph.

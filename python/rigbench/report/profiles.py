@@ -24,10 +24,6 @@ _NOTE = (
     "From an extra run under cProfile, which slows Python code and enters no statistic. "
     f"The full profile is {layout.PROFILE} in that trial's folder."
 )
-_GRAPH = (
-    "The functions with the most time in them and in what they call. Each hangs from its "
-    "main caller; dashed lines are other calls between them."
-)
 
 
 def profiles_section(analysis: Analysis) -> Section:
@@ -46,7 +42,7 @@ def profiles_section(analysis: Analysis) -> Section:
             f" The report has no room for {left_out:,} of the {len(profiles):,} profiles. "
             "They are in the folders of the trials that trials.csv marks as profiled."
         )
-    return Section("Profiles", [note, Chart("Call graph", views, _GRAPH, tables)] if shown else [])
+    return Section("Profiles", [note, Chart("Call graph", views, tables=tables)] if shown else [])
 
 
 def _hottest(name: str, profile: Profile) -> Table:
@@ -133,6 +129,7 @@ def _call_graph(series: Series, profile: Profile) -> Figure:
     label["limit"] = {"expr": f"{_TREE_SHARE} * (room - 40) - datum.x - 10"}
     legend = plots.colours("", [_OWN, _CALLED])
     del legend["field"]
+    legend["legend"]["symbolStrokeWidth"] = 8
     layers: list[Figure] = [
         {
             "transform": [{"filter": f"datum.y % {2 * _ROW_HEIGHT} < {_ROW_HEIGHT}"}],
@@ -150,7 +147,7 @@ def _call_graph(series: Series, profile: Profile) -> Figure:
     ]
     subtitle = (
         f"Call graph of the whole process under cProfile: the {count(len(depths), 'function')} "
-        f"with the most time. All functions are in {layout.PROFILE}."
+        "with the most time. Each hangs from its main caller, and dashed lines are other calls."
     )
     title = f"{series.label} on {series.host.label}"
     return {

@@ -15,8 +15,7 @@ from rigbench.report.numbers import amount, count
 from rigbench.store.values import Key
 from rigbench.text import listed
 
-HOLLOW_MARKS = "A hollow mark missed the limits, fell behind the rate or had failures."
-HOLLOW_ENTRY = "Missed the limits, fell behind or failed"  # The same, in a legend.
+HOLLOW_ENTRY = "Missed the limits, fell behind or failed"  # In a legend, for a hollow mark.
 
 
 def level_text(point: Point) -> str:

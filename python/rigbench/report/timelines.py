@@ -26,8 +26,8 @@ _DRAWN_TIMES_ALL_CASES, _FEWEST_CASES = 600_000, 100
 _MOST_POINTS_IN_ALL = 520_000  # Some 5 bytes each in the page.
 _MOST_BYTES_READ = 50_000_000  # Of samples, since long trials take time to read.
 _MOST_NODES = 16
-_NOTE = (
-    "The trial nearest its case's median time. Any phases are named at the top, and shaded. "
+_NOTE = "The trial nearest its case's median time. Any phases are named at the top, and shaded."
+_HINT = (
     "Point at a line to read its values, and click a name in the legend to single it out. "
     "Hold Ctrl and scroll to zoom, drag to move, and double-click to see the whole trial again."
 )
@@ -54,7 +54,7 @@ def timelines_section(analysis: Analysis) -> Section:
             views[f"{analysis.name(series)}, repetition {trial.record['repetition']}"] = figure
             drawn_points += sum(len(row["t"]) for row in figure["data"]["values"])
     note = _note(timed, tried, len(views))
-    return Section("Over time", [Chart("A typical trial", views, note)])
+    return Section("Over time", [Chart("A typical trial", views, note, hint=_HINT)])
 
 
 def _note(timed: list[Series], tried: list[Series], drawn: int) -> str:

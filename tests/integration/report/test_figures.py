@@ -29,6 +29,7 @@ DRAW = """async (json) => {
         width: svg.width.baseVal.value,
         plot: view.width(),
         title: svg.querySelector(".role-title-text")?.textContent,
+        cut: svg.querySelector(".role-title")?.textContent.match(/.{0,60}…/)?.[0],
         piled: labels.filter((_, at) => boxes.slice(0, at).some((box) => over(box, boxes[at])))
             .map((one) => one.textContent),
         broken: /NaN|undefined/.test(svg.outerHTML),
@@ -61,7 +62,7 @@ def test_every_view_is_drawn_whole_with_no_warning(draw, make, tmp_path):
             for width in (PHONE,) if number else (PHONE, SCREEN):
                 found = draw(figure, width)
                 fits = found["width"] == width and found["plot"] > 0.45 * width
-                is_clean = not (found["said"] or found["piled"] or found["broken"])
+                is_clean = not (found["said"] or found["piled"] or found["cut"] or found["broken"])
                 if not (fits and is_clean and found["title"]):
                     faults.append((chart.title, name, width, found))
     assert not faults, "\n".join(map(str, faults))

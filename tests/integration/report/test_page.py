@@ -52,6 +52,10 @@ ASCENDING = {
     "Kernel": ["5.15.0", "6.1.0", "6.9.2", "6.10.0", "6.10.11"],
 }
 SHOWN = "(part) => [...part.querySelectorAll('tbody tr:not([hidden])')].map((r) => r.innerText)"
+SORTED_BY_EACH = """(table) => [...table.querySelectorAll("th button")].map((button, at) => {
+    button.click();
+    return [...table.tBodies[0].rows].map((row) => row.cells[at].innerText.trim());
+})"""
 
 
 def dots(title):
@@ -180,9 +184,8 @@ def printed(page, file, paper):
 def test_tables_sort_by_value_and_filter_by_words(open_page, small):
     page = open_page(small)
     before = shown(page, "#mixed")
-    for at, (title, cells) in enumerate(ASCENDING.items()):
-        page.locator("#mixed th button").nth(at).dispatch_event("click")
-        assert [row[at] for row in shown(page, "#mixed")] == [*cells, ABSENT], title
+    in_turn = page.locator("#mixed table").evaluate(SORTED_BY_EACH)
+    assert in_turn == [[*cells, ABSENT] for cells in ASCENDING.values()]
     page.locator("#mixed th button").last.press("Enter")
     assert [row[-1] for row in shown(page, "#mixed")] == [*ASCENDING["Kernel"][::-1], ABSENT]
     assert page.locator("#mixed th[aria-sort=descending]").all_text_contents() == ["Kernel"]
@@ -280,6 +283,21 @@ def test_a_dark_page_has_dark_tooltips_and_saves_and_prints_light(open_page, sma
     assert "var(" not in picture and vega.LIGHT["ink"] in picture and vega.LIGHT["paper"] in picture
 
 
+@pytest.mark.slow
+def test_a_chart_that_cannot_be_drawn_says_so(browser, tmp_path):
+    fails = [{"calculate": "datum.x.y.z", "as": "z"}]
+    faulty = {**dots("Faulty"), "data": {"values": [{}]}, "layer": [{"mark": "point"}]}
+    views = {"Running": {**faulty, "transform": fails}, "Parsing": {}, "Sound": dots("Sound")}
+    document = Document("t", "", [Section("Charts", [Chart("Dots", views)])])
+    page, _ = screenshot.open_report(browser, written(document, tmp_path))
+    for view in views:
+        page.select_option("select", view)
+        screenshot.wait_for_charts(page)
+        says_so = "The chart “Dots” could not be drawn" in page.inner_text(".plot")
+        assert (says_so, page.is_visible("text=Save as SVG")) == (view != "Sound", view == "Sound")
+    page.close()
+
+
 def test_tables_and_text_read_without_javascript(open_page, small):
     page = open_page(small, java_script_enabled=False)
     assert page.locator("#phases tbody tr").count() == 48
@@ -295,10 +313,11 @@ def test_a_whole_report_is_small_and_fits_a_phone(open_page, tmp_path):
     assert links_of(document) and dead_links(document) == []
     phone = {"width": 390, "height": 844}
     page = open_page(file, draw=True, viewport=phone, is_mobile=True, has_touch=True)
-    titles = page.locator("figure:has(svg) h3").all_inner_texts()
+    titles = page.locator("figure:has(svg) h3").all_text_contents()
     assert {"Every trial", "Energy by part", "Speed-up", "A typical trial", "Call graph"} < {
         *titles
     }
+    assert page.locator("h3:visible").count() == page.locator("select:visible").count()
     assert len(titles) == page.locator("figure").count()
     widths = page.locator(".plot svg").evaluate_all(
         "(all) => all.map((s) => s.viewBox.baseVal.width)"

@@ -69,7 +69,8 @@ def test_the_parts_are_stacked_to_the_total_and_each_row_says_what_it_covers(run
     assert [sorted(ends[at : at + 2]) for at in (0, 2, 4)] == [
         near(bar) for bar in ([0, 600], [600, 2600], [0, 1000])
     ]
-    assert bars[0]["fill"] != bars[1]["fill"] == bars[2]["fill"]
+    # With no DRAM, the GPU still has the colour that it has beside DRAM.
+    assert [bar["fill"] for bar in bars] == [vega.LIGHT[f"series-{n}"] for n in (0, 2, 2)]
     assert drawing.texts() == ["both (CPU + GPU)", "gpu (GPU)", "2,600 J", "1,000 J"]
     assert drawing.texts("legend-label") == ["CPU", "GPU"]
 
@@ -164,6 +165,34 @@ def test_names_stay_text(charts):
         assert not [one for one in svg.iter() if one.tag.endswith("script")]
         text = " ".join(svg.itertext())
         assert [name for name in names if name not in text] == [], title
+
+
+def test_a_title_that_vega_would_take_for_a_variable_is_drawn():
+    lines = [Line("a", [Point(1, 1)])]
+    x, y = line_chart.fitted_axis("x", "if", lines), line_chart.fitted_axis("y", "valueOf", lines)
+    layer = line_chart.layer(lines, x, y, "constructor")
+    drawing = Drawing(plots.figure("__proto__", "toString", [layer]))
+    roles = ("title-text", "title-subtitle", "axis-title", "legend-title")
+    drawn = [text.strip() for role in roles for text in drawing.texts(role)]
+    assert drawn == ["__proto__", "toString", "if", "valueOf", "constructor"]
+
+
+def test_a_title_in_wide_characters_wraps_before_it_would_be_cut():
+    dot = plots.layer("point", {"x": [1]}, x=plots.axis("x", "x"))
+    (title,) = Drawing(plots.figure("模型" * 20, "", [dot]), 360).texts("title-text")
+    assert title.replace(" ", "") == "模型" * 20
+    assert 14 * max(map(len, title.split())) < 350  # Each is as wide as the font is high.
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda kept: kept[:9], lambda k: b"\xff" + k])
+def test_a_damaged_copy_of_the_script_is_replaced(damage, tmp_path, monkeypatch):
+    bundles = iter(["first();\nsecond();"] * 2)  # A third would mean that no copy was used.
+    monkeypatch.setattr(vl_convert, "javascript_bundle", lambda **_: next(bundles))
+    monkeypatch.setattr(vega, "script_file", lambda: tmp_path / "script.js")
+    script = vega.script.__wrapped__
+    whole = script()
+    vega.script_file().write_bytes(damage(vega.script_file().read_bytes()))
+    assert whole.startswith("first();\nsecond();\n") and script() == script() == whole
 
 
 def test_many_series_differ_in_colour_or_shape_and_wrap_in_a_narrow_picture():

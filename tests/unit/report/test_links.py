@@ -1,12 +1,13 @@
 """Links, folded lists and limits, as far as they can be seen with no browser."""
 
+import json
 import re
 
 import pytest
 
 from rigbench.analysis.analysis import Analysis
-from rigbench.report import methods, rows, tables
-from rigbench.report.charts import vega
+from rigbench.report import contents, methods, rows, tables
+from rigbench.report.charts import case_rows, scaling_chart, serving_charts, vega
 from rigbench.report.document import (
     Bullets,
     Chart,
@@ -21,6 +22,7 @@ from rigbench.report.document import (
 from rigbench.report.formats import html, latex, markdown
 from rigbench.report.formats.links import Anchors, Target
 from rigbench.store.reader import read_run
+from tests.support.chart_runs import scaled, served
 from tests.support.links import dead_links
 from tests.support.runs import RunBuilder, training
 
@@ -51,6 +53,36 @@ def test_a_link_finds_the_part_that_has_its_view_or_rows(link, target):
     document = linking(link)
     assert Anchors(document).target(link) == target
     assert dead_links(document) == []
+
+
+def test_a_findings_chart_opens_at_the_view_that_has_its_case(run, monkeypatch):
+    monkeypatch.setattr(case_rows, "IN_A_VIEW", 1)
+    monkeypatch.setattr(scaling_chart, "_LINES_IN_A_VIEW", 1)
+    monkeypatch.setattr(serving_charts, "_CURVES_IN_A_VIEW", 1)
+    for name in ("first", "second"):
+        scaled(run, f"{name}-net", (1, 2), task=name)
+        served(run, f"{name}-chat")
+    for framework, seconds in (("slow", 9), ("fast", 3)):
+        run.series("pair", [seconds, seconds + 0.1, seconds], params={"framework": framework})
+    document = contents.full_report(Analysis([read_run(run.folder)]))
+    blocks = [block for section in document.sections for block in section.blocks]
+    charts = {block.title: block for block in blocks if isinstance(block, Chart)}
+    lists = (block for block in document.sections[0].blocks if isinstance(block, Bullets))
+    anchors, page, opened = Anchors(document), html.render(document), set()
+    for finding in (one for block in lists for one in block.items):
+        for link in (link for link in finding.links if link.title in charts):
+            target = anchors.target(link, finding.names)
+            view = list(charts[link.title].views.values())[target.view]
+            assert finding.names[0].case["workload"] in json.dumps(view), finding.claim
+            assert f'href="#{target.anchor}" data-view="{target.view}"' in page
+            opened.add(link.title)
+    assert len(opened) == 4
+
+
+def test_a_page_with_charts_has_the_licences_of_their_script():
+    page = html.render(linking())
+    notices = page[page.index("<!--") : page.index("-->")]
+    assert "University of Washington" in notices and "Redistributions in binary form" in notices
 
 
 def test_a_link_that_leads_nowhere_is_left_out():

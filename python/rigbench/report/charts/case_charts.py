@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from rigbench.analysis.analysis import Analysis
 from rigbench.analysis.cases import grouped
-from rigbench.analysis.loads import judged_by
+from rigbench.analysis.loads import GOODPUT, SLO_MET, judged_by
 from rigbench.analysis.quantities import (
     ENERGY,
     RATES,
@@ -42,6 +42,7 @@ class _Groups(NamedTuple):
 def every_trial(analysis: Analysis) -> Chart:
     groups = _groups(analysis)
     views: dict[str, Figure] = {}
+    series: dict[str, list[Series]] = {}
     left_out, dots, longest = _stated(analysis.measured)[_MOST_STATED:], 0, 0
     for title, rows in _rows_by_quantity(analysis).items():
         if dots > _MOST_DOTS:
@@ -52,12 +53,13 @@ def every_trial(analysis: Analysis) -> Chart:
         longest = max(longest, len(rows))
         for name, page in plots.pages(title, rows, case_rows.IN_A_VIEW):
             views[name] = _dots(analysis, page, groups, len(rows))
+            series[name] = [one for one, _ in page]
     note = "Within a row, the earliest trial is at the top."
     note += case_rows.left_out(longest, "trials.csv")
     if left_out:
         note += f" The page has no room for the views of {count(len(left_out), 'more metric')} "
         note += f"({distinct(left_out, 4)}); the numbers are in trials.csv."
-    return Chart("Every trial", views, note)
+    return Chart("Every trial", views, note, series=series)
 
 
 def _rows_by_quantity(analysis: Analysis) -> dict[str, list[Row]]:
@@ -84,7 +86,7 @@ def _under_load(series: list[Series]) -> list[list[Key | None]]:
     judged = judged_by(series)
     timed = (f"{name}_mean_s" for name in LATENCIES)
     names = dict.fromkeys(
-        [*judged, *BY_TOKEN, of_node(judged.energy), *timed, "goodput_per_second"]
+        [*judged, *BY_TOKEN, of_node(judged.energy), *timed, GOODPUT.name, SLO_MET.name]
     )
     return [[Key(name)] * len(series) for name in names]
 
@@ -141,7 +143,7 @@ def _dots(analysis: Analysis, rows: list[Row], groups: _Groups, of: int) -> Figu
     title = view_name(*rows[0], span_text(*phases))
     values = plots.rounded((value for one in summaries for value in (one.min, one.max)), scale)
     ends = [plots.rounded(one.ci95 or (one.mean, one.mean), scale) for one in summaries]
-    x = plots.fitted_axis("x", scale.heading(title), values, (e for both in ends for e in both))
+    x = plots.value_axis("x", scale.heading(title), values, (e for both in ends for e in both))
     texts = [mean_text(one, scale) for one in summaries]
     columns: dict[str, Sequence[Any]] = {
         "row": range(len(rows)),

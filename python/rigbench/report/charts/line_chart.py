@@ -48,7 +48,7 @@ def fitted_axis(
     values = [float(one.x if on == "x" else one.y) for one in points if one.y is not None]
     intervals = (one.x_interval if on == "x" else one.y_interval for one in points)
     ends = (end for both in intervals for end in both or ())
-    return plots.fitted_axis(on, title, [*values, *also], ends, zero)
+    return plots.value_axis(on, title, [*values, *also], ends, zero)
 
 
 def layer(

@@ -13,7 +13,7 @@ from rigbench.analysis.quantities import (
     energy_key,
 )
 from rigbench.analysis.series import Series
-from rigbench.model.metrics import metric, part_label
+from rigbench.model.metrics import PARTS, metric, part_label
 from rigbench.report.charts import case_rows, plots, row_chart
 from rigbench.report.charts.chart_text import mean_text
 from rigbench.report.document import Chart, Figure, one_line
@@ -45,18 +45,18 @@ def energy_by_part(analysis: Analysis) -> Chart:
     work = [(one, one.span) for one in measured if one.span and has_node_energy(one, one.span)]
     spans = {"The whole process" if work else "": [(one, "") for one in measured], "The work": work}
     drawn = (one for rows in spans.values() for one, _ in rows[: case_rows.MOST])
-    parts = list(dict.fromkeys(part for one in drawn for part in one.parts))
+    # The usual parts keep their places, and so their colours, from one report to the next.
+    parts = list(dict.fromkeys([*PARTS, *(part for one in drawn for part in one.parts)]))
     views = {
         name: _parts(analysis, page, parts, len(rows))
         for label, rows in spans.items()
         for name, page in plots.pages(label, rows, case_rows.IN_A_VIEW)
     }
-    note = f"Means{'' if work else ' of the whole process'}. A part that is absent was not measured"
-    if any(one.other_parts for one in measured):
-        note += ". The bars never overlap; a mark is a meter that overlaps them."
-        note += f" {REST_HOLDS}" if any(REST in one.summaries for one in measured) else ""
-    else:
-        note += "; none of this is power at the wall."
+    note = "A part that is absent was not measured."
+    if any(REST in one.summaries for one in measured):
+        note += f" {REST_HOLDS}"
+    elif not any(one.other_parts for one in measured):
+        note += " None of this is power at the wall."
     return Chart("Energy by part", views, note + case_rows.left_out(len(measured), "summary.json"))
 
 
@@ -69,7 +69,7 @@ def _parts(analysis: Analysis, rows: list[tuple[Series, str]], parts: list[str],
     pieces.sort(key=lambda one: (not one.stacked, one.number))
     symbols = {one.name: one.symbol(len(parts)) for one in pieces}
     channels = plots.symbols("name", symbols)
-    x = plots.fitted_axis("end", scale.heading("Energy"), [0, *(one.end for one in pieces)])
+    x = plots.value_axis("end", scale.heading("Energy"), [0, *(one.end for one in pieces)])
     bars = {
         "transform": [{"filter": "datum.stacked"}],
         "mark": {"type": "rect", "stroke": plots.PAPER, "strokeWidth": 0.8},

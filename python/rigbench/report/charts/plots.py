@@ -11,9 +11,15 @@ lies left of the plot.
 from __future__ import annotations
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate
+from operator import sub
+from string import ascii_uppercase
 from typing import Any, NamedTuple, TypeVar
+
+from rich.cells import cell_len
 
 from rigbench.report.document import Figure, one_line
 from rigbench.report.numbers import Scale
@@ -39,7 +45,16 @@ _MOST_TICKS = 16
 _LEGEND_NAME = 36  # Letters. A longer name does not take a column from the others.
 _AXIS_TITLE = 48  # Letters that fit beside a plot, and under one on a phone.
 _LONGEST_LABEL = 56
+# Shares of the font's size, in that same font. Other letters take 0.62.
+_WIDTHS = {" .,:;'()/-ijl": 0.32, "frt": 0.4, ascii_uppercase: 0.72, "mwMW+=%@<>×": 0.9}
+_LETTER_WIDTHS = {letter: width for letters, width in _WIDTHS.items() for letter in letters}
+_SHORTEST_LINE = 36  # Letters of a title, on a phone.
 _UNSCALED = Scale()
+# Vega's parser takes a string that is exactly one of these for a variable, and then draws nothing.
+_MISREAD = re.compile(
+    r"if|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf"
+    r"|__\w+__"
+)
 
 
 class Symbol(NamedTuple):
@@ -58,12 +73,30 @@ def figure(title: str, subtitle: str, layers: list[Figure], height: int = HEIGHT
 def heading(title: str, subtitle: str) -> Figure:
     """Both wrap to the picture's width, since a longer line would squeeze the plot."""
     # Vega has no wrapping. `item.text` is the text as it was last drawn, so it may be in lines.
+    # Vega-Lite's schema has no `encode` for a title, but the version in vega.py passes it on.
     own = "(isArray(item.text) ? join(item.text, ' ') : item.text)"
+    # The title has 14 pixels, but is bold.
+    letters = {"title": 16 * _letter_width(title), "subtitle": 12 * _letter_width(subtitle)}
     encode = {
-        part: {"update": {"text": {"signal": wrapped(own, f"(room - 16) / {letter}")}}}
-        for part, letter in (("title", 8.1), ("subtitle", 6.3))
+        part: {"update": {"text": {"signal": wrapped(own, f"(room - 16) / {letter:.3g}")}}}
+        for part, letter in letters.items()
     }
-    return {"text": one_line(title), "subtitle": one_line(subtitle), "encode": encode}
+    return {"text": literal(title), "subtitle": literal(subtitle), "encode": encode}
+
+
+def _letter_width(words: str) -> float:
+    """The mean over their widest stretch, as a share of the font's size."""
+    words = one_line(words) or " "
+    widths = (_LETTER_WIDTHS.get(one) or 0.62 * max(1, cell_len(one)) for one in words)
+    ends, stretch = [0.0, *accumulate(widths)], min(len(words), _SHORTEST_LINE)
+    widest: float = max(map(sub, ends[stretch:], ends))
+    return widest / stretch
+
+
+def literal(title: str) -> str:
+    """For any title, since Vega makes an expression of it. A space at its end is not drawn."""
+    title = one_line(title)
+    return f"{title} " if _MISREAD.fullmatch(title) else title
 
 
 def wrapped(text: str, letters: str) -> str:
@@ -129,7 +162,7 @@ def legend(names: Sequence[str], title: str = "") -> Figure:
     columns = f"clamp(floor((room - gutter) / {entry}), 1, {max(1, len(names))})"
     letters = f"((room - gutter) / {columns} - 32) / {LETTER}"
     return {
-        "title": text(title) or None,
+        "title": literal(text(title)) or None,
         "columns": {"expr": columns},
         "labelExpr": wrapped(f"truncate(datum.label, 3 * floor({letters}), 'center')", letters),
     }
@@ -148,35 +181,31 @@ def rounded(values: Iterable[float], scale: Scale = _UNSCALED) -> list[float]:
 
 def axis(field: str, title: str, **scale: Any) -> Figure:
     """A position channel for numbers."""
-    shown: str | list[str] = one_line(title)
+    shown: str | list[str] = literal(title)
     if len(title) > _AXIS_TITLE:  # Cut short, it would lose its unit.
         shown = textwrap.wrap(one_line(title), _AXIS_TITLE, break_on_hyphens=False)
     return {"field": field, "type": "quantitative", "title": shown, "scale": scale}
 
 
-def value_axis(field: str, title: str, low: float, high: float) -> Figure:
-    """From zero, or logarithmic where the values lie far apart. They must all lie within these."""
-    if low <= 0 or high <= _LOGARITHMIC_FROM * low:
-        return axis(field, title, zero=True)
-    return logarithmic_axis(field, title, low, high)
-
-
-def fitted_axis(
+def value_axis(
     field: str, title: str, values: Sequence[float], ends: Iterable[float] = (), zero: bool = True
 ) -> Figure:
-    """Like `value_axis`, with room for the `ends` of intervals. Its scale has a known `domain`."""
+    """With room for the `ends` of intervals, and logarithmic where the values lie far apart.
+
+    Its scale has a known `domain`.
+    """
     least, both = min(values), [*values, *ends]
     low, high = min(both), max(both)
     if least > 0 and max(values) > _LOGARITHMIC_FROM * least:
         # An interval may reach zero. Its bar then runs to the edge of the plot.
-        return logarithmic_axis(field, title, max(low, least / 10), high)
+        return _logarithmic_axis(field, title, max(low, least / 10), high)
     start, end = (min(low, 0), max(high, 0)) if zero else (low, high)
     margin = max(0.08 * (end - start or abs(end) or 1), 1e-5 * abs(end))  # See `rounded`.
     start = max(start - margin, 0) if low >= 0 else start - margin
     return axis(field, title, domain=[start, end + margin], nice=False, zero=False)
 
 
-def logarithmic_axis(field: str, title: str, low: float, high: float) -> Figure:
+def _logarithmic_axis(field: str, title: str, low: float, high: float) -> Figure:
     margin = max(high / low, 2) ** 0.06
     low, high = rounded([low / margin, high * margin])
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)

@@ -25,15 +25,21 @@ class Line(NamedTuple):
 
 def chart(lines: list[Line], titles: dict[bool, str]) -> Chart:
     kinds = grouped(lines, lambda line: line.scaling.over_nodes)
-    drawn: dict[str, Labelled] = {}
+    shown: dict[str, list[Line]] = {}
     wanted = 0
     for kind, own in kinds.items():
         pages = list(plots.pages(titles[kind] * (len(kinds) > 1), own, _LINES_IN_A_VIEW, None))
-        drawn |= {label: _figure(page) for label, page in pages[: plots.MOST_VIEWS]}
+        shown.update(pages[: plots.MOST_VIEWS])
         wanted += len(pages)
-    note = "Efficiency is the speed-up over the ideal one." + point_labels.note(drawn.values())
-    note += views_left_out(wanted, len(drawn))
-    return Chart("Speed-up", {label: one.figure for label, one in drawn.items()}, note)
+    drawn = {label: _figure(page) for label, page in shown.items()}
+    note = "Efficiency is the speed-up divided by the ideal one."
+    note += point_labels.note(drawn.values()) + views_left_out(wanted, len(drawn))
+    series = {
+        label: [step.series for line in page for step in line.scaling.steps]
+        for label, page in shown.items()
+    }
+    views = {label: one.figure for label, one in drawn.items()}
+    return Chart("Speed-up", views, note, series=series)
 
 
 def _figure(lines: list[Line]) -> Labelled:

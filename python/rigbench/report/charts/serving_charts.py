@@ -21,7 +21,6 @@ from rigbench.report.numbers import Scale, capital
 from rigbench.report.serving_tables import in_every_trial
 from rigbench.report.serving_text import (
     HOLLOW_ENTRY,
-    HOLLOW_MARKS,
     curve_label,
     kind_text,
     level_text,
@@ -33,7 +32,8 @@ from rigbench.store.values import Key
 _CURVES_IN_A_VIEW = 8
 
 Lines = dict[str, list[Point]]  # By the name of each curve.
-Views = dict[str, Callable[[], Labelled]]  # Only those that the page has room for are made.
+# Each with the function that draws it, since only those that the page has room for are drawn.
+Views = dict[str, tuple[Lines, Callable[[Lines], Labelled]]]
 
 
 def _pages(analysis: Analysis, label: str, found: list[Curve]) -> Iterator[tuple[str, Lines]]:
@@ -66,7 +66,7 @@ def _points(lines: Lines) -> list[Point]:
 
 def latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     views: Views = {}
-    lacking: dict[str, None] = {}
+    lacking = False
     for kind, alike in grouped(_measured(found), lambda curve: kind_text(curve.points[0])).items():
         for page, every in _pages(analysis, kind, alike):
             x = Key(judged_in_common(_points(every)).throughput)
@@ -76,20 +76,21 @@ def latency_chart(analysis: Analysis, found: list[Curve]) -> Chart:
                 if not (lines := _having(every, x, keys["mean"])):
                     continue
                 common = [name for name, key in keys.items() if _having(lines, key) == lines]
-                lacking |= dict.fromkeys(name for name in keys if name not in common)
+                lacking |= len(common) < len(keys)
                 for y in dict.fromkeys([keys[common[0]], keys["mean"]]):
                     name = f"{capital(metric(y.name).label)}, {page}"
-                    views[name] = partial(_latency_figure, lines, x, y, latency)
-    note = HOLLOW_MARKS
-    if lacking:
-        note += " A percentile has a view only if every trial had enough requests for it."
-    return _chart("Latency against throughput", views, note)
+                    views[name] = lines, partial(_latency_figure, x, y, latency)
+    note = "A percentile has a view only if every trial had enough requests for it."
+    return _chart("Latency against throughput", views, note if lacking else "")
 
 
-def _chart(title: str, views: Views, note: str) -> Chart:
-    drawn = {name: views[name]() for name in list(views)[: plots.MOST_VIEWS]}
+def _chart(title: str, views: Views, note: str = "") -> Chart:
+    shown = list(views.items())[: plots.MOST_VIEWS]
+    drawn = {name: draw(lines) for name, (lines, draw) in shown}
     note += point_labels.note(drawn.values()) + views_left_out(len(views), len(drawn))
-    return Chart(title, {name: one.figure for name, one in drawn.items()}, note)
+    series = {name: [one.series for one in _points(lines)] for name, (lines, _) in shown}
+    figures = {name: one.figure for name, one in drawn.items()}
+    return Chart(title, figures, note.strip(), series=series)
 
 
 def _of_limit(lines: Lines, latency: str) -> float:
@@ -100,7 +101,7 @@ def _of_limit(lines: Lines, latency: str) -> float:
     return max(shares, default=0)
 
 
-def _latency_figure(lines: Lines, across: Key, up: Key, latency: str) -> Labelled:
+def _latency_figure(across: Key, up: Key, latency: str, lines: Lines) -> Labelled:
     points = _points(lines)
     scale = Scale.fitting("s", (one.series.summaries[up].mean for one in points))
     drawn, label = _drawn(lines, across, up, scale), capital(metric(up.name).label)
@@ -133,15 +134,15 @@ def energy_chart(analysis: Analysis, found: list[Curve]) -> Chart:
     for (key, parts, kind), alike in pieces.items():
         label = energy_view(key, parts)
         for name, lines in _pages(analysis, f"{label}, {kind}", alike):
-            views[name] = partial(_energy_figure, lines, key, label)
-    return _chart("Energy against load", views, HOLLOW_MARKS)
+            views[name] = lines, partial(_energy_figure, key, label)
+    return _chart("Energy against load", views)
 
 
 def energy_view(key: Key, parts: str) -> str:
     return f"{capital(metric(key.name).label.removeprefix('node '))} of {parts}"
 
 
-def _energy_figure(lines: Lines, key: Key, label: str) -> Labelled:
+def _energy_figure(key: Key, label: str, lines: Lines) -> Labelled:
     points = _points(lines)
     scale = Scale.fitting("J", (one.series.summaries[key].mean for one in points))
     drawn = _drawn(lines, None, key, scale)

@@ -15,7 +15,7 @@ from rigbench.report.charts.point_labels import Labelled, Plot
 from rigbench.report.comparisons import LOAD_WINDOW
 from rigbench.report.document import Chart
 from rigbench.report.numbers import Scale, capital, span_text
-from rigbench.report.serving_text import HOLLOW_ENTRY, HOLLOW_MARKS
+from rigbench.report.serving_text import HOLLOW_ENTRY
 
 _ALL_LABELLED = 24  # Of more settings, only those on the front are.
 _TUNING = {"gpu_power_limit": "power limit", "gpu_clock": "GPU clock", "governor": "governor"}
@@ -26,10 +26,6 @@ def chart(named: list[tuple[str, Sweep]]) -> Chart:
     shown = dict(with_energy[: plots.MOST_VIEWS])
     drawn = {name: _figure(name, sweep) for name, sweep in shown.items()}
     note = "The line joins the Pareto front: no other setting is both faster and cheaper."
-    if any(sweep.unfit for sweep in shown.values()):
-        note += f" {HOLLOW_MARKS}"
-    if any(sweep.too_slow for sweep in shown.values()):
-        note += " A setting that is slower than max_slowdown allows has a hollow mark."
     note += point_labels.note(drawn.values()) + views_left_out(len(with_energy), len(drawn))
     return Chart("Time against energy", {name: one.figure for name, one in drawn.items()}, note)
 

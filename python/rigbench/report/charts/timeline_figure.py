@@ -159,7 +159,8 @@ def _panel(
 ) -> Figure:
     values = [one / scale.size for one in ends]
     values += [] if panel.unit == "°C" else [0]  # That also keeps the axis linear.
-    value = plots.fitted_axis("v", scale.heading(panel.title), values, zero=False)
+    values += [100] if panel.unit == "%" else []
+    value = plots.value_axis("v", scale.heading(panel.title), values, zero=False)
     line = {
         "name": f"line{at}",
         "transform": [{"filter": f"datum.p=={at}"}],
@@ -182,11 +183,12 @@ def _panel(
             "opacity": {"condition": {"param": "hover", "empty": False, "value": 1}, "value": 0},
         },
     }
-    shade = _of_phases({"type": "rect", "color": plots.SHADE, "stroke": plots.RULE})
+    # The grid shows through, and a phase inside another is darker.
+    shade = {"type": "rect", "color": plots.INK, "fillOpacity": 0.05, "stroke": plots.RULE}
     return {
         "height": _PANEL_HEIGHT,
         "encoding": {"x": {"field": "t", "type": "quantitative", "axis": None}},
-        "layer": [*([shade] if has_phases else []), line, point],
+        "layer": [*([_of_phases(shade)] if has_phases else []), line, point],
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
@@ -116,10 +117,18 @@ def script_file() -> Path:
 def script() -> str:
     """Vega, Vega-Lite and Vega-Embed. Bundling them takes seconds, so the result is kept."""
     file = script_file()
-    with contextlib.suppress(OSError):
-        return file.read_text(encoding="utf-8")
-    text = vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
+    with contextlib.suppress(OSError, UnicodeError):
+        kept = file.read_bytes().decode()
+        if kept == _with_checksum(kept.rpartition("\n")[0]):
+            return kept
+    bundle = vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
+    text = _with_checksum(bundle)
     with contextlib.suppress(OSError):  # A report must not need a home that can be written to.
         file.parent.mkdir(parents=True, exist_ok=True)
         write_text(file, text, durable=True)
     return text
+
+
+def _with_checksum(bundle: str) -> str:
+    """A damaged file would otherwise spoil the charts of every later report."""
+    return f"{bundle}\n// SHA-256: {hashlib.sha256(bundle.encode()).hexdigest()}"

@@ -6,7 +6,8 @@ import base64
 import json
 import re
 import zlib
-from functools import cache
+from collections.abc import Collection
+from functools import cache, partial
 from itertools import repeat
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from rigbench._version import __version__
+from rigbench.analysis.series import Series
 from rigbench.report.charts import vega
 from rigbench.report.document import ABSENT, Chart, Document, Figure, Link, Table, printable
 from rigbench.report.formats.links import Anchors
@@ -32,7 +34,7 @@ def render(document: Document) -> str:
     # Value by value, or an escape sequence that one leaves open would swallow the markup after it.
     environment.finalize = lambda value: printable(value) if type(value) is str else value
     anchors = Anchors(document)
-    environment.filters["link"] = lambda link: _link(anchors, link)
+    environment.filters["link"] = partial(_link, anchors)
     charts = any(isinstance(b, Chart) for section in document.sections for b in section.blocks)
     looks = {"page": vega.config(vega.CSS_VARIABLES), "file": vega.config()}
     return environment.from_string(_asset("page.html")).render(
@@ -41,6 +43,7 @@ def render(document: Document) -> str:
         palette=vega.LIGHT,
         style=_asset("page.css") + _asset("print.css"),
         vega=vega.script() if charts else "",
+        licences=_asset("licences.txt"),
         script="\n".join(map(_asset, _SCRIPTS)),
         settings={"looks": looks, "units": UNIT_SIZES, "absent": ABSENT},
         most_folded=_MOST_FOLDED_ITEMS,
@@ -57,9 +60,9 @@ def _asset(name: str) -> str:
     return (_PAGE / name).read_text(encoding="utf-8")
 
 
-def _link(anchors: Anchors, link: Link | None) -> Markup:
+def _link(anchors: Anchors, link: Link | None, names: Collection[Series] = ()) -> Markup:
     """Without JavaScript it still leads to the part, though not to the view or the rows."""
-    if not link or not link.text or not (target := anchors.target(link)):
+    if not link or not link.text or not (target := anchors.target(link, names)):
         return Markup()
     choice = Markup(' data-view="{}"').format(target.view) if target.view is not None else ""
     if target.cells:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from rigbench.report.document import Chart, CodeBlock, Document, Link, Section, Table, tables_of
+
+if TYPE_CHECKING:
+    from rigbench.analysis.series import Series
 
 Part = Section | Table | Chart | CodeBlock
 
@@ -37,13 +40,13 @@ class Anchors:
     def of(self, part: Part) -> str:
         return self._anchors[id(part)]
 
-    def target(self, link: Link) -> Target | None:
+    def target(self, link: Link, names: Collection[Series] = ()) -> Target | None:
         """The first part of that title which has the view or the rows that the link asks for."""
         for part in self._by_title.get(link.title, ()):
             inner = list(_parts(part)) if isinstance(part, Section) else [part]
-            if link.view:
+            if link.view or (isinstance(part, Chart) and not link.cells):
                 for chart in (one for one in inner if isinstance(one, Chart)):
-                    if (view := _view(chart, link.view)) is not None:
+                    if (view := _view(chart, link.view, names)) is not None:
                         return Target(self.of(chart), view)
             elif not link.cells or any(self._has_row(one, link.cells) for one in inner):
                 return Target(self.of(part), cells=link.cells)
@@ -78,10 +81,16 @@ def _title(part: Part) -> str:
     return part.caption if isinstance(part, CodeBlock) else part.title
 
 
-def _view(chart: Chart, wanted: str) -> int | None:
-    """A name is matched by whole words, so that a link to gpu1 never shows gpu10."""
-    names = list(chart.views)
-    if wanted in chart.views:
-        return names.index(wanted)
-    start = re.compile(re.escape(wanted) + (r"(?![\w-]|\.\w)" if wanted[-1].isalnum() else ""))
-    return next((at for at, name in enumerate(names) if start.match(name)), None)
+def _view(chart: Chart, wanted: str, names: Collection[Series]) -> int | None:
+    """Of the views whose name starts with `wanted`, the one that has the first of `names`.
+
+    Words are matched whole, so that a link to gpu1 never shows gpu10.
+    """
+    start = re.compile(re.escape(wanted) + (r"(?![\w-]|\.\w)" if wanted[-1:].isalnum() else ""))
+
+    def fit(view: str) -> tuple[list[bool], bool]:
+        shown = set(chart.series.get(view, ()))
+        return [one in shown for one in names], view == wanted
+
+    best = max(filter(start.match, chart.views), key=fit, default=None)
+    return None if best is None else list(chart.views).index(best)

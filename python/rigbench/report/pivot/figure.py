@@ -196,4 +196,10 @@ def _category_axis(title: str, positions: dict[str, float | str]) -> Figure:
         "grid": True,
     }
     scale = {"type": "band", "domain": names, "paddingInner": 0, "paddingOuter": 0}
-    return {"field": "x", "type": "nominal", "title": one_line(title), "scale": scale, "axis": axis}
+    return {
+        "field": "x",
+        "type": "nominal",
+        "title": plots.literal(title),
+        "scale": scale,
+        "axis": axis,
+    }

@@ -2,15 +2,34 @@
 
 const LEAST_CHART_WIDTH = 360; // A narrower window gets this picture, scaled down.
 
-function embed(element, json, look, width) {
+// `ast` has Vega interpret its expressions, since the page's policy forbids eval.
+const EMBEDDING = { mode: "vega-lite", renderer: "svg", actions: false, defaultStyle: false, ast: true };
+let viewClass;
+
+// Vega only logs an error that it meets while it draws, and leaves a picture with parts missing.
+async function viewThatKeepsErrors() {
+  // The bundle does not export the class, so it is taken from an empty view.
+  const { view, finalize } = await vegaEmbed(create("div"), {}, { ...EMBEDDING, mode: "vega" });
+  finalize();
+  return class extends view.constructor {
+    error(error) {
+      this.firstError ??= error;
+      return super.error(error);
+    }
+  };
+}
+
+async function embed(element, json, look, width) {
   const config = {
     ...look,
     view: { ...look.view, continuousWidth: width, discreteWidth: width },
     params: look.params.map((param) => (param.name === "room" ? { ...param, value: width } : param)),
   };
-  // `ast` has Vega interpret its expressions, since the page's policy forbids eval.
-  const options = { mode: "vega-lite", renderer: "svg", actions: false, defaultStyle: false, ast: true };
-  return vegaEmbed(element, { ...JSON.parse(json), config }, options);
+  const options = { ...EMBEDDING, viewClass: await (viewClass ??= viewThatKeepsErrors()) };
+  const embedded = await vegaEmbed(element, { ...JSON.parse(json), config }, options);
+  if (!embedded.view.firstError) return embedded;
+  embedded.finalize();
+  throw embedded.view.firstError;
 }
 
 async function unpack(base64) {
@@ -46,8 +65,7 @@ class Chart {
     for (const part of this.element.querySelectorAll("[data-of-view]")) {
       part.hidden = Number(part.dataset.ofView) !== view;
     }
-    const place = this.menu.length > 1 ? ` (view ${view + 1} of ${this.menu.length})` : "";
-    this.element.querySelector(".view-name").textContent = place && this.menu.value + place;
+    this.element.querySelector(".view-name").textContent = `${this.menu.value} (view ${view + 1} of ${this.menu.length})`;
     this.plot.setAttribute("aria-label", `${this.title}: ${this.menu.value}`);
     if (this.#wanted) this.draw();
     else if (view) this.#json(); // Printing cannot wait for a view to be unpacked.
@@ -75,13 +93,16 @@ class Chart {
     const drawing = this.#json().then((json) => embed(picture, json, settings.looks.page, width));
     const embedded = await drawing.catch((error) => {
       console.error(error);
-      picture.replaceChildren(create("p", { className: "footnote", textContent: "This chart could not be drawn." }));
+      const textContent = `The chart “${this.title}” could not be drawn (${error}). The tables have the run's numbers.`;
+      picture.replaceChildren(create("p", { className: "undrawn", textContent }));
     });
     if (wanted !== this.#wanted) return embedded?.finalize();
     this.#embedded?.finalize();
     this.#embedded = embedded;
     if (embedded && this.figure.dataset.leadsTo) this.#linkMarks(embedded.view);
     this.plot.replaceChildren(picture);
+    this.plot.setAttribute("role", embedded ? "img" : "status");
+    this.figure.querySelector("button").hidden = !embedded;
     this.figure.dataset.drawn = this.menu.value;
   }
 

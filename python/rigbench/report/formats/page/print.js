@@ -24,6 +24,7 @@ function watchPrinting() {
   addEventListener("beforeprint", () => {
     if (isPrinting) return;
     isPrinting = true;
+    document.body.classList.add("printing");
     foldedBefore = folds.filter((fold) => !fold.open);
     for (const fold of foldedBefore) fold.open = true;
     for (const table of document.querySelectorAll(".table:not([hidden]) table")) fitToPaper(table);
@@ -36,6 +37,7 @@ function watchPrinting() {
     for (const fold of foldedBefore) fold.open = false;
     for (const table of document.querySelectorAll(".wraps")) table.classList.remove("wraps");
     for (const chart of charts) chart.printWidth = null;
+    document.body.classList.remove("printing");
     isPrinting = false;
     requestAnimationFrame(drawNearCharts);
   });
