@@ -1,5 +1,7 @@
 """Stored runs whose charts are hard to draw."""
 
+from itertools import product
+
 from tests.support.load_trials import Server, load
 from tests.support.runs import RunBuilder, noisy
 
@@ -40,6 +42,8 @@ def hostile(folder):
     run = RunBuilder(folder, experiment=HOSTILE[0])
     for name in HOSTILE:
         scaled(run, name, (1, 2))
+    for way, size in product(("constructor", "if"), ("__proto__", "toString")):
+        run.series("grid", [3, 4], params={"valueOf": way, "size": size})
     swept(run, f"{HOSTILE[1]} swept")
     return served(run, f"{HOSTILE[0]} served")
 

@@ -1,6 +1,7 @@
 """The charts of trials, energy, scaling, sweeps and serving, as Vega draws them."""
 
 import json
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
@@ -175,6 +176,17 @@ def test_a_title_that_vega_would_take_for_a_variable_is_drawn():
     roles = ("title-text", "title-subtitle", "axis-title", "legend-title")
     drawn = [text.strip() for role in roles for text in drawing.texts(role)]
     assert drawn == ["__proto__", "toString", "if", "valueOf", "constructor"]
+
+
+def test_series_side_by_side_may_have_such_names(run):
+    for seconds, (way, size) in enumerate(product(("constructor", "if"), ("__proto__", "x")), 1):
+        run.series("w", [seconds] * 2, params={"way": way, "size": size})
+    view = charts_of(run)["By parameter"].views["Wall time of the whole process by size"]
+    drawing = Drawing(view)
+    assert drawing.texts("legend-label") == ["constructor", "if"]
+    assert "__proto__" in map(str.strip, drawing.texts("axis-label"))
+    from_left = sorted(drawing.marks("symbol"), key=lambda dot: dot["x"])
+    assert [drawing.value("y", dot["y"]) for dot in from_left] == near([1, 3, 2, 4])
 
 
 def test_a_title_in_wide_characters_wraps_before_it_would_be_cut():

@@ -50,7 +50,7 @@ _WIDTHS = {" .,:;'()/-ijl": 0.32, "frt": 0.4, ascii_uppercase: 0.72, "mwMW+=%@<>
 _LETTER_WIDTHS = {letter: width for letters, width in _WIDTHS.items() for letter in letters}
 _SHORTEST_LINE = 36  # Letters of a title, on a phone.
 _UNSCALED = Scale()
-# Vega's parser takes a string that is exactly one of these for a variable, and then draws nothing.
+# Vega looks texts up in plain JavaScript objects, and fails on one that is exactly one of these.
 _MISREAD = re.compile(
     r"if|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf"
     r"|__\w+__"
@@ -76,7 +76,7 @@ def heading(title: str, subtitle: str) -> Figure:
     # Vega-Lite's schema has no `encode` for a title, but the version in vega.py passes it on.
     own = "(isArray(item.text) ? join(item.text, ' ') : item.text)"
     # The title has 14 pixels, but is bold.
-    letters = {"title": 16 * _letter_width(title), "subtitle": 12 * _letter_width(subtitle)}
+    letters = {"title": 16 * letter_width(title), "subtitle": 12 * letter_width(subtitle)}
     encode = {
         part: {"update": {"text": {"signal": wrapped(own, f"(room - 16) / {letter:.3g}")}}}
         for part, letter in letters.items()
@@ -84,7 +84,7 @@ def heading(title: str, subtitle: str) -> Figure:
     return {"text": literal(title), "subtitle": literal(subtitle), "encode": encode}
 
 
-def _letter_width(words: str) -> float:
+def letter_width(words: str) -> float:
     """The mean over their widest stretch, as a share of the font's size."""
     words = one_line(words) or " "
     widths = (_LETTER_WIDTHS.get(one) or 0.62 * max(1, cell_len(one)) for one in words)
@@ -94,7 +94,7 @@ def _letter_width(words: str) -> float:
 
 
 def literal(title: str) -> str:
-    """For any title, since Vega makes an expression of it. A space at its end is not drawn."""
+    """For a title, or a name on an axis. A space at its end is not drawn."""
     title = one_line(title)
     return f"{title} " if _MISREAD.fullmatch(title) else title
 

@@ -25,12 +25,13 @@ def figure(
     longest = max(map(len, labels))
     right = round(max(map(len, ends)) * plots.LETTER) + 12 if ends else 0
     least = 34 if len(labels) <= 8 else 24
-    letters = f"(narrow ? room - {right + 20} : {_LABELS_SHARE} * room) / {plots.LETTER}"
+    letter = round(max(plots.LETTER, 12 * max(map(plots.letter_width, labels))), 1)
+    letters = f"(narrow ? room - {right + 20} : {_LABELS_SHARE} * room) / {letter}"
     sizes = {
         "narrow": f"room < {plots.NARROW_BELOW}",
         "letters": f"max(floor({letters}), 10)",
         "lines": f"{longest} <= letters ? 1 : min(ceil({longest + 6} / letters), {_MOST_LINES})",
-        "gutter": f"narrow ? 14 : min({longest}, letters) * {plots.LETTER} + 14",
+        "gutter": f"narrow ? 14 : min({longest}, letters) * {letter} + 14",
         "body": f"narrow ? 24 : max({least}, lines * {_LINE} + 4)",
         "step": f"body + (narrow ? lines * {_LINE} + 2 : 0)",
         "height": f"{len(labels)} * step",

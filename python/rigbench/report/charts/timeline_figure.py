@@ -11,7 +11,7 @@ from rigbench.analysis.quantities import WALL
 from rigbench.model.records import Phase, Trial
 from rigbench.report.charts import plots
 from rigbench.report.charts.traces import WORKLOAD, Panel, Trace, in_order, pieces
-from rigbench.report.document import Figure, one_line
+from rigbench.report.document import Figure
 from rigbench.report.numbers import Scale, count
 from rigbench.store import layout
 
@@ -221,7 +221,7 @@ def _span_columns(spans: list[_Span]) -> Figure:
         return Scale.fitting("s", [seconds]).with_unit(seconds) if seconds else "not timed"
 
     return {
-        "phase": [one_line(span.row) for span in spans],
+        "phase": [plots.literal(span.row) for span in spans],
         "t": plots.rounded(span.start_s for span in spans),
         "end": plots.rounded(span.end_s for span in spans),
         "took": [took(span.timed_s) for span in spans],

@@ -15,7 +15,7 @@ from rigbench.errors import InputError
 from rigbench.report.charts import line_chart, plots
 from rigbench.report.charts.line_chart import Line, Point
 from rigbench.report.charts.vega import WIDTH
-from rigbench.report.document import Figure, one_line
+from rigbench.report.document import Figure
 from rigbench.report.numbers import count
 from rigbench.report.pivot.values import PivotValues, case_name, value_name
 from rigbench.text import listed
@@ -49,7 +49,7 @@ def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
     named, panels = _panels(pivot, rows)
     numbers, unit = pivot.across.numbers(pivot.series)
     positions: dict[str, float | str] = {
-        text: numbers.get(text, one_line(text)) for text in pivot.columns
+        text: numbers.get(text, plots.literal(text)) for text in pivot.columns
     }
     lines = {
         name: [_line(values, row, pivot.down[:named], positions) for row in own]
@@ -67,7 +67,8 @@ def figure(values: PivotValues, title: str = "", width: int = WIDTH) -> Figure:
         layers[name] = line_chart.layer(own, x, y, legend_title, also if has_hollow else {})
         if not numbers and len(own) > 1:
             scale = {"domain": list(range(len(own))), "paddingOuter": 0.7}
-            side = {"field": "number", "type": "nominal", "scale": scale}
+            # With no `sort`, Vega-Lite would put the series' names into an expression.
+            side = {"field": "number", "type": "nominal", "scale": scale, "sort": "ascending"}
             layers[name]["encoding"]["xOffset"] = side
 
     subtitle = " ".join([*([f"{values.title}."] if title else []), *_caption(values)])
