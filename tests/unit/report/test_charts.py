@@ -272,3 +272,12 @@ def test_views_beyond_the_limit_are_told(run, monkeypatch):
     ):
         assert len(charts[title].views) == 1
         assert f"no room for {more} more view" in charts[title].note
+
+
+def test_every_trial_opens_with_the_time_or_a_reported_speed_and_not_with_a_loss(base, new):
+    for run, name in ((base, "loss"), (new, "seconds_per_batch")):
+        run.series("w", [1, 2], reported={name: 0.5})
+        run.record["cases"][0]["metrics"] = {name: {"unit": None, "better": "lower"}}
+        run.save()
+    firsts = [next(iter(charts_of(run)["Every trial"].views)) for run in (base, new)]
+    assert firsts == ["Wall time of the whole process", "Time per batch"]

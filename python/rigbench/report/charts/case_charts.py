@@ -11,10 +11,12 @@ from rigbench.analysis.loads import GOODPUT, SLO_MET, judged_by
 from rigbench.analysis.quantities import (
     ENERGY,
     RATES,
+    SPEEDS,
     WALL,
     node_key,
 )
 from rigbench.analysis.series import Series
+from rigbench.analysis.spans import own_rates
 from rigbench.model.metrics import LATENCIES, PER_COUNT, RESOURCES, metric, of_node
 from rigbench.model.serving import BY_TOKEN
 from rigbench.report.charts import case_rows, plots, row_chart
@@ -99,7 +101,9 @@ def _quantities(series: list[Series]) -> list[list[Key | None]]:
     ]
     whole = list(dict.fromkeys([WALL, ENERGY, *(key for one in series for key in one.energies)]))
     whole += [Key(name) for name in RESOURCES if metric(name).unit == "bytes"]
-    leading = [keys for keys in said if all(keys)][:1]
+    # A reported speed comes before the time, as in the findings. A loss or a count does not.
+    speeds = {*SPEEDS, *(key.name for one in series for key in own_rates(one))}
+    leading = [keys for keys in said if all(key and key.name in speeds for key in keys)][:1]
     work = [[Key(n, s.span) if s.span else None for s in series] for n in (WALL.name, ENERGY.name)]
     totals: list[list[Key | None]] = [[key] * len(series) for key in whole[:2]]
     # The first view leaves out no case.

@@ -13,18 +13,21 @@ from rigbench.report.numbers import capital
 
 _MOST_LABELS = 4  # More would run into each other on a phone.
 _LABEL_ROWS = 2
+_MONTH_MS = 30 * 86_400_000
 _KINDS = ("A run's mean", "Level")
 
 
 def trend_figure(trend: Trend, names: Names) -> Figure:
     scale, levels = scale_of(trend), trend.segmentation.levels
     times = [round(point.run.started.timestamp() * 1000) for point in trend.points]
+    # Over a shorter span, several ticks may fall on one day.
+    dates = "%Y-%m-%d" if max(times) - min(times) > _MONTH_MS else "%Y-%m-%d %H:%M"
     x = {
         "field": "time",
         "type": "temporal",
         "title": "Start of the run (UTC)",
         "scale": {"type": "utc", "padding": 8},
-        "axis": {"grid": False, "labelOverlap": True, "labelSeparation": 8},
+        "axis": {"grid": False, "labelOverlap": True, "labelSeparation": 16, "format": dates},
     }
     y = plots.axis("value", scale.heading(capital(trend.metric.label)), zero=False, padding=36)
     kinds = plots.colours("kind", _KINDS)
