@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,6 +9,7 @@ from rigbench.analysis.checks import Gap
 from rigbench.analysis.loads import SLO_MET, judged_by, speed_keys
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, node_key
 from rigbench.analysis.series import Series
+from rigbench.analysis.spans import SAME_AMOUNT, same_amount
 from rigbench.analysis.statistics import mean
 from rigbench.model.metrics import PER_COUNT, of_node
 from rigbench.model.work import untimed_phases
@@ -18,7 +18,6 @@ from rigbench.store.values import Key
 Phases = tuple[str, str]  # The base's and the new side's; empty for the whole process.
 
 _WHOLE: Phases = ("", "")
-_ALIKE = 0.01
 _WHOLE_ONLY = "or judge the whole process alone with --metric wall_s."
 
 
@@ -32,16 +31,16 @@ class Amount:
 
     @property
     def differs(self) -> bool:
-        return not math.isclose(mean(self.base), mean(self.new), rel_tol=_ALIKE)
+        return not same_amount([mean(self.base), mean(self.new)])
 
     @property
     def is_fixed(self) -> bool:
         """A number that varies between trials is an outcome, as in a run of fixed duration."""
-        return _is_steady(self.base) and _is_steady(self.new)
+        return same_amount(self.base) and same_amount(self.new)
 
     @property
     def fell_short(self) -> bool:
-        return _is_steady(self.base) and min(self.new) < (1 - _ALIKE) * min(self.base)
+        return same_amount(self.base) and min(self.new) < (1 - SAME_AMOUNT) * min(self.base)
 
 
 def default_keys(base: Series, new: Series, total: str) -> Iterator[tuple[Key, Key]]:
@@ -156,10 +155,6 @@ def _count_keys(base: Series, new: Series) -> Iterator[tuple[str, Key, Key]]:
             if base.values(Key(item, old, True)):
                 yield item, Key(item, old, True), Key(item, now, True)
                 break
-
-
-def _is_steady(values: list[float]) -> bool:
-    return math.isclose(min(values), max(values), rel_tol=_ALIKE)
 
 
 def _is_same_program(base: Series, new: Series) -> bool:

@@ -11,7 +11,7 @@ from rigbench.model.metrics import PER_COUNT
 from rigbench.model.work import WHOLE_PROCESS
 from rigbench.store.values import Key
 
-_SAME_COUNT = 0.01
+SAME_AMOUNT = 0.01
 
 Spans = dict[Series, str]  # A phase for each series; "" is the whole process.
 
@@ -33,6 +33,11 @@ def own_rates(series: Series) -> list[Key]:
     return [key for key, what in stated if what.unit.endswith("/s") and what.better == "higher"]
 
 
+def same_amount(counts: Sequence[float]) -> bool:
+    """Whether these numbers of samples or tokens count as the same work."""
+    return math.isclose(min(counts), max(counts), rel_tol=SAME_AMOUNT)
+
+
 def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:
     """Samples or tokens, if they did different numbers of them.
 
@@ -44,7 +49,7 @@ def unequal_count(spans: Spans, *, fixed: bool = False) -> str | None:
     for name in PER_COUNT:
         counts = [count for one, span in spans.items() if (count := one.count(name, span))]
         means = [count.mean for count in counts if not (fixed and count.sd)]
-        if means and not math.isclose(min(means), max(means), rel_tol=_SAME_COUNT):
+        if means and not same_amount(means):
             return name
     return None
 

@@ -14,7 +14,7 @@ from functools import lru_cache
 from statistics import covariance, geometric_mean, median
 
 ALPHA = 0.05
-_MAD_TO_SD = 1.4826
+MAD_TO_SD = 1.4826  # From the median absolute deviation of normal values.
 _WIDEST_LOG = 100  # An interval that is wider bounds nothing, and may overflow.
 
 Interval = tuple[float, float]
@@ -94,7 +94,7 @@ def variance(values: Sequence[float], centre: float | None = None) -> float:
 def outlier_distance(values: Collection[float]) -> float:
     """Grubbs's bound around the median, on a robust scale: one outlier cannot hide another."""
     n, centre = len(values), median(values)
-    scale = _MAD_TO_SD * median(abs(value - centre) for value in values)
+    scale = MAD_TO_SD * median(abs(value - centre) for value in values)
     # The median deviation of n values is about as certain as the sd of half as many.
     return scale * t_critical(max(3, n / 2), ALPHA / n)
 

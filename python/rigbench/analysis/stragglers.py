@@ -18,6 +18,7 @@ from rigbench.analysis.contrast import LEAST_DIFFERENCE
 from rigbench.analysis.like_hosts import Gap, KeysOf, gaps, peer_groups, speed_keys
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import (
+    MAD_TO_SD,
     Interval,
     combined,
     significant,
@@ -32,7 +33,6 @@ _LEAST = math.log1p(LEAST_DIFFERENCE)
 _OVERALL, _FAMILIES, _CASES, _AHEAD = 0.65, 0.2, 0.05, 0.1
 _LEAST_FAMILY = 4
 _CLIP = 2.5  # Standard deviations.
-_MAD_TO_SD = 1.4826
 _WIDEST = 100  # An interval that is wider bounds nothing, and may overflow.
 
 
@@ -160,7 +160,7 @@ def estimate(cases: list[Gap]) -> Estimate:
         is_tested = one.is_repeated and not one.is_the_standard
         return Estimate(cases, one.size, math.sqrt(one.variance), one.df if is_tested else 0)
     middle = median(case.size for case in cases)
-    scatter = _MAD_TO_SD * median(abs(case.size - middle) for case in cases)
+    scatter = MAD_TO_SD * median(abs(case.size - middle) for case in cases)
     # A case's own variance would give less weight to just those in which a host is erratic.
     noises = [case.usual_variance if case.df else scatter**2 for case in cases]
     reaches = [_CLIP * max(scatter, math.sqrt(noise), HEALTHY_SPREAD) for noise in noises]

@@ -207,6 +207,12 @@ def test_a_damaged_copy_of_the_script_is_replaced(damage, tmp_path, monkeypatch)
     assert whole.startswith("first();\nsecond();\n") and script() == script() == whole
 
 
+def test_a_user_with_no_home_still_gets_the_script(monkeypatch):
+    monkeypatch.setattr(vl_convert, "javascript_bundle", lambda **_: "draw();")
+    monkeypatch.setenv("RIGBENCH_HOME", "~no-such-user/cache")
+    assert vega.script.__wrapped__().startswith("draw();\n")
+
+
 def test_many_series_differ_in_colour_or_shape_and_wrap_in_a_narrow_picture():
     lines = [Line(f"series {n}", [Point(1, n), Point(2, n)]) for n in range(20)]
     x, y = (line_chart.fitted_axis(on, on, lines) for on in "xy")

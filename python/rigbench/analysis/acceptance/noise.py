@@ -6,11 +6,10 @@ import math
 from statistics import NormalDist, median_low
 from typing import NamedTuple
 
-from rigbench.analysis.statistics import t_critical, variance
+from rigbench.analysis.statistics import MAD_TO_SD, t_critical, variance
 
 _CHANCE = 0.01  # That noise makes any figure of a whole fleet seem worse than its reference.
 _ONE_SIDED = 0.05
-_DEVIATION_TO_SD = 1.4826  # From the median deviation of normal values.
 _MEDIAN_TO_MEAN = 1.2533  # The ratio of their standard errors.
 _OUTLIER_SDS = 5
 _LEAST_DF = 2
@@ -59,7 +58,7 @@ def noise_of(samples: list[list[float]], limit: float) -> Noise | None:
         for values, centre in zip(samples, centres)
         for deviation in sorted(abs(value - centre) for value in values)[1:]
     ]
-    reach = max(limit, _OUTLIER_SDS * _DEVIATION_TO_SD * median_low(deviations or [0]))
+    reach = max(limit, _OUTLIER_SDS * MAD_TO_SD * median_low(deviations or [0]))
     squares, df = 0.0, 0
     for values, centre in zip(samples, centres):
         if len(kept := [value for value in values if abs(value - centre) <= reach]) > 1:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,11 +9,12 @@ from itertools import pairwise
 from typing import Any
 
 from rigbench.analysis.changes import FACT_LABELS, Change, changes, host_changes
-from rigbench.analysis.history.keys import SAME_AMOUNT, counts
+from rigbench.analysis.history.keys import counts
 from rigbench.analysis.history.results import statistics_of
 from rigbench.analysis.history.trends import Point
 from rigbench.analysis.loads import FAILED, REPLY_LENGTH
 from rigbench.analysis.series import HostInRun
+from rigbench.analysis.spans import same_amount
 from rigbench.model.metrics import metric
 from rigbench.store.stored_run import StoredRun
 from rigbench.text import SHORT_COMMIT
@@ -101,7 +101,7 @@ def _amounts(before: Point, after: Point) -> list[Change]:
     return [
         Change(what, *(f"{round(side[what], 2):,.12g}" for side in (old, new)))
         for what in old
-        if what in new and not math.isclose(old[what], new[what], rel_tol=SAME_AMOUNT)
+        if what in new and not same_amount([old[what], new[what]])
     ]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 
 from rigbench.analysis.cases import params_text
@@ -20,12 +19,11 @@ from rigbench.analysis.loads import (
 )
 from rigbench.analysis.named_metric import WORK
 from rigbench.analysis.quantities import ENERGY, RATES, WALL, derived_rate, node_key
+from rigbench.analysis.spans import same_amount
 from rigbench.model.metrics import PER_COUNT
 from rigbench.model.records import Scalar
 from rigbench.model.serving import BY_REQUEST, BY_TOKEN, OVERLOADED
 from rigbench.store.values import Key
-
-SAME_AMOUNT = 0.01
 
 
 def counts(result: Result) -> dict[Key, Statistics]:
@@ -42,7 +40,7 @@ def varying_item(results: Sequence[Result]) -> str | None:
     done = [(key.name, one["mean"]) for result in results for key, one in counts(result).items()]
     for item in reversed(PER_COUNT):
         means = [mean for name, mean in done if name == item]
-        if means and not math.isclose(min(means), max(means), rel_tol=SAME_AMOUNT):
+        if means and not same_amount(means):
             return item
     return None
 
@@ -79,7 +77,7 @@ def _of_work(result: Result, item: str | None) -> tuple[list[Key], list[Key]]:
     for key, count in counts(result).items():
         if key.name == item:
             # A number that varies between trials is an outcome, as in training to an accuracy.
-            if math.isclose(count["min"], count["max"], rel_tol=SAME_AMOUNT):
+            if same_amount([count["min"], count["max"]]):
                 speeds, energies = [], []
             speeds.append(derived_rate(key.name, key.phase))
             energies.append(Key(PER_COUNT[key.name], key.phase))

@@ -39,6 +39,8 @@ LIGHT = {
 CSS_VARIABLES = {name: f"var(--{name})" for name in LIGHT}
 _VERSION = "6.4"
 _PNG_DPI = 300
+# A report must not need a home. pathlib raises RuntimeError for a user who has none.
+_NO_CACHE = (OSError, RuntimeError)
 _GUTTER = 70  # Pixels that a y axis takes, with its title.
 
 
@@ -116,14 +118,14 @@ def script_file() -> Path:
 @cache
 def script() -> str:
     """Vega, Vega-Lite and Vega-Embed. Bundling them takes seconds, so the result is kept."""
-    file = script_file()
-    with contextlib.suppress(OSError, UnicodeError):
-        kept = file.read_bytes().decode()
+    with contextlib.suppress(*_NO_CACHE, UnicodeError):
+        kept = script_file().read_bytes().decode()
         if kept == _with_checksum(kept.rpartition("\n")[0]):
             return kept
     bundle = vl_convert.javascript_bundle(vl_version=_VERSION)  # type: ignore[call-arg]
     text = _with_checksum(bundle)
-    with contextlib.suppress(OSError):  # A report must not need a home that can be written to.
+    with contextlib.suppress(*_NO_CACHE):
+        file = script_file()
         file.parent.mkdir(parents=True, exist_ok=True)
         write_text(file, text, durable=True)
     return text
