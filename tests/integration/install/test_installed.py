@@ -124,6 +124,7 @@ def test_the_execution_environment_installs_the_wheel(lab, wheel):
 def test_the_wheel_with_the_oldest_ansible_as_an_ordinary_user(lab, wheel):
     install(lab, "/usr/bin/python3", wheel, "ansible-core==2.19.0")
     uid = pwd.getpwnam("nobody").pw_uid
+    shutil.rmtree(lab.env["RIGBENCH_HOME"])  # A new user has no cache, and this one is root's.
     for folder in (lab.folder, lab.cwd):
         os.chown(folder, uid, uid)
     nobody = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
