@@ -40,6 +40,7 @@ def test_every_recipe_has_a_test_and_is_in_the_index():
 
 
 @pytest.mark.slow
+@pytest.mark.timing  # Its verdict rests on a few short trials.
 def test_the_first_experiment_says_which_sort_is_faster(lab):
     smaller = {"1000000": "200000", "repetitions: 5": repeated(5)}
     with (
@@ -133,6 +134,7 @@ def test_the_server_is_measured_at_each_load(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.timing  # Its verdict rests on a few short trials.
 def test_the_fleets_slow_host_is_named(lab):
     for name, seconds in {"gpu1": 0.1, "gpu2": 0.1, "gpu3": 0.2, "gpu4": 0.1}.items():
         lab.add_host(name, env={"TRAIN_SECONDS": seconds})
@@ -145,6 +147,7 @@ def test_the_fleets_slow_host_is_named(lab):
 
 
 @pytest.mark.slow
+@pytest.mark.timing  # Its verdict rests on a few short trials.
 def test_the_power_limit_with_the_least_energy_is_found_within_the_slowdown(lab):
     nvml = SimulatedNvml(lab.folder / "nvml", watts=[300])
     [gpu] = nvml.gpus
