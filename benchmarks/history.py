@@ -22,7 +22,6 @@ import numpy as np
 
 from benchmarks.table import Row, print_table
 from rigbench.analysis.contrast import LEAST_DIFFERENCE
-from rigbench.analysis.history.alarms import Alarms
 from rigbench.analysis.history.change_points import segment
 from rigbench.analysis.history.events import Event, events_of
 from rigbench.analysis.history.results import PastRun
@@ -34,7 +33,7 @@ from rigbench.store import layout
 from tests.support import step_series
 from tests.support.nightly import night
 from tests.support.runs import noisy, training
-from tests.support.step_series import KINDS, Shape, flat
+from tests.support.step_series import KINDS, Shape, alarm_nights, flat
 
 Detector = Callable[[Any], list[int]]
 
@@ -101,24 +100,11 @@ def short_histories(_: Path) -> Iterator[Row]:
         yield title, texts[0], texts[1], "", True
 
 
-def failing_nights(values: Any, first: int, cases: int) -> list[int]:
-    """The lengths at which `--fail-on-change` would fail, were a rise worse."""
-    alarms = Alarms(values, LEAST_DIFFERENCE, [cases] * len(values))
-    return [
-        length
-        for length in range(first, len(values) + 1)
-        if any(
-            change.rose and alarms.is_raised([length], length, change)
-            for change in alarms.segmentation(length).changes
-        )
-    ]
-
-
 def every_night(_: Path) -> Iterator[Row]:
     for step, cases in product((1.1, 1.05), (1, 40)):
         generator, factor = np.random.default_rng(SEED), np.where(np.arange(70) < 40, 1, step)
         series = [flat(generator, kind, Shape(70)) * factor for kind in KINDS for _ in range(50)]
-        nights = [failing_nights(values, 41, cases) for values in series]
+        nights = [alarm_nights(values, 41, cases) for values in series]
         delays = [found[0] - 40 if found else math.inf for found in nights]
         of_peer = [
             next((n - 40 for n in range(41, 71) if max(kernel(v[:n]), default=0) >= 35), math.inf)
@@ -140,7 +126,7 @@ def false_failures(_: Path) -> Iterator[Row]:
         generator, early, late = np.random.default_rng(SEED), [], []
         for kind in KINDS:
             series = [flat(generator, kind, Shape(90)) for _ in range(200)]
-            failed = [n for values in series for n in failing_nights(values, 6, cases)]
+            failed = [n for values in series for n in alarm_nights(values, 6, cases)]
             early.append(cases * sum(n <= 30 for n in failed) / len(series))
             late.append(cases * sum(n > 30 for n in failed) / (2 * len(series)))
         for name, rates in (("the first 30 nights", early), ("30 later nights", late)):

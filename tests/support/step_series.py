@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from rigbench.analysis.contrast import LEAST_DIFFERENCE
+from rigbench.analysis.history.alarms import Alarms
 from rigbench.paths import project_root
 
 RECORDINGS = project_root().parent / "shared/recordings/series"
@@ -82,3 +84,16 @@ def on_recordings(detect):
     pairs = [(detect(one["values"]), one["labels"][0]) for one in series]
     found, marks = (sum(map(len, side)) for side in zip(*pairs))
     return sum(hits(*pair) for pair in pairs), marks, found
+
+
+def alarm_nights(values, first, cases=1):
+    """The nights on which `--fail-on-change` would fail, were a rise worse."""
+    alarms = Alarms(values, LEAST_DIFFERENCE, [cases] * len(values))
+    return [
+        night
+        for night in range(first, len(values) + 1)
+        if any(
+            change.rose and alarms.is_raised([night], night, change)
+            for change in alarms.segmentation(night).changes
+        )
+    ]

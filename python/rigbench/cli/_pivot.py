@@ -40,7 +40,7 @@ def read_values(
     from rigbench.report.document import Bullets, one_line
     from rigbench.report.numbers import distinct
     from rigbench.report.pivot.values import PivotValues
-    from rigbench.store.reader import find_run, read_run
+    from rigbench.store.reader import read_runs
 
     wanted: dict[str, list[str]] = {}
     for pair in where:
@@ -49,7 +49,7 @@ def read_values(
     if "" in runs:  # As from a variable that is not set.
         raise InputError("a run's name is empty; give one such as results/smoke")
     gc.set_threshold(1_000_000)  # Nearly every object lives to the end.
-    stored = [read_run(folder) for folder in dict.fromkeys(map(find_run, runs))]
+    stored = read_runs(runs)
     hosts = hosts_of(stored)
     every = dimensions.in_spec_order(series_of(hosts))
     if not every:

@@ -36,11 +36,11 @@ def command(runs: tuple[str, ...], output: Path | None, latex: Path | None) -> N
     """
     from rigbench.errors import InputError
     from rigbench.report.writing import write_report
-    from rigbench.store.reader import find_run, read_run
+    from rigbench.store.reader import read_runs
 
     # Nearly every object lives to the end, so garbage collection only takes time.
     gc.set_threshold(1_000_000)
-    stored = [read_run(folder) for folder in dict.fromkeys(map(find_run, runs))]
+    stored = read_runs(runs)
     if latex and not latex.parent.is_dir() and latex.parent != output:
         raise InputError(f"--latex: the folder {latex.parent} does not exist")
     if output is None and len(stored) > 1:

@@ -123,7 +123,7 @@ def short_report(analysis: Analysis) -> Document:
 
 
 def _document(analysis: Analysis, sections: list[Section]) -> Document:
-    final = [t for run in analysis.runs for t in run.trials if not t.superseded and not t.profiled]
+    final = [t for run in analysis.runs for t in run.trials if t.is_final]
     counted = sum(trial.counted for trial in final)
     trials = count(len(final), "trial") + (f" ({counted:,} ok)" if counted < len(final) else "")
     cases = count(len({series.case["case"] for series in analysis.series}), "case")

@@ -176,7 +176,7 @@ def _log(
 
 def _extent(analysis: Analysis, one: Failure) -> str:
     trial = one.hits[-1][1]
-    total = sum(not (t.superseded or t.profiled) for series in one.series for t in series.trials)
+    total = sum(t.is_final for series in one.series for t in series.trials)
     which = f"{len(one.hits):,} of {count(total, 'trial')}"
     verb = "timed out" if trial.record["status"] == "timeout" else "failed"
     which = "the profiled run" if trial.profiled else which

@@ -11,7 +11,7 @@ from typing import Any, overload
 
 from rigbench.errors import InputError
 from rigbench.store import layout
-from rigbench.store.reader import find_run, read_run
+from rigbench.store.reader import read_runs
 from rigbench.store.stored_run import StoredRun
 from rigbench.store.table import Row, columns, trial_rows
 from rigbench.store.timeseries import read_rows
@@ -90,8 +90,7 @@ def load(run: _Path | Iterable[_Path], *more: _Path) -> Results | JoinedResults:
     given = [run, *more] if isinstance(run, (str, os.PathLike)) else [*run, *more]
     if not given:
         raise InputError("the list of runs is empty; `rigbench runs` shows those that there are")
-    # A pattern such as results/NAME/* gives the newest run twice, once as `latest`.
-    runs = [Results(read_run(folder)) for folder in dict.fromkeys(map(find_run, given))]
+    runs = [Results(stored) for stored in read_runs(given)]
     results = runs[0] if is_path and not more else JoinedResults(runs)
     for line in results.damaged:
         warnings.warn(line, stacklevel=2)

@@ -150,7 +150,7 @@ def series_record(series: Series) -> dict[str, Any]:
         spans[key.phase]["reported" if key.reported else "metrics"][key.name] = vars(summary)
     names = dict.fromkeys(key.name for key in series.summaries if not key.reported)
     images = {digest for trial in trials if (digest := trial.get("image", {}).get("digest"))}
-    final = [trial for trial in series.trials if not trial.superseded and not trial.profiled]
+    final = [trial for trial in series.trials if trial.is_final]
     return {
         "format": layout.FORMAT,
         **_identity(series),

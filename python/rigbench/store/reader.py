@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,6 +53,11 @@ def read_hosts(run: StoredRun) -> None:
         path = layout.host_folder(run.folder, name) / layout.HOST
         if os.path.lexists(path) and (host := _read_or_note(run, path, Host)):
             run.hosts[name] = host
+
+
+def read_runs(given: Iterable[str | os.PathLike[str]]) -> list[StoredRun]:
+    """Each once: a pattern such as results/NAME/* gives the newest run again as `latest`."""
+    return [read_run(folder) for folder in dict.fromkeys(map(find_run, given))]
 
 
 def read_run(text: str | os.PathLike[str]) -> StoredRun:

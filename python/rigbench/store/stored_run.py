@@ -26,6 +26,11 @@ class StoredTrial:
         return bool(self.record.get("profiled"))
 
     @property
+    def is_final(self) -> bool:
+        """The last attempt at a repetition, however it ended."""
+        return not self.superseded and not self.profiled
+
+    @property
     def counted(self) -> bool:
         """Whether it enters statistics."""
         is_out = self.profiled or self.superseded or self.replaced or "rank" in self.record

@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from rigbench.analysis.history.alarms import Alarms
 from rigbench.analysis.history.change_points import segment
 from tests.support import step_series
 from tests.support.nightly import levels
-from tests.support.step_series import Shape
+from tests.support.step_series import Shape, alarm_nights
 
 
 def changes(values, least=0.03):
@@ -91,18 +90,6 @@ def test_a_smooth_drift_is_not_taken_for_correlated_noise(runs, total):
     (drift,) = changes(np.linspace(1, 1 + total, runs) * levels((1, runs), noise=0.002))
     assert drift.gradual
     assert drift.rose
-
-
-def alarm_nights(values, first, cases=1):
-    alarms = Alarms(values, 0.03, [cases] * len(values))
-    return [
-        night
-        for night in range(first, len(values) + 1)
-        if any(
-            change.rose and alarms.is_raised([night], night, change)
-            for change in alarms.segmentation(night).changes
-        )
-    ]
 
 
 def test_many_cases_need_more_evidence_but_a_clear_step_waits_no_longer():

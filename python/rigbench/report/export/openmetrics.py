@@ -52,7 +52,7 @@ def render(analysis: Analysis, means: list[Mean], timestamps: bool) -> bytes:
     if started is not None:
         gauges.add("run_start_timestamp_seconds", "When the run began.", experiment, started)
     for series in analysis.series:
-        final = (t for t in series.trials if not t.superseded and not t.profiled)
+        final = (t for t in series.trials if t.is_final)
         statuses = Counter({"ok": 0, "failed": 0})
         statuses.update(trial.record["status"] for trial in final)
         for status, trials in statuses.items():

@@ -13,6 +13,7 @@ from rigbench.analysis.pivot import Pivot, Place
 from rigbench.analysis.series import Series
 from rigbench.errors import InputError
 from rigbench.report.charts import line_chart, plots
+from rigbench.report.charts.chart_text import mean_text
 from rigbench.report.charts.line_chart import Line, Point
 from rigbench.report.charts.vega import WIDTH
 from rigbench.report.document import Figure
@@ -141,7 +142,7 @@ def _line(
     for text, x in positions.items():
         if text in own and (summary := values.summaries.get(series := own[text])):
             caveats = values.cells[series].caveats
-            mean = f"{scale.plus_minus(summary)} {scale.unit}".strip()
+            mean = mean_text(summary, scale)
             tip = "\n".join([case_name(series), f"{mean}, n = {summary.n}", *caveats])
             interval = line_chart.scaled(summary.ci95, scale)
             y = summary.mean / scale.size
