@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from rigbench.meters import counter, power
+from rigbench.meters import counter, lagging, power
 from rigbench.meters.base import Machine
 from rigbench.meters.discovery import discover
 from rigbench.meters.sources import cray
@@ -177,12 +177,13 @@ def ids(host, gpus=()):
 class Replay:
     """Polls one part's meters as the sampler would, on a clock that starts at 0."""
 
-    def __init__(self, monkeypatch, host, part):
-        self._host, self.now = host, 0.0
+    def __init__(self, monkeypatch, host, part, delay_s=lambda: 0):
+        """At each poll, the files show a refresh only if it is `delay_s()` old."""
+        self._host, self.now, self._delay_s = host, 0.0, delay_s
         host.advance(0.0)
         meters = [meter for meter in found(host).meters if meter.part == part]
         clock = SimpleNamespace(monotonic=lambda: self.now, sleep=lambda _: None)
-        for module in (counter, power, cray):
+        for module in (counter, lagging, power, cray):
             monkeypatch.setattr(module, "time", clock)
         self.recordings = [meter.start() for meter in meters]
         self.rows = []
@@ -190,12 +191,20 @@ class Replay:
     def until(self, moment):
         """Returns the marks of that moment, after the first reading beyond it."""
         while self.now <= moment:
-            self.now += self.recordings[0].period_s
-            self._host.advance(self.now)
+            tick = self.now + self.recordings[0].period_s
+            while (extra := min(each.extra_poll_at for each in self.recordings)) < tick - 1e-9:
+                self._read_at(max(extra, self.now))
+                for recording in self.recordings:
+                    recording.poll()
+            self._read_at(tick)
             self.rows.append([recording.poll(for_row=True) for recording in self.recordings])
             for recording in self.recordings:
                 recording.poll_costly()
         return [recording.mark(moment) for recording in self.recordings]
+
+    def _read_at(self, moment):
+        self.now = moment
+        self._host.advance(moment - self._delay_s())
 
     def close(self):
         for recording in self.recordings:

@@ -70,6 +70,15 @@ class Energy:
             if row is not None and watts is not None and column:
                 row[column] = watts
 
+    def extra_poll_at(self) -> float:
+        return min([recording.extra_poll_at for recording in self.recordings], default=math.inf)
+
+    def poll_extra(self, now: float) -> None:
+        """Read only those meters that want it by now."""
+        for recording in self.recordings:
+            if recording.extra_poll_at <= now:
+                recording.poll()
+
     def poll_costly(self, now: float, *, phase_edge: bool = False) -> None:
         """Take the readings that must be rare, if it is time to. Call it after `poll`."""
         is_due = now - self._costly_at >= _COSTLY_PERIOD_S

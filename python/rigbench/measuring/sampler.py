@@ -211,7 +211,8 @@ class Sampler:
         start, tick, row = time.monotonic(), 0, 0
         while True:
             now = time.monotonic()
-            wake, watch = min(start + (tick + 1) * tick_s, now + LONGEST_SLEEP_S), listening
+            next_poll = min(start + (tick + 1) * tick_s, self.energy.extra_poll_at())
+            wake, watch = min(next_poll, now + LONGEST_SLEEP_S), listening
             if self._waiting or self._lines_wait:
                 wake = min(wake, self._edge_readings.next_at)
                 watch = plain_only if self.events.trusts_stamps else listening
@@ -235,6 +236,7 @@ class Sampler:
                 prompt = bool(self._waiting or self._lines_wait) and self._edge_readings.take(now)
                 if not self.opened or (due == tick and not prompt):
                     tick = due
+                    self.energy.poll_extra(now)
                     continue
                 tick = due
                 if tick // ticks_a_row > row:

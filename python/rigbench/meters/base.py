@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -94,6 +95,7 @@ class Recording(Protocol):
 
     meter: Meter
     period_s: float  # The longest that `poll` may go uncalled.
+    extra_poll_at: float = math.inf  # When it wants a `poll` that comes sooner than that.
     lost: Reason | None = None  # If set, none of the device's figures can be trusted.
     impossible: Reason | None = None  # The latest such reading.
     thread_cpu_s: float = 0.0  # Used by a thread of its own.

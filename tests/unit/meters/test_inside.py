@@ -7,6 +7,7 @@ import pytest
 from rigbench.meters.base import Mark
 from rigbench.meters.inside import InsideReadings, Reading
 from rigbench.meters.power import PowerMeter
+from rigbench.meters.sources.grace import GraceMeter
 from tests.support.sysfs_meters import Replay, SimulatedMeters
 
 
@@ -42,6 +43,39 @@ def test_ten_periods_are_within_2_percent_however_they_fall(monkeypatch, tmp_pat
         marks = replay.until(begin), replay.until(end)
         replay.close()  # As at a trial's end: nothing waits for a later reading.
         assert replay.energies(*marks) == [pytest.approx(watts * 10 * period_s, rel=0.02)]
+
+
+@pytest.mark.parametrize("start", [0, 80], ids=["trial", "late phase"])
+@pytest.mark.parametrize("steps", [(3.5,), (3.5, 13.5)], ids=["rise", "rise and fall"])
+@pytest.mark.parametrize("kind", ["grace", "jetson"])
+def test_steps_inside_a_short_span_are_timed_even_if_polls_fall_on_refreshes(
+    monkeypatch, tmp_path, kind, steps, start
+):
+    build, part, watts, period_s = HOSTS[kind]
+    chance = random.Random(31)
+    for attempt in range(12):
+        # With the first offset, a poll sees the refresh before it only half of the time.
+        offset = chance.random() if attempt % 2 else 0.98
+        host = build(SimulatedMeters(tmp_path / str(attempt), offset * period_s))
+        host.set_load(-9, 0.25)
+        for periods, load in zip(steps, (1, 0.25)):
+            host.set_load((start + periods + chance.uniform(-0.5, 0.5)) * period_s, load)
+        replay = Replay(monkeypatch, host, part, lambda: chance.uniform(0, 0.04 * period_s))
+        edges = start * period_s, (start + 17) * period_s
+        marks = [replay.until(edge) for edge in edges]
+        replay.close()
+        assert replay.energies(*marks) == [pytest.approx(watts * host.load_s(*edges), rel=0.02)]
+
+
+@pytest.mark.parametrize("edges", [0, 200])
+def test_the_extra_polls_end_however_many_phases_follow(monkeypatch, tmp_path, edges):
+    reads = []
+    monkeypatch.setattr(GraceMeter, "read_watts", lambda _: reads.append(1) or 620)
+    replay = Replay(monkeypatch, SimulatedMeters(tmp_path).grace(kinds=["Module"]), "module")
+    for edge in range(edges):
+        replay.until(edge / 10)
+    replay.until(20)
+    assert 190 < len(reads) - 20 / 0.05 < 350
 
 
 @pytest.mark.parametrize("kind", HOSTS)
