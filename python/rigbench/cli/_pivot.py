@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from typing import TYPE_CHECKING
 
 import click
 
+from rigbench.cli._memory import collect_seldom
 from rigbench.cli._pairs import named_values
 from rigbench.errors import InputError
 
@@ -48,7 +48,7 @@ def read_values(
         wanted.setdefault(name, []).append(value)
     if "" in runs:  # As from a variable that is not set.
         raise InputError("a run's name is empty; give one such as results/smoke")
-    gc.set_threshold(1_000_000)  # Nearly every object lives to the end.
+    collect_seldom()
     stored = read_runs(runs)
     hosts = hosts_of(stored)
     every = dimensions.in_spec_order(series_of(hosts))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from rigbench.cli._memory import collect_seldom
 from rigbench.cli._output import write
 from rigbench.cli.main import EXIT_FAILED
 from rigbench.errors import InputError
@@ -69,8 +69,7 @@ def command(
     from rigbench.report.history.contents import short_history
     from rigbench.report.history.reading import read_history
 
-    # Nearly every object lives to the end, so garbage collection only takes time.
-    gc.set_threshold(1_000_000)
+    collect_seldom()
     named, folder = parse_limits(list(metrics), None) if metrics else [], folder.expanduser()
     if len({limit.metric for limit in named}) < len(named):
         raise InputError("--metric: a history has one direction for a metric, so give one sign")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 
 import click
+
+from rigbench.cli._memory import collect_seldom
 
 _JOINT_FOLDER = Path("rigbench-report")
 
@@ -38,8 +39,7 @@ def command(runs: tuple[str, ...], output: Path | None, latex: Path | None) -> N
     from rigbench.report.writing import write_report
     from rigbench.store.reader import read_runs
 
-    # Nearly every object lives to the end, so garbage collection only takes time.
-    gc.set_threshold(1_000_000)
+    collect_seldom()
     stored = read_runs(runs)
     if latex and not latex.parent.is_dir() and latex.parent != output:
         raise InputError(f"--latex: the folder {latex.parent} does not exist")

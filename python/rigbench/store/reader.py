@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterable
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,6 +37,15 @@ def find_run(text: str | os.PathLike[str]) -> Path:
     inside = sorted({str(found.parents[1]) for found in path.glob(f"*/*/{layout.RUN}")})
     hint = f"one of {', '.join(inside)}" if inside else f"a folder that holds a {layout.RUN}"
     raise InputError(f"{path} is not a run; give {hint}")
+
+
+def start_time(record: Run) -> datetime | None:
+    """In UTC, which a stamp with no zone is taken to be. None if the stamp is damaged."""
+    try:
+        started = datetime.fromisoformat(record["started"])
+        return started.replace(tzinfo=started.tzinfo or timezone.utc).astimezone(timezone.utc)
+    except (ValueError, OverflowError):
+        return None
 
 
 def read_record(folder: Path) -> Run:

@@ -12,6 +12,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from rigbench.cli.main import main
 from tests.support.load_trials import Server
 from tests.support.runs import NO_RAPL, phase
+from tests.support.trials import rigbench
 
 RELEASED = Path(__file__).parents[1] / "store/format1-energy"
 ODD = 'a "b" \\ é\n} 1'
@@ -112,6 +113,14 @@ def test_each_file_for_the_github_action_has_one_direction(mixed, tmp_path):
     assert "lacks 1 figure for which bigger is better" in alone.stderr
     export(mixed, "github-benchmark", "-o", tmp_path / "one.json")
     assert (tmp_path / "one.json").read_text() == alone.stdout
+
+
+@pytest.mark.parametrize("stamp", ["2026-01-02T03:04:05", "2026-01-02T05:04:05+02:00"])
+def test_the_start_does_not_depend_on_the_controllers_zone(run, stamp):
+    run.record["started"] = stamp
+    run.trial("net", 1)
+    done = rigbench("export", ".", "--to", "openmetrics", cwd=run.folder, env={"TZ": "JST-9"})
+    assert value(samples(done.stdout), "rigbench_run_start_timestamp_seconds") == 1767323045
 
 
 def test_openmetrics_spells_units_out_and_counts_failures(mixed):

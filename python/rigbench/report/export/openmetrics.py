@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from datetime import datetime
 
 from prometheus_client import Metric
 from prometheus_client.openmetrics.exposition import generate_latest
@@ -16,6 +15,7 @@ from rigbench.analysis.series import Series
 from rigbench.errors import InputError
 from rigbench.report.document import one_line
 from rigbench.report.export.means import Mean
+from rigbench.store.reader import start_time
 
 # Prometheus spells its units out.
 _UNITS = {"s": "seconds", "j": "joules"}
@@ -44,7 +44,7 @@ class _Gauges(Collector):
 
 def render(analysis: Analysis, means: list[Mean], timestamps: bool) -> bytes:
     record = analysis.runs[0].record
-    started = _seconds(record["started"])
+    started = moment.timestamp() if (moment := start_time(record)) else None
     if timestamps and started is None:
         raise InputError(f"--timestamps: the run.json of {record['id']} has no valid `started`")
     gauges = _Gauges(started if timestamps else None)
@@ -69,13 +69,6 @@ def render(analysis: Analysis, means: list[Mean], timestamps: bool) -> bytes:
         for (end, statistic), value in zip(_STATISTICS.items(), values):
             gauges.add(f"{stem}{end}{unit}", f"{statistic} of {what}.", labels, value)
     return bytes(generate_latest(gauges))  # type: ignore[no-untyped-call]
-
-
-def _seconds(stamp: str) -> float | None:
-    try:
-        return datetime.fromisoformat(stamp).timestamp()
-    except ValueError:
-        return None
 
 
 def _split_unit(name: str) -> tuple[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -21,7 +21,7 @@ from rigbench.model.work import only_candidate
 from rigbench.report.summary import series_record
 from rigbench.store import layout
 from rigbench.store.listing import run_folders
-from rigbench.store.reader import read_record, read_run
+from rigbench.store.reader import read_record, read_run, start_time
 from rigbench.store.values import Key
 from rigbench.text import listed
 
@@ -77,11 +77,8 @@ def _folders(folder: Path) -> list[Path]:
 
 def _past_run(folder: Path) -> PastRun:
     record = read_record(folder)
-    try:
-        started = datetime.fromisoformat(record["started"])
-        started = started.astimezone(UTC) if started.tzinfo else started.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise InputError(f"{folder / layout.RUN} does not say when the run started") from None
+    if (started := start_time(record)) is None:
+        raise InputError(f"{folder / layout.RUN} does not say when the run started")
     return PastRun(folder, record, started)
 
 
