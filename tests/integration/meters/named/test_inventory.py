@@ -29,7 +29,7 @@ rigbench_meters:
     refresh: 0.2s
     password: "{{{{ lookup('env', 'BMC_PASSWORD') }}}}"
   - type: command
-    command: expr "$RIGBENCH_METER_PASSWORD" % 1000 {{{{ vault_comment }}}}
+    command: echo $((RIGBENCH_METER_PASSWORD % 1000)) {{{{ vault_comment }}}}
     refresh: 0.2s
     password: "{{{{ vault_plug }}}}"
 """
