@@ -15,7 +15,7 @@ from statistics import covariance, geometric_mean, median
 
 ALPHA = 0.05
 MAD_TO_SD = 1.4826  # From the median absolute deviation of normal values.
-_WIDEST_LOG = 100  # An interval that is wider bounds nothing, and may overflow.
+WIDEST_LOG = 100  # An interval that is wider bounds nothing, and may overflow.
 
 Interval = tuple[float, float]
 
@@ -217,7 +217,7 @@ def geometric_difference(
     found = difference(before, after, paired=paired, signed=True)
     base_mean, new_mean = math.exp(found.base_mean), math.exp(found.new_mean)
     ratio = new_mean / base_mean
-    interval = (ratio / math.exp(half), ratio * math.exp(half)) if half < _WIDEST_LOG else None
+    interval = (ratio / math.exp(half), ratio * math.exp(half)) if half < WIDEST_LOG else None
     return Difference(base_mean, new_mean, ratio, interval, found.p, found.a12)
 
 

@@ -19,6 +19,7 @@ from rigbench.analysis.like_hosts import Gap, KeysOf, gaps, peer_groups, speed_k
 from rigbench.analysis.series import HostInRun, Series
 from rigbench.analysis.statistics import (
     MAD_TO_SD,
+    WIDEST_LOG,
     Interval,
     combined,
     significant,
@@ -33,7 +34,6 @@ _LEAST = math.log1p(LEAST_DIFFERENCE)
 _OVERALL, _FAMILIES, _CASES, _AHEAD = 0.65, 0.2, 0.05, 0.1
 _LEAST_FAMILY = 4
 _CLIP = 2.5  # Standard deviations.
-_WIDEST = 100  # An interval that is wider bounds nothing, and may overflow.
 
 
 class Estimate(NamedTuple):
@@ -50,7 +50,7 @@ class Estimate(NamedTuple):
 
     @property
     def ci95(self) -> Interval | None:
-        if not self.df or (half := t_critical(round(self.df, 1)) * self.error) > _WIDEST:
+        if not self.df or (half := t_critical(round(self.df, 1)) * self.error) > WIDEST_LOG:
             return None
         return math.exp(self.size - half), math.exp(self.size + half)
 
